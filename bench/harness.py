@@ -1,0 +1,80 @@
+"""What every benchmark shares: the release build, the peers, timing and the report's format."""
+
+import functools
+import json
+import os
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+TOOLS = Path(os.environ.get("AMBITGATE_TEST_TOOLS", ROOT / ".tools"))
+SHARED = Path(os.environ.get("AMBITGATE_TEST_SHARED", ROOT.parent / "shared"))
+
+
+def _build(name: str, *cargo: str) -> Path:
+    command = ["cargo", *cargo, "--message-format=json-render-diagnostics", "--quiet"]
+    lines = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout
+    built = (json.loads(line) for line in lines.splitlines())
+    return next(Path(b["executable"]) for b in built if b.get("executable") and _is(b, name))
+
+
+def _is(artifact: Any, name: str) -> bool:
+    return bool(artifact["target"]["name"] == name)
+
+
+@functools.cache
+def ambitgate() -> Path:
+    """The optimised command."""
+    return _build("ambitgate", "build", "--release", "--workspace", "--bin", "ambitgate")
+
+
+def rust_bench(name: str, *args: str) -> Any:
+    """Runs `benches/NAME.rs` of some crate, and returns the JSON that it prints."""
+    program = _build(name, "build", "--release", "--workspace", "--bench", name)
+    return json.loads(subprocess.run([program, *args], check=True, stdout=subprocess.PIPE).stdout)
+
+
+def peer(name: str) -> Path:
+    """Installs a recipe of scripts/tools, and returns its folder."""
+    subprocess.run([ROOT / "scripts/install", name], check=True)
+    return TOOLS / name
+
+
+def medians(rivals: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """Median seconds for each rival. They take turns, so that noise falls on all alike."""
+    times: dict[str, list[float]] = {name: [] for name in rivals}
+    for _ in range(rounds + 1):
+        for name, run in rivals.items():
+            start = time.perf_counter()
+            run()
+            times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(all_[1:]) for name, all_ in times.items()}
+
+
+def seconds(value: float) -> str:
+    scale, unit = next(
+        (pair for pair in ((1, "s"), (1e-3, "ms"), (1e-6, "µs")) if value >= pair[0]), (1e-9, "ns")
+    )
+    return f"{value / scale:.3g} {unit}"
+
+
+def report(
+    what: str,
+    ours: str,
+    other: str,
+    ratio: float,
+    *,
+    at_least: float | None = None,
+    at_most: float | None = None,
+) -> None:
+    """Prints one row of the table in docs/performance.md."""
+    target = ""
+    if at_least is not None:
+        target = f"≥ {at_least:g}" + ("" if ratio >= at_least else ", **missed**")
+    if at_most is not None:
+        target = f"≤ {at_most:g}" + ("" if ratio <= at_most else ", **missed**")
+    print(f"| {what} | {ours} | {other} | {ratio:.2f} | {target} |", flush=True)

@@ -1,0 +1,135 @@
+//! The sources of a release, indexed by id in about 60 bytes each plus the id.
+
+use std::fmt;
+use std::hash::BuildHasher;
+use std::str::FromStr;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+use crate::{Digest, InvalidDigest, Time};
+
+/// What a release says about one source.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+pub struct SourceState<'a> {
+    pub source_id: &'a str,
+    pub content_sha256: SourceDigest,
+    /// The source is stale from this instant on.
+    pub expires_at: Time,
+}
+
+/// A digest as a manifest spells it. The gate compares spellings, so letter case is kept.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct SourceDigest {
+    digest: Digest,
+    /// One bit for each digit that is an upper-case letter.
+    upper: u64,
+}
+
+impl SourceDigest {
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    /// Whether `text` is this very spelling.
+    #[inline]
+    pub fn is(&self, text: &str) -> bool {
+        <&[u8; 64]>::try_from(text.as_bytes()).is_ok_and(|text| *text == self.spelling())
+    }
+
+    #[inline]
+    fn spelling(&self) -> [u8; 64] {
+        let mut digits = [0; 64];
+        const_hex::encode_to_slice(self.digest.0, &mut digits).expect("two digits for each byte");
+        if self.upper != 0 {
+            let raised = digits.iter_mut().enumerate().filter(|(at, _)| self.upper >> at & 1 == 1);
+            raised.for_each(|(_, digit)| digit.make_ascii_uppercase());
+        }
+        digits
+    }
+}
+
+impl From<Digest> for SourceDigest {
+    fn from(digest: Digest) -> Self {
+        Self { digest, upper: 0 }
+    }
+}
+
+impl FromStr for SourceDigest {
+    type Err = InvalidDigest;
+
+    fn from_str(text: &str) -> Result<Self, InvalidDigest> {
+        let lower = Self::from(text.parse::<Digest>()?);
+        if lower.is(text) {
+            return Ok(lower);
+        }
+        let upper =
+            text.bytes().rev().fold(0, |bits, b| bits << 1 | u64::from(b.is_ascii_uppercase()));
+        Ok(Self { upper, ..lower })
+    }
+}
+
+impl fmt::Display for SourceDigest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&String::from_utf8_lossy(&self.spelling()))
+    }
+}
+
+crate::serde_as_text!(SourceDigest);
+
+#[derive(Default)]
+pub(super) struct Sources {
+    ids: String,
+    entries: Vec<Entry>,
+    /// Positions in `entries`, by the hash of the id.
+    index: HashTable<u32>,
+    hasher: RandomState,
+}
+
+struct Entry {
+    /// Offsets into `ids`, which the limit on a manifest's size keeps within 32 bits.
+    id: (u32, u32),
+    content_sha256: SourceDigest,
+    expires_at: Time,
+}
+
+impl Sources {
+    /// Adds a source, which [`Self::get`] finds only after [`Self::build_index`].
+    pub fn push(&mut self, state: SourceState<'_>) {
+        let SourceState { source_id, content_sha256, expires_at } = state;
+        let start = self.ids.len() as u32;
+        self.ids.push_str(source_id);
+        self.entries.push(Entry { id: (start, self.ids.len() as u32), content_sha256, expires_at });
+    }
+
+    pub fn build_index(&mut self) {
+        let mut index = HashTable::with_capacity(self.entries.len());
+        let hash = |at: &u32| self.hasher.hash_one(self.id(&self.entries[*at as usize]));
+        for at in 0..self.entries.len() as u32 {
+            index.insert_unique(hash(&at), at, hash);
+        }
+        self.index = index;
+    }
+
+    #[inline]
+    pub fn get(&self, source_id: &str) -> Option<SourceState<'_>> {
+        let same = |at: &u32| self.id(&self.entries[*at as usize]) == source_id;
+        let at = self.index.find(self.hasher.hash_one(source_id), same)?;
+        Some(self.state(&self.entries[*at as usize]))
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = SourceState<'_>> + ExactSizeIterator {
+        self.entries.iter().map(|entry| self.state(entry))
+    }
+
+    #[inline]
+    fn state(&self, entry: &Entry) -> SourceState<'_> {
+        let Entry { content_sha256, expires_at, .. } = *entry;
+        SourceState { source_id: self.id(entry), content_sha256, expires_at }
+    }
+
+    #[inline]
+    fn id(&self, entry: &Entry) -> &str {
+        &self.ids[entry.id.0 as usize..entry.id.1 as usize]
+    }
+}

@@ -1,0 +1,1 @@
+//! Leases: identities, schemas, narrowing and matching.

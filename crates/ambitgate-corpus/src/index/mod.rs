@@ -1,0 +1,1 @@
+//! Keeps a vector index in step with a release.

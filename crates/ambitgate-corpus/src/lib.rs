@@ -1,0 +1,3 @@
+//! Folders and registers to a release; index audit and sync.
+
+pub mod index;

@@ -1,0 +1,1 @@
+//! The Linux layer that confines a process.

@@ -1,0 +1,1 @@
+//! cosign keys and bundles; the only maker of verified bytes.

@@ -1,0 +1,10 @@
+//! What the tests of several crates share.
+
+#![expect(clippy::unwrap_used, reason = "a failure here is a failed test")]
+
+mod home;
+mod outside;
+pub mod postgres;
+
+pub use home::{Outcome, TestHome};
+pub use outside::{repository, shared, skip, tool};

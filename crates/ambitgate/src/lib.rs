@@ -1,0 +1,1 @@
+//! Admission control for AI agents: leases, the context gate and their evidence.

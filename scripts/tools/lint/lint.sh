@@ -1,0 +1,1 @@
+from_pypi ruff mypy "py-rattler==0.30.*"

@@ -1,0 +1,1 @@
+from_pypi "py-rattler==0.30.*"
