@@ -1,0 +1,91 @@
+//! What is recorded.
+
+use std::collections::BTreeMap;
+
+use ambitgate_core::{Digest, Time};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Entry, Error, EvidenceId, KeyRotated, Result, Tables};
+
+/// Something that happened. Its JSON is the body of a record.
+pub trait Event: Serialize + DeserializeOwned + 'static {
+    /// Names the event in records. It needs no escaping in JSON.
+    const KIND: &'static str;
+
+    /// Whether [`apply`](Self::apply) may change tables. Only such events are folded in order
+    /// when the tables are rebuilt.
+    const CHANGES_STATE: bool = false;
+
+    /// The only way that tables change. It may depend on nothing but its arguments.
+    fn apply(&self, _id: EvidenceId, _at: Time, _tables: &mut dyn Tables) -> Result<()> {
+        Ok(())
+    }
+
+    /// Gives each field and value by which a search finds this event.
+    fn terms(&self, _add: &mut dyn FnMut(&'static str, &str)) {}
+
+    /// The blobs that this event cites. They must be stored before it is appended.
+    fn blobs(&self) -> Vec<Digest> {
+        Vec::new()
+    }
+}
+
+/// The kinds of event that a journal holds.
+#[derive(Clone)]
+pub struct Kinds(BTreeMap<&'static str, Kind>);
+
+type AddTerm<'a> = &'a mut dyn FnMut(&'static str, &str);
+
+/// An [`Event`]'s methods, for a record whose type is known only at run time.
+#[derive(Clone, Copy)]
+pub(crate) struct Kind {
+    pub changes_state: bool,
+    pub apply: fn(&Entry, &mut dyn Tables) -> Result<()>,
+    pub terms: fn(&Entry, AddTerm<'_>) -> Result<()>,
+    pub blobs: fn(&Entry) -> Result<Vec<Digest>>,
+}
+
+impl Default for Kinds {
+    /// Only the journal's own kind, [`KeyRotated`].
+    fn default() -> Self {
+        Self(BTreeMap::new()).with::<KeyRotated>()
+    }
+}
+
+impl Kinds {
+    #[must_use]
+    pub fn with<E: Event>(mut self) -> Self {
+        let plain = |byte: u8| byte.is_ascii_graphic() && !b"\"\\".contains(&byte);
+        assert!(E::KIND.bytes().all(plain), "the kind {:?} would need escaping", E::KIND);
+        let kind = Kind {
+            changes_state: E::CHANGES_STATE,
+            apply: |entry, tables| entry.parse_body::<E>()?.apply(entry.id, entry.at, tables),
+            terms: |entry, add| entry.parse_body::<E>().map(|event| event.terms(add)),
+            blobs: |entry| entry.parse_body::<E>().map(|event| event.blobs()),
+        };
+        self.0.insert(E::KIND, kind);
+        self
+    }
+
+    /// The name of each kind, in order.
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.0.keys().copied()
+    }
+
+    /// Folds one record into `tables`.
+    pub fn apply(&self, entry: &Entry, tables: &mut dyn Tables) -> Result<()> {
+        let kind = self.get(&entry.kind)?;
+        if kind.changes_state { (kind.apply)(entry, tables) } else { Ok(()) }
+    }
+
+    /// Gives each search term of a record, starting with its `kind`.
+    pub fn terms(&self, entry: &Entry, add: AddTerm<'_>) -> Result<()> {
+        add("kind", &entry.kind);
+        (self.get(&entry.kind)?.terms)(entry, add)
+    }
+
+    pub(crate) fn get(&self, kind: &str) -> Result<&Kind> {
+        self.0.get(kind).ok_or_else(|| Error::UnknownKind(kind.into()))
+    }
+}

@@ -1,0 +1,107 @@
+//! The journal, and how it is opened.
+
+use ambitgate_core::Time;
+use parking_lot::Mutex;
+
+use crate::blobs::KnownBlobs;
+use crate::clock::Clock;
+use crate::head::Head;
+use crate::tree::Frontier;
+use crate::write::Writer;
+use crate::{Checkpoint, Error, Kinds, LogKey, Result, Snapshot, Store};
+
+/// An append-only log with signed checkpoints, tables derived from it, and blobs that it cites.
+///
+/// Any number of threads may share one, and any number of processes may open the same store.
+pub struct Journal {
+    pub(crate) store: Box<dyn Store>,
+    pub(crate) kinds: Kinds,
+    pub(crate) clock: Clock,
+    pub(crate) known_blobs: KnownBlobs,
+    /// Held while the search index is brought up to date, so that threads do not repeat the work.
+    pub(crate) indexing: Mutex<()>,
+    writer: Option<Writer>,
+}
+
+impl Journal {
+    /// Without a key the journal is read-only, and writes nothing, not even a search index.
+    pub fn new(store: impl Store + 'static, key: Option<LogKey>, kinds: Kinds) -> Result<Self> {
+        Ok(Self {
+            store: Box::new(store),
+            kinds,
+            clock: Clock::system(),
+            known_blobs: KnownBlobs::default(),
+            indexing: Mutex::default(),
+            writer: key.map(Writer::new),
+        })
+    }
+
+    /// Reads the time from `clock` instead of the system.
+    #[must_use]
+    pub fn with_clock(mut self, clock: impl Fn() -> Time + Send + Sync + 'static) -> Self {
+        self.clock = Clock(Box::new(clock));
+        self
+    }
+
+    /// Where to look for keys when the head is not signed by the one in hand, as after another
+    /// process has [rotated](Self::rotate_key) it.
+    #[must_use]
+    pub fn with_key_source(
+        mut self,
+        source: impl Fn() -> Result<Vec<LogKey>> + Send + Sync + 'static,
+    ) -> Self {
+        if let Some(writer) = &mut self.writer {
+            writer.keys.set_source(Box::new(source));
+        }
+        self
+    }
+
+    pub fn kinds(&self) -> &Kinds {
+        &self.kinds
+    }
+
+    /// Runs `f` on one consistent view, which holds every commit that returned before this call.
+    ///
+    /// With a key, a clock far behind the log is an error here as in [`write`](Self::write). An
+    /// auditor's clock does not matter.
+    pub fn read<T, E: From<Error>>(
+        &self,
+        f: impl FnOnce(&Snapshot<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let snapshot = self.snapshot()?;
+        if self.writer.is_some() {
+            self.clock.now(snapshot.last_time())?;
+        }
+        f(&snapshot)
+    }
+
+    /// The current checkpoint, as a signed note.
+    pub fn checkpoint(&self) -> Result<String> {
+        match (self.snapshot()?.head, &self.writer) {
+            (Some(head), _) => head.checkpoint().map(|_| head.checkpoint),
+            (None, Some(writer)) => {
+                Ok(Checkpoint::sign(&writer.keys.current(), 0, Frontier::default().root()))
+            }
+            (None, None) => Err(Error::Invalid("the journal is empty: nothing is signed".into())),
+        }
+    }
+
+    /// The key that signs the log now.
+    pub fn key(&self) -> Result<LogKey> {
+        let keys = &self.writer()?.keys;
+        match self.snapshot()?.head {
+            Some(head) => keys.signer_of(&head),
+            None => Ok(keys.current()),
+        }
+    }
+
+    pub(crate) fn snapshot(&self) -> Result<Snapshot<'_>> {
+        let view = self.store.read()?;
+        let head = view.head()?.as_deref().map(Head::decode).transpose()?;
+        Ok(Snapshot { view, head, clock: (self.clock.0)() })
+    }
+
+    pub(crate) fn writer(&self) -> Result<&Writer> {
+        self.writer.as_ref().ok_or(Error::ReadOnly)
+    }
+}

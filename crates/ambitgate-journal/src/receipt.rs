@@ -1,0 +1,67 @@
+//! Proof that a record is in the log, for someone who has only its public key.
+
+use ambitgate_core::Digest;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Checkpoint, Entry, Error, EvidenceId, Journal, LogVerifier, Result, tree};
+
+const VERSION: u32 = 1;
+
+/// A record, with its audit path to a signed checkpoint.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Receipt {
+    /// The version of this format.
+    pub version: u32,
+    pub id: EvidenceId,
+    /// The exact leaf. It is a string so that reformatting the receipt leaves it intact.
+    pub record: String,
+    /// The RFC 6962 audit path, from the leaf's sibling up.
+    pub proof: Vec<Digest>,
+    /// A signed note.
+    pub checkpoint: String,
+}
+
+impl Receipt {
+    /// The record, if `key` signed a tree that holds it. Otherwise [`Error::Unproven`].
+    pub fn check(&self, key: &LogVerifier) -> Result<Entry> {
+        if self.version != VERSION {
+            let version = self.version;
+            return Err(Error::Invalid(format!("receipts of version {version} are unknown")));
+        }
+        let checkpoint: Checkpoint =
+            self.checkpoint.parse().map_err(|error: Error| Error::Unproven(error.to_string()))?;
+        if !checkpoint.is_signed_by(key) {
+            return Err(Error::Unproven("the checkpoint is not signed by this key".into()));
+        }
+        if !self.leads_to(&checkpoint) {
+            return Err(Error::Unproven("the record is not in the checkpoint's tree".into()));
+        }
+        Entry::from_leaf(self.id, self.record.clone().into_bytes())
+    }
+
+    fn leads_to(&self, checkpoint: &Checkpoint) -> bool {
+        let (index, hash) = (self.id.index(), tree::leaf_hash(self.record.as_bytes()));
+        let root = tree::root_of_path(index, checkpoint.size(), hash, &self.proof);
+        EvidenceId::new(index, hash) == self.id && root == Some(checkpoint.root())
+    }
+}
+
+impl Journal {
+    /// A receipt for one record, against the current checkpoint.
+    pub fn prove(&self, id: EvidenceId) -> Result<Receipt> {
+        let snapshot = self.snapshot()?;
+        let (Some(entry), Some(head)) = (snapshot.entry(id)?, &snapshot.head) else {
+            return Err(Error::NoSuchRecord(id));
+        };
+        let damaged = || Error::Damaged(format!("the stored hashes do not prove record {id}"));
+        let proof = tree::audit_path(id.index(), head.size, |index, level| {
+            let hashes = snapshot.view.hashes(index)?.unwrap_or_default();
+            hashes.as_chunks().0.get(level as usize).copied().map(Digest).ok_or_else(damaged)
+        })?;
+        let (record, checkpoint) = (entry.text().into(), head.checkpoint.clone());
+        let receipt = Receipt { version: VERSION, id, record, proof, checkpoint };
+        if receipt.leads_to(&head.checkpoint()?) { Ok(receipt) } else { Err(damaged()) }
+    }
+}

@@ -1,0 +1,219 @@
+//! Finding records by their terms.
+//!
+//! The index is a cache that trails the log. A query asks it about the records that it covers and
+//! reads the rest, so the answer is the same whether the index is current, behind or absent.
+
+mod build;
+mod postings;
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+
+use ambitgate_core::{Digest, Time};
+
+use crate::store::{IndexView, Term};
+use crate::{Entry, Error, EvidenceId, Journal, Result, Snapshot};
+
+/// A query reads this many unindexed records rather than write to the index.
+const TOLERATED_LAG: u64 = 64;
+/// Unindexed records are read in runs that double up to this length, so a query can stop early.
+const LONGEST_RUN: u64 = 16_384;
+/// Longer values are indexed by their start and their digest.
+const MAX_VALUE_BYTES: usize = 1024;
+
+/// Which records to find. The default finds all, oldest first.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Query {
+    /// Fields and values that a record must all have. Every record has a `kind`.
+    pub terms: Vec<(String, String)>,
+    /// At or after this time.
+    pub since: Option<Time>,
+    /// At or before this time.
+    pub until: Option<Time>,
+    /// With an index above this.
+    pub after: Option<u64>,
+    /// With an index below this.
+    pub before: Option<u64>,
+    pub newest_first: bool,
+    pub limit: usize,
+}
+
+impl Default for Query {
+    fn default() -> Self {
+        Self {
+            terms: Vec::new(),
+            since: None,
+            until: None,
+            after: None,
+            before: None,
+            newest_first: false,
+            limit: usize::MAX,
+        }
+    }
+}
+
+impl Query {
+    /// The indexes that the bounds of time and place leave.
+    fn range(&self, snapshot: &Snapshot<'_>) -> Result<Range<u64>> {
+        let mut start = self.after.map_or(0, |after| after.saturating_add(1));
+        let mut end = self.before.unwrap_or(u64::MAX).min(snapshot.size());
+        if let Some(since) = self.since {
+            start = start.max(snapshot.index_at(since)?);
+        }
+        if let Some(until) = self.until {
+            end = end.min(snapshot.index_at(Time::from_micros(until.micros() + 1))?);
+        }
+        Ok(start.min(end)..end)
+    }
+
+    /// Takes up to `length` indexes from the end of `range` at which results start.
+    fn take(&self, range: &mut Range<u64>, length: u64) -> Range<u64> {
+        let length = length.min(range.end - range.start);
+        if self.newest_first {
+            range.end -= length;
+            range.end..range.end + length
+        } else {
+            range.start += length;
+            range.start - length..range.start
+        }
+    }
+}
+
+impl Journal {
+    /// The records that match. With a key, this first brings the index up to date.
+    pub fn search(&self, query: &Query) -> Result<Vec<Entry>> {
+        if query.terms.is_empty() {
+            let snapshot = self.snapshot()?;
+            let range = query.take(&mut query.range(&snapshot)?, query.limit as u64);
+            let mut entries = snapshot.entries(range)?;
+            if query.newest_first {
+                entries.reverse();
+            }
+            return Ok(entries);
+        }
+        let terms: Vec<Term> = query.terms.iter().map(|(f, value)| Term::new(f, value)).collect();
+        self.with_index(|snapshot, index, covered| {
+            let range = query.range(snapshot)?;
+            let border = covered.clamp(range.start, range.end);
+            let mut parts = [(range.start..border, index), (border..range.end, None)];
+            if query.newest_first {
+                parts.reverse();
+            }
+            let mut found = Vec::new();
+            for (range, index) in parts {
+                let Some(index) = index else {
+                    self.read_matches(snapshot, query, &terms, range, &mut found)?;
+                    continue;
+                };
+                let wanted = query.limit - found.len();
+                for place in postings::intersect(index, &terms, range, query.newest_first, wanted)?
+                {
+                    found.push(snapshot.entry_at(place)?);
+                }
+            }
+            Ok(found)
+        })
+    }
+
+    /// The values of `field` that most records have, with the number of records for each.
+    pub fn top_terms(&self, field: &str, limit: usize) -> Result<Vec<(String, u64)>> {
+        self.with_index(|snapshot, index, covered| {
+            let mut counts = HashMap::<String, u64>::new();
+            let terms = |entry| self.terms_of(&entry, |name| name == field);
+            snapshot.scan(covered..u64::MAX, terms, |terms| {
+                terms?.into_iter().for_each(|term| *counts.entry(term.value).or_default() += 1);
+                Ok::<_, Error>(())
+            })?;
+            if let Some(index) = index {
+                for (value, count) in &mut counts {
+                    *count += index.count(&Term { field: field.into(), value: value.clone() })?;
+                }
+                for (value, count) in index.top(field, limit)? {
+                    counts.entry(value).or_insert(count);
+                }
+            }
+            let mut top: Vec<_> = counts.into_iter().collect();
+            top.sort_unstable_by(|(a, m), (b, n)| (Reverse(m), a).cmp(&(Reverse(n), b)));
+            top.truncate(limit);
+            Ok(top)
+        })
+    }
+
+    /// Runs `f` with a snapshot, the index, and the number of records that the index covers.
+    fn with_index<T>(
+        &self,
+        f: impl Fn(&Snapshot<'_>, Option<&dyn IndexView>, u64) -> Result<T>,
+    ) -> Result<T> {
+        // An index that cannot be written or read costs time, never the answer. `catch_up` is
+        // where its errors are reported.
+        let _ = self.index_within(TOLERATED_LAG);
+        let indexed = || {
+            let Some(index) = self.store.index()? else { return Ok(None) };
+            // The index is read first, so that it cannot be ahead of the snapshot.
+            let last = index.last()?;
+            let snapshot = self.snapshot()?;
+            let covered = coverage(&snapshot, last)?;
+            f(&snapshot, (covered > 0).then_some(&*index), covered).map(Some)
+        };
+        match indexed() {
+            Ok(Some(answer)) => Ok(answer),
+            Ok(None) | Err(Error::Damaged(_) | Error::Format { .. } | Error::Unavailable(_)) => {
+                f(&self.snapshot()?, None, 0)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn read_matches(
+        &self,
+        snapshot: &Snapshot<'_>,
+        query: &Query,
+        terms: &[Term],
+        mut range: Range<u64>,
+        found: &mut Vec<Entry>,
+    ) -> Result<()> {
+        let keep_if_matching = |entry: Entry| -> Result<_> {
+            let has = self.terms_of(&entry, |field| terms.iter().any(|t| t.field == field))?;
+            Ok(terms.iter().all(|term| has.contains(term)).then_some(entry))
+        };
+        let mut length = TOLERATED_LAG;
+        while !range.is_empty() && found.len() < query.limit {
+            let before = found.len();
+            let run = query.take(&mut range, length);
+            snapshot.scan(run, keep_if_matching, |kept| kept.map(|kept| found.extend(kept)))?;
+            if query.newest_first {
+                found[before..].reverse();
+            }
+            length = LONGEST_RUN.min(length * 2);
+        }
+        found.truncate(query.limit);
+        Ok(())
+    }
+
+    fn terms_of(&self, entry: &Entry, wanted: impl Fn(&str) -> bool) -> Result<HashSet<Term>> {
+        let mut terms = HashSet::new();
+        self.kinds.terms(entry, &mut |field, value| {
+            terms.extend(wanted(field).then(|| Term::new(field, value)));
+        })?;
+        Ok(terms)
+    }
+}
+
+/// How many records an index that ends at `last` covers: none, if it describes another log.
+fn coverage(snapshot: &Snapshot<'_>, last: Option<EvidenceId>) -> Result<u64> {
+    let Some(last) = last else { return Ok(0) };
+    Ok(snapshot.entry(last)?.map_or(0, |_| last.index() + 1))
+}
+
+impl Term {
+    fn new(field: &str, value: &str) -> Self {
+        let value = if value.len() <= MAX_VALUE_BYTES {
+            value.into()
+        } else {
+            let start = &value[..value.floor_char_boundary(MAX_VALUE_BYTES)];
+            format!("{start}…{}", Digest::of(value))
+        };
+        Self { field: field.into(), value }
+    }
+}

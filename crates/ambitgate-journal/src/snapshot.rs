@@ -1,0 +1,113 @@
+//! Reading.
+
+use std::ops::Range;
+
+use ambitgate_core::{Digest, Time};
+
+use crate::head::Head;
+use crate::store::{Row, View};
+use crate::{Entry, Error, EvidenceId, Result, State, blobs, scan};
+
+/// The journal at one moment.
+pub struct Snapshot<'a> {
+    pub(crate) view: Box<dyn View + 'a>,
+    pub(crate) head: Option<Head>,
+    pub(crate) clock: Time,
+}
+
+impl Snapshot<'_> {
+    /// The time when the snapshot was taken, never before the last record.
+    pub fn now(&self) -> Time {
+        self.clock.max(self.last_time())
+    }
+
+    /// The number of records.
+    pub fn size(&self) -> u64 {
+        self.head.as_ref().map_or(0, |head| head.size)
+    }
+
+    pub fn entry(&self, id: EvidenceId) -> Result<Option<Entry>> {
+        stored_entry(&*self.view, self.size(), id)
+    }
+
+    /// The records in `range` that exist. A missing or altered one is [`Error::Damaged`].
+    pub fn entries(&self, range: Range<u64>) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        let keep = |entry| {
+            entries.push(entry);
+            Ok::<_, Error>(())
+        };
+        self.scan(range, |entry| entry, keep)?;
+        Ok(entries)
+    }
+
+    /// Gives each record in `range` to `map`, on all cores, and the results to `fold`, in order
+    /// and on this thread. Memory does not grow with the range.
+    pub fn scan<T: Send, E: From<Error>>(
+        &self,
+        range: Range<u64>,
+        map: impl Fn(Entry) -> T + Sync,
+        mut fold: impl FnMut(T) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut left = range.start..range.end.min(self.size());
+        let map = |row: Row| (row.index, Entry::from_row(row).map(&map));
+        scan::rows(&*self.view, left.clone(), map, |(index, mapped)| match left.next() {
+            Some(expected) if expected != index => Err(missing(expected).into()),
+            _ => fold(mapped?),
+        })?;
+        left.next().map_or(Ok(()), |index| Err(missing(index).into()))
+    }
+
+    /// The index of the first record at or after `time`, or the size if there is none.
+    pub fn index_at(&self, time: Time) -> Result<u64> {
+        let (mut low, mut high) = (0, self.size());
+        while low < high {
+            let middle = low + (high - low) / 2;
+            if self.entry_at(middle)?.at < time {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        Ok(low)
+    }
+
+    /// A blob, checked against its digest.
+    pub fn blob(&self, digest: Digest) -> Result<Option<Vec<u8>>> {
+        let mut bytes = Vec::new();
+        let found = blobs::read_checked(&*self.view, digest, |part| bytes.extend(part))?;
+        Ok(found.then_some(bytes))
+    }
+
+    pub(crate) fn entry_at(&self, index: u64) -> Result<Entry> {
+        entry_at(&*self.view, index)
+    }
+
+    pub(crate) fn last_time(&self) -> Time {
+        self.head.as_ref().map_or(Time::MIN, |head| head.at)
+    }
+}
+
+impl State for Snapshot<'_> {
+    fn get_raw(&self, key: &str) -> Result<Option<String>> {
+        self.view.get_raw(key)
+    }
+
+    fn scan_raw(&self, prefix: &str, from: &str, limit: usize) -> Result<Vec<(String, String)>> {
+        self.view.scan_raw(prefix, from, limit)
+    }
+}
+
+/// The record `id`, if it is among the first `size`.
+pub(crate) fn stored_entry(view: &dyn View, size: u64, id: EvidenceId) -> Result<Option<Entry>> {
+    let entry = (id.index() < size).then(|| entry_at(view, id.index())).transpose()?;
+    Ok(entry.filter(|entry| entry.id == id))
+}
+
+fn entry_at(view: &dyn View, index: u64) -> Result<Entry> {
+    Entry::from_row(view.rows(index..index + 1)?.pop().ok_or_else(|| missing(index))?)
+}
+
+fn missing(index: u64) -> Error {
+    Error::Damaged(format!("record {index} is missing"))
+}

@@ -1,0 +1,192 @@
+//! The contract that a store meets. A store keeps bytes and takes locks; hashing, signing and
+//! checking are the journal's.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use ambitgate_core::Digest;
+
+use crate::{Error, EvidenceId, Result, State};
+
+/// [`View::rows`] stops at about this many bytes.
+pub const PAGE_BYTES: usize = 4 << 20;
+/// [`View::rows`] stops at this many rows.
+pub const PAGE_ROWS: usize = 4096;
+
+/// Where a journal is kept.
+pub trait Store: Send + Sync {
+    /// A consistent view of every commit that has returned, in any process. It blocks no writer.
+    fn read(&self) -> Result<Box<dyn View + '_>>;
+
+    /// Waits for the log's write lock, which excludes every other writer in every process.
+    fn write(&self) -> Result<Box<dyn Transaction + '_>> {
+        Err(Error::ReadOnly)
+    }
+
+    /// Stores a blob durably. It appears whole or not at all, and storing it again is harmless.
+    fn put_blob(&self, _digest: Digest, _bytes: &[u8]) -> Result<()> {
+        Err(Error::ReadOnly)
+    }
+
+    /// A consistent view of the search index, if there is one.
+    fn index(&self) -> Result<Option<Box<dyn IndexView + '_>>> {
+        Ok(None)
+    }
+
+    /// Adds to the search index, without the log's write lock. Does nothing if the index no
+    /// longer ends at `update.found`.
+    fn update_index(&self, _update: &IndexUpdate) -> Result<()> {
+        Err(Error::ReadOnly)
+    }
+}
+
+/// The log, its tables and its blobs at one moment.
+pub trait View: State {
+    /// What the last commit gave as the head. `None` before the first.
+    fn head(&self) -> Result<Option<Vec<u8>>>;
+
+    /// The first rows in `range`, in order: a page at most, but one at least if there is any.
+    fn rows(&self, range: Range<u64>) -> Result<Vec<Row>>;
+
+    /// The `hashes` of one row.
+    fn hashes(&self, index: u64) -> Result<Option<Vec<u8>>>;
+
+    fn has_blob(&self, digest: Digest) -> Result<bool>;
+
+    /// Gives a blob's parts to `visit`, in order. `false` if there is no such blob.
+    fn blob(&self, digest: Digest, visit: &mut dyn FnMut(&[u8])) -> Result<bool>;
+
+    /// The digest of every blob.
+    fn blobs(&self) -> Result<Vec<Digest>>;
+
+    /// Whether the derived tables are kept here. An archive has only what they derive from.
+    fn keeps_tables(&self) -> bool {
+        true
+    }
+}
+
+/// Holds the write lock, and views the latest commit. Dropping it changes nothing.
+pub trait Transaction: View {
+    /// Writes part of a transaction that is too large to hold in memory.
+    fn stage(&mut self, batch: &Batch) -> Result<()>;
+
+    /// Writes `batch` and `head`, and returns once all is durable.
+    fn commit(self: Box<Self>, batch: &Batch, head: &[u8]) -> Result<()>;
+}
+
+/// A stored record.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Row {
+    pub index: u64,
+    /// The leaf's hash, then the root of each subtree that this leaf completes.
+    pub hashes: Vec<u8>,
+    pub leaf: Vec<u8>,
+}
+
+/// New records, and the rows of tables that they set or (with `None`) delete.
+#[derive(Debug, Default)]
+pub struct Batch {
+    pub rows: Vec<Row>,
+    pub changes: BTreeMap<String, Option<String>>,
+}
+
+/// The search index at one moment.
+pub trait IndexView {
+    /// The last record that is indexed.
+    fn last(&self) -> Result<Option<EvidenceId>>;
+
+    /// Of a term's blocks, the first that ends at or after `index`.
+    fn block_from(&self, term: &Term, index: u64) -> Result<Option<Block>>;
+
+    /// Of a term's blocks, the last that ends before `index`.
+    fn block_before(&self, term: &Term, index: u64) -> Result<Option<Block>>;
+
+    /// How many records have the term.
+    fn count(&self, term: &Term) -> Result<u64>;
+
+    /// A field's values with their counts, by falling count and then in byte order.
+    fn top(&self, field: &str, limit: usize) -> Result<Vec<(String, u64)>>;
+}
+
+/// A field and a value.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Term {
+    pub field: String,
+    pub value: String,
+}
+
+/// Some neighbouring records that have a term.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Block {
+    /// The index of the last of them.
+    pub last: u64,
+    /// How far each is before `last`, in log order, as little-endian 16-bit numbers.
+    pub gaps: Vec<u8>,
+}
+
+impl Block {
+    /// The number of records.
+    pub fn count(&self) -> usize {
+        self.gaps.len() / 2
+    }
+}
+
+/// The terms of a run of records.
+#[derive(Debug)]
+pub struct IndexUpdate {
+    /// Where the index ended when this update was prepared.
+    pub found: Option<EvidenceId>,
+    /// Whether to discard what the index holds, because it describes another log.
+    pub afresh: bool,
+    pub last: EvidenceId,
+    /// One new block for each term, in order.
+    pub blocks: Vec<(Term, Block)>,
+}
+
+macro_rules! store_behind {
+    ($pointer:ty) => {
+        impl<S: Store + ?Sized> Store for $pointer {
+            fn read(&self) -> Result<Box<dyn View + '_>> {
+                (**self).read()
+            }
+
+            fn write(&self) -> Result<Box<dyn Transaction + '_>> {
+                (**self).write()
+            }
+
+            fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()> {
+                (**self).put_blob(digest, bytes)
+            }
+
+            fn index(&self) -> Result<Option<Box<dyn IndexView + '_>>> {
+                (**self).index()
+            }
+
+            fn update_index(&self, update: &IndexUpdate) -> Result<()> {
+                (**self).update_index(update)
+            }
+        }
+    };
+}
+
+store_behind!(Box<S>);
+store_behind!(std::sync::Arc<S>);
+
+/// The size of the parts in which databases keep a blob.
+const PART_BYTES: usize = 1 << 20;
+
+/// A blob's numbered parts in the order to store them. Part 0 comes last and marks it complete.
+pub(crate) fn blob_parts(bytes: &[u8]) -> Vec<(i64, &[u8])> {
+    let (first, rest) = bytes.split_at(bytes.len().min(PART_BYTES));
+    (1..).zip(rest.chunks(PART_BYTES)).chain([(0, first)]).collect()
+}
+
+/// The least bytes that follow every key that starts with `prefix`. UTF-8 never holds `0xff`.
+pub(crate) fn prefix_end(prefix: &str) -> Vec<u8> {
+    [prefix.as_bytes(), &[0xff]].concat()
+}
+
+/// A count or an index as databases take it.
+pub(crate) fn signed(number: impl TryInto<i64>) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}

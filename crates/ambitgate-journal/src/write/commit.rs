@@ -1,0 +1,88 @@
+//! One commit: take the lock, check the head, run each caller's work, sign, and make it durable.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use ambitgate_core::Time;
+
+use super::tx::{Draft, Tx};
+use super::{Work, Writer};
+use crate::head::Head;
+use crate::tree::Frontier;
+use crate::{Error, Journal, Result};
+
+/// Bounds the rows remembered between commits.
+const MAX_CACHED_ROWS: usize = 4096;
+
+/// The end of the log when this process last held the lock.
+#[derive(Default)]
+pub(super) struct Tip {
+    /// The head as stored. While that is unchanged it needs no second check, and since tables
+    /// change only with the log, `rows` still holds.
+    stored: Option<Vec<u8>>,
+    tree: Frontier,
+    at: Option<Time>,
+    rows: RowCache,
+}
+
+pub(super) type RowCache = RefCell<HashMap<String, Option<String>>>;
+
+impl Writer {
+    pub(super) fn commit(
+        &self,
+        journal: &Journal,
+        take: &mut dyn FnMut() -> Vec<Work>,
+    ) -> Result<()> {
+        let mut tip = self.tip.lock();
+        let transaction = journal.store.write()?;
+        let stored = transaction.head()?;
+        if stored != tip.stored {
+            *tip = self.adopt(stored, &tip)?;
+        }
+        if tip.rows.get_mut().len() > MAX_CACHED_ROWS {
+            tip.rows.get_mut().clear();
+        }
+
+        let at = tip.at.unwrap_or(Time::MIN);
+        let mut draft = Draft::new(tip.tree.size, at, self.keys.current());
+        for work in take() {
+            let mark = draft.mark();
+            let keep = match journal.clock.now(draft.at) {
+                Ok(now) => {
+                    work(Ok(&mut Tx::new(journal, &*transaction, &tip.rows, &mut draft, now)))
+                }
+                Err(error) => work(Err(error)),
+            };
+            if !keep {
+                draft.undo(mark);
+            }
+        }
+        if draft.is_empty() {
+            return Ok(());
+        }
+
+        let (mut tree, at, key) = (tip.tree.clone(), draft.at, draft.key.clone());
+        let batch = draft.into_batch(&mut tree);
+        let head = Head::sign(&key, &tree, at).encode()?;
+        transaction.commit(&batch, &head)?;
+
+        self.keys.set_current(key);
+        tip.rows.get_mut().extend(batch.changes);
+        (tip.stored, tip.tree, tip.at) = (Some(head), tree, Some(at));
+        Ok(())
+    }
+
+    /// Accepts a head that another process wrote.
+    fn adopt(&self, stored: Option<Vec<u8>>, before: &Tip) -> Result<Tip> {
+        let head = stored.as_deref().map(Head::decode).transpose()?;
+        let (size, seen) = (head.as_ref().map_or(0, |head| head.size), before.tree.size);
+        let Some(head) = head.filter(|_| size > seen) else {
+            return Err(Error::Damaged(format!(
+                "its head was replaced while open, by one of {size} records where there were \
+                 {seen}; appending would fork the log"
+            )));
+        };
+        self.keys.set_current(self.keys.signer_of(&head)?);
+        Ok(Tip { stored, tree: head.tree(), at: Some(head.at), rows: RowCache::default() })
+    }
+}

@@ -1,0 +1,109 @@
+//! Appending. Concurrent callers share a commit, which one of them makes on its own thread.
+
+mod commit;
+mod keys;
+mod queue;
+mod tx;
+
+use std::ops::Deref;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use self::commit::Tip;
+use self::keys::Keys;
+use self::queue::Queue;
+pub use self::tx::Tx;
+use crate::{Error, Journal, LogKey, Result};
+
+/// A value whose record is durable. Only [`Journal::write`] makes one.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[must_use]
+pub struct Recorded<T>(T);
+
+impl<T> Recorded<T> {
+    pub fn into_inner(self) -> T {
+        self.0
+    }
+
+    pub fn map<U>(self, f: impl FnOnce(T) -> U) -> Recorded<U> {
+        Recorded(f(self.0))
+    }
+}
+
+impl<T, E> Recorded<Result<T, E>> {
+    pub fn transpose(self) -> Result<Recorded<T>, E> {
+        self.0.map(Recorded)
+    }
+}
+
+impl<T> Recorded<Option<T>> {
+    pub fn transpose(self) -> Option<Recorded<T>> {
+        self.0.map(Recorded)
+    }
+}
+
+impl<T> Deref for Recorded<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl Journal {
+    /// Runs `f` under the log's write lock, and returns once what it appended is durable.
+    ///
+    /// `f` sees every earlier write of every process. It may run on another caller's thread, and
+    /// holds up all writers while it runs. If it fails or panics, what it appended is undone and
+    /// the others who share the commit are unaffected.
+    pub fn write<T, E>(
+        &self,
+        f: impl FnOnce(&mut Tx<'_>) -> Result<T, E> + Send + 'static,
+    ) -> Result<Recorded<T>, E>
+    where
+        T: Send + 'static,
+        E: From<Error> + Send + 'static,
+    {
+        let writer = self.writer()?;
+        let slot = Arc::new(Mutex::new(None));
+        let answer = Arc::clone(&slot);
+        let work: Work = Box::new(move |tx| {
+            let result = panic::catch_unwind(AssertUnwindSafe(|| match tx {
+                Ok(tx) => f(tx),
+                Err(error) => Err(error.into()),
+            }));
+            let keep = matches!(result, Ok(Ok(_)));
+            *answer.lock() = Some(result);
+            keep
+        });
+        // Even a failure of `f` waits for the commit: it may rest on a neighbour's changes.
+        writer.queue.submit(work, |take| writer.commit(self, take))?;
+        match slot.lock().take().ok_or_else(queue::abandoned)? {
+            Ok(result) => result.map(Recorded),
+            Err(payload) => panic::resume_unwind(payload),
+        }
+    }
+}
+
+/// One caller's part of a commit. It returns whether to keep its changes.
+type Work = Box<dyn FnOnce(Result<&mut Tx<'_>>) -> bool + Send>;
+
+/// What a journal with a key has beyond one without.
+pub(crate) struct Writer {
+    pub keys: Keys,
+    queue: Queue<Work>,
+    tip: Mutex<Tip>,
+}
+
+impl Writer {
+    pub fn new(key: LogKey) -> Self {
+        Self { keys: Keys::new(key), queue: Queue::default(), tip: Mutex::default() }
+    }
+
+    /// Fails inside a [`Journal::write`], where waiting for the write lock would never end.
+    pub fn refuse_reentry(&self) -> Result<()> {
+        self.queue.refuse_reentry()
+    }
+}
