@@ -1,0 +1,155 @@
+//! What an agent asks for, and what it is granted: the two have one shape.
+//!
+//! Members that this version does not know are kept, since hashes and signatures cover them.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value};
+
+use super::{AgentName, AllowPath, CommandName, DenyPath, HostPattern, LeaseId, Purpose, ToolName};
+
+/// The version of the lease contract that new documents carry.
+pub const SCHEMA_VERSION: &str = "1.2";
+
+/// An `agent-lease-manifest`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Manifest {
+    pub schema_version: String,
+    pub agent: Agent,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent_lease_id: Option<LeaseId>,
+    pub intent: Intent,
+    pub allow: Allow,
+    pub deny: Deny,
+    pub budget: Budget,
+    /// Tools and commands that wait for a person.
+    pub approvals: Vec<ToolName>,
+    /// Carried and signed as given. The contract does not say how to verify it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attestation: Option<Value>,
+    #[serde(flatten)]
+    pub other: Map<String, Value>,
+}
+
+impl Manifest {
+    /// A manifest for an external agent that asks for nothing yet.
+    pub fn new(name: AgentName, purpose: Purpose) -> Self {
+        let (kind, runtime_agent) = (AgentKind::External, RuntimeAgent::Unknown);
+        Self {
+            schema_version: SCHEMA_VERSION.into(),
+            agent: Agent { name, kind, runtime_agent, other: Map::new() },
+            parent_lease_id: None,
+            intent: Intent { purpose, other: Map::new() },
+            allow: Allow::default(),
+            deny: Deny::default(),
+            budget: Budget::default(),
+            approvals: Vec::new(),
+            attestation: None,
+            other: Map::new(),
+        }
+    }
+
+    pub fn to_json(&self) -> Value {
+        serde_json::to_value(self).expect("a manifest has only string keys")
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Agent {
+    pub name: AgentName,
+    pub kind: AgentKind,
+    pub runtime_agent: RuntimeAgent,
+    /// `provider`, `model`, `harness_version`, and whatever else was written.
+    #[serde(flatten)]
+    pub other: Map<String, Value>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum AgentKind {
+    Native,
+    DelegatedCli,
+    Plugin,
+    External,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum RuntimeAgent {
+    CodexCli,
+    ClaudeCode,
+    GeminiCodeAssist,
+    GithubCopilot,
+    CdfNative,
+    Unknown,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Intent {
+    pub purpose: Purpose,
+    /// `spec_slug`, `task_id`, and whatever else was written.
+    #[serde(flatten)]
+    pub other: Map<String, Value>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Allow {
+    pub tools: Vec<ToolName>,
+    pub read_paths: Vec<AllowPath>,
+    pub write_paths: Vec<AllowPath>,
+    pub hosts: Vec<HostPattern>,
+    pub commands: Vec<CommandName>,
+    /// `tool_args`, which is never authority, and whatever else was written.
+    #[serde(flatten)]
+    pub other: Map<String, Value>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Deny {
+    pub commands: Vec<CommandName>,
+    pub paths: Vec<DenyPath>,
+    pub hosts: Vec<HostPattern>,
+    #[serde(flatten)]
+    pub other: Map<String, Value>,
+}
+
+/// Limits on a lease and its descendants together. A limit that is absent does not bind.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Budget {
+    /// Tool calls or turns.
+    #[serde(deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
+    pub steps: Option<u64>,
+    #[serde(deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
+    pub wall_clock_ms: Option<u64>,
+    /// Input plus output.
+    #[serde(deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<f64>,
+    /// Generations that can still be issued below.
+    #[serde(deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
+    pub depth: Option<u64>,
+    /// Children alive together.
+    #[serde(deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
+    pub fan_out: Option<u64>,
+    #[serde(flatten)]
+    pub other: Map<String, Value>,
+}
+
+impl Budget {
+    /// The largest count that every JSON reader holds exactly.
+    pub const MOST: u64 = (1 << 53) - 1;
+    pub const MOST_DEPTH: u64 = 16;
+    pub const MOST_FAN_OUT: u64 = 256;
+}
+
+/// JSON Schema counts `5.0` and `5e0` as integers.
+fn whole<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    let number = f64::deserialize(deserializer)?;
+    if number.fract() != 0.0 || !(0.0..=Budget::MOST as f64).contains(&number) {
+        let expected = format_args!("expected a whole number from 0 to {}", Budget::MOST);
+        return Err(serde::de::Error::custom(expected));
+    }
+    Ok(Some(number as u64))
+}

@@ -1,0 +1,176 @@
+//! The one matcher. The time of a check follows the length of the request, not of the lists.
+
+mod glob;
+mod globs;
+mod hosts;
+mod paths;
+
+use std::net::IpAddr;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashSet;
+
+pub use glob::Prefix;
+pub(super) use glob::is_literal;
+pub use globs::{Below, Globs, Position};
+pub(super) use hosts::HostSet;
+pub use paths::Place;
+
+use self::hosts::Hosts;
+use super::{
+    Access, Action, CommandName, Denial, Host, List, Manifest, Policy, Reason, Target, ToolName,
+    Verdict,
+};
+
+/// Where a program named by its path is the command of that name. Only root writes there.
+const SYSTEM_DIRECTORIES: [&str; 6] =
+    ["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin"];
+
+/// A granted manifest, ready to be asked. Each list is compiled when it is first needed.
+///
+/// It knows nothing of expiry, revocation or budgets, and records nothing.
+#[derive(Debug)]
+pub struct Grant {
+    manifest: Manifest,
+    policy: Arc<Policy>,
+    place: Place,
+    hosts: OnceLock<Hosts>,
+    tools: OnceLock<HashSet<ToolName>>,
+    approvals: OnceLock<HashSet<ToolName>>,
+    commands: OnceLock<HashSet<CommandName>>,
+    denied_commands: OnceLock<HashSet<CommandName>>,
+    readable: OnceLock<Globs>,
+    writable: OnceLock<Globs>,
+    executable: OnceLock<Globs>,
+    denied_in_workspace: OnceLock<Globs>,
+    denied_in_home: OnceLock<Globs>,
+}
+
+impl Grant {
+    /// `policy` is the one that the root of the lease's tree was issued under.
+    pub fn new(manifest: Manifest, policy: Arc<Policy>, place: Place) -> Self {
+        Self {
+            manifest,
+            policy,
+            place,
+            hosts: OnceLock::new(),
+            tools: OnceLock::new(),
+            approvals: OnceLock::new(),
+            commands: OnceLock::new(),
+            denied_commands: OnceLock::new(),
+            readable: OnceLock::new(),
+            writable: OnceLock::new(),
+            executable: OnceLock::new(),
+            denied_in_workspace: OnceLock::new(),
+            denied_in_home: OnceLock::new(),
+        }
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    pub fn policy(&self) -> &Arc<Policy> {
+        &self.policy
+    }
+
+    pub fn place(&self) -> &Place {
+        &self.place
+    }
+
+    pub fn decide(&self, action: &Action) -> Verdict {
+        match action {
+            Action::Host(target) => self.check_host(target).into(),
+            Action::Connect { target, address } => self.check_connection(target, *address).into(),
+            Action::Command(name) => self.unless_approval(name, self.check_command(name)),
+            Action::Program(path) => self.decide_program(Path::new(path)),
+            Action::Tool(name) => self.unless_approval(name, self.check_tool(name)),
+            Action::Read(path) => self.check_path(Access::Read, Path::new(path)).into(),
+            Action::Write(path) => self.check_path(Access::Write, Path::new(path)).into(),
+            Action::Malformed(_) => Verdict::Deny(Reason::MalformedRequest.into()),
+        }
+    }
+
+    /// Judges a host and its port by name, so that a denied name is never looked up.
+    pub fn check_host(&self, target: &Target) -> Result<(), Denial> {
+        self.hosts().check(target)
+    }
+
+    /// As [`check_host`](Self::check_host), then judges the address that it resolved to.
+    pub fn check_connection(&self, target: &Target, address: IpAddr) -> Result<(), Denial> {
+        self.check_host(target)?;
+        self.hosts().check_address(&target.host, address.to_canonical())
+    }
+
+    /// The address to use without asking DNS: the host's own, or the one the policy vouches for.
+    pub fn known_address(&self, host: &Host) -> Option<IpAddr> {
+        self.hosts().known_address(host)
+    }
+
+    /// Whether the tool is granted, with or without an approval.
+    pub fn grants_tool(&self, name: &str) -> bool {
+        set(&self.tools, &self.manifest.allow.tools).contains(name)
+    }
+
+    /// Whether a tool or command of this name waits for a person.
+    pub fn needs_approval(&self, name: &str) -> bool {
+        set(&self.approvals, &self.manifest.approvals).contains(name)
+    }
+
+    /// The commands that are allowed and not denied, in the manifest's order.
+    pub fn commands(&self) -> impl Iterator<Item = &CommandName> {
+        self.manifest.allow.commands.iter().filter(|name| self.check_not_denied(name).is_ok())
+    }
+
+    fn hosts(&self) -> &Hosts {
+        self.hosts.get_or_init(|| Hosts::new(&self.manifest, &self.policy))
+    }
+
+    fn unless_approval(&self, name: &str, granted: Result<(), Denial>) -> Verdict {
+        match granted {
+            Ok(()) if self.needs_approval(name) => Verdict::ApprovalRequired,
+            granted => granted.into(),
+        }
+    }
+
+    fn check_tool(&self, name: &str) -> Result<(), Denial> {
+        if !self.grants_tool(name) {
+            return Err(Denial::lacking(Reason::ToolNotGranted, List::Tools, name));
+        }
+        Ok(())
+    }
+
+    fn check_command(&self, name: &str) -> Result<(), Denial> {
+        self.check_not_denied(name)?;
+        if !set(&self.commands, &self.manifest.allow.commands).contains(name) {
+            return Err(Denial::lacking(Reason::CommandNotGranted, List::Commands, name));
+        }
+        Ok(())
+    }
+
+    fn check_not_denied(&self, name: &str) -> Result<(), Denial> {
+        if set(&self.denied_commands, &self.manifest.deny.commands).contains(name) {
+            return Err(Denial::by(Reason::CommandDenied, List::DenyCommands, name));
+        }
+        Ok(())
+    }
+
+    /// `/tmp/git` gets nothing from a grant of `git`, but a deny of `git` holds anywhere.
+    fn decide_program(&self, path: &Path) -> Verdict {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let granted = if SYSTEM_DIRECTORIES.iter().any(|dir| path.parent() == Some(dir.as_ref())) {
+            self.check_command(&name)
+        } else {
+            self.check_not_denied(&name).and_then(|()| self.check_executable(path))
+        };
+        self.unless_approval(&name, granted)
+    }
+}
+
+fn set<'a, T: Clone + Eq + std::hash::Hash>(
+    compiled: &'a OnceLock<HashSet<T>>,
+    entries: &[T],
+) -> &'a HashSet<T> {
+    compiled.get_or_init(|| entries.iter().cloned().collect())
+}

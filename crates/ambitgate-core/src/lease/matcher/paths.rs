@@ -1,0 +1,147 @@
+//! Paths: allowed inside the workspace, denied inside it or under the user's home.
+
+use std::path::{Component, Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Below, Globs, Grant, glob};
+use crate::lease::{Access, Denial, List, Reason, Rule};
+
+/// What a lease's globs are relative to. It is fixed when the root of a tree is issued, and each
+/// path is absolute, with symbolic links resolved.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Place {
+    pub workspace: PathBuf,
+    /// What `~` stands for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user_home: Option<PathBuf>,
+    /// The issuer's keys and journal, which no lease reaches even inside its workspace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub issuer_home: Option<PathBuf>,
+}
+
+impl Grant {
+    /// Judges an absolute path whose symbolic links are resolved.
+    pub fn check_path(&self, access: Access, path: &Path) -> Result<(), Denial> {
+        self.check_path_not_denied(path)?;
+        let relative = self.in_workspace(path).ok_or(Reason::PathOutsideWorkspace)?;
+        if self.allowed(access).at(relative).matched().is_some() {
+            return Ok(());
+        }
+        let list = if access == Access::Read { List::ReadPaths } else { List::WritePaths };
+        Err(lacking(Reason::PathNotGranted, list, relative))
+    }
+
+    /// The deny half of [`check_path`](Self::check_path), which also holds outside the workspace.
+    pub fn check_path_not_denied(&self, path: &Path) -> Result<(), Denial> {
+        if !path.is_absolute() || path.components().any(|part| part == Component::ParentDir) {
+            return Err(Reason::MalformedRequest.into());
+        }
+        if self.place.issuer_home.as_ref().is_some_and(|home| path.starts_with(home)) {
+            return Err(Reason::PathProtected.into());
+        }
+        let denied = |entry| Err(Denial::by(Reason::PathDenied, List::DenyPaths, entry));
+        if let Some(relative) = self.in_workspace(path)
+            && let Some(entry) = self.denied_in_workspace().at(relative).matched()
+        {
+            return denied(entry.to_owned());
+        }
+        if let Some(relative) = self.in_user_home(path)
+            && let Some(entry) = self.denied_in_home().at(relative).matched()
+        {
+            return denied(format!("~{entry}"));
+        }
+        Ok(())
+    }
+
+    /// How much under an absolute directory is allowed and not denied, whatever files exist.
+    pub fn allowed_below(&self, access: Access, directory: &Path) -> Below {
+        let allowed = below(self.allowed(access), &self.place.workspace, directory);
+        match self.denied_below(directory) {
+            Below::Nothing => allowed,
+            Below::Some => allowed.min(Below::Some),
+            Below::Everything => Below::Nothing,
+        }
+    }
+
+    /// How much under an absolute directory is denied, whatever files exist.
+    pub fn denied_below(&self, directory: &Path) -> Below {
+        if self.check_path_not_denied(directory).is_err() {
+            return Below::Everything;
+        }
+        let Place { workspace, user_home, issuer_home } = &self.place;
+        let in_home = user_home.iter().map(|home| below(self.denied_in_home(), home, directory));
+        let protected = issuer_home.iter().filter(|home| home.starts_with(directory));
+        let in_workspace = below(self.denied_in_workspace(), workspace, directory);
+        in_home.chain(protected.map(|_| Below::Some)).fold(in_workspace, Below::max)
+    }
+
+    /// `allow.read_paths` or `allow.write_paths`, relative to the workspace.
+    pub fn allowed(&self, access: Access) -> &Globs {
+        let (compiled, entries) = match access {
+            Access::Read => (&self.readable, &self.manifest.allow.read_paths),
+            Access::Write => (&self.writable, &self.manifest.allow.write_paths),
+        };
+        compiled.get_or_init(|| Globs::allowing(entries.iter().map(|glob| glob.as_str())))
+    }
+
+    /// The root policy's `sandbox.executable`, relative to the workspace.
+    pub fn executable(&self) -> &Globs {
+        let entries = self.policy.sandbox.executable.iter().map(|glob| glob.as_str());
+        self.executable.get_or_init(|| Globs::allowing(entries))
+    }
+
+    /// The entries of `deny.paths` that are relative to the workspace.
+    pub fn denied_in_workspace(&self) -> &Globs {
+        let entries = self.manifest.deny.paths.iter().map(|glob| glob.as_str());
+        let entries = entries.filter(|glob| under_home(glob).is_none());
+        self.denied_in_workspace.get_or_init(|| Globs::denying(entries))
+    }
+
+    /// The entries of `deny.paths` under `~`, relative to [`Place::user_home`].
+    pub fn denied_in_home(&self) -> &Globs {
+        let entries = self.manifest.deny.paths.iter().filter_map(|glob| under_home(glob));
+        self.denied_in_home.get_or_init(|| Globs::denying(entries))
+    }
+
+    /// A program in the workspace runs if the lease can read it and the policy marks it.
+    pub(super) fn check_executable(&self, path: &Path) -> Result<(), Denial> {
+        let relative = self.in_workspace(path).ok_or(Reason::ProgramNotTrusted)?;
+        self.check_path(Access::Read, path)?;
+        match self.executable().at(relative).matched() {
+            Some(_) => Ok(()),
+            None => Err(lacking(Reason::ProgramNotTrusted, List::Executable, relative)),
+        }
+    }
+
+    fn in_workspace<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        path.strip_prefix(&self.place.workspace).ok()
+    }
+
+    fn in_user_home<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        path.strip_prefix(self.place.user_home.as_ref()?).ok()
+    }
+}
+
+/// What follows `~`. `~name` is a file in the workspace, not another user's home.
+fn under_home(glob: &str) -> Option<&str> {
+    glob.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+fn below(globs: &Globs, base: &Path, directory: &Path) -> Below {
+    match directory.strip_prefix(base) {
+        Ok(relative) => globs.at(relative).below(),
+        Err(_) if base.starts_with(directory) => globs.root().below().min(Below::Some),
+        Err(_) => Below::Nothing,
+    }
+}
+
+fn lacking(reason: Reason, list: List, relative: &Path) -> Denial {
+    let names: Vec<_> = relative.iter().map(|name| name.to_string_lossy()).collect();
+    let entry = if names.is_empty() { ".".into() } else { glob::escape(&names.join("/")) };
+    match Rule::AllowPath.accepts(&entry) {
+        true => Denial::lacking(reason, list, entry),
+        false => reason.into(),
+    }
+}

@@ -1,0 +1,230 @@
+//! The root policy, `policy.toml`: the parent of every root lease.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::IpAddr;
+use std::ops::Range;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use toml::de::{DeTable, DeValue};
+use url::Url;
+
+use super::narrow::distinct;
+use super::{
+    Allow, AllowPath, Budget, CommandName, Deny, DenyPath, Host, HostPattern, Manifest, ToolName,
+};
+use crate::Period;
+use crate::text::{self, Printable, quote, shorten};
+
+/// The commented policy that `init` writes, and the source of every default.
+pub const DEFAULT_POLICY: &str = include_str!("default_policy.toml");
+
+/// The most that any lease can hold, and the limits that are no part of a lease.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Policy {
+    pub providers: Vec<Provider>,
+    pub approvals: Vec<ToolName>,
+    pub lifetime: Period,
+    pub allow: PolicyAllow,
+    pub deny: PolicyDeny,
+    pub budget: PolicyBudget,
+    pub egress: Egress,
+    pub sandbox: Sandbox,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct PolicyAllow {
+    pub tools: Vec<ToolName>,
+    pub commands: Vec<CommandName>,
+    pub hosts: Vec<HostPattern>,
+    pub read_paths: Vec<AllowPath>,
+    pub write_paths: Vec<AllowPath>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct PolicyDeny {
+    pub commands: Vec<CommandName>,
+    pub paths: Vec<DenyPath>,
+    pub hosts: Vec<HostPattern>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct PolicyBudget {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub steps: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wall_clock_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<f64>,
+    pub depth: u64,
+    pub fan_out: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct Egress {
+    pub ports: Vec<u16>,
+    /// Names whose address the operator vouches for. They are never looked up.
+    pub resolve: BTreeMap<HostPattern, IpAddr>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct Sandbox {
+    /// Absolute paths, or paths under `~`.
+    pub read_only: Vec<String>,
+    pub executable: Vec<AllowPath>,
+}
+
+impl Policy {
+    /// Reads a saved `policy.toml`. A key that is left out takes its default.
+    pub fn parse(bytes: &[u8]) -> Result<Self, PolicyError> {
+        let text = text::decode(bytes).map_err(|error| PolicyError::new("", None, error))?;
+        let failed =
+            |error: toml::de::Error| PolicyError::new(&text, error.span(), error.message());
+        let mut table = DeTable::parse(&text).map_err(failed)?;
+        fill(table.get_mut(), DeTable::parse(DEFAULT_POLICY).map_err(failed)?.into_inner());
+        Self::deserialize(toml::de::Deserializer::from(table)).map_err(failed)
+    }
+
+    /// The manifest that a root lease is narrowed against.
+    pub fn as_parent(&self) -> Manifest {
+        let Self { allow, deny, budget, .. } = self.clone();
+        let provided = self.providers.iter().map(|provider| &provider.entry);
+        let name = "root policy";
+        let (Ok(name), Ok(purpose)) = (name.parse(), name.parse()) else { unreachable!() };
+        Manifest {
+            allow: Allow {
+                tools: allow.tools,
+                read_paths: allow.read_paths,
+                write_paths: allow.write_paths,
+                hosts: distinct(provided.chain(&allow.hosts)),
+                commands: allow.commands,
+                ..Allow::default()
+            },
+            deny: Deny {
+                commands: deny.commands,
+                paths: deny.paths,
+                hosts: deny.hosts,
+                ..Deny::default()
+            },
+            budget: Budget {
+                steps: budget.steps,
+                wall_clock_ms: budget.wall_clock_ms,
+                tokens: budget.tokens,
+                cost_usd: budget.cost_usd,
+                depth: Some(budget.depth),
+                fan_out: Some(budget.fan_out),
+                ..Budget::default()
+            },
+            approvals: self.approvals.clone(),
+            ..Manifest::new(name, purpose)
+        }
+    }
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self::parse(b"").expect("the default policy is valid")
+    }
+}
+
+/// Adds each key of `defaults` that `table` lacks. Values keep their places in the user's text.
+fn fill<'i>(table: &mut DeTable<'i>, defaults: DeTable<'i>) {
+    for (key, default) in defaults {
+        match table.get_mut(&key) {
+            None => drop(table.insert(key, default)),
+            Some(given) => {
+                if let (DeValue::Table(given), DeValue::Table(default)) =
+                    (given.get_mut(), default.into_inner())
+                {
+                    fill(given, default);
+                }
+            }
+        }
+    }
+}
+
+/// What is wrong with a policy, and where.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub struct PolicyError {
+    pub message: String,
+    /// Counted from 1; 0 if the fault has no place.
+    pub line: usize,
+    pub column: usize,
+}
+
+impl PolicyError {
+    fn new(text: &str, span: Option<Range<usize>>, message: impl fmt::Display) -> Self {
+        let before = span.and_then(|span| text.get(..span.start));
+        let (line, column) = before.map_or((0, 0), |before| {
+            let start = before.rfind('\n').map_or(0, |newline| newline + 1);
+            (before.matches('\n').count() + 1, before[start..].chars().count() + 1)
+        });
+        Self { message: Printable(&shorten(&message.to_string(), 600)).to_string(), line, column }
+    }
+}
+
+impl fmt::Display for PolicyError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.line > 0 {
+            write!(f, "line {}, column {}: ", self.line, self.column)?;
+        }
+        f.write_str(&self.message)
+    }
+}
+
+/// A provider's URL, which allows its host, and its port on that host.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Provider {
+    /// Only the scheme, host and port: the policy is recorded, and the rest may be secret.
+    origin: String,
+    entry: HostPattern,
+    port: u16,
+}
+
+impl Provider {
+    pub fn host(&self) -> &HostPattern {
+        &self.entry
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+}
+
+impl FromStr for Provider {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parse = || {
+            let url = Url::parse(text).ok()?;
+            let host: Host = url.host_str()?.parse().ok()?;
+            let port = url.port_or_known_default()?;
+            let origin = url.origin().ascii_serialization();
+            Some(Self { origin, entry: host.as_str().parse().ok()?, port })
+        };
+        parse().ok_or_else(|| {
+            format!(
+                "{} is not a URL with a host name or an IPv4 address, such as \
+                 `https://api.example.com`",
+                quote(text)
+            )
+        })
+    }
+}
+
+impl fmt::Display for Provider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.origin)
+    }
+}
+
+crate::serde_as_text!(Provider);
