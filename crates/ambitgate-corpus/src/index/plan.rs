@@ -1,0 +1,111 @@
+//! The steps that bring an index in step, released only once the whole index has been seen.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Seek as _, Write};
+use std::ops::Deref;
+
+use ambitgate_core::Time;
+use ambitgate_core::context::Manifest;
+use serde::{Deserialize, Serialize};
+
+use super::{Action, Audit, Auditor, Chunk, IndexError};
+
+const SPOOL: &str = "keep the plan in a temporary file";
+
+/// Gathers steps in a temporary file, so that a plan of any length takes no memory.
+pub struct Planner<M> {
+    auditor: Auditor<M>,
+    spool: BufWriter<File>,
+}
+
+impl<M: Deref<Target = Manifest> + Clone> Planner<M> {
+    pub fn new(manifest: M, now: Time) -> Result<Self, IndexError> {
+        let spool = BufWriter::new(tempfile::tempfile().map_err(IndexError::io(SPOOL))?);
+        Ok(Self { auditor: Auditor::new(manifest, now), spool })
+    }
+
+    /// Adds the step for `chunk`, if it needs one.
+    pub fn visit(&mut self, chunk: Chunk<'_>) -> Result<Option<Action>, IndexError> {
+        let Some(action) = self.auditor.visit(chunk) else { return Ok(None) };
+        let step = Step {
+            action,
+            chunk_id: Some(chunk.id),
+            source_id: chunk.source_id,
+            source_content_sha256: chunk.source_content_sha256,
+        };
+        step.write(&mut self.spool)?;
+        Ok(Some(action))
+    }
+
+    /// Ends the plan. One that deletes more than a quarter of the index, now or when another
+    /// release is retired, is refused unless `confirmed_deletes` covers it: that is what a release
+    /// built from a partial listing looks like.
+    pub fn finish(self, confirmed_deletes: u64) -> Result<Plan, IndexError> {
+        let Self { auditor, mut spool } = self;
+        let manifest = auditor.manifest().clone();
+        let audit = auditor.finish();
+        let (deleted, chunks) = (audit.delete + audit.held, audit.chunks);
+        if deleted > chunks / 4 && deleted > confirmed_deletes {
+            return Err(IndexError::MassDelete { deleted, chunks });
+        }
+        for (action, ids) in [(Action::Reingest, &audit.reingest), (Action::Add, &audit.add)] {
+            for source in ids.iter().filter_map(|id| manifest.source(id)) {
+                let source_content_sha256 = &*source.content_sha256.to_string();
+                Step { action, chunk_id: None, source_id: source.source_id, source_content_sha256 }
+                    .write(&mut spool)?;
+            }
+        }
+        Ok(Plan { audit, steps: spool.into_inner().map_err(IndexError::io(SPOOL))? })
+    }
+}
+
+/// A plan that has passed the mass-delete guard.
+///
+/// Its steps may be applied in any order and any number of times. After an interruption, plan
+/// again: the new plan is what was left of the old one.
+#[derive(Debug)]
+pub struct Plan {
+    audit: Audit,
+    steps: File,
+}
+
+impl Plan {
+    /// How the index stood before any step.
+    pub fn audit(&self) -> &Audit {
+        &self.audit
+    }
+
+    /// Every step: those for chunks in the store's order, then those for sources.
+    pub fn steps(
+        &mut self,
+    ) -> Result<impl Iterator<Item = Result<Step, IndexError>> + '_, IndexError> {
+        let steps = self.json_lines()?.lines().map(|line| Ok(serde_json::from_str(&line?)?));
+        Ok(steps.map(|step: io::Result<Step>| step.map_err(IndexError::io(SPOOL))))
+    }
+
+    /// The steps as JSON Lines.
+    pub fn json_lines(&mut self) -> Result<impl BufRead + '_, IndexError> {
+        self.steps.rewind().map_err(IndexError::io(SPOOL))?;
+        Ok(BufReader::new(&self.steps))
+    }
+}
+
+/// One thing to do.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Step<Text = String> {
+    pub action: Action,
+    /// Absent from a step for a whole source.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chunk_id: Option<Text>,
+    pub source_id: Text,
+    /// For a chunk, the digest that it had: skip the step if it has been ingested again since.
+    /// For a source, the digest of the version to ingest.
+    pub source_content_sha256: Text,
+}
+
+impl Step<&str> {
+    fn write(&self, spool: &mut impl Write) -> Result<(), IndexError> {
+        serde_json::to_writer(&mut *spool, self).map_err(IndexError::io(SPOOL))?;
+        spool.write_all(b"\n").map_err(IndexError::io(SPOOL))
+    }
+}

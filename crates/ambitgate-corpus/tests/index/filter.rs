@@ -1,0 +1,36 @@
+//! Filters for stores that keep the release id on each chunk.
+
+use ambitgate_corpus::index::{Filter, keys};
+use serde_json::json;
+
+use crate::{EXPIRED, FRESH, now, release};
+
+#[test]
+fn a_filter_names_the_release_and_the_expired_sources() {
+    let at_horizon = "2026-01-01T00:00:10Z";
+    let soon = "2026-01-01T00:00:10.000001Z";
+    let sources = [("a", "", EXPIRED), ("b", "", at_horizon), ("c", "", FRESH), ("d", "", soon)];
+    let filter = Filter::new(&release("r1", &sources), now());
+    assert_eq!(filter.valid_until, Some("2026-01-01T00:00:00.000001Z".parse().unwrap()));
+    assert_eq!(
+        filter.chroma(keys::PREFIX),
+        json!({"$and": [
+            {"ambitgate_context_release_id": {"$eq": "r1"}},
+            {"ambitgate_source_id": {"$nin": ["a", "b"]}},
+        ]})
+    );
+    assert_eq!(
+        filter.qdrant("metadata."),
+        json!({
+            "must": [{"key": "metadata.context_release_id", "match": {"value": "r1"}}],
+            "must_not": [{"key": "metadata.source_id", "match": {"any": ["a", "b"]}}],
+        })
+    );
+}
+
+#[test]
+fn with_nothing_expired_there_is_no_empty_list() {
+    let filter = Filter::new(&release("r1", &[("a", "", FRESH)]), now());
+    assert_eq!(filter.chroma(""), json!({"context_release_id": {"$eq": "r1"}}));
+    assert_eq!(filter.qdrant("").get("must_not"), None);
+}
