@@ -1,0 +1,96 @@
+//! The one error type, which is also what a server sends when it cannot answer.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why there is no answer. A denial is an answer, and is not one of these.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize, JsonSchema)]
+#[error("{reason}")]
+pub struct Error {
+    pub kind: ErrorKind,
+    /// A stable name for programs, such as `signature_invalid`.
+    pub code: Cow<'static, str>,
+    /// One lower-case line for people.
+    pub reason: String,
+    /// The remedy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub help: Option<String>,
+}
+
+/// What an adapter needs to choose an exit status or an HTTP status.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorKind {
+    /// The input or the settings are wrong.
+    Invalid,
+    /// The input was understood, and a rule forbids it.
+    Refused,
+    /// The input names something that does not exist.
+    NotFound,
+    /// What a decision needs is not there yet.
+    Insufficient,
+    /// The caller gave no valid token.
+    Unauthenticated,
+    /// The caller may not do this.
+    Forbidden,
+    /// The store, the disk or the server failed. The same call may work later.
+    Unavailable,
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, code: &'static str, reason: impl Display) -> Self {
+        Self { kind, code: code.into(), reason: reason.to_string(), help: None }
+    }
+
+    pub fn invalid(code: &'static str, reason: impl Display) -> Self {
+        Self::new(ErrorKind::Invalid, code, reason)
+    }
+
+    pub fn refused(code: &'static str, reason: impl Display) -> Self {
+        Self::new(ErrorKind::Refused, code, reason)
+    }
+
+    pub fn not_found(code: &'static str, reason: impl Display) -> Self {
+        Self::new(ErrorKind::NotFound, code, reason)
+    }
+
+    pub fn insufficient(code: &'static str, reason: impl Display) -> Self {
+        Self::new(ErrorKind::Insufficient, code, reason)
+    }
+
+    pub fn forbidden(reason: impl Display) -> Self {
+        Self::new(ErrorKind::Forbidden, "forbidden", reason)
+    }
+
+    pub fn unavailable(code: &'static str, reason: impl Display) -> Self {
+        Self::new(ErrorKind::Unavailable, code, reason)
+    }
+
+    #[must_use]
+    pub fn help(self, help: impl Display) -> Self {
+        Self { help: Some(help.to_string()), ..self }
+    }
+
+    /// Puts the file or the thing at fault in front of the reason.
+    #[must_use]
+    pub fn about(self, subject: impl Display) -> Self {
+        Self { reason: format!("{subject}: {}", self.reason), ..self }
+    }
+}
+
+impl From<ambitgate_journal::Error> for Error {
+    fn from(error: ambitgate_journal::Error) -> Self {
+        use ambitgate_journal::Error::{Damaged, NoSuchRecord, Unproven};
+        match error {
+            Damaged(_) => Self::unavailable("journal_damaged", error).help("run `journal verify`"),
+            NoSuchRecord(_) => Self::not_found("evidence_unknown", error),
+            Unproven(_) => Self::refused("unproven", error),
+            _ => Self::unavailable("evidence_unavailable", error),
+        }
+    }
+}

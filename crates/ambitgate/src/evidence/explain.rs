@@ -1,0 +1,128 @@
+//! One record in full: expected against actual, and the remedy.
+
+use std::path::{Component, Path};
+
+use ambitgate_core::context::Reason;
+use ambitgate_journal::{Entry, Query};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Log, LogEntry, registry};
+use crate::api::{Caller, Operation, Role};
+use crate::gate::GateRecord;
+use crate::{Digest, Engine, Error, EvidenceId, Result, files};
+
+/// Explain one record. A retriever or an agent can ask only about its own.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Explain {
+    pub evidence_id: EvidenceId,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Explanation {
+    pub record: LogEntry,
+    pub findings: Vec<Finding>,
+    /// For a PASS: its assemblies, or its abandonment.
+    pub followed_by: Vec<LogEntry>,
+}
+
+/// One thing that was wrong.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    pub subject: String,
+    pub code: String,
+    pub expected: Option<String>,
+    pub actual: Option<String>,
+    pub remedy: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source_id: Option<String>,
+}
+
+impl Operation for Explain {
+    const NAME: &'static str = "explain";
+    const ROLES: &'static [Role] = &[Role::Auditor, Role::Retriever, Role::Holder];
+    type Output = Explanation;
+
+    fn run(self, engine: &Engine, caller: &Caller) -> Result<Explanation> {
+        let entry = engine.visible_entry(self.evidence_id, caller)?;
+        let event = registry().decode(&entry)?;
+        let mut findings = event.findings(engine, entry.at)?;
+        findings.extend(event.fault().map(|fault| Finding {
+            subject: fault.reason.clone(),
+            code: fault.code.to_string(),
+            remedy: fault.help.clone(),
+            ..Finding::default()
+        }));
+        let record = LogEntry::expanded(engine, &entry, &*event)?;
+        let followed_by = engine.sequels(&entry)?;
+        let followed_by = followed_by.iter().map(LogEntry::abridged).collect::<Result<_>>()?;
+        Ok(Explanation { record, findings, followed_by })
+    }
+}
+
+impl Explanation {
+    /// Looks at the sources under `root`, and says so where a digest differs by line endings alone.
+    pub fn inspect_sources(&mut self, root: &Path) {
+        let mismatch = Reason::SourceDigestMismatch.to_string();
+        for finding in self.findings.iter_mut().filter(|finding| finding.code == mismatch) {
+            if let Some((indexed, released)) = finding.line_endings(root) {
+                finding.remedy = Some(format!(
+                    "only the line endings differ: it was indexed with {indexed} and released with \
+                     {released}; check out the same bytes for both, as with `eol=lf` in .gitattributes"
+                ));
+            }
+        }
+    }
+}
+
+impl Finding {
+    fn line_endings(&self, root: &Path) -> Option<(&'static str, &'static str)> {
+        let source = Path::new(self.source_id.as_ref()?);
+        let path = root.join(source);
+        if !source.components().all(|part| matches!(part, Component::Normal(_))) || !path.is_file()
+        {
+            return None;
+        }
+        let bytes = files::read(&path, files::SMALL).ok()?;
+        let lines: Vec<_> =
+            bytes.split(|&b| b == b'\n').map(|it| it.strip_suffix(b"\r").unwrap_or(it)).collect();
+        let spellings = [("LF", &b"\n"[..]), ("CRLF", b"\r\n")]
+            .map(|(name, end)| (name, Digest::of(lines.join(end))));
+        let name = |digest: &Option<String>| {
+            let digest = digest.as_ref()?.parse::<Digest>().ok()?;
+            spellings.iter().find(|(_, it)| *it == digest).map(|(name, _)| *name)
+        };
+        name(&self.actual)
+            .zip(name(&self.expected))
+            .filter(|(indexed, released)| indexed != released)
+    }
+}
+
+impl Engine {
+    /// The record, if it is the caller's to see. One that is not looks like one that is not there.
+    pub(crate) fn visible_entry(&self, id: EvidenceId, caller: &Caller) -> Result<Entry> {
+        #[derive(Deserialize)]
+        struct Owned {
+            #[serde(default)]
+            caller: String,
+        }
+        let visible = |entry: &Entry| {
+            let owner = serde_json::from_str::<Owned>(entry.body()).map(|owned| owned.caller);
+            caller.may_see(&owner.unwrap_or_default())
+        };
+        self.journal().read(|snapshot| snapshot.entry(id))?.filter(visible).ok_or_else(|| {
+            Error::not_found("evidence_unknown", format!("there is no record {id}"))
+                .help("`journal log` lists the records; is this the same home?")
+        })
+    }
+
+    /// The records that cite a gate decision.
+    pub(super) fn sequels(&self, decision: &Entry) -> Result<Vec<Entry>> {
+        if decision.kind != <GateRecord as ambitgate_journal::Event>::KIND {
+            return Ok(Vec::new());
+        }
+        let terms = vec![("decision".into(), decision.id.to_string())];
+        Ok(self.journal().search(&Query { terms, limit: Log::PAGE, ..Query::default() })?)
+    }
+}

@@ -1,0 +1,102 @@
+//! Every kind of record, and what each can say about itself.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use ambitgate_core::text::quote;
+use ambitgate_journal::{Entry, Event, Kinds, State};
+use serde_json::{Map, Value};
+
+use super::Finding;
+use crate::{Engine, Error, Result, Time};
+
+/// How a record is shown, explained, exported and replayed.
+pub(crate) trait Evidence: Send {
+    /// One line for the log. Other people's text in it is quoted.
+    fn summary(&self) -> String;
+
+    /// The error that this record is of, which `explain` shows with its remedy.
+    fn fault(&self) -> Option<&Error> {
+        None
+    }
+
+    /// Expected against actual, for each thing that was denied.
+    fn findings(&self, _: &Engine, _at: Time) -> Result<Vec<Finding>> {
+        Ok(Vec::new())
+    }
+
+    /// Takes out of the body what is too long for a listing.
+    fn abridge(&self, _body: &mut Map<String, Value>) {}
+
+    /// Spells out in the body, for an export, what is stored compactly or by digest.
+    fn expand(&self, _: &Engine, _at: Time, _body: &mut Map<String, Value>) -> Result<()> {
+        Ok(())
+    }
+
+    /// This record as a line of the lease contract's journal, if it is one.
+    fn lease_record(&self, _at: Time) -> Option<Value> {
+        None
+    }
+
+    /// Decides again, given the tables as they stood just before this record.
+    fn replay(&self, _: &Engine, _before: &dyn State, _at: Time) -> Result<Replayed> {
+        Ok(Replayed::NotADecision)
+    }
+}
+
+/// What came of deciding again.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Replayed {
+    NotADecision,
+    Same,
+    /// The record is wrong, for this reason.
+    Differs(String),
+    /// Something that is needed to tell is missing.
+    Incomplete(String),
+}
+
+type Decoder = fn(&Entry) -> Result<Option<Box<dyn Evidence>>>;
+
+#[derive(Default)]
+pub(crate) struct Registry {
+    kinds: Kinds,
+    decoders: HashMap<&'static str, Decoder>,
+}
+
+impl Registry {
+    pub fn with<E: Event + Evidence>(mut self) -> Self {
+        let decoder: Decoder = |entry| Ok(entry.event::<E>()?.map(|event| Box::new(event) as _));
+        self.decoders.insert(E::KIND, decoder);
+        Self { kinds: self.kinds.with::<E>(), ..self }
+    }
+
+    pub fn kinds(&self) -> &Kinds {
+        &self.kinds
+    }
+
+    pub fn decode(&self, entry: &Entry) -> Result<Box<dyn Evidence>> {
+        let decoded = self.decoders.get(entry.kind.as_str()).map(|decode| decode(entry));
+        decoded.transpose()?.flatten().ok_or_else(|| {
+            let reason =
+                format!("record {} is of the unknown kind {}", entry.id, quote(&entry.kind));
+            Error::invalid("record_unknown", reason)
+                .help("use the version that wrote it, or a later one")
+        })
+    }
+}
+
+pub(crate) fn registry() -> &'static Registry {
+    static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
+        use crate::{approval, gate, keys, lease, release, token};
+        let all = [
+            gate::register,
+            release::register,
+            lease::register,
+            approval::register,
+            token::register,
+            keys::register,
+        ];
+        all.into_iter().fold(Registry::default(), |registry, register| register(registry))
+    });
+    &REGISTRY
+}

@@ -1,0 +1,172 @@
+//! The part of a replay that goes in order: the tables, and what became of each decision.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use ambitgate_journal::{Entry, MemoryTables};
+
+use super::judge::{Step, Used};
+use super::{Problem, ReplayReport};
+use crate::evidence::{Evidence, Replayed, registry};
+use crate::gate::Abandonment;
+use crate::release::Adoption;
+use crate::{Digest, Engine, EvidenceId, Result};
+
+const LISTED: usize = 100;
+
+pub(super) struct Tally<'a> {
+    engine: &'a Engine,
+    wanted: Range<u64>,
+    tables: MemoryTables,
+    /// Each corpus's manifest, at the record that is being counted.
+    current: HashMap<String, Digest>,
+    decisions: Positions,
+    mismatched: Positions,
+    incomplete: Positions,
+    /// Passes with neither an assembly nor an abandonment so far.
+    open: Positions,
+    mismatches: Vec<Problem>,
+    gaps: Vec<Problem>,
+}
+
+impl<'a> Tally<'a> {
+    pub fn new(engine: &'a Engine, wanted: Range<u64>) -> Self {
+        Self {
+            engine,
+            wanted,
+            tables: MemoryTables::default(),
+            current: HashMap::new(),
+            decisions: Positions::default(),
+            mismatched: Positions::default(),
+            incomplete: Positions::default(),
+            open: Positions::default(),
+            mismatches: Vec::new(),
+            gaps: Vec::new(),
+        }
+    }
+
+    pub fn count(&mut self, step: Step) -> Result<()> {
+        match step {
+            Step::Gate { id, passed, used, replayed } => {
+                self.open.set(id.index(), passed);
+                self.note(id, replayed);
+                self.require_current(id, used);
+            }
+            Step::Assembly { decision, used, replayed } => {
+                self.open.set(decision.index(), false);
+                self.note(decision, replayed);
+                self.require_current(decision, used);
+                if Abandonment::forbids(&self.tables, decision).is_err() {
+                    self.mismatch(decision, "it was assembled after it was abandoned".into());
+                }
+            }
+            Step::InOrder(entry, event) => self.fold(&entry, &*event)?,
+            Step::Unreadable(id, error) => self.mismatch(id, error.reason),
+        }
+        Ok(())
+    }
+
+    pub fn mismatch(&mut self, id: EvidenceId, reason: String) {
+        self.note(id, Replayed::Differs(reason));
+    }
+
+    /// The report when the rest of the journal cannot be read, which is itself a mismatch.
+    pub fn cut_short(mut self, reason: String) -> Result<ReplayReport> {
+        self.open = Positions::default();
+        let mut report = self.finish()?;
+        report.replayed += 1;
+        report.mismatched += 1;
+        report.problems.insert(0, Problem { id: None, mismatched: true, reason });
+        Ok(report)
+    }
+
+    pub fn finish(mut self) -> Result<ReplayReport> {
+        for index in std::mem::take(&mut self.open).iter() {
+            if self.incomplete.set(index, true) && self.gaps.len() < LISTED {
+                let entries =
+                    self.engine.journal().read(|snapshot| snapshot.entries(index..index + 1))?;
+                let reason = "a PASS with no assembly, and not recorded as abandoned";
+                let gap = |entry: Entry| Problem {
+                    id: Some(entry.id),
+                    mismatched: false,
+                    reason: reason.into(),
+                };
+                self.gaps.extend(entries.into_iter().map(gap));
+            }
+        }
+        self.gaps.retain(|gap| gap.id.is_none_or(|id| !self.mismatched.has(id.index())));
+        Ok(ReplayReport {
+            replayed: self.decisions.iter().count() as u64,
+            mismatched: self.mismatched.iter().count() as u64,
+            incomplete: self.incomplete.iter().filter(|&index| !self.mismatched.has(index)).count()
+                as u64,
+            problems: [self.mismatches, self.gaps].concat(),
+        })
+    }
+
+    fn fold(&mut self, entry: &Entry, event: &dyn Evidence) -> Result<()> {
+        let wanted = self.wanted.contains(&entry.id.index());
+        if wanted {
+            let replayed = event.replay(self.engine, &self.tables, entry.at)?;
+            self.note(entry.id, replayed);
+        }
+        if let Some(adoption) = entry.event::<Adoption>()? {
+            if let Some(objection) = adoption.objection(&self.tables)?.filter(|_| wanted) {
+                self.mismatch(entry.id, objection.reason);
+            }
+            self.current.insert(adoption.corpus, adoption.release.manifest_sha256);
+        }
+        if let Some(Abandonment { decision, .. }) = entry.event()? {
+            self.open.set(decision.index(), false);
+        }
+        if let Err(error) = registry().kinds().apply(entry, &mut self.tables) {
+            self.mismatch(entry.id, error.to_string());
+        }
+        Ok(())
+    }
+
+    fn require_current(&mut self, id: EvidenceId, used: Option<Used>) {
+        if used.is_some_and(|used| self.current.get(&used.corpus) != Some(&used.manifest)) {
+            self.mismatch(id, "its release was not the corpus's current one".into());
+        }
+    }
+
+    fn note(&mut self, id: EvidenceId, replayed: Replayed) {
+        if replayed != Replayed::NotADecision {
+            self.decisions.set(id.index(), true);
+        }
+        let (set, list, mismatched, reason) = match replayed {
+            Replayed::NotADecision | Replayed::Same => return,
+            Replayed::Differs(reason) => (&mut self.mismatched, &mut self.mismatches, true, reason),
+            Replayed::Incomplete(reason) => (&mut self.incomplete, &mut self.gaps, false, reason),
+        };
+        if set.set(id.index(), true) && list.len() < LISTED {
+            list.push(Problem { id: Some(id), mismatched, reason });
+        }
+    }
+}
+
+/// A set of positions in the journal, at one bit each.
+#[derive(Default)]
+struct Positions(Vec<u64>);
+
+impl Positions {
+    /// Returns whether that changed anything.
+    fn set(&mut self, index: u64, member: bool) -> bool {
+        let changes = self.has(index) != member;
+        if changes {
+            let word = (index / 64) as usize;
+            self.0.resize(self.0.len().max(word + 1), 0);
+            self.0[word] ^= 1 << (index % 64);
+        }
+        changes
+    }
+
+    fn has(&self, index: u64) -> bool {
+        self.0.get((index / 64) as usize).is_some_and(|word| word >> (index % 64) & 1 == 1)
+    }
+
+    fn iter(&self) -> impl Iterator<Item = u64> {
+        (0..self.0.len() as u64 * 64).filter(|&index| self.has(index))
+    }
+}

@@ -1,0 +1,163 @@
+//! The gate's answer, as it is sent.
+
+use std::fmt;
+
+use ambitgate_core::context::Denial;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::api::Outcome;
+use crate::{Digest, Error, ErrorKind, EvidenceId, Time};
+
+/// One of four answers. Only `PASS` lets anything through.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "status", rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Decision {
+    Pass(Judgement),
+    /// At least one chunk is denied, so none may be used.
+    Fail(Judgement),
+    InsufficientData(Fault),
+    Error(Fault),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Status {
+    Pass,
+    Fail,
+    InsufficientData,
+    Error,
+}
+
+/// Candidates were compared with a verified release.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Judgement {
+    pub schema_version: DecisionVersion,
+    pub request_id: String,
+    pub context_release_id: String,
+    pub manifest_sha256: Digest,
+    pub candidate_count: usize,
+    /// In a `FAIL` these are for diagnosis only.
+    pub admitted_chunk_ids: Vec<String>,
+    pub denied: Vec<Denial>,
+    pub evidence: DecisionEvidence,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DecisionVersion {
+    #[default]
+    #[serde(rename = "aidefend.h020004-decision.v1")]
+    V1,
+}
+
+/// No comparison could be made.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Fault {
+    pub reason: String,
+    pub code: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub help: Option<String>,
+    pub request_id: String,
+    /// Absent if the refusal itself could not be recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<DecisionEvidence>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct DecisionEvidence {
+    pub id: EvidenceId,
+    pub decided_at: Time,
+    /// Absent if no release was verified.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signature_sha256: Option<Digest>,
+}
+
+impl Decision {
+    /// The answer when the journal, or the server that has it, could not be reached.
+    pub fn unrecorded(request_id: String, error: Error) -> Self {
+        let code = match error.kind {
+            ErrorKind::Unavailable => "evidence_unavailable".into(),
+            _ => error.code,
+        };
+        Self::fault(request_id, Error { code, ..error }, None)
+    }
+
+    pub(super) fn fault(
+        request_id: String,
+        error: Error,
+        evidence: Option<DecisionEvidence>,
+    ) -> Self {
+        let status = Status::from(&error);
+        let Error { code, reason, help, .. } = error;
+        let fault = Fault { reason, code: code.into(), help, request_id, evidence };
+        match status {
+            Status::InsufficientData => Self::InsufficientData(fault),
+            _ => Self::Error(fault),
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        match self {
+            Self::Pass(_) => Status::Pass,
+            Self::Fail(_) => Status::Fail,
+            Self::InsufficientData(_) => Status::InsufficientData,
+            Self::Error(_) => Status::Error,
+        }
+    }
+
+    pub fn evidence(&self) -> Option<&DecisionEvidence> {
+        match self {
+            Self::Pass(judgement) | Self::Fail(judgement) => Some(&judgement.evidence),
+            Self::InsufficientData(fault) | Self::Error(fault) => fault.evidence.as_ref(),
+        }
+    }
+}
+
+impl fmt::Display for Decision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: ", self.status())?;
+        match self {
+            Self::Pass(all) => write!(f, "{0} of {0} chunks admitted", all.candidate_count),
+            Self::Fail(all) => {
+                write!(f, "{} of {} chunks denied", all.denied.len(), all.candidate_count)
+            }
+            Self::InsufficientData(fault) | Self::Error(fault) => {
+                write!(f, "{} [{}]", fault.reason, fault.code)
+            }
+        }
+    }
+}
+
+impl Status {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pass => "PASS",
+            Self::Fail => "FAIL",
+            Self::InsufficientData => "INSUFFICIENT_DATA",
+            Self::Error => "ERROR",
+        }
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl From<&Error> for Status {
+    fn from(error: &Error) -> Self {
+        if error.kind == ErrorKind::Insufficient { Self::InsufficientData } else { Self::Error }
+    }
+}
+
+impl From<Status> for Outcome {
+    fn from(status: Status) -> Self {
+        match status {
+            Status::Pass => Self::Yes,
+            Status::Fail => Self::No,
+            Status::InsufficientData => Self::Incomplete,
+            Status::Error => Self::Error,
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! A gate decision for people: what each chunk carried against what the release says.
+
+use ambitgate_core::context::{Candidate, Manifest, Reason};
+use ambitgate_core::text::quote;
+use serde_json::{Map, Value, json};
+
+use super::GateRecord;
+use crate::evidence::{Evidence, Finding};
+use crate::{Engine, Error, Result, Time};
+
+impl Evidence for GateRecord {
+    fn summary(&self) -> String {
+        let (status, request, all) = (self.status, quote(&self.request_id), self.candidates.len());
+        match (&self.fault, self.denied.len()) {
+            (Some(fault), _) => format!("{status} for request {request}: {fault}"),
+            (None, 0) => format!("{status} for request {request}: {all} of {all} chunks admitted"),
+            (None, denied) => {
+                format!("{status} for request {request}: {denied} of {all} chunks denied")
+            }
+        }
+    }
+
+    fn fault(&self) -> Option<&Error> {
+        self.fault.as_ref()
+    }
+
+    fn abridge(&self, body: &mut Map<String, Value>) {
+        body.shift_remove("candidates");
+        body.insert("candidate_count".into(), self.candidates.len().into());
+    }
+
+    fn expand(&self, engine: &Engine, at: Time, body: &mut Map<String, Value>) -> Result<()> {
+        let release = self.release.as_ref().filter(|_| self.is_judged());
+        let manifest = release.map(|release| engine.cited_manifest(release)).transpose()?;
+        let compare = |manifest: &Manifest, candidate: Candidate<'_>| {
+            json!({
+                "chunk_id": candidate.chunk_id,
+                "source_state": manifest.source(candidate.source_id),
+                "reasons": manifest.objections(candidate, at),
+            })
+        };
+        let comparisons =
+            manifest.iter().flat_map(|it| self.candidates.iter().map(|c| compare(it, c)));
+        body.insert("candidates".into(), json!(self.candidates));
+        body.insert("admitted_chunk_ids".into(), self.admitted_chunk_ids().collect());
+        body.insert("comparisons".into(), comparisons.collect());
+        Ok(())
+    }
+
+    fn findings(&self, engine: &Engine, at: Time) -> Result<Vec<Finding>> {
+        let Some(release) = self.release.as_ref().filter(|_| !self.denied.is_empty()) else {
+            return Ok(Vec::new());
+        };
+        let manifest = engine.cited_manifest(release)?;
+        let mut findings = Vec::new();
+        for denial in &self.denied {
+            if let Some(candidate) = self.candidates.find(&denial.chunk_id) {
+                findings
+                    .extend(denial.reasons.iter().map(|it| finding(&manifest, candidate, it, at)));
+            }
+        }
+        Ok(findings)
+    }
+}
+
+fn finding(manifest: &Manifest, chunk: Candidate<'_>, reason: Reason, at: Time) -> Finding {
+    let (expected, actual, remedy) = match (reason, manifest.source(chunk.source_id)) {
+        (Reason::SourceNotInSignedRelease, _) | (_, None) => (
+            format!("one of the {} sources of the release", manifest.sources().len()),
+            chunk.source_id.into(),
+            "delete the chunk with `index sync`, or make its source eligible and release again",
+        ),
+        (Reason::ContextReleaseMismatch, _) => (
+            manifest.release_id().into(),
+            chunk.context_release_id.into(),
+            "run `index sync`, which stamps unchanged chunks with the new release",
+        ),
+        (Reason::SourceDigestMismatch, Some(state)) => (
+            state.content_sha256.to_string(),
+            chunk.source_content_sha256.into(),
+            "the chunk is from another version of the source; ingest the released version",
+        ),
+        (Reason::SourceStateExpired, Some(state)) => (
+            format!("a request before {}", state.expires_at),
+            at.to_string(),
+            "have the owner review the source, and release again; its chunks can stay",
+        ),
+    };
+    Finding {
+        subject: format!("chunk {} of {}", quote(chunk.chunk_id), quote(chunk.source_id)),
+        code: reason.to_string(),
+        expected: Some(expected),
+        actual: Some(actual),
+        remedy: Some(remedy.into()),
+        source_id: Some(chunk.source_id.into()),
+    }
+}

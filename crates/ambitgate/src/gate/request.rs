@@ -1,0 +1,229 @@
+//! A request to the gate, from its bytes to its recorded decision.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use ambitgate_core::context::{Candidates, GateInput, limits};
+use ambitgate_core::json::JsonError;
+use ambitgate_core::text;
+use ambitgate_journal::Tx;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::Serialize;
+
+use super::record::GateRecord;
+use super::{Decision, Status};
+use crate::api::{self, Caller, Operation, Outcome, Role, Wire};
+use crate::release::Held;
+use crate::{Engine, Error, ErrorKind, EvidenceId, Result, Time, home, lease};
+
+/// One retrieval's complete set of candidates.
+#[derive(Debug, Clone)]
+pub struct GateRequest {
+    /// The caller's own name for the request. It may repeat. One is made up if it is absent.
+    pub request_id: Option<String>,
+    /// Candidates that could not be read are a request too: the gate records its refusal.
+    pub candidates: Result<Candidates, JsonError>,
+    /// Decide against this corpus's active release instead of the engine's own.
+    pub corpus: Option<String>,
+    /// The live lease whose timeline this decision belongs to.
+    pub lease_id: Option<String>,
+}
+
+impl GateRequest {
+    pub fn new(request_id: impl Into<String>, candidates: Candidates) -> Self {
+        Self { request_id: Some(request_id.into()), ..Ok(candidates).into() }
+    }
+
+    /// Reads a JSON array of candidates, or `{"request_id", "candidates"}`.
+    pub fn parse(json: &[u8]) -> Self {
+        match text::decode(json) {
+            Ok(text) => {
+                let GateInput { request_id, corpus, lease_id, candidates } =
+                    GateInput::parse(&text);
+                Self { request_id, candidates, corpus, lease_id }
+            }
+            Err(error) => Err(error.into()).into(),
+        }
+    }
+
+    /// The request's id, made up now if it has none.
+    pub fn id(&mut self) -> &str {
+        let made_up = || const_hex::encode(home::random::<8>().unwrap_or_default());
+        self.request_id.get_or_insert_with(made_up)
+    }
+}
+
+impl From<Result<Candidates, JsonError>> for GateRequest {
+    fn from(candidates: Result<Candidates, JsonError>) -> Self {
+        Self { request_id: None, candidates, corpus: None, lease_id: None }
+    }
+}
+
+impl Operation for GateRequest {
+    const NAME: &'static str = "gate";
+    const ROLES: &'static [Role] = &[Role::Retriever, Role::Holder];
+    type Output = Decision;
+
+    /// Never fails: whatever goes wrong is one of the four statuses.
+    fn run(mut self, engine: &Engine, caller: &Caller) -> Result<Decision> {
+        let request_id = text::shorten(self.id(), limits::VALUE_BYTES).into_owned();
+        let decided = engine.decide(Pending::new(self, request_id.clone(), caller));
+        Ok(decided.unwrap_or_else(|error| Decision::unrecorded(request_id, error)))
+    }
+
+    fn outcome(decision: &Decision) -> Outcome {
+        decision.status().into()
+    }
+}
+
+/// A request on its way to the journal.
+struct Pending {
+    record: GateRecord,
+    caller: Caller,
+    /// What is wrong with the request itself. A fault of the release is reported before it.
+    fault: Option<Error>,
+}
+
+enum Attempt {
+    Recorded {
+        id: EvidenceId,
+        at: Time,
+        pending: Pending,
+    },
+    /// Another release was activated since this one was loaded.
+    Outdated(Pending),
+}
+
+impl Engine {
+    fn decide(&self, mut pending: Pending) -> Result<Decision> {
+        let source = self.release_settings().source(pending.record.corpus.take().as_deref());
+        pending.record.corpus = source.as_ref().ok().map(|source| source.corpus());
+        let mut outdated = None;
+        loop {
+            let held = source.as_ref().map_err(Error::clone);
+            let held = held.and_then(|source| self.hold(source, outdated.as_ref()));
+            outdated = held.as_ref().ok().cloned();
+            match self.journal().write(move |tx| pending.record_in(tx, held))?.into_inner() {
+                Attempt::Outdated(again) => pending = again,
+                Attempt::Recorded { id, at, pending } => {
+                    return Ok(pending.record.into_decision(id, at, pending.fault));
+                }
+            }
+        }
+    }
+}
+
+impl Pending {
+    fn new(request: GateRequest, request_id: String, caller: &Caller) -> Self {
+        let too_long = request.request_id.is_some_and(|id| id != request_id);
+        let (candidates, fault) = match request.candidates {
+            Err(error) => (Candidates::default(), Some(invalid_candidates(&error))),
+            Ok(all) if too_long => {
+                let reason = format!("the request id is over {} characters", limits::VALUE_BYTES);
+                (all, Some(Error::invalid("request_invalid", reason)))
+            }
+            Ok(none) if none.is_empty() => {
+                let error = Error::insufficient("no_candidates", "there are no candidates");
+                (none, Some(error.help("an empty retrieval is not a pass; do not call the model")))
+            }
+            Ok(all) => (all, None),
+        };
+        let own_lease = match caller {
+            Caller::Holder { lease_id } => Some(lease_id.clone()),
+            _ => None,
+        };
+        let record = GateRecord {
+            status: Status::Error,
+            request_id,
+            caller: caller.to_string(),
+            lease_id: request.lease_id.or(own_lease),
+            corpus: request.corpus,
+            signature_file: None,
+            release: None,
+            fault: None,
+            denied: Vec::new(),
+            candidates,
+        };
+        Self { record, caller: caller.clone(), fault }
+    }
+
+    /// Decides and appends in one transaction, so the release and the lease cannot change between.
+    fn record_in(mut self, tx: &mut Tx<'_>, held: Result<Arc<Held>>) -> Result<Attempt> {
+        let at = tx.now();
+        let held = match held.and_then(|held| Ok((held.confirm(tx, &self.caller)?, held))) {
+            Ok((false, _)) => return Ok(Attempt::Outdated(self)),
+            Ok((true, held)) => Ok(held),
+            Err(error) => Err(error),
+        };
+        if let Some(lease_id) = &self.record.lease_id
+            && let Err(error) = lease::require_live(tx, &self.caller, lease_id, at)
+        {
+            // Nobody may write into the timeline of a lease that is out of their reach.
+            if matches!(error.kind, ErrorKind::Forbidden | ErrorKind::NotFound) {
+                self.record.lease_id = None;
+            }
+            self.fault.get_or_insert(error);
+        }
+        match held {
+            Ok(held) => {
+                self.record.release = Some(held.release.reference().clone());
+                self.record.signature_file.clone_from(&held.signature_file);
+                if self.fault.is_none() {
+                    self.record.judge(held.release.manifest(), at);
+                }
+            }
+            Err(error) => self.fault = Some(error),
+        }
+        if let Some(fault) = &self.fault {
+            self.record.refuse(fault);
+        }
+        Ok(Attempt::Recorded { id: tx.append(&self.record)?, at, pending: self })
+    }
+}
+
+pub(super) fn invalid_candidates(error: &JsonError) -> Error {
+    Error::invalid(super::record::CANDIDATE_INVALID, error).help(
+        "each candidate has exactly chunk_id, source_id, source_content_sha256 and \
+         context_release_id, as strings, and its own chunk_id",
+    )
+}
+
+/// Decide on the complete set of candidates of one retrieval. Only a PASS may be assembled.
+#[derive(Serialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+struct Body<'a> {
+    /// The caller's own name for the request. It may repeat.
+    request_id: Option<&'a str>,
+    /// Defaults to the server's own release.
+    corpus: Option<&'a str>,
+    /// The live lease whose timeline this decision belongs to.
+    lease_id: Option<&'a str>,
+    /// Last, so that a fault in it leaves the members above readable.
+    #[schemars(required, description = "Every chunk that was retrieved.")]
+    candidates: Option<&'a Candidates>,
+}
+
+impl Wire for GateRequest {
+    fn encode(&self) -> Result<Vec<u8>> {
+        api::encode(&Body {
+            request_id: self.request_id.as_deref(),
+            corpus: self.corpus.as_deref(),
+            lease_id: self.lease_id.as_deref(),
+            candidates: self.candidates.as_ref().ok(),
+        })
+    }
+
+    fn decode(body: &[u8]) -> Result<Self> {
+        Ok(Self::parse(body))
+    }
+}
+
+impl JsonSchema for GateRequest {
+    fn schema_name() -> Cow<'static, str> {
+        "GateRequest".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        Body::json_schema(generator)
+    }
+}

@@ -1,0 +1,104 @@
+//! The home's own keys, and replacing them.
+
+use std::fs::File;
+
+use ambitgate_journal::{self as journal, Checkpoint, KeyRotated, LogKey, LogVerifier};
+
+use crate::evidence::{Evidence, Registry};
+use crate::{Engine, Error, Home, Result, files};
+
+/// One secret key; for a moment during a rotation, two.
+const SECRET: &str = "journal.key";
+/// The same keys without their secrets, for a copy of the home that an auditor gets.
+const PUBLIC: &str = "journal.pub";
+
+pub(crate) fn has_log_key(home: &Home) -> bool {
+    home.key_file(SECRET).exists()
+}
+
+/// The home's log key, made on first use.
+pub(crate) fn log_key(home: &Home) -> Result<LogKey> {
+    let text = home.secret(SECRET, || Ok(LogKey::generate()?.to_secret_text() + "\n"))?;
+    let key: LogKey = text
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .parse()
+        .map_err(|error| damaged(home, SECRET, error))?;
+    if !home.key_file(PUBLIC).exists() {
+        // Keys may be mounted read-only, and nothing but an auditor's convenience depends on this.
+        let _ = files::create(&home.key_file(PUBLIC), format!("{}\n", key.verifier()).as_bytes());
+    }
+    Ok(key)
+}
+
+/// What the key file holds now, which another process may have rotated.
+pub(crate) fn log_keys_now(home: &Home) -> journal::Result<Vec<LogKey>> {
+    let text = files::read_text(&home.key_file(SECRET), files::SMALL);
+    text.map_err(|error| journal::Error::Unavailable(error.reason))?
+        .lines()
+        .map(str::parse)
+        .collect()
+}
+
+fn damaged(home: &Home, name: &str, error: journal::Error) -> Error {
+    Error::unavailable("key_invalid", error)
+        .about(files::shown(&home.key_file(name)))
+        .help("restore it from a backup")
+}
+
+impl Engine {
+    /// The public key that the home says its journal is signed with.
+    pub(crate) fn log_verifier(&self) -> Result<LogVerifier> {
+        let home = self.home();
+        let mut keys = match log_keys_now(home) {
+            Ok(secrets) => secrets.iter().map(LogKey::verifier).collect(),
+            Err(_) => {
+                let text = files::read_text(&home.key_file(PUBLIC), files::SMALL);
+                let text = text
+                    .map_err(|error| error.help("give the journal's public key with --log-key"))?;
+                let keys =
+                    text.lines().map(str::parse).collect::<journal::Result<Vec<LogVerifier>>>();
+                keys.map_err(|error| damaged(home, PUBLIC, error))?
+            }
+        };
+        if keys.len() > 1 {
+            let head: Checkpoint = self.journal().checkpoint()?.parse()?;
+            keys.sort_by_key(|key| head.is_signed_by(key));
+        }
+        keys.pop()
+            .ok_or_else(|| damaged(home, SECRET, journal::Error::Invalid("has no key".into())))
+    }
+
+    /// Signs with a new log key from now on, and deletes the old secret. Returns the new public key.
+    ///
+    /// Old receipts still check with the old public key, which the journal keeps. A crash at any
+    /// step is safe, because a writer signs with whichever key on disk signed the head.
+    pub fn rotate_log_key(&self) -> Result<LogVerifier> {
+        let (home, lock_file) = (self.home(), self.home().key_file("rotation.lock"));
+        let lock = File::create(&lock_file).and_then(|lock| lock.lock().map(|()| lock));
+        let _lock = lock.map_err(|error| files::unwritable(&lock_file, error))?;
+        let save = |keys: &[&LogKey]| {
+            let public: String = keys.iter().map(|key| format!("{}\n", key.verifier())).collect();
+            let secret: String = keys.iter().map(|key| key.to_secret_text() + "\n").collect();
+            files::replace(&home.key_file(PUBLIC), public.as_bytes())?;
+            files::replace(&home.key_file(SECRET), secret.as_bytes())
+        };
+        let old = self.journal().key()?;
+        let new = old.successor()?;
+        save(&[&old, &new])?;
+        self.journal().rotate_key(new.clone())?.into_inner();
+        save(&[&new])?;
+        Ok(new.verifier())
+    }
+}
+
+impl Evidence for KeyRotated {
+    fn summary(&self) -> String {
+        format!("the log is now signed by {}", self.next)
+    }
+}
+
+pub(crate) fn register(registry: Registry) -> Registry {
+    registry.with::<KeyRotated>()
+}

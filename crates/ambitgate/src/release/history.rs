@@ -1,0 +1,127 @@
+//! What the journal remembers of each corpus, and the rule against going back.
+
+use ambitgate_core::text::quote;
+use ambitgate_journal::{self as journal, Event, State, Table, Tables};
+use serde::{Deserialize, Serialize};
+
+use super::{Release, ReleaseRef};
+use crate::api::Caller;
+use crate::evidence::Evidence;
+use crate::{Digest, Error, EvidenceId, Result, Time};
+
+pub(super) const CORPORA: Table<Current> = Table::new("corpora");
+/// Every manifest that a corpus has had, by [`seen_key`].
+const SEEN: Table<EvidenceId> = Table::new("releases_seen");
+
+/// The release that a corpus has now.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Current {
+    pub adopted_by: EvidenceId,
+    pub adopted_at: Time,
+    pub adoption: Adoption,
+    /// The latest build time that the corpus has had.
+    newest_build: Option<Time>,
+}
+
+pub(crate) fn current(state: &dyn State, corpus: &str) -> Result<Option<Current>> {
+    Ok(CORPORA.get(state, corpus)?)
+}
+
+fn seen_key(corpus: &str, manifest: Digest) -> String {
+    format!("{manifest} {corpus}")
+}
+
+/// A corpus took a release: by activation, or because its files changed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Adoption {
+    pub corpus: String,
+    pub release: ReleaseRef,
+    pub source_count: usize,
+    /// Present with our freshness report, which is stored under its digest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build: Option<Build>,
+    pub rollback: bool,
+    pub by: String,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Build {
+    pub built_at: Time,
+    pub freshness_report_sha256: Digest,
+}
+
+impl Adoption {
+    pub fn new(corpus: String, release: &Release, rollback: bool, by: &Caller) -> Self {
+        let freshness_report_sha256 = release.manifest().header().freshness_report_sha256;
+        Self {
+            corpus,
+            release: release.reference().clone(),
+            source_count: release.manifest().sources().len(),
+            build: release.built_at().map(|built_at| Build { built_at, freshness_report_sha256 }),
+            rollback,
+            by: by.to_string(),
+        }
+    }
+
+    /// Why this would take the corpus back, if it would and that was not asked for.
+    pub fn objection(&self, state: &dyn State) -> Result<Option<Error>> {
+        let manifest = self.release.manifest_sha256;
+        let Some(now) = current(state, &self.corpus)? else { return Ok(None) };
+        if self.rollback || now.adoption.release.manifest_sha256 == manifest {
+            return Ok(None);
+        }
+        let seen = SEEN.get(state, &seen_key(&self.corpus, manifest))?.is_some();
+        let why = match (now.newest_build, self.build.map(|build| build.built_at)) {
+            _ if seen => format!("was replaced on {:.0}", now.adopted_at),
+            (Some(newest), Some(built)) if built < newest => {
+                format!(
+                    "is older: it was built at {built}, and the corpus has had one from {newest}"
+                )
+            }
+            (Some(_), None) => "lacks the freshness report that its digest covers, so it cannot \
+                be shown to be newer"
+                .into(),
+            _ => return Ok(None),
+        };
+        let reason = format!("release {} {why}", quote(&self.release.release_id));
+        let help = "put the newest release back, whole, or go back on purpose with \
+            `release activate --rollback`";
+        Ok(Some(Error::refused("release_superseded", reason).help(help)))
+    }
+}
+
+impl Event for Adoption {
+    const KIND: &'static str = "release";
+    const CHANGES_STATE: bool = true;
+
+    fn apply(&self, id: EvidenceId, at: Time, tables: &mut dyn Tables) -> journal::Result<()> {
+        let before = CORPORA.get(tables, &self.corpus)?.and_then(|before| before.newest_build);
+        // A rollback also undoes a build time in the future, which would refuse every new build.
+        let before = before.map(|newest| if self.rollback { newest.min(at) } else { newest });
+        let newest_build = before.max(self.build.map(|build| build.built_at));
+        let now = Current { adopted_by: id, adopted_at: at, adoption: self.clone(), newest_build };
+        CORPORA.put(tables, &self.corpus, &now)?;
+        SEEN.put(tables, &seen_key(&self.corpus, self.release.manifest_sha256), &id)
+    }
+
+    fn terms(&self, add: &mut dyn FnMut(&'static str, &str)) {
+        add("corpus", &self.corpus);
+    }
+
+    fn blobs(&self) -> Vec<Digest> {
+        let report = self.build.map(|build| build.freshness_report_sha256);
+        self.release.blobs().into_iter().chain(report).collect()
+    }
+}
+
+impl Evidence for Adoption {
+    fn summary(&self) -> String {
+        format!(
+            "{} {} release {}, with {} sources",
+            quote(&self.corpus),
+            if self.rollback { "rolled back to" } else { "took" },
+            quote(&self.release.release_id),
+            self.source_count,
+        )
+    }
+}

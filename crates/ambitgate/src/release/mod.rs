@@ -1,0 +1,31 @@
+//! Releases: whom to trust, loading and verifying one, and which one is current.
+
+mod activate;
+mod history;
+mod settings;
+mod status;
+mod trust;
+mod verified;
+mod watch;
+
+pub use activate::{Activate, Activated};
+pub(crate) use history::Adoption;
+pub use settings::{DEFAULT_CORPUS, ReleaseSettings};
+pub use status::{ListCorpora, ReleaseStatus, ShowRelease};
+pub use trust::{Anchor, TrustMode, TrustRecord, TrustSettings};
+pub(crate) use verified::stored;
+pub use verified::{Release, ReleaseFiles, ReleaseRef};
+pub(crate) use watch::{Held, Releases};
+
+use crate::api::Catalogue;
+use crate::evidence::Registry;
+
+pub(crate) fn operations(catalogue: &mut impl Catalogue) {
+    catalogue.add::<Activate>();
+    catalogue.add::<ShowRelease>();
+    catalogue.add::<ListCorpora>();
+}
+
+pub(crate) fn register(registry: Registry) -> Registry {
+    registry.with::<Adoption>().with::<activate::Refusal>()
+}

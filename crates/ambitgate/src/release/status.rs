@@ -1,0 +1,65 @@
+//! What is current, for readiness checks and for people.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::ReleaseRef;
+use super::history::CORPORA;
+use crate::api::{Caller, Operation, Role};
+use crate::{Engine, Result, Time};
+
+/// Show the release that the gate would use now. It is an error if there is no good one.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ShowRelease {
+    pub corpus: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct ReleaseStatus {
+    pub corpus: String,
+    #[serde(flatten)]
+    pub release: ReleaseRef,
+    pub source_count: usize,
+    pub expired_count: usize,
+    /// When the next source that is still fresh goes stale.
+    pub next_expiry: Option<Time>,
+}
+
+impl Operation for ShowRelease {
+    const NAME: &'static str = "release/show";
+    const ROLES: &'static [Role] = &[Role::Retriever, Role::Auditor];
+    type Output = ReleaseStatus;
+
+    fn run(self, engine: &Engine, _: &Caller) -> Result<ReleaseStatus> {
+        let held = engine.current_release(self.corpus.as_deref())?;
+        let expiries = held.release.expiries();
+        let expired_count = expiries.partition_point(|expiry| *expiry <= crate::now());
+        Ok(ReleaseStatus {
+            corpus: held.corpus.clone(),
+            release: held.release.reference().clone(),
+            source_count: expiries.len(),
+            expired_count,
+            next_expiry: expiries.get(expired_count).copied(),
+        })
+    }
+}
+
+/// List the corpora that have an active release.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ListCorpora {}
+
+impl Operation for ListCorpora {
+    const NAME: &'static str = "release/corpora";
+    const ROLES: &'static [Role] = &[Role::Auditor];
+    type Output = Vec<String>;
+
+    fn run(self, engine: &Engine, _: &Caller) -> Result<Vec<String>> {
+        let all = engine.journal().read(|state| CORPORA.scan(state, "", None, usize::MAX))?;
+        Ok(all
+            .into_iter()
+            .filter_map(|(name, _)| super::settings::corpus_name(&name).ok())
+            .collect())
+    }
+}

@@ -1,0 +1,170 @@
+//! From a release's bytes to a release that can be enforced.
+
+use std::path::Path;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use ambitgate_core::context::{FreshnessReport, Manifest, files as names, limits};
+use ambitgate_journal::Journal;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Anchor, TrustRecord};
+use crate::{Digest, Error, Result, Time, files};
+
+/// The bytes of a release, not yet verified.
+#[derive(Clone)]
+pub struct ReleaseFiles {
+    pub manifest: Vec<u8>,
+    pub signature: Vec<u8>,
+    /// Read from beside the manifest, if it is there.
+    pub freshness_report: Option<Vec<u8>>,
+}
+
+impl ReleaseFiles {
+    pub fn read(manifest: &Path, signature: &Path) -> Result<Self> {
+        if let Some(missing) = [manifest, signature].into_iter().find(|path| !path.is_file()) {
+            return Err(Error::insufficient("artifact_missing", "no such file")
+                .about(files::shown(missing))
+                .help("a release needs its manifest and its signature bundle"));
+        }
+        let report = manifest.with_file_name(names::FRESHNESS_REPORT);
+        let read = |path: &Path, limit, code: &'static str| {
+            files::read(path, limit).map_err(|error| match &*error.code {
+                "too_large" => Error::invalid(code, error),
+                "file_missing" => Error::insufficient("artifact_missing", error),
+                _ => Error::unavailable("artifact_unreadable", error),
+            })
+        };
+        let report =
+            report.is_file().then(|| read(&report, limits::MANIFEST_BYTES, "manifest_invalid"));
+        Ok(Self {
+            manifest: read(manifest, limits::MANIFEST_BYTES, "manifest_invalid")?,
+            signature: read(signature, files::SMALL, "signature_invalid")?,
+            freshness_report: report.transpose()?,
+        })
+    }
+
+    /// The bytes that a record cites.
+    pub(crate) fn stored(journal: &Journal, release: &ReleaseRef) -> Result<Self> {
+        Ok(Self {
+            manifest: stored(journal, release.manifest_sha256)?,
+            signature: stored(journal, release.signature_sha256)?,
+            freshness_report: None,
+        })
+    }
+
+    /// Checks the signature, and only then parses the very bytes that it covers.
+    pub fn verify(&self, anchor: &Anchor, timeout: Option<Duration>) -> Result<Release> {
+        let trust = anchor.trust()?;
+        let started = Instant::now();
+        let verified = trust.verify(&self.manifest, &self.signature).map_err(|error| {
+            let hint = "if releases are signed offline, with no log, set AMBITGATE_KEY_ONLY=1";
+            let only_the_log_fails = || {
+                let key_only = Anchor { key: anchor.key.clone(), ..Anchor::default() }.trust();
+                key_only.is_ok_and(|trust| trust.verify(&self.manifest, &self.signature).is_ok())
+            };
+            let help =
+                if anchor.require_log && only_the_log_fails() { Some(hint) } else { error.help() };
+            Error { help: help.map(Into::into), ..Error::invalid("signature_invalid", &error) }
+        })?;
+        if let Some(timeout) = timeout.filter(|timeout| started.elapsed() > *timeout) {
+            let reason = format!("checking the signature took longer than {timeout:?}");
+            return Err(Error::unavailable("verify_timeout", reason));
+        }
+        let manifest = Manifest::parse(verified.bytes()).map_err(|error| {
+            Error::invalid("manifest_invalid", error).help("correct the manifest and sign it again")
+        })?;
+        let report = self.freshness_report.as_deref();
+        Ok(Release {
+            reference: ReleaseRef {
+                release_id: manifest.release_id().into(),
+                manifest_sha256: verified.sha256(),
+                signature_sha256: Digest::of(&self.signature),
+                trust: anchor.record(),
+            },
+            built_at: report.and_then(|report| FreshnessReport::built_at(&manifest, report)),
+            manifest,
+            expiries: OnceLock::new(),
+        })
+    }
+
+    /// Stores everything that a record of `release` cites.
+    pub(super) fn store(
+        &self,
+        journal: &Journal,
+        release: &Release,
+        anchor: &Anchor,
+    ) -> Result<()> {
+        journal.put_blob(&self.manifest, release.reference.manifest_sha256)?;
+        let report = self.freshness_report.as_deref().filter(|_| release.built_at.is_some());
+        let texts =
+            [&anchor.key, &anchor.trusted_root].map(|text| text.as_deref().map(str::as_bytes));
+        for bytes in texts.into_iter().chain([Some(&*self.signature), report]).flatten() {
+            journal.put_blob(bytes, Digest::of(bytes))?;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn stored(journal: &Journal, digest: Digest) -> Result<Vec<u8>> {
+    journal.read(|snapshot| snapshot.blob(digest))?.ok_or_else(|| {
+        Error::insufficient("artifact_missing", format!("the journal lacks the document {digest}"))
+            .help("run `journal verify`")
+    })
+}
+
+/// A manifest whose signature was checked. Only [`ReleaseFiles::verify`] makes one.
+#[derive(Debug)]
+pub struct Release {
+    manifest: Manifest,
+    reference: ReleaseRef,
+    built_at: Option<Time>,
+    expiries: OnceLock<Vec<Time>>,
+}
+
+impl Release {
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    pub fn reference(&self) -> &ReleaseRef {
+        &self.reference
+    }
+
+    /// When it was built, if it came with our freshness report.
+    pub fn built_at(&self) -> Option<Time> {
+        self.built_at
+    }
+
+    /// Every source's expiry, earliest first.
+    pub fn expiries(&self) -> &[Time] {
+        self.expiries.get_or_init(|| {
+            let mut all: Vec<_> = self.manifest.sources().map(|source| source.expires_at).collect();
+            all.sort_unstable();
+            all
+        })
+    }
+}
+
+/// How evidence names a release.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct ReleaseRef {
+    pub release_id: String,
+    pub manifest_sha256: Digest,
+    pub signature_sha256: Digest,
+    pub trust: TrustRecord,
+}
+
+impl ReleaseRef {
+    pub(crate) fn blobs(&self) -> Vec<Digest> {
+        let TrustRecord { key_sha256, trusted_root_sha256, .. } = self.trust;
+        let all = [
+            Some(self.manifest_sha256),
+            Some(self.signature_sha256),
+            key_sha256,
+            trusted_root_sha256,
+        ];
+        all.into_iter().flatten().collect()
+    }
+}
