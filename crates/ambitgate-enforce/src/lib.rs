@@ -1,1 +1,8 @@
 //! The egress proxy, MCP gateway, agent hook and the supervisor of a run.
+
+#![forbid(unsafe_code)]
+
+pub mod hook;
+pub mod mcp;
+pub mod proxy;
+pub mod run;

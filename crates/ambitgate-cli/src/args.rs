@@ -1,0 +1,118 @@
+//! The top of the command line. Each area declares its own commands.
+
+use std::path::PathBuf;
+
+use ambitgate::Result;
+use clap::{Args, CommandFactory as _, Parser, Subcommand};
+
+use crate::{Context, Exit, output};
+use crate::{approvals, explain, gate, hook, index, journal, keys, lease, mcp, proxy, release};
+use crate::{run, serve, token, trust};
+
+/// Admission control for AI agents: what one may reach, what it may be told, and the evidence.
+#[derive(Parser)]
+#[command(name = "ambitgate", version, max_term_width = 100)]
+#[command(after_help = "\
+Exit status: 0 allowed or verified, 1 denied or invalid, 2 error, 3 incomplete or pending.
+
+Examples:
+  ambitgate gate candidates.json --manifest release/manifest.json --key docs.pub
+  ambitgate run agent.json -- my-agent")]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Everywhere")]
+pub(crate) struct Global {
+    /// Print exactly one JSON value
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Where state lives [default: $AMBITGATE_HOME, else the user's state directory]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub home: Option<PathBuf>,
+    /// Ask this server instead, with the token in $AMBITGATE_TOKEN [default: $AMBITGATE_URL]
+    #[arg(long, global = true)]
+    pub url: Option<String>,
+    /// The journal, if not the home's: a postgres:// URL, or an archive to read [default: $AMBITGATE_STORE]
+    #[arg(long, global = true, value_name = "URL")]
+    pub store: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    #[command(flatten)]
+    Gate(gate::Command),
+    /// Build, sign, check and activate releases of approved sources
+    #[command(subcommand)]
+    Release(Release),
+    #[command(flatten)]
+    Index(index::Command),
+    #[command(flatten)]
+    Lease(lease::Command),
+    #[command(flatten)]
+    Run(run::Command),
+    #[command(flatten)]
+    Proxy(proxy::Command),
+    #[command(flatten)]
+    Mcp(mcp::Command),
+    #[command(flatten)]
+    Hook(hook::Command),
+    #[command(flatten)]
+    Approvals(approvals::Command),
+    Explain(explain::Explain),
+    /// Search, verify, replay and export the evidence
+    #[command(subcommand)]
+    Journal(journal::Command),
+    #[command(flatten)]
+    Serve(serve::Command),
+    /// Create, list and revoke the tokens that a server accepts
+    #[command(subcommand)]
+    Token(token::Command),
+    /// Look after the home's own keys
+    #[command(subcommand)]
+    Keys(keys::Command),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(ambitgate completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Release {
+    #[command(flatten)]
+    Author(release::Command),
+    #[command(flatten)]
+    Trust(trust::Command),
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        match self {
+            Self::Gate(command) => command.run(context),
+            Self::Release(Release::Author(command)) => command.run(context),
+            Self::Release(Release::Trust(command)) => command.run(context),
+            Self::Index(command) => command.run(context),
+            Self::Lease(command) => command.run(context),
+            Self::Run(command) => command.run(context),
+            Self::Proxy(command) => command.run(context),
+            Self::Mcp(command) => command.run(context),
+            Self::Hook(command) => command.run(context),
+            Self::Approvals(command) => command.run(context),
+            Self::Explain(command) => command.run(context),
+            Self::Journal(command) => command.run(context),
+            Self::Serve(command) => command.run(context),
+            Self::Token(command) => command.run(context),
+            Self::Keys(command) => command.run(context),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "ambitgate", &mut script);
+                output::print(|out| out.write_all(&script)).map(|_| Exit::OK)
+            }
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! What every command is given: the way to an engine, and the way to its user.
+
+use std::env;
+use std::io::{self, Write};
+
+use ambitgate::api::{Backend, Operation};
+use ambitgate::release::ReleaseSettings;
+use ambitgate::{Engine, Error, Home, Result};
+use serde::Serialize;
+
+use crate::args::Global;
+use crate::{Exit, output};
+
+#[derive(Clone)]
+pub(crate) struct Context {
+    pub global: Global,
+}
+
+impl Context {
+    pub fn new(global: Global) -> Self {
+        Self { global }
+    }
+
+    pub fn json(&self) -> bool {
+        self.global.json
+    }
+
+    pub fn home(&self) -> Result<Home> {
+        Home::locate(self.global.home.as_deref())
+    }
+
+    /// The engine of this machine's home, for commands that cannot work through a server.
+    pub fn engine(&self) -> Result<Engine> {
+        Engine::open_store(self.home()?, self.store().as_deref())
+    }
+
+    /// The server if one is named, else this machine's engine.
+    pub fn backend(&self) -> Result<Backend> {
+        self.backend_for(ReleaseSettings::default())
+    }
+
+    /// As [`Self::backend`]; an engine of this machine's enforces `release`.
+    pub fn backend_for(&self, release: ReleaseSettings) -> Result<Backend> {
+        self.remote()?.map_or_else(|| Ok(self.engine()?.with_release(release).into()), Ok)
+    }
+
+    /// As [`Self::backend`], for a command that only reads: nothing is created or written.
+    pub fn reader(&self) -> Result<Backend> {
+        let local = || Engine::open_read_only(self.home()?, self.store().as_deref());
+        self.remote()?.map_or_else(|| local().map(Backend::from), Ok)
+    }
+
+    /// For a search: writable where it can be, to bring the index up to date, else read-only.
+    pub fn searcher(&self) -> Result<Backend> {
+        self.backend().or_else(|error| self.reader().map_err(|_| error))
+    }
+
+    /// The backend that is not in this process, if there is one.
+    pub fn remote(&self) -> Result<Option<Backend>> {
+        match self.global.url.clone().or_else(|| variable("AMBITGATE_URL")) {
+            Some(_) => Err(Error::invalid("usage", "this build has no HTTP client")),
+            None => Ok(None),
+        }
+    }
+
+    fn store(&self) -> Option<String> {
+        self.global.store.clone().or_else(|| variable("AMBITGATE_STORE"))
+    }
+
+    /// Runs an operation, prints its answer, and gives its outcome as the exit status.
+    pub fn answer<O: Operation>(
+        &self,
+        backend: &Backend,
+        operation: O,
+        for_people: impl FnOnce(&O::Output, &mut dyn Write) -> io::Result<()>,
+    ) -> Result<Exit> {
+        let output = backend.call(operation)?;
+        self.print(&output, |out| for_people(&output, out))?;
+        Ok(O::outcome(&output).into())
+    }
+
+    /// Prints `value` with `--json`, and otherwise what `for_people` writes.
+    pub fn print(
+        &self,
+        value: &impl Serialize,
+        for_people: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
+        let printed = match self.json() {
+            true => output::print(|out| output::json_line(out, value)),
+            false => output::print(for_people),
+        };
+        printed.map(drop)
+    }
+
+    /// Reports the error that ended a command.
+    pub fn fail(&self, error: &Error) -> Exit {
+        output::error(error);
+        if self.json() {
+            output::error_json(error);
+        }
+        error.into()
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(|value| value.to_string_lossy().into())
+}

@@ -1,0 +1,68 @@
+//! `explain`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use ambitgate::evidence::{self, Explanation};
+use ambitgate::{EvidenceId, Result};
+use ambitgate_core::text::Printable;
+use clap::Args;
+
+use crate::{Context, Exit, journal};
+
+/// Show what a record expected, what it got, and the remedy
+#[derive(Args)]
+#[command(after_help = "Example:\n  ambitgate explain 7-1f2e3d4c5b6a7988 --root handbook")]
+pub(crate) struct Explain {
+    evidence_id: EvidenceId,
+    /// The folder of sources, to tell a change of line endings from an edit
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    root: PathBuf,
+}
+
+impl Explain {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let mut explanation =
+            context.searcher()?.call(evidence::Explain { evidence_id: self.evidence_id })?;
+        explanation.inspect_sources(&self.root);
+        context.print(&explanation, |out| show(&explanation, out))?;
+        Ok(Exit::OK)
+    }
+}
+
+fn show(
+    Explanation { record, findings, followed_by }: &Explanation,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    writeln!(out, "{}", Printable(&record.summary))?;
+    writeln!(out, "  record    {} ({}) at {}", record.id, record.kind, record.at)?;
+    let release = record.body.get("release");
+    let facts = [
+        ("release", release.and_then(|release| release.get("release_id"))),
+        ("manifest", release.and_then(|release| release.get("manifest_sha256"))),
+        ("trust", release.and_then(|release| release.pointer("/trust/mode"))),
+        ("lease", record.body.get("lease_id")),
+    ];
+    for (label, value) in
+        facts.iter().filter_map(|(label, value)| Some((label, (*value)?.as_str()?)))
+    {
+        writeln!(out, "  {label:<8}  {}", Printable(value))?;
+    }
+    for finding in findings {
+        writeln!(out, "\n{}: {}", Printable(&finding.subject), Printable(&finding.code))?;
+        let lines = [
+            ("expected", &finding.expected),
+            ("actual", &finding.actual),
+            ("remedy", &finding.remedy),
+        ];
+        for (label, text) in
+            lines.iter().filter_map(|(label, text)| Some((label, text.as_deref()?)))
+        {
+            writeln!(out, "  {label:<8}  {}", Printable(text))?;
+        }
+    }
+    if !followed_by.is_empty() {
+        writeln!(out, "\nfollowed by")?;
+    }
+    followed_by.iter().try_for_each(|entry| journal::log_line(entry, out))
+}

@@ -1,0 +1,124 @@
+//! `journal log` and `journal export`.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use ambitgate::evidence::{self, LogEntry};
+use ambitgate::{Result, Time};
+use ambitgate_core::text::Printable;
+use clap::Args;
+
+use super::moment;
+use crate::output::{self, Stream};
+use crate::{Context, Exit};
+
+/// List records, oldest first
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  ambitgate journal log --source policies/leave.md --status PASS --since 7d"
+)]
+pub(crate) struct Log {
+    /// What one lease was told, did and was denied
+    #[arg(long, value_name = "ID")]
+    lease: Option<String>,
+    #[arg(long, value_name = "ID")]
+    request_id: Option<String>,
+    /// Requests with a candidate from this source
+    #[arg(long, value_name = "ID")]
+    source: Option<String>,
+    #[arg(long, value_name = "NAME")]
+    corpus: Option<String>,
+    /// Such as PASS or FAIL
+    #[arg(long)]
+    status: Option<String>,
+    /// Such as gate, assembly or release
+    #[arg(long)]
+    kind: Option<String>,
+    /// A time, a date, or how long ago
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    since: Option<Time>,
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    until: Option<Time>,
+    /// Only the last N, up to 1,000
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    last: Option<u16>,
+    /// Keep printing records as they are made; with --json, one JSON value on each line
+    #[arg(long)]
+    follow: bool,
+}
+
+impl Log {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let backend = context.searcher()?;
+        let mut query = evidence::Log {
+            lease_id: self.lease,
+            request_id: self.request_id,
+            source_id: self.source,
+            corpus: self.corpus,
+            status: self.status,
+            kind: self.kind,
+            since: self.since,
+            until: self.until,
+            ..evidence::Log::default()
+        };
+        let mut page = match self.last.map(usize::from) {
+            None => backend.call(query.clone())?,
+            limit => {
+                let newest =
+                    backend.call(evidence::Log { newest_first: true, limit, ..query.clone() })?;
+                newest.into_iter().rev().collect()
+            }
+        };
+        let mut stream = Stream::new(context.json() && !self.follow);
+        let show = |entry: &LogEntry, out: &mut dyn Write| match context.json() {
+            true => output::json_line(out, entry),
+            false => line(entry, out),
+        };
+        while stream.extend(&page, show)? {
+            match (page.len() == evidence::Log::PAGE, self.follow) {
+                (true, _) => {}
+                (false, true) => std::thread::sleep(Duration::from_millis(200)),
+                (false, false) => break,
+            }
+            query.after = page.last().map(|entry| entry.id).or(query.after);
+            page = backend.call(query.clone())?;
+        }
+        stream.finish().map(|()| Exit::OK)
+    }
+}
+
+pub(crate) fn line(entry: &LogEntry, out: &mut dyn Write) -> io::Result<()> {
+    let LogEntry { id, at, kind, summary, .. } = entry;
+    writeln!(
+        out,
+        "{at:.0}  {:<21}  {:<15}  {}",
+        id.to_string(),
+        Printable(kind),
+        Printable(summary)
+    )
+}
+
+/// Print every record as JSON Lines, each gate decision with its candidates and comparisons
+#[derive(Args)]
+#[command(after_help = "Example:\n  ambitgate journal export > evidence.jsonl")]
+pub(crate) struct Export {
+    /// Only the lease contract's records, in its own format
+    #[arg(long)]
+    lease_records: bool,
+}
+
+impl Export {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let backend = context.reader()?;
+        let mut stream = Stream::new(context.json());
+        let mut next = Some(0);
+        while let Some(from) = next {
+            let page =
+                backend.call(evidence::Export { from, lease_records: self.lease_records })?;
+            let read =
+                stream.extend(&page.records, |record, out| output::json_line(out, record))?;
+            next = page.next.filter(|_| read);
+        }
+        stream.finish().map(|()| Exit::OK)
+    }
+}

@@ -1,0 +1,76 @@
+//! `journal replay`.
+
+use std::path::{Path, PathBuf};
+
+use ambitgate::evidence::{self, KeptContext};
+use ambitgate::{Error, EvidenceId, Result, Time};
+use ambitgate_core::text::Printable;
+use clap::Args;
+
+use super::moment;
+use crate::trust::SigstoreArgs;
+use crate::{Context, Exit, input};
+
+/// Decide everything again at its recorded time, and compare. Nothing is written
+#[derive(Args)]
+#[command(after_help = "\
+Exit status: 0 all reproduced, 1 a mismatch, 3 something is incomplete.
+
+Example:
+  ambitgate journal replay --key docs.pub --since 30d")]
+pub(crate) struct Replay {
+    /// A time, a date, or how long ago
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    since: Option<Time>,
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    until: Option<Time>,
+    /// Only this decision
+    #[arg(long, value_name = "EVIDENCE_ID", conflicts_with_all = ["since", "until"])]
+    only: Option<EvidenceId>,
+    /// Also check a kept prompt against its assembly record
+    #[arg(long, num_args = 2, value_names = ["EVIDENCE_ID", "FILE"])]
+    context: Vec<String>,
+    /// A key that signs releases; repeat it for each [default: those used to activate, or in the environment]
+    #[arg(long, value_name = "PUB")]
+    key: Vec<PathBuf>,
+    #[command(flatten)]
+    sigstore: SigstoreArgs,
+}
+
+impl Replay {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let keyless = self.sigstore.with_key(None);
+        let keys = self.key.into_iter().map(|key| ambitgate::release::TrustSettings {
+            identity: None,
+            issuer: None,
+            ..self.sigstore.with_key(Some(key))
+        });
+        let given = keys.chain((!keyless.is_empty()).then(|| keyless.clone()));
+        let trust = given.map(|trust| trust.load()).collect::<Result<_>>()?;
+
+        let kept = |[id, file]: &[String; 2]| {
+            let evidence_id = id.parse().map_err(|error| Error::invalid("usage", error))?;
+            Ok(KeptContext { evidence_id, context_sha256: input::digest(Path::new(file))? })
+        };
+        let contexts = self.context.as_chunks().0.iter().map(kept).collect::<Result<_>>()?;
+        let (since, until, evidence_id) = (self.since, self.until, self.only);
+        let replay = evidence::Replay { trust, since, until, evidence_id, contexts };
+
+        let settings = ambitgate::release::ReleaseSettings { trust: keyless, ..Default::default() };
+        let backend = match context.reader()? {
+            ambitgate::api::Backend::Embedded(engine) => {
+                engine.with_release(settings.or_environment()).into()
+            }
+            remote => remote,
+        };
+        context.answer(&backend, replay, |report, out| {
+            for problem in &report.problems {
+                let what = if problem.mismatched { "mismatch" } else { "incomplete" };
+                let id = problem.id.map(|id| format!(" {id}")).unwrap_or_default();
+                writeln!(out, "{what}{id}: {}", Printable(&problem.reason))?;
+            }
+            let evidence::ReplayReport { replayed, mismatched, incomplete, .. } = report;
+            writeln!(out, "{replayed} replayed, {mismatched} mismatched, {incomplete} incomplete")
+        })
+    }
+}

@@ -1,0 +1,24 @@
+//! `keys`.
+
+use ambitgate::Result;
+use clap::Subcommand;
+use serde_json::json;
+
+use crate::{Context, Exit};
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Sign with new keys from now on. Old leases, receipts and checkpoints still verify
+    #[command(after_help = "Example:\n  ambitgate keys rotate")]
+    Rotate,
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let Self::Rotate = self;
+        let key = context.engine()?.rotate_log_key()?;
+        context
+            .print(&json!({"key": key}), |out| writeln!(out, "the journal's key is now {key}"))?;
+        Ok(Exit::OK)
+    }
+}
