@@ -1,0 +1,98 @@
+//! Why a release could not be built or read.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, Read as _};
+use std::path::{Path, PathBuf};
+
+use ambitgate_core::text::{self, Printable, quote};
+
+use crate::Reason;
+
+/// A failure that stops the whole job. What concerns one source is an [`Objection`] instead.
+///
+/// [`Objection`]: crate::Objection
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot {action} {}: {cause}", shown(.path))]
+    Io { action: &'static str, path: PathBuf, cause: io::Error },
+    #[error("{}: {}", shown(.path), Printable(.problem))]
+    Input { path: PathBuf, problem: String, help: &'static str },
+    #[error("no source is eligible, and an empty release would deny every request")]
+    Empty { commonest: Option<Reason> },
+    #[error("a critical source is left out: {}", list(.0))]
+    Critical(Vec<String>),
+    #[error("sources of equal precedence disagree: {}", list(.0))]
+    Tie(Vec<String>),
+}
+
+impl Error {
+    /// What the user can do about it.
+    pub fn help(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Io { .. } => return None,
+            Self::Input { help, .. } => help,
+            Self::Empty { commonest: Some(reason) } => reason.remedy(),
+            Self::Empty { commonest: None } => {
+                "the folder has no files, apart from hidden ones and those that ignore files name"
+            }
+            Self::Critical(_) => "make it eligible again, or stop marking it `critical`",
+            Self::Tie(_) => "correct one of the values, or give one source a higher `precedence`",
+        })
+    }
+
+    /// Whether the inputs were understood, and the rules say no.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self, Self::Empty { .. } | Self::Critical(_) | Self::Tie(_))
+    }
+
+    pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { action, path: path.into(), cause }
+    }
+
+    pub(crate) fn input(path: &Path, problem: impl Display, help: &'static str) -> Self {
+        Self::Input { path: path.into(), problem: problem.to_string(), help }
+    }
+}
+
+/// Reads a whole file of at most `limit` bytes.
+pub(crate) fn read(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
+    let mut bytes = Vec::new();
+    let file = File::open(path).map_err(Error::io("read", path))?;
+    let mut size = file.metadata().map_err(Error::io("read", path))?.len();
+    if size <= limit {
+        bytes.reserve(size as usize);
+        size =
+            file.take(limit + 1).read_to_end(&mut bytes).map_err(Error::io("read", path))? as u64;
+    }
+    if size > limit {
+        let problem = format!("is larger than the limit of {} MiB", limit >> 20);
+        return Err(Error::input(path, problem, "check that this is the right file"));
+    }
+    Ok(bytes)
+}
+
+/// Reads a file of settings or patterns that a person saved.
+pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
+    let bytes = read(path, 16 << 20)?;
+    let text = text::decode(&bytes);
+    Ok(text.map_err(|_| Error::input(path, "is not UTF-8 text", "save it as UTF-8"))?.into())
+}
+
+fn shown(path: &Path) -> String {
+    Printable(&path.to_string_lossy()).to_string()
+}
+
+fn list(items: &[String]) -> String {
+    const MOST: usize = 10;
+    let shown = items[..items.len().min(MOST)].join("; ");
+    match items.len().saturating_sub(MOST) {
+        0 => shown,
+        more => format!("{shown}; and {more} more"),
+    }
+}
+
+/// "`a`, `b`", for a message.
+pub(crate) fn quote_all<S: AsRef<str>>(items: impl IntoIterator<Item = S>) -> String {
+    items.into_iter().take(20).map(|item| quote(item.as_ref())).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,105 @@
+//! Finds a register's header, and works out what each column holds.
+
+use ambitgate_core::text::quote;
+
+use super::table::{Problem, Row};
+use crate::DateOrder;
+use crate::dates::Written;
+use crate::stated::{Field, Key, fold};
+
+/// The header is among this many rows at the top.
+pub(super) const TITLE_ROWS: usize = 100;
+
+#[derive(Debug)]
+pub(super) struct Header {
+    /// Those that are read, the stronger spelling of a field first.
+    pub columns: Vec<Column>,
+    pub unread: Vec<String>,
+    pub width: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct Column {
+    pub at: usize,
+    pub name: String,
+    pub key: Key,
+    /// What the heading has in brackets: `dd/mm/yyyy`, `months`.
+    pub hint: String,
+}
+
+impl Header {
+    /// The first row that names the source's column and another, and its position.
+    pub fn find(rows: &[Row]) -> Option<(usize, Self)> {
+        let headers = rows.iter().take(TITLE_ROWS).map(|(_, cells)| Self::of(cells));
+        headers.enumerate().find(|(_, header)| {
+            let names_source =
+                |column: &Column| matches!(column.key.field, Field::Path | Field::Id);
+            header.columns.iter().any(names_source) && !header.columns.iter().all(names_source)
+        })
+    }
+
+    fn of(cells: &[String]) -> Self {
+        let mut header = Self { columns: Vec::new(), unread: Vec::new(), width: cells.len() };
+        for (at, name) in cells.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
+            let (title, hint) = name.split_once(['(', '[']).unwrap_or((name, ""));
+            match Key::of_column(title) {
+                Some(key) => {
+                    header.columns.push(Column { at, name: name.clone(), key, hint: fold(hint) });
+                }
+                None => header.unread.push(name.clone()),
+            }
+        }
+        header.columns.sort_by_key(|column| column.key.rank);
+        header
+    }
+
+    /// Refuses headings that leave it open what a row says.
+    pub fn check(&self) -> Result<(), Problem> {
+        for (at, column) in self.columns.iter().enumerate() {
+            if self.columns[..at].iter().any(|earlier| earlier.key == column.key) {
+                let problem = format!("has two columns named {}", quote(&column.name));
+                return Err((problem, "rename or remove one of them"));
+            }
+        }
+        let dated = self.has(Field::Reviewed) && self.has(Field::Due);
+        match self.unread.iter().find(|name| !dated && fold(name) == "reviewdate") {
+            Some(name) => Err((
+                format!("the column {} could be the last review or the next", quote(name)),
+                "rename it `Last Reviewed Date` or `Next Review Date`",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    pub fn has(&self, field: Field) -> bool {
+        self.columns.iter().any(|column| column.key.field == field)
+    }
+
+    /// The first cell of a row that states `field`.
+    pub fn cell<'a>(&self, field: Field, cells: &'a [String]) -> Option<&'a str> {
+        let columns = self.columns.iter().filter(|column| column.key.field == field);
+        columns.map(|column| column.cell(cells)).find(|cell| !cell.is_empty())
+    }
+}
+
+impl Column {
+    pub fn cell<'a>(&self, cells: &'a [String]) -> &'a str {
+        cells.get(self.at).map_or("", String::as_str)
+    }
+
+    /// The order of day and month: by the heading, else by the setting, else by the column's own
+    /// dates if those that prove an order all agree.
+    pub fn order(&self, setting: Option<DateOrder>, rows: &[Row]) -> Option<DateOrder> {
+        let by_heading = match self.hint.trim_end_matches('y') {
+            "ddmm" | "dm" => Some(DateOrder::DayFirst),
+            "mmdd" | "md" => Some(DateOrder::MonthFirst),
+            _ => self.key.order,
+        };
+        by_heading.or(setting).or_else(|| {
+            let is_date = matches!(self.key.field, Field::Reviewed | Field::Due);
+            let dates = rows.iter().take_while(|_| is_date).map(|(_, cells)| self.cell(cells));
+            let mut proofs = dates.filter_map(|cell| Written::parse(cell)?.proves());
+            proofs.next().filter(|&first| proofs.all(|proof| proof == first))
+        })
+    }
+}

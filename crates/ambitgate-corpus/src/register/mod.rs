@@ -1,0 +1,153 @@
+//! The register: a table with a row for each source, kept outside the sources themselves.
+
+mod header;
+mod table;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use ambitgate_core::text::{Printable, quote};
+use jiff::Span;
+use jiff::civil::date;
+
+use self::header::{Column, Header};
+use self::table::Row;
+use crate::error::{self, quote_all};
+use crate::patterns::nfc;
+use crate::settings::Settings;
+use crate::stated::{Field, Reading, Stated, Value};
+use crate::{Error, Options};
+
+const BYTES: u64 = 256 << 20;
+/// Found at the corpus root without being named.
+const USUAL_NAMES: [&str; 2] = ["register.csv", "register.xlsx"];
+const NEEDS: &str = "a register needs a header with `Path` (or `Id`) and a column such as \
+    `Owner`, `Status`, `Last Reviewed Date` or `Next Review Date`";
+
+#[derive(Debug, Default)]
+pub(crate) struct Register {
+    /// By source id.
+    pub entries: BTreeMap<String, Entry>,
+    /// Files that are registers, and so are not sources.
+    pub files: Vec<PathBuf>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Entry {
+    pub row: usize,
+    pub stated: Stated,
+    /// The row may stand for something that is not a file.
+    pub has_id: bool,
+}
+
+impl Register {
+    /// The register that the options or the settings name, else the one at the root, if any.
+    pub fn find(root: &Path, options: &Options, settings: &Settings) -> Result<Self, Error> {
+        let sheet = options.sheet.as_deref().or(settings.sheet.as_deref());
+        let read = |path: &Path| Self::read(path, sheet, settings);
+        let configured = settings.register.as_ref().map(|path| root.join(path));
+        let usual = USUAL_NAMES.map(|name| root.join(name));
+        let usual = usual.iter().filter(|path| path.is_file());
+
+        let Some(named) = options.register.as_ref().or(configured.as_ref()) else {
+            let mut found = usual.filter_map(|path| read(path).transpose());
+            let register = found.next().transpose()?.unwrap_or_default();
+            if found.next().is_some() {
+                let help = "choose one with `--register`, or `register` in ambitgate.toml";
+                return Err(Error::input(root, "has both register.csv and register.xlsx", help));
+            }
+            return Ok(register);
+        };
+        let mut register =
+            read(named)?.ok_or_else(|| Error::input(named, "has no header", NEEDS))?;
+        let others = usual.filter(|path| *path != named && !matches!(read(path), Ok(None)));
+        register.files.extend(others.chain(&configured).cloned());
+        Ok(register)
+    }
+
+    /// `None` if the file has no register's header.
+    fn read(path: &Path, sheet: Option<&str>, settings: &Settings) -> Result<Option<Self>, Error> {
+        let refuse = |(problem, help)| Error::input(path, problem, help);
+        let rows = table::read(&error::read(path, BYTES)?, sheet).map_err(refuse)?;
+        let Some((at, header)) = Header::find(&rows) else { return Ok(None) };
+        header.check().map_err(refuse)?;
+
+        let mut register = Self { files: vec![path.into()], ..Self::default() };
+        if !header.unread.is_empty() {
+            let unread = quote_all(&header.unread);
+            register.notes.push(format!("the register's columns {unread} are not read"));
+        }
+        let (heading, body) = (&rows[at].1, &rows[at + 1..]);
+        let orders: Vec<_> =
+            header.columns.iter().map(|column| column.order(settings.date_order, body)).collect();
+        for row @ (number, cells) in body.iter().filter(|(_, cells)| cells != heading) {
+            let mut stated = Stated::default();
+            for (column, &order) in header.columns.iter().zip(&orders) {
+                let place = &format_args!("register row {number}, `{}`", Printable(&column.name));
+                let reading = Reading { vocabulary: &settings.vocabulary, order, place };
+                stated.take(column.key.field, &Value::Text(spelled_out(column, cells)), reading);
+            }
+            register.add(&header, row, stated);
+        }
+        Ok(Some(register))
+    }
+
+    fn add(&mut self, header: &Header, &(row, ref cells): &Row, mut stated: Stated) {
+        let (source_id, has_id) = match [Field::Path, Field::Id].map(|f| header.cell(f, cells)) {
+            // `wiki:123` or a URL, but not `C:\`.
+            [Some(id), _] if id.find(':').is_some_and(|at| at > 1) => (nfc(id), true),
+            [Some(path), _] => {
+                let path = path.replace('\\', "/");
+                let parts: Vec<_> = path.split('/').filter(|p| !matches!(*p, "" | ".")).collect();
+                (nfc(&parts.join("/")), false)
+            }
+            [None, id] => (nfc(id.unwrap_or_default()), true),
+        };
+        if source_id.is_empty() {
+            if stated != Stated::default() {
+                self.notes.push(format!("register row {row} names no source"));
+            }
+            return;
+        }
+        if cells.iter().skip(header.width).any(|cell| !cell.is_empty()) {
+            let problem = "has more cells than the header; quote a value that holds the separator";
+            stated.fault = Stated::faulty(format!("register row {row}: {problem}")).fault;
+        }
+        let entry = Entry { row, stated, has_id };
+        match self.entries.get_mut(&source_id) {
+            Some(earlier) => earlier.repeat(&entry, &source_id),
+            None => drop(self.entries.insert(source_id, entry)),
+        }
+    }
+}
+
+impl Entry {
+    /// Takes in another row for the same source, which must say the same.
+    pub fn repeat(&mut self, other: &Self, source_id: &str) {
+        if self.stated != other.stated {
+            let (rows, id) = ((self.row.min(other.row), self.row.max(other.row)), quote(source_id));
+            let problem = format!("register rows {} and {} disagree about {id}", rows.0, rows.1);
+            self.stated.fault = Stated::faulty(problem).fault;
+            if other.stated.critical == Some(Ok(true)) {
+                self.stated.critical = Some(Ok(true));
+            }
+        }
+    }
+}
+
+/// A cell, with a bare number replaced by what it means in its column.
+fn spelled_out<'a>(column: &Column, cells: &'a [String]) -> Cow<'a, str> {
+    let cell = column.cell(cells);
+    match (column.key.field, cell.parse::<f64>()) {
+        // A date cell that lost its format is a count of days: here, from 1982 to 2064.
+        (Field::Reviewed | Field::Due, Ok(days @ 30_000.0..60_000.0)) => {
+            date(1899, 12, 30).saturating_add(Span::new().days(days as i32)).to_string().into()
+        }
+        (Field::Interval, Ok(_)) if !column.hint.is_empty() => {
+            format!("{cell} {}", column.hint).into()
+        }
+        _ => cell.into(),
+    }
+}

@@ -1,0 +1,159 @@
+//! The bytes of a release: its manifest, and the three documents that the manifest covers.
+
+mod precedence;
+mod publish;
+mod published;
+
+use std::collections::BTreeMap;
+use std::io::Write as _;
+
+use ambitgate_core::context::{FreshnessReport, Manifest, ManifestHeader, SourceState, limits};
+use ambitgate_core::text::quote;
+use ambitgate_core::{Digest, Hasher, Time};
+use serde::{Deserialize, Serialize};
+
+use self::precedence::Policy;
+pub use self::publish::replace_file;
+pub(crate) use self::publish::{FILES, is_ours};
+pub use self::published::Published;
+use crate::{Error, Reason, Source, Survey};
+
+const SOURCES_SCHEMA: &str = "ambitgate.sources.v1";
+
+/// A release in memory, not yet signed.
+#[derive(Debug)]
+pub struct Release {
+    id: String,
+    manifest: Vec<u8>,
+    sources: Vec<u8>,
+    freshness_report: Vec<u8>,
+    precedence_policy: Vec<u8>,
+    overruled: Vec<String>,
+}
+
+impl Release {
+    /// Refuses a survey that leaves out a critical source, has no eligible one, or has a tie.
+    pub fn of(survey: &Survey) -> Result<Self, Error> {
+        let critical = survey.excluded.iter().filter(|excluded| excluded.critical);
+        let critical: Vec<_> = critical
+            .map(|out| format!("{} ({})", quote(&out.source_id), out.objection.detail))
+            .collect();
+        if !critical.is_empty() {
+            return Err(Error::Critical(critical));
+        }
+        let Some(first_expiry) = survey.sources.iter().map(|source| source.expires_at).min() else {
+            let commonest = survey.reasons().into_iter().rev().max_by_key(|&(_, count)| count);
+            return Err(Error::Empty { commonest: commonest.map(|(reason, _)| reason) });
+        };
+        let policy = Policy::decide(&survey.sources)?;
+        let precedence_policy = pretty(&policy);
+        let freshness_report = pretty(&Report {
+            order: FreshnessReport::V1 { built_at: survey.at },
+            source_count: survey.sources.len(),
+            reviewed_by_default: survey.sources.iter().filter(|s| s.reviewed_by_default).count(),
+            first_expiry,
+            excluded: survey.reasons(),
+        });
+        let (id, (sources, sources_sha256)) = rayon::join(
+            || release_id(&survey.sources),
+            || {
+                let sources = list_sources(survey);
+                let digest = Digest::of(&sources);
+                (sources, digest)
+            },
+        );
+        let header = ManifestHeader {
+            release_id: id.clone(),
+            sources_sha256,
+            freshness_report_sha256: Digest::of(&freshness_report),
+            precedence_policy_sha256: Digest::of(&precedence_policy),
+        };
+        let states = survey.sources.iter().map(|source| SourceState {
+            source_id: &source.source_id,
+            content_sha256: source.content_sha256.into(),
+            expires_at: source.expires_at,
+        });
+        let manifest = Manifest::render(&header, states);
+        if manifest.len() as u64 > limits::MANIFEST_BYTES || survey.sources.len() > limits::SOURCES
+        {
+            let problem = "would be past the gate's limit of 1 GiB or 5,000,000 sources";
+            return Err(Error::input("manifest.json".as_ref(), problem, "split the corpus"));
+        }
+        let overruled = policy.overruled().collect();
+        Ok(Self { id, manifest, sources, freshness_report, precedence_policy, overruled })
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The bytes to sign.
+    pub fn manifest(&self) -> &[u8] {
+        &self.manifest
+    }
+
+    /// A sentence for each claim that lost to one of higher precedence. Safe to print.
+    pub fn overruled(&self) -> &[String] {
+        &self.overruled
+    }
+}
+
+/// Depends on ids and content alone, so that a renewal needs no chunk stamped again.
+fn release_id(sources: &[Source]) -> String {
+    let mut hasher = Hasher::default();
+    for Source { source_id, content_sha256, .. } in sources {
+        let length = (source_id.len() as u64).to_be_bytes();
+        hasher.update(length).update(source_id).update(content_sha256.0);
+    }
+    format!("rel-{:.32}", hasher.finish())
+}
+
+/// The gate reads this at every cold start, so it has totals and no rows.
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    order: FreshnessReport,
+    source_count: usize,
+    reviewed_by_default: usize,
+    first_expiry: Time,
+    excluded: BTreeMap<Reason, usize>,
+}
+
+/// A row of the list of sources, as far as it is read back.
+///
+/// It has no detail, which names rows and values: how a register was saved must not show here.
+#[derive(Debug, Serialize, Deserialize)]
+struct Row<S> {
+    source_id: S,
+    owner: Option<S>,
+    reason: Option<Reason>,
+}
+
+fn list_sources(survey: &Survey) -> Vec<u8> {
+    let excluded = survey.excluded.iter().map(|excluded| Row {
+        source_id: &excluded.source_id,
+        owner: excluded.owner.as_ref(),
+        reason: Some(excluded.objection.reason),
+    });
+    let mut bytes = format!("{{\n  \"schema_version\": \"{SOURCES_SCHEMA}\"").into_bytes();
+    write_rows(&mut bytes, "sources", survey.sources.iter());
+    write_rows(&mut bytes, "excluded", excluded);
+    bytes.extend(b"\n}\n");
+    bytes
+}
+
+/// One row to a line, so that two releases compare well as text.
+fn write_rows(bytes: &mut Vec<u8>, name: &str, rows: impl Iterator<Item: Serialize>) {
+    write!(bytes, ",\n  \"{name}\": [").expect("memory can be written to");
+    for (index, row) in rows.enumerate() {
+        bytes.extend(if index == 0 { &b"\n    "[..] } else { b",\n    " });
+        serde_json::to_writer(&mut *bytes, &row).expect("a row has only string keys");
+    }
+    bytes.extend(b"\n  ]");
+}
+
+fn pretty(document: &impl Serialize) -> Vec<u8> {
+    let mut bytes = serde_json::to_vec_pretty(document).expect("a document has only string keys");
+    bytes.push(b'\n');
+    bytes
+}

@@ -1,0 +1,74 @@
+//! A release read back from its folder, for reports. Its signature is not checked here.
+
+use std::path::{Path, PathBuf};
+
+use ambitgate_core::Digest;
+use ambitgate_core::context::{Manifest, files, limits};
+use serde::Deserialize;
+
+use super::{Row, SOURCES_SCHEMA};
+use crate::error::read;
+use crate::{Error, Reason};
+
+/// A manifest, and the owners from the list of sources beside it.
+#[derive(Debug)]
+pub struct Published {
+    manifest: Manifest,
+    /// In order of id.
+    rows: Option<Vec<Row<String>>>,
+}
+
+#[derive(Deserialize)]
+struct Sources {
+    schema_version: String,
+    sources: Vec<Row<String>>,
+    excluded: Vec<Row<String>>,
+}
+
+impl Published {
+    /// `path` is a release's folder or its manifest.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let (path, _, manifest) = Self::read_manifest(path)?;
+        let list = read(&path.with_file_name(files::SOURCES), 2 * limits::MANIFEST_BYTES).ok();
+        let list = list.filter(|bytes| Digest::of(bytes) == manifest.header().sources_sha256);
+        let list = list.and_then(|bytes| serde_json::from_slice::<Sources>(&bytes).ok());
+        let rows = list.filter(|list| list.schema_version == SOURCES_SCHEMA).map(|list| {
+            let mut rows: Vec<_> = list.sources.into_iter().chain(list.excluded).collect();
+            rows.sort_by(|a, b| a.source_id.cmp(&b.source_id));
+            rows
+        });
+        Ok(Self { manifest, rows })
+    }
+
+    /// The manifest in a folder or at a path: where it is, its exact bytes, and what they say.
+    pub fn read_manifest(path: &Path) -> Result<(PathBuf, Vec<u8>, Manifest), Error> {
+        let path = if path.is_dir() { path.join(files::MANIFEST) } else { path.into() };
+        let bytes = read(&path, limits::MANIFEST_BYTES)?;
+        let help = "name a folder that `release build` wrote, or the manifest in it";
+        let manifest = Manifest::parse(&bytes).map_err(|error| Error::input(&path, error, help))?;
+        Ok((path, bytes, manifest))
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    /// False if the list of sources is absent, another tool's, or not the one the manifest covers.
+    pub fn knows_owners(&self) -> bool {
+        self.rows.is_some()
+    }
+
+    pub fn owner(&self, source_id: &str) -> Option<&str> {
+        self.row(source_id)?.owner.as_deref()
+    }
+
+    /// Why the build left a source out, if it did.
+    pub fn left_out_for(&self, source_id: &str) -> Option<Reason> {
+        self.row(source_id)?.reason
+    }
+
+    fn row(&self, source_id: &str) -> Option<&Row<String>> {
+        let rows = self.rows.as_ref()?;
+        rows.get(rows.binary_search_by(|row| row.source_id.as_str().cmp(source_id)).ok()?)
+    }
+}

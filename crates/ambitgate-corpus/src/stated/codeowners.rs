@@ -1,0 +1,92 @@
+//! Owners from a CODEOWNERS file, as GitHub and GitLab write it.
+
+use std::path::Path;
+
+use ambitgate_core::text::quote;
+
+use super::Stated;
+use crate::Error;
+use crate::error::read_text;
+use crate::patterns::Patterns;
+use crate::survey::Repository;
+
+/// In the order in which they are looked for.
+const PLACES: [&str; 4] =
+    [".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS", ".gitlab/CODEOWNERS"];
+
+#[derive(Debug, Default)]
+pub(crate) struct CodeOwners {
+    /// The corpus root's path from the folder that the patterns start at.
+    prefix: String,
+    patterns: Patterns,
+    owners: Vec<Stated>,
+}
+
+impl CodeOwners {
+    /// The corpus's own file, else that of the repository around it.
+    pub fn find(root: &Path, repository: Option<&Repository>) -> Result<Self, Error> {
+        let in_folder = |folder: &Path| PLACES.map(|place| folder.join(place));
+        let outer = repository.map(|found| (in_folder(&found.top), found.prefix.as_str()));
+        // A corpus at `docs` may hold the repository's file, whose patterns start at the top.
+        let is_outer = |path: &_| outer.as_ref().is_some_and(|(paths, _)| paths.contains(path));
+        let own = in_folder(root).into_iter().filter(|path| !is_outer(path)).map(|path| (path, ""));
+        let outer = outer.iter().flat_map(|(paths, prefix)| paths.clone().map(|p| (p, *prefix)));
+        match own.chain(outer).find(|(path, _)| path.is_file()) {
+            Some((path, prefix)) => Self::read(&path, prefix),
+            None => Ok(Self::default()),
+        }
+    }
+
+    fn read(path: &Path, prefix: &str) -> Result<Self, Error> {
+        let text = read_text(path)?.replace("\r\n", "\n");
+        let (mut patterns, mut owners, mut lines) = (Vec::new(), Vec::new(), Vec::new());
+        let mut section = Vec::new();
+        for (line, text) in (1..).zip(text.split(['\r', '\n'])) {
+            // NUL stands in for an escaped space while the line is split.
+            let text = text.trim().replace("\\ ", "\0");
+            if let Some(after) = section_heading(&text) {
+                section = names(after);
+                continue;
+            }
+            let (pattern, after) = text.split_once(char::is_whitespace).unwrap_or((&text, ""));
+            if pattern.is_empty() || pattern.starts_with('#') {
+                continue;
+            }
+            // GitLab's `!path` takes the owners away. Brackets and braces are plain characters.
+            let (pattern, names) = match (pattern.strip_prefix('!'), names(after)) {
+                (Some(pattern), _) => (pattern, Vec::new()),
+                (None, names) if names.is_empty() => (pattern, section.clone()),
+                (None, names) => (pattern, names),
+            };
+            let literal = |p: String, c: char| p.replace(&format!("\\{c}"), &c.to_string());
+            let escape = |p: String, c: char| literal(p, c).replace(c, &format!("\\{c}"));
+            patterns.push("[]{}".chars().fold(pattern.replace('\0', " "), escape));
+            let owner = (!names.is_empty()).then(|| Ok(names.join(", ")));
+            owners.push(Stated { owner, ..Stated::default() });
+            lines.push(line);
+        }
+        let patterns = Patterns::new(&patterns).map_err(|(at, problem)| {
+            let problem = format!("line {}: {}: {problem}", lines[at], quote(&patterns[at]));
+            Error::input(path, problem, "correct the pattern")
+        })?;
+        Ok(Self { prefix: prefix.into(), patterns, owners })
+    }
+
+    /// What the last matching line says.
+    pub fn of(&self, source_id: &str) -> Option<&Stated> {
+        let last = self.patterns.matching(&[&self.prefix, source_id].concat()).pop()?;
+        Some(&self.owners[last])
+    }
+}
+
+/// What follows GitLab's `[Section]`, `^[Section]` or `[Section][2]`: its default owners.
+fn section_heading(line: &str) -> Option<&str> {
+    let (_, after) = line.trim_start_matches('^').strip_prefix('[')?.split_once(']')?;
+    let after = after.trim_start_matches(|c: char| matches!(c, '[' | ']' | '0'..='9'));
+    (after.is_empty() || after.starts_with(char::is_whitespace)).then_some(after)
+}
+
+fn names(text: &str) -> Vec<String> {
+    let words = text.split_whitespace().take_while(|word| !word.starts_with('#'));
+    words.map(|word| word.trim_end_matches(',').into()).collect()
+}

@@ -1,0 +1,158 @@
+//! What people state about a source, in whichever place and spelling they use.
+
+mod codeowners;
+mod field;
+mod page;
+mod value;
+mod words;
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use ambitgate_core::text::quote;
+use ambitgate_core::{Digest, Period};
+
+pub(crate) use self::codeowners::CodeOwners;
+pub(crate) use self::field::{Field, Key, fold};
+pub(crate) use self::page::Page;
+pub(crate) use self::value::Value;
+pub(crate) use self::words::{Status, Vocabulary};
+use crate::dates::{Unsettled, Written};
+use crate::{DateOrder, Objection, Reason, Trust, When, parse_period};
+
+/// Nothing, a value, or something that could not be read. The last never falls back to a default.
+pub(crate) type Said<T> = Option<Result<T, Box<Objection>>>;
+
+/// What one place says: a page's front matter, a row of the register, a rule.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Stated {
+    /// The place as a whole could not be read, so it may say anything.
+    pub fault: Option<Box<Objection>>,
+    pub owner: Said<String>,
+    pub reviewed: Said<When>,
+    pub due: Said<When>,
+    pub interval: Said<Period>,
+    pub status: Said<Status>,
+    pub trust: Said<Trust>,
+    pub critical: Said<bool>,
+    pub precedence: Said<i64>,
+    pub claims: Said<BTreeMap<String, String>>,
+    pub code_paths: Said<Vec<String>>,
+    pub digest: Said<Digest>,
+}
+
+/// How the values under one key are read, and where they stand.
+#[derive(Clone, Copy)]
+pub(crate) struct Reading<'a> {
+    pub vocabulary: &'a Vocabulary,
+    pub order: Option<DateOrder>,
+    pub place: &'a dyn Display,
+}
+
+impl Stated {
+    pub fn faulty(detail: String) -> Self {
+        let fault = Some(Reason::UnreadableMetadata.because(detail).into());
+        Self { fault, ..Self::default() }
+    }
+
+    /// Takes in one value. Of two for the same field the first stands, but a status or a trust
+    /// that keeps the source out stands wherever it comes.
+    pub fn take(&mut self, field: Field, value: &Value<'_>, reading: Reading<'_>) {
+        if value.is_blank(matches!(field, Field::Reviewed | Field::Due)) {
+            return;
+        }
+        let object = |reason: Reason, problem| {
+            Box::new(reason.because(format!("{}: {problem}", reading.place)))
+        };
+        let bad = |problem: String| object(Reason::UnreadableMetadata, problem);
+        let bad_date = |problem: String| object(Reason::UnreadableDate, problem);
+        let date = || {
+            let text = value.text().map_err(bad_date)?;
+            read_date(text, reading.order).map_err(|(reason, problem)| object(reason, problem))
+        };
+        match field {
+            Field::Owner => {
+                let names = value.names().map_err(bad);
+                let owner = names.map(|names| words::owner(&names)).transpose();
+                self.owner = self.owner.take().or(owner);
+            }
+            Field::Reviewed => first(&mut self.reviewed, date()),
+            Field::Due => first(&mut self.due, date()),
+            Field::Interval => {
+                first(&mut self.interval, value.text().and_then(parse_period).map_err(bad_date));
+            }
+            Field::Status => {
+                let status = value.text().and_then(|word| reading.vocabulary.status(word));
+                strictest(&mut self.status, status.map_err(bad));
+            }
+            Field::Flag(when, status) => match value.text().and_then(words::flag) {
+                Ok(flag) if flag != when => {}
+                flag => strictest(&mut self.status, flag.map(|_| status).map_err(bad)),
+            },
+            Field::Trust => {
+                let trust = value.text().and_then(|word| reading.vocabulary.trust(word));
+                strictest(&mut self.trust, trust.map_err(bad));
+            }
+            Field::Critical => {
+                first(&mut self.critical, value.text().and_then(words::flag).map_err(bad));
+            }
+            Field::Precedence => {
+                first(&mut self.precedence, value.text().and_then(whole_number).map_err(bad));
+            }
+            Field::Claims => first(&mut self.claims, value.pairs().map_err(bad)),
+            Field::CodePaths => first(&mut self.code_paths, value.paths().map_err(bad)),
+            Field::Digest => first(&mut self.digest, value.text().and_then(digest).map_err(bad)),
+            Field::Path | Field::Id => {}
+        }
+    }
+
+    /// The first thing here that could not be read.
+    pub fn objection(&self) -> Option<&Objection> {
+        fn of<T>(said: &Said<T>) -> Option<&Objection> {
+            said.as_ref()?.as_ref().err().map(Box::as_ref)
+        }
+        let dates = [of(&self.reviewed), of(&self.due), of(&self.interval)];
+        let standing = [of(&self.owner), of(&self.status), of(&self.trust), of(&self.critical)];
+        let rest = [of(&self.precedence), of(&self.claims), of(&self.code_paths), of(&self.digest)];
+        self.fault.as_deref().or(dates.into_iter().chain(standing).chain(rest).flatten().next())
+    }
+}
+
+fn first<T>(said: &mut Said<T>, value: Result<T, Box<Objection>>) {
+    said.get_or_insert(value);
+}
+
+fn strictest<T: Ord>(said: &mut Said<T>, value: Result<T, Box<Objection>>) {
+    *said = Some(match said.take() {
+        Some(earlier) => earlier.and_then(|earlier| Ok(earlier.min(value?))),
+        None => value,
+    });
+}
+
+fn read_date(text: &str, order: Option<DateOrder>) -> Result<When, (Reason, String)> {
+    let (reason, problem) = match Written::parse(text).map(|written| written.settle(order)) {
+        Some(Ok(when)) => return Ok(when),
+        Some(Err(Unsettled::Either(one, other))) => (
+            Reason::AmbiguousDate,
+            format!("is {one} or {other}; set `date_order` to day-first or month-first"),
+        ),
+        Some(Err(Unsettled::Contradicts(DateOrder::DayFirst))) => {
+            (Reason::UnreadableDate, "is not a date with the day first".into())
+        }
+        Some(Err(Unsettled::Contradicts(DateOrder::MonthFirst))) => {
+            (Reason::UnreadableDate, "is not a date with the month first".into())
+        }
+        None => (Reason::UnreadableDate, "is not a date".into()),
+    };
+    Err((reason, format!("{} {problem}", quote(text))))
+}
+
+fn whole_number(text: &str) -> Result<i64, String> {
+    let digits = text.strip_suffix(".0").unwrap_or(text);
+    digits.parse().map_err(|_| format!("{} is not a whole number", quote(text)))
+}
+
+fn digest(text: &str) -> Result<Digest, String> {
+    let digest = text.to_lowercase().trim_start_matches("sha256:").parse();
+    digest.map_err(|_| format!("{} is not a SHA-256 digest of 64 hex digits", quote(text)))
+}

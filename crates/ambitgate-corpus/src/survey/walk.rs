@@ -1,0 +1,174 @@
+//! Lists the files of a corpus, on all cores.
+//!
+//! Only ignore files that travel with the corpus count. A user's global ones and
+//! `.git/info/exclude` do not, or two machines would build two releases.
+
+use std::fs::{self, FileType};
+use std::path::{Path, PathBuf};
+
+use ambitgate_core::context::{files, limits};
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use rayon::prelude::*;
+
+use super::Repository;
+use crate::error::read_text;
+use crate::patterns::nfc;
+use crate::{Error, Objection, Reason, release, settings};
+
+/// In one folder, a later file overrides an earlier one.
+const IGNORE_FILES: [&str; 3] = [".gitignore", ".ignore", ".ambitgateignore"];
+const NEVER_SOURCES: [&str; 4] = [settings::FILE_NAME, "CODEOWNERS", "Thumbs.db", "desktop.ini"];
+const DEPTH: usize = 100;
+
+/// Something in the corpus that is not a folder.
+#[derive(Debug)]
+pub(super) struct Listed {
+    pub source_id: String,
+    /// The file to read, or why there is none.
+    pub path: Result<PathBuf, Objection>,
+    is_link: bool,
+}
+
+/// Every file under `root`, sorted by id, but for the `skipped` files and folders.
+pub(super) fn list(
+    root: &Path,
+    repository: Option<&Repository>,
+    skipped: &[PathBuf],
+) -> Result<Vec<Listed>, Error> {
+    let mut above = Vec::new();
+    if let Some(Repository { top, prefix }) = repository {
+        for folder in root.ancestors().skip(1).take_while(|folder| folder.starts_with(top)) {
+            let below = root.strip_prefix(folder).unwrap_or(root).to_string_lossy();
+            above.push(Ignores::read(folder, prefix.len().saturating_sub(nfc(&below).len() + 1))?);
+        }
+    }
+    let walk = Walk { prefix: repository.map_or("", |found| &found.prefix), skipped };
+    let mut listed = walk.folder(root, "", &above.iter().rev().collect::<Vec<_>>())?;
+    listed.par_sort_unstable_by(|a, b| a.source_id.cmp(&b.source_id));
+    listed.dedup_by(|twin, kept| {
+        let same = twin.source_id == kept.source_id;
+        if same {
+            let detail = "two files have this name, in different Unicode forms";
+            (kept.path, kept.is_link) = (Err(Reason::BadName.because(detail)), false);
+        }
+        same
+    });
+    let links = (0..listed.len()).filter(|&at| listed[at].is_link);
+    let targets: Vec<_> = links.map(|at| (at, follow(root, &listed[at], &listed))).collect();
+    for (at, target) in targets {
+        listed[at].path = target;
+    }
+    Ok(listed)
+}
+
+/// A link counts as a copy of its target, if the target is itself a listed file.
+fn follow(root: &Path, link: &Listed, listed: &[Listed]) -> Result<PathBuf, Objection> {
+    let refuse = |detail| Reason::Link.because(detail);
+    let target = link.path.clone()?.canonicalize().map_err(|_| refuse("leads nowhere"))?;
+    let inside = target.strip_prefix(root).map_err(|_| refuse("leads out of the corpus"))?;
+    let id = nfc(&inside.to_string_lossy());
+    match listed.binary_search_by(|other| other.source_id.cmp(&id)) {
+        Ok(at) if listed[at].path.as_ref() == Ok(&target) => Ok(target),
+        _ if target.is_dir() => Err(refuse("leads to a folder, which is read under its own name")),
+        _ => Err(refuse("leads to a file that is not a source")),
+    }
+}
+
+struct Walk<'a> {
+    /// The root's path from the top of its repository.
+    prefix: &'a str,
+    skipped: &'a [PathBuf],
+}
+
+impl Walk<'_> {
+    /// `id` is the folder's own, with a final `/` unless it is the root.
+    fn folder(&self, folder: &Path, id: &str, above: &[&Ignores]) -> Result<Vec<Listed>, Error> {
+        if id.matches('/').count() > DEPTH {
+            let problem = format!("is more than {DEPTH} folders deep");
+            return Err(Error::input(folder, problem, "name it in .ambitgateignore"));
+        }
+        // A folder that cannot be listed stops the build: nobody could say what is missing.
+        let entries = fs::read_dir(folder).and_then(|entries| {
+            let typed =
+                entries.map(|entry| entry.and_then(|e| Ok((e.file_name(), e.file_type()?))));
+            typed.collect::<Result<Vec<_>, _>>()
+        });
+        let entries = entries.map_err(Error::io("list", folder))?;
+        let has = |wanted: &&str| entries.iter().any(|(name, _)| name == wanted);
+        let is_release = has(&files::FRESHNESS_REPORT) && release::is_ours(folder);
+        let start = self.prefix.len() + id.len();
+        let own = IGNORE_FILES.iter().any(has).then(|| Ignores::read(folder, start)).transpose()?;
+        let ignores: Vec<_> = above.iter().copied().chain(&own).collect();
+
+        let (mut listed, mut folders) = (Vec::with_capacity(entries.len()), Vec::new());
+        for (raw_name, kind) in &entries {
+            let (name, path) = (nfc(&raw_name.to_string_lossy()), folder.join(raw_name));
+            let source_id = [id, &name].concat();
+            if name.starts_with('.')
+                // The lock file of an open Office document.
+                || name.starts_with("~$")
+                || NEVER_SOURCES.contains(&name.as_str())
+                || is_release && release::FILES.contains(&name.as_str())
+                || self.skipped.iter().any(|skipped| skipped.as_os_str() == path.as_os_str())
+                || self.ignored(&ignores, &source_id, kind.is_dir())
+            {
+                continue;
+            }
+            match unusable(raw_name.to_str(), &source_id, *kind) {
+                None if kind.is_dir() => folders.push((path, source_id + "/")),
+                objection => listed.push(Listed {
+                    source_id,
+                    path: objection.map_or(Ok(path), Err),
+                    is_link: kind.is_symlink(),
+                }),
+            }
+        }
+        let below = folders.par_iter().map(|(path, id)| self.folder(path, id, &ignores));
+        listed.extend(below.collect::<Result<Vec<_>, _>>()?.into_iter().flatten());
+        if listed.len() > limits::SOURCES {
+            let problem = format!("has more than {} files", limits::SOURCES);
+            return Err(Error::input(folder, problem, "split the corpus"));
+        }
+        Ok(listed)
+    }
+
+    /// The nearest ignore file that says anything about the path decides.
+    fn ignored(&self, ignores: &[&Ignores], source_id: &str, is_folder: bool) -> bool {
+        let path = [self.prefix, source_id].concat();
+        let verdicts = ignores.iter().rev().map(|i| i.rules.matched(&path[i.start..], is_folder));
+        verdicts.into_iter().find(|verdict| !verdict.is_none()).is_some_and(|v| v.is_ignore())
+    }
+}
+
+fn unusable(name: Option<&str>, source_id: &str, kind: FileType) -> Option<Objection> {
+    if name.is_none() {
+        Some(Reason::BadName.because("the name is not UTF-8"))
+    } else if source_id.len() > limits::VALUE_BYTES {
+        Some(Reason::BadName.because(format!("the path is over {} bytes", limits::VALUE_BYTES)))
+    } else if !(kind.is_file() || kind.is_dir() || kind.is_symlink()) {
+        Some(Reason::UnreadableFile.because("it is a pipe, a socket or a device"))
+    } else {
+        None
+    }
+}
+
+/// The ignore files of one folder.
+struct Ignores {
+    /// Where, in a path from the top of the repository, the part below that folder starts.
+    start: usize,
+    rules: Gitignore,
+}
+
+impl Ignores {
+    fn read(folder: &Path, start: usize) -> Result<Self, Error> {
+        const HELP: &str = "correct the pattern";
+        let mut rules = GitignoreBuilder::new(".");
+        for path in IGNORE_FILES.map(|name| folder.join(name)).iter().filter(|p| p.is_file()) {
+            for (line, text) in (1..).zip(nfc(&read_text(path)?).lines()) {
+                let added = rules.add_line(None, text);
+                added.map_err(|error| Error::input(path, format!("line {line}: {error}"), HELP))?;
+            }
+        }
+        Ok(Self { start, rules: rules.build().map_err(|error| Error::input(folder, error, HELP))? })
+    }
+}

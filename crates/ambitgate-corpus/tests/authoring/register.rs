@@ -1,0 +1,172 @@
+//! Registers saved as text.
+
+use ambitgate_core::Digest;
+
+use crate::{Corpus, assert_has, utf16};
+
+pub const CLEAN: &str = "Path,Owner,Status,Last Reviewed Date,Next Review Date
+hr/leave.md,Personál,Approved,2025-10-27,2026-04-15
+hr/pay.md,Finance,Approved,2025-10-01,2026-03-02
+old.md,Finance,Archived,2024-01-05,2025-01-05
+";
+
+/// The files that [`CLEAN`] lists, with `register` beside the corpus.
+pub fn with_register(register: impl AsRef<[u8]>) -> Corpus {
+    let mut corpus = Corpus::bare();
+    corpus.plain(&["hr/leave.md", "hr/pay.md", "old.md"]).write("../register", register);
+    corpus.options.register = Some(corpus.root.join("../register"));
+    corpus
+}
+
+fn respelled(dates: [&str; 6]) -> String {
+    let iso = ["2025-10-27", "2026-04-15", "2025-10-01", "2026-03-02", "2024-01-05", "2025-01-05"];
+    iso.iter().zip(dates).fold(CLEAN.into(), |text: String, (iso, date)| text.replace(iso, date))
+}
+
+#[test]
+fn a_register_gives_owners_dates_and_status() {
+    let expected =
+        ["hr/leave.md Personál 2026-04-15", "hr/pay.md Finance 2026-03-02", "old.md: archived"];
+    assert_eq!(with_register(CLEAN).outcome(), expected);
+}
+
+#[test]
+fn a_register_as_people_save_it_gives_the_same_manifest() {
+    let clean = with_register(CLEAN).release();
+    let (header, body) = CLEAN.split_once('\n').unwrap();
+    let saved = [
+        format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")),
+        CLEAN.replace('\n', "\r"),
+        format!("sep=;\n{}", CLEAN.replace(',', ";")),
+        CLEAN.replace(',', "\t"),
+        CLEAN.replace(',', " , "),
+        format!("Documents, by owner\nExported on 2025-11-01,,,,\n\n{CLEAN}\nEnd of list\n"),
+        CLEAN.replace('\n', "\n,,,,\n\n"),
+        format!("{CLEAN}{CLEAN}"),
+        format!("{}\n{body}", header.to_uppercase()),
+        format!("{}\n{body}", header.to_lowercase().replace(' ', "_")),
+        CLEAN.replace("Approved", "APPROVED").replace("hr/", ".\\HR\\"),
+        CLEAN.lines().map(|line| format!(",ID,{line},\"a\nb\",\n")).collect(),
+        respelled(["27/10/2025", "15/04/2026", "01/10/2025", "02/03/2026", "5/1/2024", "5/1/2025"]),
+        respelled(["10/27/25", "4/15/26", "10/1/25", "3/2/26", "1/5/24", "1/5/25"]),
+        respelled(["27.10.2025", "15-Apr-26", "\"Oct 1, 2025\"", "46083", "20240105", "2025/1/5"]),
+    ];
+    for bytes in saved.map(String::into_bytes).into_iter().chain([utf16(CLEAN)]) {
+        let shown = String::from_utf8_lossy(&bytes);
+        assert!(with_register(&bytes).release().manifest() == clean.manifest(), "{shown}");
+    }
+}
+
+#[test]
+fn a_date_that_its_column_does_not_settle_is_not_guessed() {
+    let register = "Path,Owner,Next Review\nhr/pay.md,a,03/04/2026\n";
+    let detail = with_register(register).objection("hr/pay.md").detail;
+    assert_has(&detail, &["register row 2, `Next Review`", "`03/04/2026`", "`date_order`"]);
+
+    let mixed = format!("{register}hr/leave.md,a,13/04/2026\nold.md,a,04/13/2026\n");
+    assert_eq!(with_register(mixed).outcome()[2], "hr/pay.md: ambiguous_date");
+    let hinted = register.replace("Review", "Review (MM/DD/YYYY)");
+    assert_eq!(with_register(hinted).outcome()[0], "hr/pay.md a 2026-03-04");
+    let corpus = with_register(register);
+    corpus.write("ambitgate.toml", "date_order = 'day-first'");
+    assert_eq!(corpus.outcome()[0], "hr/pay.md a 2026-04-03");
+}
+
+#[test]
+fn one_unreadable_date_leaves_out_one_source_even_with_defaults() {
+    let corpus = Corpus::with_defaults();
+    corpus.plain(&["hr/leave.md", "hr/pay.md", "old.md"]);
+    corpus.write("register.csv", CLEAN.replace("2025-10-01", "Q4").replace('\n', "\n\n"));
+    assert_eq!(corpus.ids(), ["hr/leave.md"]);
+    let detail = corpus.objection("hr/pay.md").detail;
+    assert_eq!(detail, "register row 5, `Last Reviewed Date`: `Q4` is not a date");
+}
+
+#[test]
+fn the_register_overrides_front_matter_and_a_review_there_keeps_the_digest() {
+    let corpus = Corpus::bare();
+    corpus.page("a.md", "owner: old\nstatus: draft\nlast_reviewed: never\nreview_in: 1 month");
+    let register = |date| format!("path,owner,status,last reviewed\na.md,new,approved,{date}");
+    corpus.write("register.csv", register("2025-11-01"));
+    assert_eq!(corpus.outcome(), ["a.md new 2025-12-01"]);
+    let before = corpus.release();
+    corpus.write("register.csv", register("2025-11-10"));
+    assert_eq!(corpus.outcome(), ["a.md new 2025-12-10"]);
+    assert_eq!(corpus.release().id(), before.id());
+}
+
+#[test]
+fn a_source_need_not_be_a_file() {
+    let (corpus, digest) = (Corpus::with_defaults(), Digest::of("page"));
+    let upper = digest.to_string().to_uppercase();
+    let rows = format!(
+        "Path,Id,Digest\n,TICKET-7,sha256:{upper}\nhttps://wiki.example//a,,{digest}\n\
+         ,TICKET-8,abc\ndeleted.md,DOC-1,{digest}\n"
+    );
+    corpus.write("register.csv", rows);
+    assert_eq!(corpus.ids(), ["TICKET-7", "https://wiki.example//a"]);
+    assert_eq!(corpus.source("TICKET-7").content_sha256, digest);
+    assert_eq!(corpus.outcome()[2..], ["TICKET-8: unreadable_metadata", "deleted.md: missing"]);
+}
+
+#[test]
+fn a_digest_beside_a_path_pins_what_was_reviewed() {
+    let corpus = Corpus::with_defaults();
+    corpus
+        .plain(&["a.md"])
+        .write("register.csv", format!("Path,SHA-256\na.md,{}", Digest::of("a.md")));
+    assert_eq!(corpus.ids(), ["a.md"]);
+    assert_eq!(corpus.write("a.md", "edited").outcome(), ["a.md: changed_since_review"]);
+}
+
+#[test]
+fn rows_that_cannot_be_trusted_leave_their_source_out() {
+    let repeated = format!("{CLEAN}HR/pay.md,Finance,Archived,2025-10-01,2026-03-02\n");
+    assert_has(&with_register(repeated).objection("hr/pay.md").detail, &["rows 3 and 5 disagree"]);
+    let shifted = CLEAN.replace("Finance,Approved", "Finance, EU,Approved");
+    assert_has(&with_register(shifted).objection("hr/pay.md").detail, &["row 3", "more cells"]);
+    let outside = format!("{CLEAN}../register,Finance,Approved,2025-10-01,2026-03-02\n");
+    assert_has(&with_register(outside).objection("../register").detail, &["no such file"]);
+}
+
+#[test]
+fn a_register_that_cannot_be_read_stops_the_build_with_the_cause() {
+    for (bytes, parts) in [
+        (&b""[..], ["has no header", "`Path`"]),
+        (b"Name,Team\na.md,hr", ["has no header", "`Owner`"]),
+        (b"Path,Owner\na.md,caf\xe9", ["not UTF-8", "CSV UTF-8"]),
+        (b"Path,Status\na.md,\"live\nold.md,archived", ["row 2", "never closed"]),
+        (b"Path,Status,status\n", ["two columns", "`status`"]),
+        (b"Path,Owner,Review Date\n", ["`Review Date`", "`Next Review Date`"]),
+        (b"PK\x03\x04 and no more", ["not a readable xlsx", "save it again"]),
+        (b"\xd0\xcf\x11\xe0", ["old or password-protected", "xlsx"]),
+    ] {
+        assert_has(&with_register(bytes).failure(), &parts);
+    }
+}
+
+#[test]
+fn what_is_passed_over_is_noted() {
+    let survey = with_register("Path,Owner,Last Reviewd\nPolicies\n,hr,\n").survey();
+    let expected = [
+        "the register's columns `Last Reviewd` are not read",
+        "register row 3 names no source",
+        "register row 2 states nothing about `Policies`",
+    ];
+    assert_eq!(survey.notes(), expected);
+}
+
+#[test]
+fn a_register_is_never_a_source_but_another_table_is() {
+    let mut corpus = Corpus::with_defaults();
+    corpus.plain(&["a.md"]).write("register.csv", "Risk,Owner\nFlood,Facilities\n");
+    assert_eq!(corpus.ids(), ["a.md", "register.csv"]);
+    corpus.write("register.csv", "Path,Owner\na.md,usual\n");
+    assert_eq!(corpus.outcome(), ["a.md usual 2026-04-30"]);
+    corpus.write("meta/list.csv", "Path,Owner\na.md,configured\n");
+    corpus.write("ambitgate.toml", "register = 'meta/list.csv'");
+    assert_eq!(corpus.outcome(), ["a.md configured 2026-04-30"]);
+    corpus.write("named.csv", "Path,Owner\na.md,named\n");
+    corpus.options.register = Some(corpus.root.join("meta/../named.csv"));
+    assert_eq!(corpus.outcome(), ["a.md named 2026-04-30"]);
+}
