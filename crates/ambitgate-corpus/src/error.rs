@@ -41,11 +41,6 @@ impl Error {
         })
     }
 
-    /// Whether the inputs were understood, and the rules say no.
-    pub fn is_refusal(&self) -> bool {
-        matches!(self, Self::Empty { .. } | Self::Critical(_) | Self::Tie(_))
-    }
-
     pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Io { action, path: path.into(), cause }
     }

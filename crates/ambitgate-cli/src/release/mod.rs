@@ -1,15 +1,68 @@
 //! The `release` commands of those who write and sign releases.
 
-use ambitgate::Result;
+mod build;
+mod keys;
+mod reports;
+mod summary;
+
+use ambitgate::{Error, ErrorKind, Result};
 use clap::Subcommand;
 
 use crate::{Context, Exit};
 
 #[derive(Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    Keygen(keys::Keygen),
+    Build(build::Build),
+    Sign(keys::Sign),
+    Diff(reports::Diff),
+    Expiring(reports::Expiring),
+}
 
 impl Command {
-    pub fn run(self, _: &Context) -> Result<Exit> {
-        match self {}
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        match self {
+            Self::Keygen(keygen) => keygen.run(context),
+            Self::Build(build) => build.run(context),
+            Self::Sign(sign) => sign.run(context),
+            Self::Diff(diff) => diff.run(context),
+            Self::Expiring(expiring) => expiring.run(context),
+        }
     }
+}
+
+fn corpus_error(error: ambitgate_corpus::Error) -> Error {
+    use ambitgate_corpus::Error::{Critical, Empty, Input, Io, Tie};
+    let (kind, code) = match error {
+        Io { .. } => (ErrorKind::Invalid, "file_unusable"),
+        Input { .. } => (ErrorKind::Invalid, "file_invalid"),
+        Empty { .. } => (ErrorKind::Refused, "release_empty"),
+        Critical(_) => (ErrorKind::Refused, "critical_source_excluded"),
+        Tie(_) => (ErrorKind::Refused, "precedence_tie"),
+    };
+    Error { help: error.help().map(Into::into), ..Error::new(kind, code, error) }
+}
+
+/// The `--csv` switch of a command that prints a list.
+#[derive(clap::Args)]
+struct Csv {
+    /// Print the list as CSV, for a spreadsheet
+    #[arg(long)]
+    csv: bool,
+}
+
+impl Csv {
+    /// clap sees no conflict with a global flag that comes before the subcommand.
+    fn wanted(&self, context: &Context) -> Result<bool> {
+        match self.csv && context.json() {
+            true => Err(Error::invalid("usage", "give either `--csv` or `--json`")),
+            false => Ok(self.csv),
+        }
+    }
+}
+
+/// An aside on standard error, which leaves JSON and CSV whole.
+fn note(text: impl std::fmt::Display) {
+    use std::io::Write as _;
+    let _ = writeln!(std::io::stderr(), "note: {text}");
 }

@@ -132,14 +132,15 @@ pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<(), Error> {
 
 /// Whether the files in `folder` that have a release's names are a release's.
 pub(crate) fn is_ours(folder: &Path) -> bool {
-    let starts_with = |name: &str, schema: &str| {
+    let names_schema = |name: &str, schema: &str| {
         let (path, mut head) = (folder.join(name), Vec::new());
         path.is_file()
             && File::open(path).and_then(|file| file.take(4096).read_to_end(&mut head)).is_ok()
             && String::from_utf8_lossy(&head).contains(schema)
     };
-    starts_with(files::FRESHNESS_REPORT, "\"ambitgate.freshness-report.")
-        || starts_with(files::MANIFEST, "\"aidefend.context-governance-release.")
+    names_schema(files::FRESHNESS_REPORT, "\"ambitgate.freshness-report.")
+        || names_schema(files::SOURCES, "\"ambitgate.sources.")
+        || names_schema(files::MANIFEST, "\"aidefend.context-governance-release.")
 }
 
 fn flush(folder: &Path) -> io::Result<()> {

@@ -38,8 +38,8 @@ pub struct Options {
     pub max_age: Option<Period>,
     /// For sources that state no review date.
     pub reviewed: Option<When>,
-    /// Files and folders that are not sources even if they are inside the corpus.
-    pub skip: Vec<PathBuf>,
+    /// Where the release will go. If that is inside the corpus, nothing in it is a source.
+    pub out: Option<PathBuf>,
 }
 
 /// Every source of a corpus, judged at one instant.
@@ -63,7 +63,7 @@ impl Survey {
         let repository = Repository::around(root);
         let settings = Settings::read(root, options.date_order)?;
         let mut register = Register::find(root, options, &settings)?;
-        let skipped = options.skip.iter().chain(&register.files);
+        let skipped = options.out.iter().chain(&register.files);
         let skipped: Vec<_> = skipped.filter_map(|path| path.canonicalize().ok()).collect();
         let listed = walk::list(root, repository.as_ref(), &skipped)?;
         match_letter_case(&mut register.entries, &listed);

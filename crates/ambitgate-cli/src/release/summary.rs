@@ -1,0 +1,81 @@
+//! What a build tells people: who has what in, what is out and why, and how to get it in.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use ambitgate_core::text::Printable;
+use ambitgate_corpus::report::csv_line;
+use ambitgate_corpus::{Excluded, Objection, Survey};
+
+/// Of one list, unless all of it is asked for.
+const SHOWN: usize = 20;
+
+pub(super) fn by_owner(
+    out: &mut dyn Write,
+    survey: &Survey,
+    notes: &[String],
+    all: bool,
+) -> io::Result<()> {
+    let most = if all { usize::MAX } else { SHOWN };
+    let mut owners = BTreeMap::<Option<&str>, (usize, Vec<&Excluded>)>::new();
+    for source in survey.sources() {
+        owners.entry(Some(&source.owner)).or_default().0 += 1;
+    }
+    for excluded in survey.excluded() {
+        owners.entry(excluded.owner.as_deref()).or_default().1.push(excluded);
+    }
+    for (owner, (included, mut excluded)) in owners {
+        writeln!(out, "{}: {included} in, {} out", owner_name(owner), excluded.len())?;
+        excluded.sort_by_key(|excluded| (!excluded.critical, excluded.objection.reason));
+        let width = id_width(excluded.iter().take(most).map(|excluded| &*excluded.source_id));
+        for Excluded { source_id, objection, critical, .. } in excluded.iter().take(most) {
+            let Objection { reason, detail } = objection;
+            let critical = if *critical { " (critical)" } else { "" };
+            writeln!(out, "  {:width$}  {reason}{critical}: {detail}", Printable(source_id))?;
+        }
+        more(out, excluded.len(), most)?;
+    }
+
+    let (included, excluded) = (survey.sources().len(), survey.excluded().len());
+    writeln!(out, "\n{included} in, {excluded} out")?;
+    for (reason, count) in survey.reasons() {
+        writeln!(out, "  {count} {reason}: {}", reason.remedy())?;
+    }
+    match survey.sources().iter().filter(|source| source.reviewed_by_default).count() {
+        0 => {}
+        count => writeln!(out, "note: {count} in by the default review date, stating none")?,
+    }
+    notes.iter().take(most).try_for_each(|note| writeln!(out, "note: {note}"))?;
+    more(out, notes.len(), most)
+}
+
+fn more(out: &mut dyn Write, count: usize, most: usize) -> io::Result<()> {
+    match count.saturating_sub(most) {
+        0 => Ok(()),
+        more => writeln!(out, "  and {more} more; `--all` lists them"),
+    }
+}
+
+pub(super) fn excluded_as_csv(out: &mut dyn Write, survey: &Survey) -> io::Result<()> {
+    writeln!(out, "owner,source_id,reason,detail,remedy")?;
+    let mut excluded: Vec<_> = survey.excluded().iter().collect();
+    excluded.sort_by_key(|excluded| &excluded.owner);
+    excluded.into_iter().try_for_each(|Excluded { source_id, objection, owner, .. }| {
+        let Objection { reason, detail } = objection;
+        let owner = owner.as_deref().unwrap_or_default();
+        writeln!(
+            out,
+            "{}",
+            csv_line([owner, source_id, &reason.to_string(), detail, reason.remedy()])
+        )
+    })
+}
+
+pub(super) fn owner_name(owner: Option<&str>) -> Printable<'_> {
+    Printable(owner.unwrap_or("(no owner)"))
+}
+
+/// The width of a column of ids. One long id does not widen it for all.
+fn id_width<'a>(ids: impl Iterator<Item = &'a str>) -> usize {
+    ids.map(|id| id.chars().count()).filter(|&width| width <= 48).max().unwrap_or(0)
+}

@@ -1,0 +1,53 @@
+use std::fs;
+
+use ambitgate_testkit::TestHome;
+
+use crate::{home, json, run};
+
+/// Releases `old` and `new`, built on 2025-06-01.
+fn two_releases() -> TestHome {
+    let home = home();
+    let build = |out, register| {
+        home.write("docs/register.csv", format!("Path,Owner,Status,Next Review Date\n{register}"));
+        run(&home, &format!("release build docs --out {out} --at 2025-06-01")).exits(0);
+    };
+    ["a.md", "b.md", "c.md"].iter().for_each(|name| _ = home.write(&format!("docs/{name}"), name));
+    build("old", "a.md,=hr,,2025-06-10\nb.md,it,,2025-07-01\nc.md,it,,2025-07-01");
+    fs::rename(home.path("docs/b.md"), home.path("docs/d.md")).unwrap();
+    build("new", "a.md,=hr,,2025-12-01\nd.md,it,,2025-07-01\nc.md,it,Archived,");
+    home
+}
+
+#[test]
+fn diff_lists_changes_by_owner_with_a_status_for_ci() {
+    let home = two_releases();
+    let expected = "\
+=hr
+  renewed    a.md, due 2025-12-01
+it
+  renamed    d.md, from b.md
+  removed    c.md (archived)
+1 renamed, 1 renewed, 1 removed, 0 unchanged
+the release id goes from rel-";
+    run(&home, "release diff old new").exits(0).says(expected);
+    assert_eq!(json(&home, 1, "release diff old new --exit-code")["renamed"][0]["from"], "b.md");
+    run(&home, "release diff new new/manifest.json --exit-code").exits(0).says("2 unchanged");
+    let csv = run(&home, "release diff old new --csv").exits(0).stdout;
+    assert_eq!(csv.lines().nth(1), Some(r#""'=hr","a.md","renewed","2025-12-01T00:00:00Z","","""#));
+    run(&home, "release diff old docs").exits(2).says("docs/manifest.json");
+}
+
+#[test]
+fn expiring_fails_while_anything_is_due() {
+    let home = two_releases();
+    run(&home, "release expiring new --at 2025-06-01").exits(0).says("0 due by 2025-06-15");
+    let expected = "=hr\n  expired 2025-06-10  a.md\nit\n  expires 2025-07-01  b.md\n";
+    run(&home, "release expiring old --at 2025-06-20").exits(1).says(expected);
+    let soon = "release expiring old --at 2025-06-01 --within 9d";
+    assert_eq!(json(&home, 1, soon)["expiring"][0]["owner"], "=hr");
+    let csv = "owner,source_id,expires_at,expired\n\"'=hr\",\"a.md\",\"2025-06-10T00:00:00Z\",\"false\"\n";
+    assert_eq!(run(&home, &format!("{soon} --csv")).exits(1).stdout, csv);
+
+    fs::remove_file(home.path("old/sources.json")).unwrap();
+    run(&home, soon).exits(1).says("(no owner)").says("owners are unknown");
+}
