@@ -5,6 +5,7 @@
 mod home;
 mod outside;
 pub mod postgres;
+pub mod release;
 
 pub use home::{Outcome, TestHome};
 pub use outside::{repository, shared, skip, tool};

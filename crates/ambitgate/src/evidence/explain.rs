@@ -56,7 +56,8 @@ impl Operation for Explain {
         }));
         let record = LogEntry::expanded(engine, &entry, &*event)?;
         let followed_by = engine.sequels(&entry)?;
-        let followed_by = followed_by.iter().map(LogEntry::abridged).collect::<Result<_>>()?;
+        let followed_by = followed_by.iter().filter(|entry| is_visible(entry, caller));
+        let followed_by = followed_by.map(LogEntry::abridged).collect::<Result<_>>()?;
         Ok(Explanation { record, findings, followed_by })
     }
 }
@@ -102,15 +103,7 @@ impl Finding {
 impl Engine {
     /// The record, if it is the caller's to see. One that is not looks like one that is not there.
     pub(crate) fn visible_entry(&self, id: EvidenceId, caller: &Caller) -> Result<Entry> {
-        #[derive(Deserialize)]
-        struct Owned {
-            #[serde(default)]
-            caller: String,
-        }
-        let visible = |entry: &Entry| {
-            let owner = serde_json::from_str::<Owned>(entry.body()).map(|owned| owned.caller);
-            caller.may_see(&owner.unwrap_or_default())
-        };
+        let visible = |entry: &Entry| is_visible(entry, caller);
         self.journal().read(|snapshot| snapshot.entry(id))?.filter(visible).ok_or_else(|| {
             Error::not_found("evidence_unknown", format!("there is no record {id}"))
                 .help("`journal log` lists the records; is this the same home?")
@@ -125,4 +118,13 @@ impl Engine {
         let terms = vec![("decision".into(), decision.id.to_string())];
         Ok(self.journal().search(&Query { terms, limit: Log::PAGE, ..Query::default() })?)
     }
+}
+
+fn is_visible(entry: &Entry, caller: &Caller) -> bool {
+    #[derive(Deserialize)]
+    struct Owned {
+        caller: String,
+    }
+    let owner = serde_json::from_str::<Owned>(entry.body()).map(|owned| owned.caller);
+    caller.may_see(&owner.unwrap_or_default())
 }

@@ -58,6 +58,8 @@ impl Held {
     fn is_current(&self, state: &dyn State) -> Result<bool> {
         Ok(current(state, &self.corpus)?.is_some_and(|now| match self.activation {
             Some(activation) => now.adopted_by == activation,
+            // A report that arrives after its manifest must still date the corpus.
+            None if now.adoption.build.is_none() && self.release.built_at().is_some() => false,
             None => {
                 now.adoption.release.manifest_sha256 == self.release.reference().manifest_sha256
             }
