@@ -83,6 +83,7 @@ pub struct Entry {
     pub id: EvidenceId,
     pub at: Time,
     pub kind: String,
+    pub(crate) hash: Digest,
     leaf: String,
     body_start: usize,
 }
@@ -140,17 +141,18 @@ impl Entry {
         if !row.hashes.starts_with(&hash.0) {
             return Err(Error::Damaged(format!("record {} does not match its hash", row.index)));
         }
-        Self::from_leaf(EvidenceId::new(row.index, hash), row.leaf)
+        Self::from_leaf(row.index, hash, row.leaf)
     }
 
-    pub(crate) fn from_leaf(id: EvidenceId, leaf: Vec<u8>) -> Result<Self> {
+    pub(crate) fn from_leaf(index: u64, hash: Digest, leaf: Vec<u8>) -> Result<Self> {
+        let id = EvidenceId::new(index, hash);
         let parsed = String::from_utf8(leaf).ok().and_then(|leaf| {
             let (at, rest) = leaf.strip_prefix(r#"{"at":""#)?.split_once('"')?;
             let (kind, rest) = rest.strip_prefix(r#","kind":""#)?.split_once('"')?;
             let body = rest.strip_prefix(r#","body":"#)?.strip_suffix('}')?;
             let body_start = leaf.len() - body.len() - 1;
-            Some(Self { id, at: at.parse().ok()?, kind: kind.into(), body_start, leaf })
+            Some(Self { id, at: at.parse().ok()?, kind: kind.into(), hash, body_start, leaf })
         });
-        parsed.ok_or_else(|| Error::Damaged(format!("record {} is malformed", id.index)))
+        parsed.ok_or_else(|| Error::Damaged(format!("record {index} is malformed")))
     }
 }

@@ -4,7 +4,7 @@ use ambitgate_core::{Digest, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::tree::Frontier;
-use crate::{Checkpoint, Error, LogKey, Result};
+use crate::{Checkpoint, Error, LogKey, LogVerifier, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Head {
@@ -34,6 +34,20 @@ impl Head {
 
     pub fn tree(&self) -> Frontier {
         Frontier { size: self.size, subtrees: self.subtrees.clone() }
+    }
+
+    /// The records do not lead to the head's root.
+    pub fn mismatch() -> Error {
+        Error::Damaged("the records are not those that the head signs".into())
+    }
+
+    /// Fails unless one of `keys` signed this head.
+    pub fn require_signer(&self, keys: &[LogVerifier]) -> Result<()> {
+        let checkpoint = self.checkpoint()?;
+        if !keys.iter().any(|key| checkpoint.is_signed_by(key)) {
+            return Err(Error::Damaged("the head is not signed by the log's key".into()));
+        }
+        Ok(())
     }
 
     /// The checkpoint, if it describes this head. The caller checks who signed it.

@@ -7,17 +7,21 @@
 
 #![forbid(unsafe_code)]
 
+mod archive;
 mod blobs;
 mod checkpoint;
 mod clock;
+mod copy;
 mod entry;
 mod error;
 mod event;
 mod head;
 mod journal;
 mod key;
+pub mod postgres;
 mod receipt;
 mod rotation;
+mod runtime;
 mod scan;
 mod search;
 mod snapshot;
@@ -28,12 +32,14 @@ mod tree;
 mod verify;
 mod write;
 
+pub use archive::{Archive, ArchiveStore, Archived};
 pub use checkpoint::Checkpoint;
 pub use entry::{Entry, EvidenceId};
 pub use error::{Error, Result};
 pub use event::{Event, Kinds};
 pub use journal::Journal;
 pub use key::{LogKey, LogVerifier};
+pub use postgres::PostgresStore;
 pub use receipt::Receipt;
 pub use rotation::KeyRotated;
 pub use search::Query;

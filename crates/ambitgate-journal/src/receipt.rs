@@ -38,7 +38,8 @@ impl Receipt {
         if !self.leads_to(&checkpoint) {
             return Err(Error::Unproven("the record is not in the checkpoint's tree".into()));
         }
-        Entry::from_leaf(self.id, self.record.clone().into_bytes())
+        let leaf = self.record.as_bytes();
+        Entry::from_leaf(self.id.index(), tree::leaf_hash(leaf), leaf.into())
     }
 
     fn leads_to(&self, checkpoint: &Checkpoint) -> bool {
@@ -55,13 +56,12 @@ impl Journal {
         let (Some(entry), Some(head)) = (snapshot.entry(id)?, &snapshot.head) else {
             return Err(Error::NoSuchRecord(id));
         };
-        let damaged = || Error::Damaged(format!("the stored hashes do not prove record {id}"));
-        let proof = tree::audit_path(id.index(), head.size, |index, level| {
-            let hashes = snapshot.view.hashes(index)?.unwrap_or_default();
-            hashes.as_chunks().0.get(level as usize).copied().map(Digest).ok_or_else(damaged)
-        })?;
+        let proof = tree::audit_path(&*snapshot.view, id.index(), head.size)?;
         let (record, checkpoint) = (entry.text().into(), head.checkpoint.clone());
         let receipt = Receipt { version: VERSION, id, record, proof, checkpoint };
-        if receipt.leads_to(&head.checkpoint()?) { Ok(receipt) } else { Err(damaged()) }
+        if !receipt.leads_to(&head.checkpoint()?) {
+            return Err(Error::Damaged(format!("the stored hashes do not prove record {id}")));
+        }
+        Ok(receipt)
     }
 }

@@ -1,4 +1,4 @@
-//! Reading many rows on all cores, a page at a time.
+//! Reading many rows, a page at a time.
 
 use std::ops::Range;
 
@@ -15,38 +15,43 @@ const WORTH_THREADS: u64 = 256;
 /// map one page, this one folds the page before and reads the page after.
 pub(crate) fn rows<T: Send, E: From<Error>>(
     view: &dyn View,
-    mut range: Range<u64>,
+    range: Range<u64>,
     map: impl Fn(Row) -> T + Sync,
     mut fold: impl FnMut(T) -> Result<(), E>,
 ) -> Result<(), E> {
     let few = range.end.saturating_sub(range.start) < WORTH_THREADS;
-    let mut next_page = || -> Result<Vec<Row>> {
-        let page = if range.is_empty() { Vec::new() } else { view.rows(range.clone())? };
-        match page.last() {
-            Some(last) if range.contains(&last.index) => range.start = last.index + 1,
-            Some(_) => return Err(Error::Damaged("the records are out of order".into())),
-            None => range.start = range.end,
-        }
-        Ok(page)
-    };
-    let mut page = next_page()?;
+    let mut pages = pages(view, range);
     if few {
-        while !page.is_empty() {
-            page.into_iter().map(&map).try_for_each(&mut fold)?;
-            page = next_page()?;
-        }
-        return Ok(());
+        return pages.try_for_each(|page| page?.into_iter().map(&map).try_for_each(&mut fold));
     }
+    let Some(first) = pages.next() else { return Ok(()) };
     // Not rayon's global pool, whose threads a forked child would wait for in vain.
     let pool = ThreadPoolBuilder::new().build().map_err(|e| Error::Unavailable(e.to_string()))?;
-    let mut mapped = Vec::new();
-    while !page.is_empty() {
+    let (mut next, mut mapped) = (Some(first), Vec::new());
+    while let Some(Ok(page)) = next {
         let before = std::mem::take(&mut mapped);
-        page = pool.in_place_scope(|scope| {
+        next = pool.in_place_scope(|scope| {
             scope.spawn(|_| mapped = page.into_par_iter().map(&map).collect());
-            before.into_iter().try_for_each(&mut fold)?;
-            Ok::<_, E>(next_page()?)
+            before.into_iter().try_for_each(&mut fold).map(|()| pages.next())
         })?;
     }
-    mapped.into_iter().try_for_each(fold)
+    mapped.into_iter().try_for_each(fold)?;
+    Ok(next.transpose().map(drop)?)
+}
+
+/// The rows in `range`, in pages that are never empty.
+pub(crate) fn pages(
+    view: &dyn View,
+    mut range: Range<u64>,
+) -> impl Iterator<Item = Result<Vec<Row>>> {
+    std::iter::from_fn(move || {
+        let page = (!range.is_empty()).then(|| view.rows(range.clone()))?;
+        let Ok(rows) = &page else { return Some(page) };
+        let last = rows.last()?.index;
+        if !range.contains(&last) {
+            return Some(Err(Error::Damaged("the records are out of order".into())));
+        }
+        range.start = last + 1;
+        Some(page)
+    })
 }

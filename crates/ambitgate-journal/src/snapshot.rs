@@ -6,6 +6,7 @@ use ambitgate_core::{Digest, Time};
 
 use crate::head::Head;
 use crate::store::{Row, View};
+use crate::tree::Frontier;
 use crate::{Entry, Error, EvidenceId, Result, State, blobs, scan};
 
 /// The journal at one moment.
@@ -37,13 +38,38 @@ impl Snapshot<'_> {
             entries.push(entry);
             Ok::<_, Error>(())
         };
-        self.scan(range, |entry| entry, keep)?;
+        self.each(range, |entry| entry, keep)?;
         Ok(entries)
     }
 
     /// Gives each record in `range` to `map`, on all cores, and the results to `fold`, in order
     /// and on this thread. Memory does not grow with the range.
+    ///
+    /// It ends in [`Error::Damaged`] unless those are the records that the head commits to, each
+    /// in its place.
     pub fn scan<T: Send, E: From<Error>>(
+        &self,
+        range: Range<u64>,
+        map: impl Fn(Entry) -> T + Sync,
+        mut fold: impl FnMut(T) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let Some(head) = self.head.as_ref().filter(|head| range.start < head.size) else {
+            return Ok(());
+        };
+        let mut tree = Frontier::default().grown_to(range.start, &*self.view)?;
+        let map = |entry: Entry| (entry.hash, map(entry));
+        self.each(range, map, |(hash, mapped)| {
+            tree.push(hash);
+            fold(mapped)
+        })?;
+        if tree.grown_to(head.size, &*self.view)?.root() != head.checkpoint()?.root() {
+            return Err(Head::mismatch().into());
+        }
+        Ok(())
+    }
+
+    /// As [`scan`](Self::scan), but checks each record only against the hash stored with it.
+    pub(crate) fn each<T: Send, E: From<Error>>(
         &self,
         range: Range<u64>,
         map: impl Fn(Entry) -> T + Sync,

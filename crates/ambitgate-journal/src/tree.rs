@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use ambitgate_core::{Digest, Hasher};
 
-use crate::Result;
+use crate::store::View;
+use crate::{Error, Result};
 
 pub(crate) fn leaf_hash(leaf: &[u8]) -> Digest {
     Hasher::default().update([0]).update(leaf).finish()
@@ -27,39 +28,56 @@ impl Frontier {
     /// that it completes, of 2, 4, 8… leaves.
     pub fn push(&mut self, leaf_hash: Digest) -> Vec<u8> {
         let mut stored = leaf_hash.0.to_vec();
-        let mut hash = leaf_hash;
-        let merged = self.subtrees.len().saturating_sub(self.size.trailing_ones() as usize);
-        for left in self.subtrees.drain(merged..).rev() {
-            hash = node_hash(left, hash);
-            stored.extend(hash.0);
-        }
-        self.subtrees.push(hash);
-        self.size += 1;
+        self.push_subtree(0, leaf_hash, |hash| stored.extend(hash.0));
         stored
     }
 
+    /// This tree grown to `size` by stored hashes, of which it reads a logarithmic number.
+    pub fn grown_to(mut self, size: u64, view: &dyn View) -> Result<Self> {
+        for (level, hash) in stored_subtrees(view, self.size..size)? {
+            self.push_subtree(level, hash, |_| ());
+        }
+        Ok(self)
+    }
+
     pub fn root(&self) -> Digest {
-        let root = self.subtrees.iter().rev().copied().reduce(|right, left| node_hash(left, right));
-        root.unwrap_or_else(|| Digest::of([]))
+        root_of(self.subtrees.iter().copied())
+    }
+
+    /// Adds `2^level` leaves, where the size is a multiple of that.
+    fn push_subtree(&mut self, level: u32, mut hash: Digest, mut completed: impl FnMut(Digest)) {
+        let merging = (self.size >> level).trailing_ones() as usize;
+        for left in self.subtrees.drain(self.subtrees.len().saturating_sub(merging)..).rev() {
+            hash = node_hash(left, hash);
+            completed(hash);
+        }
+        self.subtrees.push(hash);
+        self.size += 1 << level;
     }
 }
 
-/// The audit path of a leaf, from its sibling up. `stored(index, level)` is the hash at `level`
-/// of those that [`Frontier::push`] returned for the leaf at `index`.
-pub(crate) fn audit_path(
-    index: u64,
-    size: u64,
-    stored: impl Fn(u64, u32) -> Result<Digest>,
-) -> Result<Vec<Digest>> {
-    let hash_of = |mut leaves: Range<u64>| {
-        let mut subtrees = Vec::new();
-        while !leaves.is_empty() {
-            let level = (leaves.end - leaves.start).ilog2();
-            leaves.start += 1 << level;
-            subtrees.push(stored(leaves.start - 1, level)?);
-        }
-        Ok(Frontier { size: 0, subtrees }.root())
-    };
+fn root_of(subtrees: impl DoubleEndedIterator<Item = Digest>) -> Digest {
+    subtrees.rev().reduce(|right, left| node_hash(left, right)).unwrap_or_else(|| Digest::of([]))
+}
+
+/// The level and root of each of the fewest complete subtrees that cover `leaves`, in order.
+fn stored_subtrees(view: &dyn View, mut leaves: Range<u64>) -> Result<Vec<(u32, Digest)>> {
+    let mut subtrees = Vec::new();
+    while !leaves.is_empty() {
+        let level = (leaves.end - leaves.start).ilog2().min(leaves.start.trailing_zeros());
+        leaves.start += 1 << level;
+        let last = leaves.start - 1;
+        let hashes = view.hashes(last)?.unwrap_or_default();
+        let hash = hashes.as_chunks().0.get(level as usize).copied().map(Digest);
+        let lacking = || Error::Damaged(format!("the hashes of record {last} are missing"));
+        subtrees.push((level, hash.ok_or_else(lacking)?));
+    }
+    Ok(subtrees)
+}
+
+/// The audit path of a leaf, from its sibling up.
+pub(crate) fn audit_path(view: &dyn View, index: u64, size: u64) -> Result<Vec<Digest>> {
+    let hash_of = |leaves| Ok(root_of(stored_subtrees(view, leaves)?.into_iter().map(|s| s.1)));
     siblings(index, size).into_iter().map(hash_of).collect()
 }
 

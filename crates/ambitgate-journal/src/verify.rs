@@ -11,8 +11,8 @@ use crate::head::Head;
 use crate::store::{Row, View};
 use crate::tree::{self, Frontier};
 use crate::{
-    Checkpoint, Entry, Error, EvidenceId, Journal, Kinds, LogVerifier, MemoryTables, Result, blobs,
-    rotation, scan, tables,
+    Checkpoint, Entry, Error, Journal, Kinds, LogVerifier, MemoryTables, Result, blobs, rotation,
+    scan, tables,
 };
 
 /// One edit can fault every later record; more faults than this would bury the first.
@@ -37,12 +37,24 @@ impl Journal {
     ///
     /// Damage is a fault. An error means that the check could not be made.
     pub fn verify(&self, keys: &[LogVerifier], earlier: Option<&str>) -> Result<Verification> {
-        let mut audit = Audit::new(&self.kinds, earlier.map(str::parse).transpose()?);
-        let outcome = self.store.read().and_then(|view| audit.run(&*view, keys));
+        let earlier = earlier.map(str::parse).transpose()?;
+        let view = self.store.read();
+        Ok(self.audit(view.as_deref().map_err(Clone::clone), keys, earlier)?.0)
+    }
+
+    /// The result, and the tables that the records give.
+    pub(crate) fn audit(
+        &self,
+        view: Result<&(dyn View + '_)>,
+        keys: &[LogVerifier],
+        earlier: Option<Checkpoint>,
+    ) -> Result<(Verification, MemoryTables)> {
+        let mut audit = Audit::new(&self.kinds, earlier);
+        let outcome = view.and_then(|view| audit.run(view, keys));
         audit.faults.note(outcome)?;
         let faults = audit.faults.finish();
         let (records, root) = (audit.tree.size, audit.tree.root());
-        Ok(Verification { valid: faults.is_empty(), records, root, faults })
+        Ok((Verification { valid: faults.is_empty(), records, root, faults }, audit.tables))
     }
 }
 
@@ -160,15 +172,11 @@ impl<'a> Audit<'a> {
             }
             return Ok(());
         };
-        if let Some(checkpoint) = self.faults.note(head.checkpoint())?
-            && !keys.iter().any(|key| checkpoint.is_signed_by(key))
-        {
-            self.faults.add("the head is not signed by the log's key".into());
-        }
+        self.faults.note(head.require_signer(keys))?;
         if head.size != records {
             self.faults.add(format!("the head covers {} records, but {records} exist", head.size));
         } else if head.tree() != self.tree {
-            self.faults.add("the records are not those that the head signs".into());
+            self.faults.note::<()>(Err(Head::mismatch()))?;
         } else if head.at != self.last_time {
             self.faults.add("the head's time is not that of the last record".into());
         }
@@ -198,10 +206,11 @@ impl<'a> Audit<'a> {
     }
 
     fn stored_tables(&mut self, view: &dyn View) -> Result<()> {
+        let mut unseen: BTreeMap<_, _> = self.tables.0.iter().collect();
         tables::each_page(view, |page| {
             for (key, stored) in page {
-                let fault = match self.tables.0.remove(&key) {
-                    Some(derived) if derived == stored => continue,
+                let fault = match unseen.remove(&key) {
+                    Some(derived) if *derived == stored => continue,
                     Some(_) => "differs from what the records give",
                     None => "comes from no record",
                 };
@@ -209,7 +218,7 @@ impl<'a> Audit<'a> {
             }
             Ok(())
         })?;
-        for key in self.tables.0.keys() {
+        for key in unseen.keys() {
             self.faults.add(format!("table row {} is missing", quote(key)));
         }
         Ok(())
@@ -218,7 +227,7 @@ impl<'a> Audit<'a> {
 
 fn examine(kinds: &Kinds, row: Row) -> Examined {
     let leaf_hash = tree::leaf_hash(&row.leaf);
-    let entry = Entry::from_leaf(EvidenceId::new(row.index, leaf_hash), row.leaf);
+    let entry = Entry::from_leaf(row.index, leaf_hash, row.leaf);
     let content = entry.and_then(|entry| {
         let kind = kinds
             .get(&entry.kind)

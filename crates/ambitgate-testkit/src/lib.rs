@@ -6,6 +6,7 @@ mod home;
 mod outside;
 pub mod postgres;
 pub mod release;
+pub mod s3;
 
 pub use home::{Outcome, TestHome};
 pub use outside::{repository, shared, skip, tool};

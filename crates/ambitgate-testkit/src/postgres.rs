@@ -1,1 +1,166 @@
 //! A real PostgreSQL server for one test.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write as _};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::os::unix::fs::{MetadataExt as _, chown};
+use std::os::unix::process::CommandExt as _;
+use std::path::{Path, PathBuf};
+use std::process::{self, Command};
+
+use tempfile::TempDir;
+
+use crate::tool;
+
+/// The password of the superuser, `postgres`.
+pub const PASSWORD: &str = "only-for-tests";
+
+/// The server refuses to run as root, so under root it runs as this user.
+const NOBODY: u32 = 65_534;
+
+/// A server on loopback, with pgvector available. It stops when dropped.
+pub struct Postgres {
+    folder: TempDir,
+    installation: PathBuf,
+    address: SocketAddr,
+    as_root: bool,
+}
+
+impl Postgres {
+    /// Starts a new server. `None` is a reported skip.
+    pub fn start() -> Option<Self> {
+        Self::create().inspect(Self::resume)
+    }
+
+    /// Starts a new server that offers TLS, with a [certificate](Self::certificate) of its own.
+    pub fn start_with_tls() -> Option<Self> {
+        let server = Self::create()?;
+        let request = format!(
+            "req -x509 -config /dev/null -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc \
+             -subj /CN=test -addext subjectAltName=IP:{} -keyout data/server.key \
+             -out data/server.crt",
+            server.address.ip()
+        );
+        run(server.command("openssl").args(request.split(' ')));
+        server.configure("ssl = on");
+        server.resume();
+        Some(server)
+    }
+
+    /// The superuser's URL for the database `postgres`.
+    pub fn url(&self) -> String {
+        self.url_for("postgres", PASSWORD, "postgres")
+    }
+
+    pub fn url_for(&self, user: &str, password: &str, database: &str) -> String {
+        format!("postgres://{user}:{password}@{}/{database}", self.address)
+    }
+
+    /// Creates an empty database, and returns the superuser's URL for it.
+    pub fn database(&self, name: &str) -> String {
+        self.sql(&self.url(), &format!("CREATE DATABASE {name}")).unwrap();
+        self.url_for("postgres", PASSWORD, name)
+    }
+
+    /// The file to give as `sslrootcert`.
+    pub fn certificate(&self) -> PathBuf {
+        self.folder.path().join("data/server.crt")
+    }
+
+    /// Runs statements through `psql`. Returns the rows, or the server's complaint.
+    pub fn sql(&self, url: &str, sql: &str) -> Result<String, String> {
+        let output = self.command("psql").args(["-XAtq", "-d", url, "-c", sql]).output().unwrap();
+        let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
+        if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+    }
+
+    /// Stops the server as a crash would, with no checkpoint.
+    pub fn stop(&self) {
+        run(self.control("stop").args(["-m", "immediate"]));
+    }
+
+    /// Starts a stopped server at the same address, and waits until it answers.
+    pub fn resume(&self) {
+        let started = self.control("start").args(["-l", "log"]).output().unwrap().status.success();
+        assert!(started, "{:?}", fs::read_to_string(self.folder.path().join("log")));
+    }
+
+    pub fn restart(&self) {
+        self.stop();
+        self.resume();
+    }
+
+    fn create() -> Option<Self> {
+        let installation = tool("postgres/bin/initdb")?.ancestors().nth(2)?.canonicalize().unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let as_root = folder.path().metadata().unwrap().uid() == 0;
+        let mut server = Self { folder, installation, address: free_address(), as_root };
+        if as_root {
+            chown(server.folder.path(), Some(NOBODY), Some(NOBODY)).unwrap();
+            server.bring_installation_within_reach();
+        }
+        fs::write(server.folder.path().join("password"), PASSWORD).unwrap();
+        // One round of SCRAM keeps logins quick in unoptimised builds.
+        let options = "-D data -U postgres -A scram-sha-256 --pwfile password -E UTF8 --no-locale \
+                       --no-sync -c scram_iterations=1";
+        run(server.command("initdb").args(options.split(' ')));
+        let (host, port) = (server.address.ip(), server.address.port());
+        server.configure(&format!(
+            "listen_addresses = '{host}'\nport = {port}\nunix_socket_directories = ''"
+        ));
+        Some(server)
+    }
+
+    /// The checkout may lie in a folder that only root can enter.
+    fn bring_installation_within_reach(&mut self) {
+        let tried = self.command("initdb").arg("--version").output();
+        if tried.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
+            let copy = self.folder.path().join("installation");
+            let device = |path: &Path| path.metadata().unwrap().dev();
+            let can_link = device(&self.installation) == device(self.folder.path());
+            let mode = if can_link { "-al" } else { "-a" };
+            run(Command::new("cp").arg(mode).arg(&self.installation).arg(&copy));
+            self.installation = copy;
+        }
+    }
+
+    fn configure(&self, lines: &str) {
+        let path = self.folder.path().join("data/postgresql.conf");
+        writeln!(File::options().append(true).open(path).unwrap(), "{lines}").unwrap();
+    }
+
+    fn control(&self, action: &str) -> Command {
+        let mut command = self.command("pg_ctl");
+        command.args([action, "-D", "data", "--wait", "--timeout=300"]);
+        command
+    }
+
+    fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(self.installation.join("bin").join(program));
+        command.current_dir(self.folder.path()).env_clear().env("HOME", self.folder.path());
+        if self.as_root {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        command
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        // It may be stopped already.
+        let _ = self.control("stop").args(["-m", "immediate"]).output();
+    }
+}
+
+/// A free port for a server that cannot choose its own. Linux gives all of 127/8 to loopback, and
+/// on an address of this process's own no other takes the port while the server is down.
+pub fn free_address() -> SocketAddr {
+    let [_, a, b, c] = process::id().to_be_bytes();
+    let own = TcpListener::bind((Ipv4Addr::new(127, a | 0x40, b, c), 0));
+    own.or_else(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).unwrap().local_addr().unwrap()
+}
+
+fn run(command: &mut Command) {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+}

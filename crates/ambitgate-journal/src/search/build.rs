@@ -43,7 +43,7 @@ impl Journal {
     fn blocks_from(&self, start: u64) -> Result<Option<(EvidenceId, Blocks)>> {
         let (mut places, mut last) = (HashMap::<Term, Vec<u64>>::new(), None);
         let terms = |entry: Entry| (entry.id, self.terms_of(&entry, |_| true));
-        self.snapshot()?.scan(start..start + RECORDS_AT_ONCE, terms, |(id, terms)| {
+        self.snapshot()?.each(start..start + RECORDS_AT_ONCE, terms, |(id, terms)| {
             for term in terms? {
                 places.entry(term).or_default().push(id.index());
             }

@@ -121,7 +121,7 @@ impl Journal {
         self.with_index(|snapshot, index, covered| {
             let mut counts = HashMap::<String, u64>::new();
             let terms = |entry| self.terms_of(&entry, |name| name == field);
-            snapshot.scan(covered..u64::MAX, terms, |terms| {
+            snapshot.each(covered..u64::MAX, terms, |terms| {
                 terms?.into_iter().for_each(|term| *counts.entry(term.value).or_default() += 1);
                 Ok::<_, Error>(())
             })?;
@@ -181,7 +181,7 @@ impl Journal {
         while !range.is_empty() && found.len() < query.limit {
             let before = found.len();
             let run = query.take(&mut range, length);
-            snapshot.scan(run, keep_if_matching, |kept| kept.map(|kept| found.extend(kept)))?;
+            snapshot.each(run, keep_if_matching, |kept| kept.map(|kept| found.extend(kept)))?;
             if query.newest_first {
                 found[before..].reverse();
             }

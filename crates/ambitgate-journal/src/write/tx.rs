@@ -69,7 +69,7 @@ impl<'a> Tx<'a> {
         };
         let drafted = usize::try_from(place).ok().and_then(|place| self.draft.leaves.get(place));
         let drafted = drafted.filter(|(hash, _)| EvidenceId::new(id.index(), *hash) == id);
-        drafted.map(|(_, leaf)| Entry::from_leaf(id, leaf.clone())).transpose()
+        drafted.map(|(hash, leaf)| Entry::from_leaf(id.index(), *hash, leaf.clone())).transpose()
     }
 
     pub(crate) fn key(&self) -> &LogKey {

@@ -1,4 +1,13 @@
 //! The journal through its public interface.
 
+#![expect(clippy::unwrap_used, reason = "a failure here is a failed test")]
+
+mod archive;
 mod events;
-mod stores;
+mod files;
+mod format;
+mod place;
+mod postgres;
+mod processes;
+mod suite;
+mod tampering;

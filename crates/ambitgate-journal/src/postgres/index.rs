@@ -1,0 +1,94 @@
+//! The search index in PostgreSQL, shared by all replicas.
+
+use super::pool::{Pool, Session, column, text, unsigned};
+use super::{BEGIN_READ, BEGIN_WRITE};
+use crate::store::{Block, IndexUpdate, IndexView, Term, signed};
+use crate::{EvidenceId, Result};
+
+/// Keeps each statement of an update well within the time that the server is given.
+const BLOCKS_AT_ONCE: usize = 8192;
+
+pub(super) struct Index<'a> {
+    session: Session<'a>,
+    last: Option<EvidenceId>,
+}
+
+impl<'a> Index<'a> {
+    pub fn read(pool: &'a Pool) -> Result<Self> {
+        Self::begin(pool, BEGIN_READ, "SELECT last FROM ambitgate.index_progress WHERE id")
+    }
+
+    fn begin(pool: &'a Pool, begin: &str, query: &'static str) -> Result<Self> {
+        let (session, last) = pool.begin(begin, query)?;
+        Ok(Self { session, last: last.and_then(|last| str::from_utf8(&last).ok()?.parse().ok()) })
+    }
+
+    fn block(&self, sql: &'static str, term: &Term, index: u64) -> Result<Option<Block>> {
+        let (field, value) = (term.field.as_bytes(), term.value.as_bytes());
+        let rows = self.session.query(sql, &[&field, &value, &signed(index)])?;
+        rows.first()
+            .map(|row| Ok(Block { last: unsigned(row, 0)?, gaps: column(row, 1)? }))
+            .transpose()
+    }
+}
+
+impl IndexView for Index<'_> {
+    fn last(&self) -> Result<Option<EvidenceId>> {
+        Ok(self.last)
+    }
+
+    fn block_from(&self, term: &Term, index: u64) -> Result<Option<Block>> {
+        let sql = "SELECT last, gaps FROM ambitgate.index_blocks
+            WHERE field = $1 AND value = $2 AND last >= $3 ORDER BY last LIMIT 1";
+        self.block(sql, term, index)
+    }
+
+    fn block_before(&self, term: &Term, index: u64) -> Result<Option<Block>> {
+        let sql = "SELECT last, gaps FROM ambitgate.index_blocks
+            WHERE field = $1 AND value = $2 AND last < $3 ORDER BY last DESC LIMIT 1";
+        self.block(sql, term, index)
+    }
+
+    fn count(&self, term: &Term) -> Result<u64> {
+        let sql = "SELECT count FROM ambitgate.index_counts WHERE field = $1 AND value = $2";
+        let count = self.session.value(sql, &[&term.field.as_bytes(), &term.value.as_bytes()])?;
+        Ok(count.map_or(0, i64::unsigned_abs))
+    }
+
+    fn top(&self, field: &str, limit: usize) -> Result<Vec<(String, u64)>> {
+        let sql = "SELECT value, count FROM ambitgate.index_counts WHERE sha256(field) = sha256($1)
+            ORDER BY count DESC, value LIMIT $2";
+        let rows = self.session.query(sql, &[&field.as_bytes(), &signed(limit)])?;
+        rows.iter().map(|row| Ok((text(row, 0)?, unsigned(row, 1)?))).collect()
+    }
+}
+
+pub(super) fn update(pool: &Pool, update: &IndexUpdate) -> Result<()> {
+    let lock = "SELECT last FROM ambitgate.index_progress WHERE id FOR UPDATE";
+    let Index { session, last } = Index::begin(pool, BEGIN_WRITE, lock)?;
+    if last != update.found {
+        return Ok(());
+    }
+    if update.afresh {
+        session.script("DELETE FROM ambitgate.index_blocks; DELETE FROM ambitgate.index_counts")?;
+    }
+    let add = "
+        WITH added AS (
+            INSERT INTO ambitgate.index_blocks
+            SELECT * FROM unnest($1::bytea[], $2::bytea[], $3::bigint[], $4::bytea[]) RETURNING *
+        )
+        INSERT INTO ambitgate.index_counts AS known
+        SELECT field, value, octet_length(gaps) / 2 FROM added
+        ON CONFLICT (field, value) DO UPDATE SET count = known.count + excluded.count";
+    for blocks in update.blocks.chunks(BLOCKS_AT_ONCE) {
+        let (fields, values, lasts, gaps): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = blocks
+            .iter()
+            .map(|(term, b)| {
+                (term.field.as_bytes(), term.value.as_bytes(), signed(b.last), &b.gaps)
+            })
+            .collect();
+        session.query(add, &[&fields, &values, &lasts, &gaps])?;
+    }
+    let progress = "UPDATE ambitgate.index_progress SET last = $1 WHERE id";
+    session.commit_with(progress, &[&update.last.to_string().into_bytes()])
+}

@@ -1,0 +1,119 @@
+//! The shared store: one PostgreSQL database for any number of stateless replicas.
+
+mod address;
+mod index;
+mod log;
+mod pool;
+mod schema;
+
+use std::sync::Arc;
+
+use ambitgate_core::Digest;
+use ambitgate_core::text::quote;
+
+use self::address::Address;
+pub use self::address::{ConnectError, connect, describe};
+use self::pool::{Pool, Server};
+pub use self::schema::Role;
+use crate::runtime::Runtime;
+use crate::store::{IndexUpdate, IndexView, Transaction, View};
+use crate::{Error, Result, Store};
+
+/// A journal in the schema `ambitgate` of a PostgreSQL database.
+///
+/// It opens up to 16 connections as it needs them, and opens them again after an outage.
+pub struct PostgresStore {
+    // A search holds an index connection while it takes a reader, and a writer may read. With a
+    // pool for each, none of them waits for a connection that it holds itself.
+    writer: Pool,
+    readers: Pool,
+    index: Pool,
+}
+
+impl PostgresStore {
+    /// Connects as [`connect`] does, and creates or upgrades the tables if they need it.
+    pub fn connect(url: &str) -> Result<Self> {
+        let store = Self::new(url)?;
+        let session = store.writer.session()?;
+        if session.value("SELECT current_setting('fsync')::boolean", &[])? != Some(true) {
+            return Err(Error::Invalid(
+                "the server has `fsync = off`, and could lose records".into(),
+            ));
+        }
+        schema::migrate(&session)?;
+        drop(session);
+        Ok(store)
+    }
+
+    /// Connects to a journal that exists, and creates nothing. This suits an auditor.
+    pub fn connect_existing(url: &str) -> Result<Self> {
+        let store = Self::new(url)?;
+        schema::check(&store.readers.session()?)?;
+        Ok(store)
+    }
+
+    /// Gives the existing database role `name` what `role` needs, and nothing else. The tables'
+    /// owner calls this.
+    pub fn grant(&self, name: &str, role: Role) -> Result<()> {
+        let session = self.readers.session()?;
+        let exists = "SELECT true FROM pg_roles WHERE rolname::text = $1";
+        if session.value::<bool>(exists, &[&name])?.is_none() {
+            return Err(Error::Invalid(format!("the database has no role {}", quote(name))));
+        }
+        if schema::can_alter_records(&session, Some(name))? {
+            let name = quote(name);
+            return Err(Error::Invalid(format!("role {name} can alter records; use another")));
+        }
+        schema::grant(&session, name, role)
+    }
+
+    /// Whether the connected role could change or delete a record, as the tables' owner can.
+    pub fn can_alter_records(&self) -> Result<bool> {
+        schema::can_alter_records(&self.readers.session()?, None)
+    }
+
+    fn new(url: &str) -> Result<Self> {
+        let server = Arc::new(Server { address: Address::parse(url)?, runtime: Runtime::new()? });
+        let pool = |size| Pool::new(&server, size);
+        Ok(Self { writer: pool(1), readers: pool(12), index: pool(3) })
+    }
+}
+
+impl Store for PostgresStore {
+    fn read(&self) -> Result<Box<dyn View + '_>> {
+        Ok(Box::new(log::Log::read(&self.readers)?))
+    }
+
+    fn write(&self) -> Result<Box<dyn Transaction + '_>> {
+        Ok(Box::new(log::Log::write(&self.writer)?))
+    }
+
+    fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()> {
+        log::put_blob(&self.readers.session()?, digest, bytes)
+    }
+
+    fn index(&self) -> Result<Option<Box<dyn IndexView + '_>>> {
+        Ok(Some(Box::new(index::Index::read(&self.index)?)))
+    }
+
+    fn update_index(&self, update: &IndexUpdate) -> Result<()> {
+        index::update(&self.index, update)
+    }
+}
+
+impl From<ConnectError> for Error {
+    fn from(error: ConnectError) -> Self {
+        match error {
+            ConnectError::Url(_) => Self::Invalid(error.to_string()),
+            ConnectError::Failed(why) => Self::Unavailable(why),
+        }
+    }
+}
+
+const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+
+/// Each statement must see what was committed while this one waited for its lock. And a replica
+/// that freezes or vanishes while holding the lock must lose it.
+const BEGIN_WRITE: &str = "
+    BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL idle_in_transaction_session_timeout = '10s'";

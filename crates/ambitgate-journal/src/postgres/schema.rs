@@ -1,0 +1,84 @@
+//! Creating the tables, and granting a role the use of them.
+
+use super::pool::Session;
+use crate::{Error, Result};
+
+/// The statements that lead to each version, from 1 on. A released one never changes.
+const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
+const VERSION: i64 = MIGRATIONS.len() as i64;
+
+/// Brings the schema to this version. Where it is there already, this needs no privilege.
+pub(super) fn migrate(session: &Session<'_>) -> Result<()> {
+    if version(session)? < VERSION {
+        // Replicas may start together. The key is "ambitgat" in ASCII.
+        session.script("SELECT pg_advisory_lock(x'616d626974676174'::bigint)")?;
+        let missing = MIGRATIONS.get(version(session)? as usize..).unwrap_or_default();
+        if !missing.is_empty() {
+            // The statements of one script are one transaction.
+            session.script(&format!(
+                "CREATE SCHEMA IF NOT EXISTS ambitgate; {}
+                UPDATE ambitgate.format SET version = {VERSION}",
+                missing.concat()
+            ))?;
+        }
+        session.script("SELECT pg_advisory_unlock_all()")?;
+    }
+    check(session)
+}
+
+/// Fails unless the schema is there and of this version.
+pub(super) fn check(session: &Session<'_>) -> Result<()> {
+    match version(session)? {
+        VERSION => Ok(()),
+        0 => Err(Error::Invalid("the database holds no journal".into())),
+        found => Err(Error::Format { found, known: VERSION }),
+    }
+}
+
+fn version(session: &Session<'_>) -> Result<i64> {
+    let exists =
+        "SELECT true FROM pg_tables WHERE schemaname = 'ambitgate' AND tablename = 'format'";
+    if session.value::<bool>(exists, &[])?.is_none() {
+        return Ok(0);
+    }
+    Ok(session.value("SELECT version FROM ambitgate.format", &[])?.unwrap_or(0))
+}
+
+/// What a database role may do with the journal.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// Read everything and append, but neither change nor delete a record or a blob.
+    Service,
+    /// Read everything.
+    Auditor,
+}
+
+pub(super) fn grant(session: &Session<'_>, name: &str, role: Role) -> Result<()> {
+    let name: String = session.value("SELECT quote_ident($1)", &[&name])?.unwrap_or_default();
+    let mut grants = format!(
+        "REVOKE ALL ON ALL TABLES IN SCHEMA ambitgate FROM {name};
+        GRANT USAGE ON SCHEMA ambitgate TO {name};
+        GRANT SELECT ON ALL TABLES IN SCHEMA ambitgate TO {name};"
+    );
+    if role == Role::Service {
+        grants += &format!(
+            "GRANT INSERT ON ambitgate.records, ambitgate.blobs TO {name};
+            GRANT UPDATE (head) ON ambitgate.head TO {name};
+            GRANT UPDATE (last) ON ambitgate.index_progress TO {name};
+            GRANT INSERT, UPDATE, DELETE
+                ON ambitgate.state, ambitgate.index_blocks, ambitgate.index_counts TO {name};"
+        );
+    }
+    session.script(&grants)
+}
+
+/// Whether `role`, or else the session's own, could change a record, or make itself able to.
+pub(super) fn can_alter_records(session: &Session<'_>, role: Option<&str>) -> Result<bool> {
+    let sql = "
+        SELECT pg_has_role(who, relowner, 'MEMBER') OR pg_has_role(who, nspowner, 'MEMBER')
+            OR has_table_privilege(who, pg_class.oid, 'UPDATE, DELETE, TRUNCATE')
+        FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace,
+            coalesce($1, current_user) AS who
+        WHERE nspname = 'ambitgate' AND relname = 'records'";
+    Ok(session.value(sql, &[&role])?.unwrap_or(true))
+}

@@ -1,0 +1,122 @@
+//! The embedded store's files.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt as _;
+
+use ambitgate_journal::{Error, Journal, Query, SqliteStore};
+
+use crate::events::{append, kinds, noted};
+use crate::place::{Place, fill, size};
+
+fn paid_records(journal: &Journal) -> usize {
+    let query = Query { terms: vec![("kind".into(), "paid".into())], ..Query::default() };
+    journal.search(&query).unwrap().len()
+}
+
+#[test]
+fn files_are_private() {
+    let place = Place::sqlite();
+    let journal = place.open();
+    fill(&journal, 1);
+    journal.catch_up().unwrap();
+    let files = fs::read_dir(place.folder.path()).unwrap();
+    let modes = files.map(|file| file.unwrap().metadata().unwrap().permissions().mode() & 0o777);
+    assert_eq!(modes.collect::<Vec<_>>(), [0o600; 6]);
+}
+
+#[test]
+fn short_lived_writers_keep_the_write_ahead_log_short() {
+    let place = Place::sqlite();
+    let wal = || fs::metadata(place.folder.path().join("journal.db-wal")).unwrap().len();
+    for _ in 0..100 {
+        append(&place.open(), noted(&"x".repeat(3000))).unwrap();
+        assert!(wal() < 500_000, "{}", wal());
+    }
+    fill(&place.open(), 100);
+    assert_eq!(wal(), 0);
+    assert_eq!(size(&place.open()), 200);
+}
+
+#[test]
+fn other_files_are_refused_and_left_alone() {
+    let place = Place::sqlite();
+    let refusal = || SqliteStore::open(&place.path()).err().unwrap();
+    assert!(matches!(SqliteStore::open_read_only(&place.path()), Err(Error::Unavailable(_))));
+    assert!(!place.path().exists());
+
+    place.edit("CREATE TABLE theirs (x)");
+    let before = fs::read(place.path()).unwrap();
+    assert!(refusal().to_string().contains("journal.db: it is not a journal's database"));
+    assert!(fs::read(place.path()).unwrap() == before);
+
+    fs::write(place.path(), "notes ".repeat(999)).unwrap();
+    assert!(matches!(refusal(), Error::Damaged(_)));
+    assert_eq!(place.faults(None).len(), 1);
+
+    fs::remove_file(place.path()).unwrap();
+    fill(&place.open(), 1);
+    place.edit("PRAGMA user_version = 2");
+    assert_eq!(refusal(), Error::Format { found: 2, known: 1 });
+}
+
+#[test]
+fn a_deleted_file_takes_no_more_records() {
+    let place = Place::sqlite();
+    let journal = place.open();
+    fill(&journal, 1);
+    fs::remove_file(place.path()).unwrap();
+    assert!(append(&journal, noted("")).unwrap_err().to_string().contains("deleted or replaced"));
+}
+
+#[test]
+fn a_stale_or_broken_index_changes_no_answer() {
+    let place = Place::sqlite();
+    fill(&place.open(), 9);
+    place.open().catch_up().unwrap();
+    place.edit("DELETE FROM records; DELETE FROM head; DELETE FROM state");
+    append(&place.open(), noted("another history")).unwrap();
+    fill(&place.open(), 12);
+    assert_eq!(paid_records(&place.open()), 4);
+    place.open().catch_up().unwrap();
+    assert_eq!(place.open().top_terms("kind", 1).unwrap(), [("noted".into(), 9)]);
+
+    fs::remove_file(place.folder.path().join("journal.db-index-wal")).unwrap();
+    fs::write(place.folder.path().join("journal.db-index"), [7; 9000]).unwrap();
+    assert_eq!(paid_records(&place.open()), 4);
+    assert!(place.open().catch_up().unwrap_err().to_string().contains("journal.db-index"));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_read_only_folder_can_be_audited_but_not_written() {
+    for keep_wal in [true, false] {
+        let place = Place::sqlite();
+        fill(&place.open(), 6);
+        place.open().catch_up().unwrap();
+        if !keep_wal {
+            // Another program's last connection folds the log in and deletes it.
+            place.edit("SELECT * FROM head");
+        }
+        assert_eq!(place.folder.path().join("journal.db-wal").exists(), keep_wal);
+        let set_mode = |path: &_, mode| fs::set_permissions(path, Permissions::from_mode(mode));
+        for file in fs::read_dir(place.folder.path()).unwrap() {
+            set_mode(&file.unwrap().path(), 0o444).unwrap();
+        }
+        set_mode(&place.folder.path().into(), 0o555).unwrap();
+
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                // Modes do not bind root. On Linux each thread has a user of its own.
+                let _ = rustix::thread::set_thread_uid(rustix::thread::Uid::from_raw(65_534));
+                place.assert_sound();
+                assert_eq!(paid_records(&place.open_read_only()), 2);
+                let key = Some(place.key.clone());
+                let written = SqliteStore::open(&place.path())
+                    .and_then(|store| Journal::new(store, key, kinds()))
+                    .and_then(|journal| append(&journal, noted("")));
+                assert!(matches!(written, Err(Error::Unavailable(_))), "{written:?}");
+            });
+        });
+        set_mode(&place.folder.path().into(), 0o700).unwrap();
+    }
+}

@@ -1,0 +1,159 @@
+//! What only PostgreSQL has: roles, TLS, restarts, and journals that move in.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use ambitgate_core::Digest;
+use ambitgate_journal::postgres::Role;
+use ambitgate_journal::{Error, PostgresStore};
+use ambitgate_testkit::postgres::{PASSWORD, Postgres};
+
+use crate::events::{BALANCES, Noted, append, noted, paid};
+use crate::place::{Place, fill, size};
+
+#[test]
+fn replicas_under_load_ride_out_crashes_of_the_database() {
+    let Some(server) = Postgres::start() else { return };
+    let place = Place::postgres(server.url());
+    // They also start together, on an empty database.
+    let replicas = thread::scope(|scope| {
+        [scope.spawn(|| place.open()), scope.spawn(|| place.open())].map(|r| r.join().unwrap())
+    });
+    append(&replicas[0], paid("budget", 1_000_000)).unwrap();
+    let (answered, done) = ([Mutex::new(vec![]), Mutex::new(vec![])], AtomicBool::new(false));
+    let deadline = Instant::now() + Duration::from_secs(300);
+    let running = || !done.load(Ordering::Relaxed) && Instant::now() < deadline;
+    let both_make_progress = || {
+        for answered in &answered {
+            let goal = answered.lock().unwrap().len() + 50;
+            while answered.lock().unwrap().len() < goal {
+                assert!(running(), "a replica did not come back");
+                thread::sleep(Duration::from_millis(5));
+            }
+        }
+    };
+    thread::scope(|scope| {
+        for (replica, answered) in replicas.iter().zip(&answered).cycle().take(8) {
+            scope.spawn(|| {
+                while running() {
+                    match append(replica, paid("budget", -1)) {
+                        Ok(id) => answered.lock().unwrap().push(id),
+                        Err(Error::Unavailable(_)) => thread::sleep(Duration::from_millis(20)),
+                        Err(error) => unreachable!("{error}"),
+                    }
+                }
+            });
+        }
+        for _ in 0..2 {
+            both_make_progress();
+            server.stop();
+            assert!(matches!(append(&replicas[0], noted("")), Err(Error::Unavailable(_))));
+            assert!(matches!(replicas[1].checkpoint(), Err(Error::Unavailable(_))));
+            server.resume();
+        }
+        both_make_progress();
+        done.store(true, Ordering::Relaxed);
+    });
+
+    let entries = replicas[1].read(|snapshot| snapshot.entries(0..u64::MAX)).unwrap();
+    for id in answered.into_iter().flat_map(|answered| answered.into_inner().unwrap()) {
+        assert_eq!(entries[id.index() as usize].id, id);
+    }
+    let left = replicas[0].read(|snapshot| BALANCES.get(snapshot, "budget")).unwrap();
+    assert_eq!(left, Some(1_000_001 - entries.len() as i64));
+    place.assert_sound();
+
+    // Connections that died while idle cost no caller an error.
+    server.restart();
+    append(&replicas[0], noted("")).unwrap();
+    assert_eq!(size(&replicas[1]), entries.len() as u64 + 1);
+}
+
+#[test]
+fn the_service_role_can_append_but_never_alter() {
+    let Some(server) = Postgres::start() else { return };
+    let roles =
+        r#"CREATE ROLE "the-service" LOGIN PASSWORD 's'; CREATE ROLE auditor LOGIN PASSWORD 'a'"#;
+    server.sql(&server.url(), roles).unwrap();
+    let service = server.url_for("the-service", "s", "postgres");
+    let auditor = server.url_for("auditor", "a", "postgres");
+    assert!(
+        PostgresStore::connect_existing(&auditor).err().unwrap().to_string().contains("no journal")
+    );
+
+    let owner = PostgresStore::connect(&server.url()).unwrap();
+    owner.grant("the-service", Role::Service).unwrap();
+    owner.grant("auditor", Role::Auditor).unwrap();
+    assert!(
+        owner.grant("postgres", Role::Service).is_err() && owner.grant("x", Role::Service).is_err()
+    );
+    assert!(owner.can_alter_records().unwrap());
+    assert!(!PostgresStore::connect(&service).unwrap().can_alter_records().unwrap());
+
+    let place = Place::postgres(service.clone());
+    let journal = place.open();
+    fill(&journal, 4);
+    append(&journal, paid("account-0", -1)).unwrap();
+    journal.put_blob(b"blob", Digest::of("blob")).unwrap();
+    journal.catch_up().unwrap();
+    for (table, column) in [("records", "leaf"), ("blobs", "bytes")] {
+        for sql in [
+            format!("UPDATE ambitgate.{table} SET {column} = ''"),
+            format!("DELETE FROM ambitgate.{table}"),
+            format!("TRUNCATE ambitgate.{table}"),
+        ] {
+            assert!(server.sql(&service, &sql).unwrap_err().contains("permission denied"), "{sql}");
+            assert!(server.sql(&server.url(), &sql).unwrap_err().contains("append-only"), "{sql}");
+        }
+        assert!(server.sql(&service, &format!("DROP TABLE ambitgate.{table}")).is_err());
+    }
+
+    let mut audited = Place::postgres(auditor);
+    audited.key = place.key.clone();
+    audited.assert_sound();
+    assert!(append(&audited.open(), noted("")).unwrap_err().to_string().contains("permission"));
+
+    server.sql(&server.url(), "UPDATE ambitgate.format SET version = 2").unwrap();
+    assert_eq!(PostgresStore::connect(&service).err(), Some(Error::Format { found: 2, known: 1 }));
+}
+
+#[test]
+fn tls_is_used_and_the_certificate_is_checked() {
+    let Some(server) = Postgres::start_with_tls() else { return };
+    let url = format!("{}?sslmode=verify-full", server.url());
+    let place = Place::postgres(format!("{url}&sslrootcert={}", server.certificate().display()));
+    let journal = place.open();
+    fill(&journal, 2);
+    let encrypted = "SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid)
+        WHERE application_name = 'ambitgate'";
+    assert_eq!(server.sql(&server.url(), encrypted).unwrap(), "t");
+
+    let refusal = |url: &str| PostgresStore::connect(url).err().unwrap().to_string();
+    assert!(refusal(&url).contains("certificate"), "{}", refusal(&url));
+    let wrong = refusal(&server.url().replace(PASSWORD, "mistyped"));
+    assert!(wrong.contains("password authentication failed") && !wrong.contains("mistyped"));
+}
+
+#[test]
+fn an_embedded_journal_moves_in_whole() {
+    let Some(server) = Postgres::start() else { return };
+    let (embedded, mut shared) = (Place::sqlite(), Place::postgres(server.url()));
+    shared.key = embedded.key.clone();
+    let (journal, keys) = (embedded.open(), [embedded.key.verifier()]);
+    fill(&journal, 10);
+    journal.put_blob(b"blob", Digest::of("blob")).unwrap();
+    append(&journal, Noted { blob: Some(Digest::of("blob")), ..Noted::default() }).unwrap();
+    let checkpoint = journal.checkpoint().unwrap();
+
+    embedded.edit("UPDATE state SET value = value + 1");
+    assert!(matches!(journal.copy_to(&shared.store(), &keys), Err(Error::Damaged(_))));
+    embedded.edit("UPDATE state SET value = value - 1");
+    assert_eq!(journal.copy_to(&shared.store(), &keys).unwrap().records, 11);
+    assert!(matches!(journal.copy_to(&shared.store(), &keys), Err(Error::Invalid(_))));
+
+    assert_eq!(shared.open().checkpoint().unwrap(), checkpoint);
+    append(&shared.open(), paid("account-0", -8)).unwrap();
+    assert_eq!(shared.faults(Some(&checkpoint)), [""; 0]);
+}

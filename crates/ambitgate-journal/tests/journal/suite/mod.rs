@@ -1,0 +1,48 @@
+//! One suite for both stores.
+
+mod keys;
+mod reading;
+mod search;
+mod writing;
+
+use ambitgate_testkit::postgres::Postgres;
+
+use crate::place::Place;
+
+macro_rules! on_both_stores {
+    ($($module:ident::$case:ident,)*) => {
+        mod on_sqlite {
+            $(#[test]
+            fn $case() {
+                super::$module::$case(&super::Place::sqlite());
+            })*
+        }
+
+        /// One test, so that the cases share a server.
+        #[test]
+        fn on_postgresql() {
+            let Some(server) = Postgres::start() else { return };
+            for (n, (name, case)) in [$((stringify!($case), $module::$case as fn(&Place))),*].iter().enumerate() {
+                eprintln!("{name}");
+                case(&Place::postgres(server.database(&format!("case{n}"))));
+            }
+        }
+    };
+}
+
+on_both_stores! {
+    keys::a_rotation_reaches_open_writers_and_keeps_old_evidence,
+    keys::another_key_cannot_append,
+    reading::a_blob_is_stored_once_and_read_back_whole,
+    reading::a_record_reads_back_exactly,
+    reading::a_snapshot_is_steady_and_blocks_no_writer,
+    reading::an_empty_journal_verifies,
+    reading::large_records_span_pages,
+    search::matches_a_plain_filter_however_far_the_index_has_come,
+    search::odd_values_are_found,
+    writing::a_clock_that_steps_back_revives_nothing,
+    writing::a_failure_undoes_only_its_own_part_of_a_commit,
+    writing::a_write_inside_a_write_is_refused,
+    writing::concurrent_journals_never_overspend,
+    writing::tables_agree_with_a_map,
+}

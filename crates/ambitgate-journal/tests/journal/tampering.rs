@@ -1,0 +1,186 @@
+//! Changes made behind the journal's back.
+
+use std::fs;
+use std::ops::Range;
+
+use ambitgate_core::Digest;
+use ambitgate_journal::{Error, Journal, Kinds, Query, SqliteStore};
+
+use crate::events::{Noted, append, kinds, noted};
+use crate::place::{Place, fill};
+
+const RECORDS: u64 = 13;
+
+/// A closed journal of `RECORDS` records, the last of which cites a blob.
+fn filled() -> Place {
+    let place = Place::sqlite();
+    let journal = place.open();
+    fill(&journal, RECORDS - 1);
+    journal.put_blob(b"blob", Digest::of("blob")).unwrap();
+    append(&journal, Noted { blob: Some(Digest::of("blob")), ..Noted::default() }).unwrap();
+    place
+}
+
+fn copy_of(original: &Place) -> Place {
+    let mut copy = Place::sqlite();
+    copy.key = original.key.clone();
+    original.edit(&format!("VACUUM INTO '{}'", copy.path().display()));
+    copy
+}
+
+#[track_caller]
+fn assert_caught(original: &Place, sql: &str, fault: &str) -> Place {
+    let copy = copy_of(original);
+    copy.edit(sql);
+    let faults = copy.faults(None);
+    assert!(faults.iter().any(|found| found.contains(fault)), "{sql}: {faults:?}");
+    copy
+}
+
+fn scan(journal: &Journal, range: Range<u64>) -> Result<(), Error> {
+    journal.read(|snapshot| snapshot.scan(range, drop, Ok))
+}
+
+#[test]
+fn editing_removing_or_reordering_any_record_is_caught() {
+    let place = filled();
+    copy_of(&place).assert_sound();
+    let journal = place.open_read_only();
+    for range in (0..=RECORDS).flat_map(|start| (0..=RECORDS + 1).map(move |end| start..end)) {
+        scan(&journal, range).unwrap();
+    }
+    for n in 0..RECORDS {
+        let edit =
+            format!("UPDATE records SET leaf = replace(leaf, '}}}}', ' }}}}') WHERE idx = {n}");
+        let edited = assert_caught(&place, &edit, &format!("record {n} does not match its hash"));
+        let read = edited.open_read_only().search(&Query::default());
+        assert!(matches!(read, Err(Error::Damaged(_))));
+
+        let remove = format!("DELETE FROM records WHERE idx = {n};");
+        let removed = assert_caught(&place, &remove, "the head covers 13 records, but 12 exist");
+        let read = removed.open_read_only().search(&Query::default());
+        assert_eq!(read, Err(Error::Damaged(format!("record {n} is missing"))));
+        let close_up = format!("{remove} UPDATE records SET idx = idx - 1 WHERE idx > {n}");
+        assert_caught(&place, &close_up, "the head covers 13 records, but 12 exist");
+
+        let other = (n + 1) % RECORDS;
+        let swap = format!(
+            "UPDATE records SET idx = -1 WHERE idx = {n};
+            UPDATE records SET idx = {n} WHERE idx = {other};
+            UPDATE records SET idx = {other} WHERE idx = -1"
+        );
+        let swapped = assert_caught(&place, &swap, "the records are not those that the head signs");
+        for range in [0..RECORDS, n..n + 1] {
+            assert!(matches!(scan(&swapped.open_read_only(), range), Err(Error::Damaged(_))));
+        }
+    }
+}
+
+#[test]
+fn every_other_stored_thing_is_checked() {
+    let place = filled();
+    let head = |change: &str| format!("UPDATE head SET head = {change}");
+    for (sql, fault) in [
+        ("UPDATE records SET hashes = substr(hashes, 1, 64) WHERE idx = 7", "hashes at record 7"),
+        ("INSERT INTO records SELECT 13, hashes, leaf FROM records WHERE idx = 12", "but 14 exist"),
+        ("UPDATE records SET leaf = x'ff' WHERE idx = 1", "record 1 is malformed"),
+        ("UPDATE records SET leaf = replace(leaf, 'noted', 'new')", "know records of kind"),
+        ("UPDATE records SET leaf = replace(leaf, 'text', 'x')", "not a valid `noted`"),
+        (
+            "UPDATE records SET leaf = replace(leaf, '\"at\":\"2', '\"at\":\"1') WHERE idx = 4",
+            "dated",
+        ),
+        ("DELETE FROM head", "no signed head"),
+        (&head("'{}'"), "the head is malformed"),
+        (&head("json_set(head, '$.size', 14)"), "does not match its checkpoint"),
+        (&head("json_set(head, '$.at', '2001-01-01T00:00:00Z')"), "the head's time"),
+        ("UPDATE state SET value = '1000'", "differs from what the records give"),
+        ("INSERT INTO state VALUES ('balances/mine', '5')", "comes from no record"),
+        ("DELETE FROM state WHERE key = 'balances/account-1'", "account-1` is missing"),
+        ("UPDATE blobs SET bytes = x'00'", "does not match its digest"),
+        ("DELETE FROM blobs", "cited by record 12, is missing"),
+        ("DROP TABLE records", "no such table"),
+    ] {
+        assert_caught(&place, sql, fault);
+    }
+}
+
+#[test]
+fn cutting_off_is_caught_against_a_checkpoint() {
+    let place = Place::sqlite();
+    fill(&place.open(), 5);
+    let backup = copy_of(&place);
+    fill(&place.open(), 2);
+    let checkpoint = place.open().checkpoint().unwrap();
+    assert_eq!(place.faults(Some(&backup.open().checkpoint().unwrap())), [""; 0]);
+
+    // An old copy is sound in itself.
+    backup.assert_sound();
+    assert!(backup.faults(Some(&checkpoint))[0].contains("covers 7 records, but only 5"));
+    fill(&backup.open(), 3);
+    assert!(backup.faults(Some(&checkpoint))[0].contains("history was rewritten"));
+
+    place.edit("DELETE FROM records; DELETE FROM head; DELETE FROM state");
+    assert!(place.faults(Some(&checkpoint))[0].contains("cut off"));
+    let foreign = Place::sqlite().open().checkpoint().unwrap();
+    assert!(place.faults(Some(&foreign))[0].contains("not signed by this log's key"));
+}
+
+#[test]
+fn a_log_rebuilt_without_the_key_is_neither_accepted_nor_continued() {
+    let place = Place::sqlite();
+    fill(&place.open_with(&place.key.successor().unwrap()), 4);
+    assert_eq!(place.faults(None), ["the head is not signed by the log's key"]);
+    assert!(matches!(append(&place.open(), noted("")), Err(Error::Damaged(_))));
+}
+
+#[test]
+fn a_writer_refuses_an_altered_head_or_one_that_went_back() {
+    let place = filled();
+    let journal = place.open();
+    place.edit("CREATE TABLE old AS SELECT * FROM head");
+    append(&journal, noted("")).unwrap();
+
+    let altered = copy_of(&place);
+    let subtree = Digest::of("another history");
+    altered.edit(&format!("UPDATE head SET head = json_set(head, '$.subtrees[0]', '{subtree}')"));
+    assert!(matches!(append(&altered.open(), noted("")), Err(Error::Damaged(_))));
+
+    place.edit("REPLACE INTO head SELECT * FROM old; DELETE FROM records WHERE idx = 13");
+    assert!(append(&journal, noted("")).unwrap_err().to_string().contains("would fork"));
+}
+
+#[test]
+fn a_damaged_file_is_a_fault_or_an_error_and_never_a_panic_or_another_history() {
+    let place = copy_of(&filled());
+    let intact = fs::read(place.path()).unwrap();
+    let records = place.open_read_only().search(&Query::default()).unwrap();
+    let (mut random, mut caught) = (fastrand::Rng::with_seed(4), 0);
+    for round in 0..300 {
+        let mut bytes = intact.clone();
+        if round % 10 == 0 {
+            bytes.truncate(random.usize(..bytes.len()));
+        } else {
+            let used: Vec<_> = (0..3000).map(|_| random.usize(..bytes.len())).collect();
+            let at = used.into_iter().find(|&at| bytes[at] != 0).unwrap();
+            bytes[at] ^= 1 << random.u8(..8);
+        }
+        fs::write(place.path(), bytes).unwrap();
+        let Ok(store) = SqliteStore::open_read_only(&place.path()) else { continue };
+        let journal = Journal::new(store, None, kinds()).unwrap();
+        match journal.verify(&[place.key.verifier()], None) {
+            Ok(found) if found.valid => {
+                assert_eq!(journal.search(&Query::default()).unwrap(), records)
+            }
+            _ => caught += 1,
+        }
+    }
+    assert!(caught > 200, "{caught}");
+}
+
+#[test]
+fn a_kind_that_is_not_registered_cannot_be_appended() {
+    let place = Place::sqlite();
+    let journal = Journal::new(place.store(), Some(place.key.clone()), Kinds::default()).unwrap();
+    assert_eq!(append(&journal, noted("")), Err(Error::UnknownKind("noted".into())));
+}
