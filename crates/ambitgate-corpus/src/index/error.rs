@@ -1,9 +1,9 @@
 //! What can go wrong, and the remedy for each.
 
-use std::error::Error as _;
 use std::io;
 
-use ambitgate_core::text::{Printable, quote};
+use ambitgate_core::text::quote;
+use ambitgate_journal::postgres::{self, ConnectError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum IndexError {
@@ -13,7 +13,9 @@ pub enum IndexError {
     MassDelete { deleted: u64, chunks: u64 },
     #[error("line {line}: {message}")]
     Export { line: u64, message: String },
-    #[error("PostgreSQL: {}", Printable(.0))]
+    #[error(transparent)]
+    Connect(#[from] ConnectError),
+    #[error("PostgreSQL: {0}")]
     Database(String),
     #[error("the database has no table {}", quote(.0))]
     NoTable(String),
@@ -49,7 +51,7 @@ impl IndexError {
                 "rename that table, or upgrade ambitgate if it made it".into()
             }
             Self::NotStaged(_) => "stage it first, with `ambitgate index sync --apply`".into(),
-            Self::Database(_) | Self::Io { .. } => return None,
+            Self::Connect(_) | Self::Database(_) | Self::Io { .. } => return None,
         })
     }
 
@@ -60,11 +62,6 @@ impl IndexError {
 
 impl From<tokio_postgres::Error> for IndexError {
     fn from(error: tokio_postgres::Error) -> Self {
-        // The error itself gives only the kind of failure.
-        Self::Database(match (error.as_db_error(), error.source()) {
-            (Some(server), _) => server.message().into(),
-            (None, Some(cause)) => format!("{error}: {cause}"),
-            (None, None) => error.to_string(),
-        })
+        Self::Database(postgres::describe(&error))
     }
 }

@@ -10,6 +10,7 @@ mod error;
 mod export;
 mod export_line;
 mod filter;
+mod pgvector;
 mod plan;
 
 pub use audit::{Action, Audit, Auditor, Finding};
@@ -17,4 +18,5 @@ pub use chunk::{Chunk, keys};
 pub use error::IndexError;
 pub use export::{Export, Rewrite};
 pub use filter::Filter;
+pub use pgvector::{Pgvector, Prepared, SqlFilter, Staging, SyncOptions, Table};
 pub use plan::{Plan, Planner, Step};

@@ -4,6 +4,7 @@
 
 mod export;
 mod filter;
+mod pgvector;
 mod plan;
 
 use ambitgate_core::context::{Manifest, ManifestHeader, SourceState};

@@ -1,0 +1,84 @@
+//! `index filter`.
+
+use ambitgate::context::Manifest;
+use ambitgate::{Error, Period, Result};
+use ambitgate_core::text::Printable;
+use ambitgate_corpus::index::{Filter, SqlFilter, Table, keys};
+use clap::{Args, ValueEnum};
+use serde_json::json;
+
+use super::args::{TableArgs, Target};
+use super::failure;
+use crate::{Context, Exit};
+
+#[derive(Args)]
+pub(crate) struct PrintFilter {
+    /// The store whose query it goes in [default: pgvector, if --table is given]
+    #[arg(long = "for", value_name = "STORE", required_unless_present = "table")]
+    dialect: Option<Dialect>,
+    /// Also leave out the sources that expire within this time, such as `1h`
+    #[arg(long, value_name = "PERIOD")]
+    valid_for: Option<Period>,
+    /// What precedes the stamp's names in Chroma or Qdrant, such as `metadata.ambitgate_`
+    #[arg(long, value_name = "TEXT", default_value = keys::PREFIX, conflicts_with = "table")]
+    key_prefix: String,
+    #[command(flatten)]
+    table: TableArgs,
+    #[command(flatten)]
+    pub(super) target: Target,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Dialect {
+    Pgvector,
+    Chroma,
+    Qdrant,
+}
+
+impl PrintFilter {
+    pub fn run(&self, context: &Context, manifest: &Manifest) -> Result<Exit> {
+        let now = ambitgate::now();
+        let filter = Filter::new(manifest, self.valid_for.map_or(now, |period| period.after(now)));
+        let (value, text, valid_until) = match self.dialect.unwrap_or(Dialect::Pgvector) {
+            Dialect::Pgvector => {
+                let sql = self.sql_table(manifest)?.filter(&filter);
+                let SqlFilter { columns, from } = &sql;
+                (json!(sql), format!("SELECT {columns}\nFROM {from}"), None)
+            }
+            dialect => {
+                let value = match dialect {
+                    Dialect::Chroma => filter.chroma(&self.key_prefix),
+                    _ => filter.qdrant(&self.key_prefix),
+                };
+                (value.clone(), terminal_safe(&value.to_string()), filter.valid_until)
+            }
+        };
+        let answer =
+            json!({"release_id": filter.release_id, "valid_until": valid_until, "filter": value});
+        context.print(&answer, |out| {
+            text.lines().try_for_each(|line| writeln!(out, "{}", Printable(line)))
+        })?;
+        if let Some(time) = valid_until.filter(|_| !context.json()) {
+            eprintln!("make a new filter before {time}, when the next source expires");
+        }
+        Ok(Exit::OK)
+    }
+
+    /// The table as its database describes it or, with no database named, as the flags do.
+    fn sql_table(&self, manifest: &Manifest) -> Result<Table> {
+        match self.table.connect()? {
+            Some(mut store) => store.staged_table(manifest).cloned().map_err(failure),
+            None => (self.table.table()?)
+                .ok_or_else(|| Error::invalid("usage", "a filter for pgvector needs --table")),
+        }
+    }
+}
+
+/// The same JSON in printable ASCII, so that making it safe to show cannot change an id.
+fn terminal_safe(json: &str) -> String {
+    let escaped = json.encode_utf16().map(|unit| match u8::try_from(unit) {
+        Ok(byte @ b' '..=b'~') => char::from(byte).to_string(),
+        _ => format!("\\u{unit:04x}"),
+    });
+    escaped.collect()
+}

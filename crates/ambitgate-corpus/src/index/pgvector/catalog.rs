@@ -1,0 +1,72 @@
+//! Finding a table's id and stamp, so that the usual layouts need no settings.
+
+use ambitgate_core::text::quote;
+use tokio_postgres::Client;
+
+use super::Table;
+use crate::index::export_line::METADATA;
+use crate::index::{IndexError, keys};
+
+const COLUMNS: &str = "
+    SELECT nspname::text, attname::text, format_type(atttypid, -1), EXISTS (
+        SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'p' AND conkey = ARRAY[attnum]
+    )
+    FROM pg_attribute
+    JOIN pg_class ON pg_class.oid = attrelid
+    JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped";
+
+struct Column {
+    name: String,
+    sql_type: String,
+    is_primary_key: bool,
+}
+
+/// Fills in what `table` leaves out and checks the rest. Returns the SQL type of the id.
+pub async fn complete(client: &Client, table: &mut Table) -> Result<String, IndexError> {
+    let rows = client.query(COLUMNS, &[&table.sql()]).await?;
+    let Some(first) = rows.first() else { return Err(IndexError::NoTable(table.name.clone())) };
+    table.schema = Some(first.try_get(0)?);
+    let mut columns = Vec::new();
+    for row in &rows {
+        let (name, sql_type) = (row.try_get(1)?, row.try_get(2)?);
+        columns.push(Column { name, sql_type, is_primary_key: row.try_get(3)? });
+    }
+    let find = |name: &str| columns.iter().find(|column| column.name == name);
+    let lacks =
+        |what: String, setting| IndexError::Layout { table: table.name.clone(), what, setting };
+    let named = |name: &String, setting| {
+        find(name).ok_or_else(|| lacks(format!("column {}", quote(name)), setting))
+    };
+    table.scope.keys().try_for_each(|name| named(name, "--where").map(drop))?;
+
+    let id = match &table.id_column {
+        Some(name) => named(name, "--id-column")?,
+        None => (columns.iter().find(|column| column.is_primary_key))
+            .or_else(|| ["id", "chunk_id"].into_iter().find_map(find))
+            .ok_or_else(|| lacks("primary key of one column".into(), "--id-column"))?,
+    };
+
+    let is_json = |column: &&Column| matches!(&*column.sql_type, "json" | "jsonb");
+    let stamp = [keys::SOURCE_ID, keys::SOURCE_CONTENT_SHA256];
+    let has_all = |names: [&str; 2]| names.into_iter().all(|name| find(name).is_some());
+    let (prefixed, bare) = (has_all(stamp), has_all(stamp.map(keys::bare)));
+    let no_json = |what| lacks(what, "--metadata-column");
+    let metadata = match &table.metadata_column {
+        Some(name) => {
+            let column = find(name).filter(is_json);
+            Some(column.ok_or_else(|| no_json(format!("JSON column {}", quote(name))))?)
+        }
+        None if prefixed || bare => None,
+        None => {
+            let column = METADATA.into_iter().filter_map(find).find(is_json);
+            let what = || format!("columns `{}` and `{}`, nor JSON metadata", stamp[0], stamp[1]);
+            Some(column.ok_or_else(|| no_json(what()))?)
+        }
+    };
+
+    table.id_column = Some(id.name.clone());
+    table.metadata_column = metadata.map(|column| column.name.clone());
+    table.bare_columns = bare && !prefixed;
+    Ok(id.sql_type.clone())
+}

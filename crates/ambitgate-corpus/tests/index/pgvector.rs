@@ -1,0 +1,266 @@
+//! Tables as frameworks make them, in a real PostgreSQL with pgvector.
+
+use ambitgate_core::context::Manifest;
+use ambitgate_corpus::index::{Audit, Filter, IndexError, Pgvector, SqlFilter, SyncOptions, Table};
+use ambitgate_testkit::postgres::Postgres;
+
+use crate::{EXPIRED, FRESH, digest, now, release};
+
+const ANY: SyncOptions = SyncOptions { retire: false, confirmed_deletes: u64::MAX };
+const RETIRE: SyncOptions = SyncOptions { retire: true, ..ANY };
+const PLAIN: &str = "CREATE TABLE chunks (id bigserial PRIMARY KEY, ambitgate_source_id text,
+    ambitgate_source_content_sha256 text, embedding vector(2))";
+
+struct Database(Postgres);
+
+impl Database {
+    fn with(tables: &str) -> Option<Self> {
+        let database = Self(Postgres::start()?);
+        database.sql(&format!("CREATE EXTENSION vector; {tables}"));
+        Some(database)
+    }
+
+    fn sql(&self, sql: &str) -> String {
+        self.0.sql(&self.0.url(), sql).unwrap()
+    }
+
+    /// Adds `count` chunks to the [`PLAIN`] table.
+    fn ingest(&self, source_id: &str, text: &str, count: u32) {
+        self.sql(&format!(
+            "INSERT INTO chunks (ambitgate_source_id, ambitgate_source_content_sha256)
+             SELECT '{source_id}', '{}' FROM generate_series(1, {count})",
+            digest(text)
+        ));
+    }
+
+    fn open(&self, table: &Table) -> Result<Pgvector, IndexError> {
+        Pgvector::connect(&self.0.url(), table.clone())
+    }
+
+    fn audit(&self, table: &Table, manifest: &Manifest) -> Audit {
+        self.open(table).unwrap().audit(manifest, now()).unwrap().0
+    }
+
+    fn sync(
+        &self,
+        table: &Table,
+        to: &Manifest,
+        options: SyncOptions,
+    ) -> Result<Audit, IndexError> {
+        let (mut plan, _, prepared) = self.open(table)?.prepare(to, now(), options)?;
+        prepared.apply(&mut plan)?;
+        Ok(plan.audit().clone())
+    }
+
+    fn filter(&self, table: &Table, manifest: &Manifest) -> Result<SqlFilter, IndexError> {
+        Ok(self.open(table)?.staged_table(manifest)?.filter(&Filter::new(manifest, now())))
+    }
+
+    /// The sources that a query with the filter can return.
+    fn visible(&self, SqlFilter { columns, from }: &SqlFilter) -> String {
+        let query = format!("SELECT {columns} FROM {from}");
+        self.sql(&format!("SELECT string_agg(DISTINCT source_id, ' ') FROM ({query}) AS it"))
+    }
+}
+
+#[test]
+fn the_usual_layouts_need_no_settings() {
+    let (kept, gone) = (digest("kept"), digest("gone"));
+    let rows =
+        format!("(VALUES ('kept.md', '{kept}'), ('gone.md', '{gone}'), (NULL, NULL)) AS it (s, d)");
+    let json = |prefix| {
+        format!("json_build_object('{prefix}source_id', s, '{prefix}source_content_sha256', d)")
+    };
+    let (prefixed, bare) = (json("ambitgate_"), json(""));
+    let tables = format!(
+        "CREATE TABLE llama (id bigserial PRIMARY KEY, metadata_ json);
+         INSERT INTO llama (metadata_) SELECT {prefixed} FROM {rows};
+         CREATE SCHEMA rag;
+         CREATE TABLE rag.lang (langchain_id uuid PRIMARY KEY, cmetadata jsonb);
+         INSERT INTO rag.lang SELECT gen_random_uuid(), {bare} FROM {rows};
+         CREATE TABLE wire (chunk_id char(32), source_id varchar, source_content_sha256 char(64));
+         INSERT INTO wire SELECT md5(random()::text), s, d FROM {rows}"
+    );
+    let Some(database) = Database::with(&tables) else { return };
+    let manifest = release("r1", &[("kept.md", "kept", FRESH)]);
+    for name in ["llama", "rag.lang", "wire"] {
+        let table = Table::named(name);
+        let planned = database.sync(&table, &manifest, ANY).unwrap();
+        assert_eq!((planned.restamp, planned.delete, planned.unstamped), (1, 1, 1), "{name}");
+        let after = database.audit(&table, &manifest);
+        assert_eq!((after.chunks, after.admitted, after.unstamped), (2, 1, 1), "{name}");
+        assert_eq!(database.visible(&database.filter(&table, &manifest).unwrap()), "kept.md");
+    }
+    let wrong = Table { metadata_column: Some("id".into()), ..Table::named("llama") };
+    let error = database.open(&wrong).err().unwrap();
+    assert_eq!(error.to_string(), "table `llama` has no JSON column `id`");
+    assert!(matches!(database.open(&Table::named("LLAMA")), Err(IndexError::NoTable(_))));
+}
+
+#[test]
+fn two_releases_stand_side_by_side_until_one_is_retired() {
+    let Some(database) = Database::with(PLAIN) else { return };
+    let table = Table::named("chunks");
+    let first =
+        release("r1", &[("same", "1", FRESH), ("edited", "1", FRESH), ("gone", "1", FRESH)]);
+    let second = release("r2", &[("same", "1", FRESH), ("edited", "2", FRESH)]);
+    ["same", "edited", "gone"].iter().for_each(|source| database.ingest(source, "1", 2));
+    let versions =
+        "SELECT string_agg(xmin::text, ' ') FROM chunks WHERE ambitgate_source_id = 'same'";
+    let untouched = database.sql(versions);
+
+    database.open(&table).unwrap().plan(&first, now(), ANY).unwrap();
+    assert_eq!(database.sql("SELECT to_regclass('ambitgate_releases')"), "");
+    assert!(matches!(database.filter(&table, &first), Err(IndexError::NotStaged(_))));
+    database.sync(&table, &first, ANY).unwrap();
+    let old_filter = database.filter(&table, &first).unwrap();
+
+    let unconfirmed = database.sync(&table, &second, SyncOptions::default());
+    assert!(matches!(unconfirmed, Err(IndexError::MassDelete { deleted: 4, chunks: 6 })));
+    assert!(matches!(database.sync(&table, &second, RETIRE), Err(IndexError::NotStaged(_))));
+    let staged = database.sync(&table, &second, ANY).unwrap();
+    assert_eq!((staged.restamp, staged.held, staged.delete), (2, 4, 0));
+    assert_eq!(staged.reingest, ["edited"]);
+    let new_filter = database.filter(&table, &second).unwrap();
+    assert_eq!(database.visible(&old_filter), "edited gone same");
+    assert_eq!(database.visible(&new_filter), "same");
+
+    database.ingest("edited", "2", 2);
+    assert!(!database.audit(&table, &second).has_failing_chunks());
+    assert_eq!(database.sync(&table, &second, RETIRE).unwrap().delete, 4);
+    assert_eq!(database.visible(&old_filter), "");
+    assert_eq!(database.visible(&new_filter), "edited same");
+    let again = database.sync(&table, &second, RETIRE).unwrap();
+    assert_eq!((again.chunks, again.admitted), (4, 4));
+    assert_eq!(database.sql(versions), untouched);
+}
+
+#[test]
+fn an_expired_source_stays_hidden_until_its_renewal_is_taken() {
+    let Some(database) = Database::with(PLAIN) else { return };
+    let table = Table::named("chunks");
+    let forever = "9999-12-31T23:59:59.999999Z";
+    // `lapsed` was fresh when the filter was made, and has expired by the database's clock.
+    let sources =
+        |overdue, lapsed| [("ok", "", forever), ("overdue", "", overdue), ("lapsed", "", lapsed)];
+    let before = release("r1", &sources(EXPIRED, "2026-01-02T00:00:00Z"));
+    ["ok", "overdue", "lapsed"].iter().for_each(|source| database.ingest(source, "", 1));
+    database.sync(&table, &before, ANY).unwrap();
+    let old_filter = database.filter(&table, &before).unwrap();
+    assert_eq!(database.visible(&old_filter), "ok");
+
+    let renewed = release("r1", &sources(FRESH, EXPIRED));
+    assert!(matches!(database.filter(&table, &renewed), Err(IndexError::NotStaged(_))));
+    assert_eq!(database.sync(&table, &renewed, ANY).unwrap().restamp, 0);
+    assert_eq!(database.visible(&old_filter), "ok");
+    assert_eq!(database.visible(&database.filter(&table, &renewed).unwrap()), "ok overdue");
+}
+
+#[test]
+fn an_interrupted_sync_keeps_its_progress_and_the_next_one_finishes() {
+    let Some(database) = Database::with(PLAIN) else { return };
+    let (table, manifest) = (Table::named("chunks"), release("r1", &[("kept", "", FRESH)]));
+    database.ingest("gone", "", 6000);
+    database.ingest("kept", "", 1);
+    database.sql("CREATE TABLE pin (id bigint REFERENCES chunks); INSERT INTO pin VALUES (6000)");
+    assert!(matches!(database.sync(&table, &manifest, ANY), Err(IndexError::Database(_))));
+
+    database.sql("DROP TABLE pin");
+    let rest = database.sync(&table, &manifest, ANY).unwrap();
+    assert_eq!((rest.delete, rest.restamp), (1000, 0));
+    assert_eq!(database.sql("SELECT ambitgate_source_id FROM chunks"), "kept");
+}
+
+#[test]
+fn a_chunk_that_is_ingested_again_after_planning_is_not_deleted() {
+    let Some(database) = Database::with(PLAIN) else { return };
+    let (table, manifest) = (Table::named("chunks"), release("r1", &[("a", "new", FRESH)]));
+    database.ingest("a", "old", 2);
+    let (mut plan, _, prepared) =
+        database.open(&table).unwrap().prepare(&manifest, now(), ANY).unwrap();
+    assert_eq!(database.sql("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'"), "1");
+    let new = digest("new");
+    database
+        .sql(&format!("UPDATE chunks SET ambitgate_source_content_sha256 = '{new}' WHERE id = 2"));
+    prepared.apply(&mut plan).unwrap();
+    assert_eq!(database.sql("SELECT id FROM chunks"), "2");
+}
+
+#[test]
+fn corpora_that_share_a_table_leave_each_other_alone() {
+    let Some(database) = Database::with(PLAIN) else { return };
+    ["a", "b"].iter().for_each(|source| database.ingest(source, "", 1));
+    database.sql("ALTER TABLE chunks ADD collection int; UPDATE chunks SET collection = id");
+    let corpora = [("1", "a"), ("2", "b")].map(|(collection, source)| {
+        let scope = [("collection".into(), collection.into())].into();
+        (Table { scope, ..Table::named("chunks") }, release(source, &[(source, "", FRESH)]))
+    });
+    for (table, manifest) in &corpora {
+        assert_eq!(database.sync(table, manifest, RETIRE).unwrap().chunks, 1);
+    }
+    for (table, manifest) in &corpora {
+        let filter = database.filter(table, manifest).unwrap();
+        assert_eq!(database.visible(&filter), manifest.release_id());
+    }
+    let whole = database.sync(&Table::named("chunks"), &corpora[0].1, RETIRE);
+    assert!(matches!(whole, Err(IndexError::Shared { .. })));
+}
+
+#[test]
+fn names_and_ids_stay_text() {
+    let odd = r#"o'd\d "%s" :name $1 ?; --é😀"#;
+    let name = odd.replace('"', "\"\"");
+    let stamp = |id: &str| {
+        format!(
+            "jsonb_build_object('source_id', $${id}$$, 'source_content_sha256', '{}')",
+            digest("")
+        )
+    };
+    let expired = format!("{odd}!");
+    let tables = format!(
+        r#"CREATE TABLE "{name}" ("{name}" text, "{name}!" jsonb, "{name}?" text DEFAULT $${odd}$$);
+           INSERT INTO "{name}" VALUES ('1', {}), ('2', {}), ($${odd}$$, {})"#,
+        stamp(odd),
+        stamp(&expired),
+        stamp("gone"),
+    );
+    let Some(database) = Database::with(&tables) else { return };
+    let table = Table {
+        id_column: Some(odd.into()),
+        metadata_column: Some(expired.clone()),
+        scope: [(format!("{odd}?"), odd.into())].into(),
+        ..Table::named(odd)
+    };
+    let manifest = release(odd, &[(odd, "", FRESH), (&expired, "", EXPIRED)]);
+    assert_eq!(database.sync(&table, &manifest, RETIRE).unwrap().delete, 1);
+    assert_eq!(database.audit(&table, &manifest).chunks, 2);
+    assert_eq!(database.visible(&database.filter(&table, &manifest).unwrap()), odd);
+
+    let from = Table::named("chunks").filter(&Filter::new(&manifest, now())).from;
+    assert!(!from.contains(['%', ':', '$', '?']), "{from}");
+}
+
+#[test]
+fn someone_elses_table_of_the_same_name_is_left_alone() {
+    let Some(database) = Database::with(PLAIN) else { return };
+    database.sql("CREATE TABLE ambitgate_releases (note text)");
+    let synced = database.sync(&Table::named("chunks"), &release("r1", &[("a", "", FRESH)]), ANY);
+    assert!(matches!(synced, Err(IndexError::ForeignSideTable)));
+}
+
+#[test]
+fn a_filtered_query_still_uses_the_vector_index() {
+    let Some(database) = Database::with(PLAIN) else { return };
+    let (table, manifest) = (Table::named("chunks"), release("r1", &[("a", "", FRESH)]));
+    database.ingest("a", "", 2000);
+    database.sql(
+        "UPDATE chunks SET embedding = ARRAY[id, id % 7]::real[];
+         CREATE INDEX nearest ON chunks USING hnsw (embedding vector_l2_ops); ANALYZE chunks",
+    );
+    database.sync(&table, &manifest, ANY).unwrap();
+    let SqlFilter { columns, from } = database.filter(&table, &manifest).unwrap();
+    let plan = database.sql(&format!(
+        "EXPLAIN SELECT {columns} FROM {from} ORDER BY embedding <-> '[1,2]' LIMIT 20"
+    ));
+    assert!(plan.contains("Index Scan using nearest"), "{plan}");
+}
