@@ -10,6 +10,7 @@ use ambitgate_core::{Period, Time};
 use jiff::civil::Date;
 use regex::Regex;
 use serde::{Deserialize, Serialize, Serializer};
+use unicode_normalization::UnicodeNormalization as _;
 
 /// How `03/04/2027` is read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -113,7 +114,7 @@ impl Written {
             let day = When::Day(time.to_utc().date());
             return Some(Self::Plain(if day.start() == time { day } else { When::Instant(time) }));
         }
-        let text = text.to_lowercase().replace(char::is_whitespace, " ");
+        let text = plain(text);
         let clock = text.contains(':').then(|| TIME_OF_DAY.find(&text)).flatten();
         Self::day(&text[..clock.map_or(text.len(), |clock| clock.start())])
     }
@@ -130,16 +131,16 @@ impl Written {
             [Some(first), Some(second), Some(third), None] => (first, second, third),
             _ => return None,
         };
-        let plain = |date: Option<Date>| date.map(|day| Self::Plain(When::Day(day)));
+        let settled = |date: Option<Date>| date.map(|day| Self::Plain(When::Day(day)));
         if let Some(month) = position(&MONTHS, first) {
-            return plain(date(third, month, second));
+            return settled(date(third, month, second));
         }
         let named = position(&MONTHS, second);
         if first.len() == 4 && number(first).is_some() {
-            return plain(date(first, named.or_else(|| number(second))?, third));
+            return settled(date(first, named.or_else(|| number(second))?, third));
         }
         if let Some(month) = named {
-            return plain(date(third, month, first));
+            return settled(date(third, month, first));
         }
         // 27-03-01 is as likely to start with its year as to end with it.
         if third.len() == 2 && text.contains('-') {
@@ -174,6 +175,11 @@ impl Written {
             _ => Err(Unsettled::Contradicts(order.unwrap_or(DateOrder::DayFirst))),
         }
     }
+}
+
+/// In lower case, with ordinary spaces and digits.
+fn plain(text: &str) -> String {
+    if text.is_ascii() { text.to_ascii_lowercase() } else { text.to_lowercase().nfkc().collect() }
 }
 
 const MONTHS: [&str; 12] = [
@@ -217,7 +223,7 @@ fn date(year: &str, month: i16, day: &str) -> Option<Date> {
 
 /// Reads a review interval: `180d`, `6 months`, `180-days`, `quarterly`.
 pub fn parse_period(text: &str) -> Result<Period, String> {
-    let lower = text.trim().to_lowercase().replace(char::is_whitespace, " ");
+    let lower = plain(text.trim());
     let spelled = match lower.trim_start_matches("every ") {
         "daily" | "day" => "1 day".into(),
         "weekly" | "week" => "1 week".into(),
@@ -247,7 +253,7 @@ mod tests {
     #[test]
     fn every_common_spelling_names_the_same_day() {
         let spellings = "2026-10-27|2026/10/27|2026.10.27|20261027|10/27/2026|27/10/2026|10/27/26|\
-            27.10.2026|27. 10. 2026|27-10-2026|27 Oct 2026|27-Oct-26|Oct. 27, 2026|2026-Oct-27|\
+            ２０２６/１０/２７|27.10.2026|27. 10. 2026|27-10-2026|27 Oct 2026|27-Oct-26|Oct. 27, 2026|2026-Oct-27|\
             27th of October 2026|Tuesday, October 27, 2026|2026-10-27 14:30|2026-10-27T14:30:00|\
             10/27/2026 2:30\u{202f}PM|2026-10-27T00:00:00Z|2026-10-27 09:00:00 +0100| 2026-10-27 ";
         for text in spellings.split('|') {

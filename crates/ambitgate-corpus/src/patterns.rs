@@ -1,5 +1,6 @@
 //! Path patterns, as CODEOWNERS writes them and the settings' rules do too.
 
+use std::collections::HashMap;
 use std::iter;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
@@ -8,7 +9,9 @@ use unicode_normalization::UnicodeNormalization as _;
 /// A list of patterns. One that matches a folder matches all that is below it.
 #[derive(Debug, Default)]
 pub(crate) struct Patterns {
-    globs: GlobSet,
+    /// Globs and their positions, by the folder that they start with. A large repository has
+    /// thousands, too many to try on every path.
+    by_folder: HashMap<String, (GlobSet, Vec<usize>)>,
     targets: Vec<Target>,
 }
 
@@ -22,7 +25,7 @@ enum Target {
 impl Patterns {
     /// On failure, the position of the pattern at fault and what is wrong with it.
     pub fn new<S: AsRef<str>>(patterns: &[S]) -> Result<Self, (usize, String)> {
-        let (mut globs, mut targets) = (GlobSetBuilder::new(), Vec::new());
+        let (mut by_folder, mut targets) = (HashMap::new(), Vec::new());
         for (at, pattern) in patterns.iter().enumerate() {
             let pattern = nfc(pattern.as_ref());
             let pattern =
@@ -37,23 +40,34 @@ impl Patterns {
                 true => body.trim_start_matches('/').to_owned(),
                 false => format!("**/{body}"),
             };
+            let literal = glob.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
+            let folder = literal.rsplit_once('/').map_or("", |(folder, _)| folder);
+            let (globs, positions) =
+                by_folder.entry(folder.to_owned()).or_insert((GlobSetBuilder::new(), Vec::new()));
             let glob = GlobBuilder::new(&glob).literal_separator(true).build();
             globs.add(glob.map_err(|error| (at, error.kind().to_string()))?);
+            positions.push(at);
             targets.push(target);
         }
-        Ok(Self { globs: globs.build().map_err(|error| (0, error.to_string()))?, targets })
+        let built = by_folder.into_iter().map(|(folder, (globs, positions))| {
+            let globs = globs.build().map_err(|error| (positions[0], error.to_string()))?;
+            Ok((folder, (globs, positions)))
+        });
+        Ok(Self { by_folder: built.collect::<Result<_, _>>()?, targets })
     }
 
     /// The positions of the patterns that match `path`, in order.
     pub fn matching(&self, path: &str) -> Vec<usize> {
-        if self.targets.is_empty() {
-            return Vec::new();
-        }
-        let folders = path.match_indices('/').map(|(end, _)| (&path[..end], Target::Folder));
+        let folders = || path.match_indices('/').map(|(end, _)| &path[..end]);
         let mut found = Vec::new();
-        for (path, kind) in folders.chain(iter::once((path, Target::File))) {
-            let fits = |at: &usize| [kind, Target::Either].contains(&self.targets[*at]);
-            found.extend(self.globs.matches(path).into_iter().filter(fits));
+        for (globs, positions) in
+            iter::once("").chain(folders()).filter_map(|f| self.by_folder.get(f))
+        {
+            let parts = folders().map(|folder| (folder, Target::Folder));
+            for (part, kind) in parts.chain([(path, Target::File)]) {
+                let fits = |at: &usize| [kind, Target::Either].contains(&self.targets[*at]);
+                found.extend(globs.matches(part).into_iter().map(|at| positions[at]).filter(fits));
+            }
         }
         found.sort_unstable();
         found.dedup();

@@ -116,7 +116,11 @@ impl Settings {
             let key = Key::of(name.get_ref()).filter(|key| allowed(key.field));
             let key = key.ok_or_else(|| (offset, format!("unknown key {place}")))?;
             let reading = Reading { vocabulary: &self.vocabulary, order: self.date_order, place };
-            rule.stated.take(key.field, &value.into(), reading);
+            let value = Value::from(value);
+            if value.is_blank(false) {
+                return Err((offset, format!("{place} is empty")));
+            }
+            rule.stated.take(key.field, &value, reading);
             if let Some(objection) = rule.stated.objection() {
                 return Err((offset, objection.detail.clone()));
             }

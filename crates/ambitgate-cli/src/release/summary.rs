@@ -43,7 +43,9 @@ pub(super) fn by_owner(
     }
     match survey.sources().iter().filter(|source| source.reviewed_by_default).count() {
         0 => {}
-        count => writeln!(out, "note: {count} in by the default review date, stating none")?,
+        count => {
+            writeln!(out, "note: the default review date is used for {count} of the {included}")?
+        }
     }
     notes.iter().take(most).try_for_each(|note| writeln!(out, "note: {note}"))?;
     more(out, notes.len(), most)

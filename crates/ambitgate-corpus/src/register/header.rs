@@ -62,8 +62,8 @@ impl Header {
             }
         }
         let dated = self.has(Field::Reviewed) && self.has(Field::Due);
-        match self.unread.iter().find(|name| !dated && fold(name) == "reviewdate") {
-            Some(name) => Err((
+        match self.columns.iter().find(|c| !dated && c.key.field == Field::ReviewedOrDue) {
+            Some(Column { name, .. }) => Err((
                 format!("the column {} could be the last review or the next", quote(name)),
                 "rename it `Last Reviewed Date` or `Next Review Date`",
             )),
@@ -71,7 +71,7 @@ impl Header {
         }
     }
 
-    pub fn has(&self, field: Field) -> bool {
+    fn has(&self, field: Field) -> bool {
         self.columns.iter().any(|column| column.key.field == field)
     }
 

@@ -5,6 +5,7 @@ mod table;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use ambitgate_core::text::{Printable, quote};
@@ -48,22 +49,30 @@ impl Register {
         let sheet = options.sheet.as_deref().or(settings.sheet.as_deref());
         let read = |path: &Path| Self::read(path, sheet, settings);
         let configured = settings.register.as_ref().map(|path| root.join(path));
-        let usual = USUAL_NAMES.map(|name| root.join(name));
-        let usual = usual.iter().filter(|path| path.is_file());
+        let usual = usual_files(root)?;
 
-        let Some(named) = options.register.as_ref().or(configured.as_ref()) else {
-            let mut found = usual.filter_map(|path| read(path).transpose());
-            let register = found.next().transpose()?.unwrap_or_default();
-            if found.next().is_some() {
-                let help = "choose one with `--register`, or `register` in ambitgate.toml";
-                return Err(Error::input(root, "has both register.csv and register.xlsx", help));
-            }
+        if let Some(named) = options.register.as_ref().or(configured.as_ref()) {
+            let headless = || Error::input(named, "has no header", NEEDS);
+            let mut register = read(named)?.ok_or_else(headless)?;
+            let itself = named.canonicalize().unwrap_or_default();
+            let others = usual.iter().filter(|p| **p != itself && !matches!(read(p), Ok(None)));
+            register.files.extend(others.chain(&configured).cloned());
             return Ok(register);
-        };
-        let mut register =
-            read(named)?.ok_or_else(|| Error::input(named, "has no header", NEEDS))?;
-        let others = usual.filter(|path| *path != named && !matches!(read(path), Ok(None)));
-        register.files.extend(others.chain(&configured).cloned());
+        }
+        let (mut found, mut notes) = (None, Vec::new());
+        for path in &usual {
+            let name = quote(&path.file_name().unwrap_or_default().to_string_lossy());
+            match (read(path)?, &found) {
+                (None, _) => notes.push(format!("{name} is taken for a document: {NEEDS}")),
+                (register, None) => found = register,
+                (Some(_), Some(_)) => {
+                    let help = "choose one with `--register`, or `register` in ambitgate.toml";
+                    return Err(Error::input(path, "is a second register", help));
+                }
+            }
+        }
+        let mut register = found.unwrap_or_default();
+        register.notes.extend(notes);
         Ok(register)
     }
 
@@ -135,6 +144,16 @@ impl Entry {
             }
         }
     }
+}
+
+fn usual_files(root: &Path) -> Result<Vec<PathBuf>, Error> {
+    let entries = root.read_dir().map_err(Error::io("list", root))?.flatten();
+    let is_usual =
+        |name: OsString| USUAL_NAMES.iter().any(|usual| name.eq_ignore_ascii_case(usual));
+    let usual = entries.filter(|entry| is_usual(entry.file_name())).map(|entry| entry.path());
+    let mut files: Vec<_> = usual.filter(|path| path.is_file()).collect();
+    files.sort();
+    Ok(files)
 }
 
 /// A cell, with a bare number replaced by what it means in its column.

@@ -53,18 +53,13 @@ impl Release {
     /// Whether the folder was exchanged. If not, nothing has changed.
     fn exchange(&self, folder: &Path, signature: Option<&[u8]>) -> io::Result<bool> {
         // The user's shell would be left standing in the old folder.
-        let Some(parent) =
-            folder.parent().filter(|_| std::env::current_dir().ok().as_deref() != Some(folder))
-        else {
-            return Ok(false);
-        };
-        let (staging, old) =
-            (Builder::new().prefix(STAGING).tempdir_in(parent)?, folder.metadata()?);
-        let new = staging.path().metadata()?;
-        if (new.dev(), new.uid(), new.gid()) != (old.dev(), old.uid(), old.gid()) {
+        let is_current = std::env::current_dir().is_ok_and(|current| current == folder);
+        let Some(parent) = folder.parent().filter(|_| !is_current) else { return Ok(false) };
+        let staging = Builder::new().prefix(STAGING).tempdir_in(parent)?;
+        if access(staging.path())? != access(folder)? {
             return Ok(false);
         }
-        fs::set_permissions(staging.path(), old.permissions())?;
+        fs::set_permissions(staging.path(), folder.metadata()?.permissions())?;
         self.stage(&staging, signature)?;
         rustix::fs::renameat_with(CWD, staging.path(), CWD, folder, RenameFlags::EXCHANGE)?;
 
@@ -141,6 +136,13 @@ pub(crate) fn is_ours(folder: &Path) -> bool {
     names_schema(files::FRESHNESS_REPORT, "\"ambitgate.freshness-report.")
         || names_schema(files::SOURCES, "\"ambitgate.sources.")
         || names_schema(files::MANIFEST, "\"aidefend.context-governance-release.")
+}
+
+/// What a new folder must share with an old one to take its place: device, owner, group, and
+/// extended attributes such as access lists.
+fn access(folder: &Path) -> io::Result<(u64, u32, u32, usize)> {
+    let attributes = rustix::fs::listxattr(folder, &mut [0_u8; 0][..]).unwrap_or(0);
+    folder.metadata().map(|found| (found.dev(), found.uid(), found.gid(), attributes))
 }
 
 fn flush(folder: &Path) -> io::Result<()> {

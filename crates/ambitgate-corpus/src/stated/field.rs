@@ -1,5 +1,7 @@
 //! The names under which front matter, registers and rules state each thing.
 
+use unicode_normalization::UnicodeNormalization as _;
+
 use super::Status;
 use crate::DateOrder;
 
@@ -9,6 +11,8 @@ pub(crate) enum Field {
     Owner,
     Reviewed,
     Due,
+    /// "Review date", which is the last review to some and the next to others.
+    ReviewedOrDue,
     Interval,
     Status,
     /// A yes or no that gives the status if it has this value, as `draft: true` does.
@@ -85,9 +89,10 @@ const ANYWHERE: &Spellings = &[
             "msupdatecycle",
         ],
     ),
+    (Field::ReviewedOrDue, &["reviewdate"]),
     (Field::Status, &["status", "documentstatus"]),
     (Field::Flag(true, Status::Draft), &["draft"]),
-    (Field::Flag(true, Status::Archived), &["archived", "isarchived"]),
+    (Field::Flag(true, Status::Archived), &["archived", "isarchived", "deprecated"]),
     (Field::Trust, &["trust", "trusttier", "trustlevel"]),
     (Field::Critical, &["critical"]),
     (Field::Precedence, &["precedence"]),
@@ -116,14 +121,19 @@ impl Key {
     fn find(spellings: &Spellings, name: &str) -> Option<Self> {
         spellings.iter().find_map(|&(field, names)| {
             let rank = names.iter().position(|known| *known == name)?;
+            let rank = if field == Field::ReviewedOrDue { usize::MAX } else { rank };
             Some(Self { field, rank, order: (name == "msdate").then_some(DateOrder::MonthFirst) })
         })
     }
 }
 
-/// Drops letter case, spaces and punctuation, so `Last Reviewed` is `last_reviewed`.
+/// Drops letter case and width, spaces and punctuation, so `Last Reviewed` is `last_reviewed`.
 pub(crate) fn fold(name: &str) -> String {
     let mut folded = String::with_capacity(name.len());
-    folded.extend(name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase));
+    match name.is_ascii() {
+        true => folded.extend(name.chars().filter(char::is_ascii_alphanumeric)),
+        false => folded.extend(name.nfkc().filter(|c| c.is_alphanumeric())),
+    }
+    folded.make_ascii_lowercase();
     folded
 }

@@ -11,6 +11,7 @@ use std::fmt::Display;
 
 use ambitgate_core::text::quote;
 use ambitgate_core::{Digest, Period};
+use unicode_normalization::UnicodeNormalization as _;
 
 pub(crate) use self::codeowners::CodeOwners;
 pub(crate) use self::field::{Field, Key, fold};
@@ -78,6 +79,14 @@ impl Stated {
             }
             Field::Reviewed => first(&mut self.reviewed, date()),
             Field::Due => first(&mut self.due, date()),
+            // Its rank is the last, so the clearer keys have been taken by now.
+            Field::ReviewedOrDue if self.reviewed.is_some() && self.due.is_some() => {}
+            Field::ReviewedOrDue => {
+                let problem = "could be the last review or the next; \
+                    name it `last_reviewed` or `next_review`";
+                let open = if self.reviewed.is_none() { &mut self.reviewed } else { &mut self.due };
+                first(open, Err(object(Reason::UnreadableMetadata, problem.into())));
+            }
             Field::Interval => {
                 first(&mut self.interval, value.text().and_then(parse_period).map_err(bad_date));
             }
@@ -147,9 +156,14 @@ fn read_date(text: &str, order: Option<DateOrder>) -> Result<When, (Reason, Stri
     Err((reason, format!("{} {problem}", quote(text))))
 }
 
+/// As a spreadsheet may show it: `1000`, `1,000`, `1000.0`, `1.0E+03`. Not `1.000`.
 fn whole_number(text: &str) -> Result<i64, String> {
-    let digits = text.strip_suffix(".0").unwrap_or(text);
-    digits.parse().map_err(|_| format!("{} is not a whole number", quote(text)))
+    let plain: String = text.nfkc().collect();
+    let mut groups = plain.split([',', ' ']).skip(1);
+    let in_doubt = groups.any(|group| group.len() != 3) || plain.ends_with(".000");
+    let number = plain.replace([',', ' '], "").parse::<f64>().ok();
+    let whole = number.filter(|n| !in_doubt && n.fract() == 0.0 && n.abs() < 1e15);
+    whole.map(|n| n as i64).ok_or_else(|| format!("{} is not a whole number", quote(text)))
 }
 
 fn digest(text: &str) -> Result<Digest, String> {

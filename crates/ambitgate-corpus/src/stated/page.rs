@@ -22,10 +22,13 @@ impl Page {
     pub fn read(name: &str, text: &str, settings: &Settings) -> Self {
         // In these files `---` separates documents, and `status` is data.
         let is_data = [".yaml", ".yml"].iter().any(|extension| name.ends_with(extension));
-        let front_matter = match if is_data { Ok(None) } else { front_matter(text) } {
+        let mut front_matter = match if is_data { Ok(None) } else { front_matter(text) } {
             Ok(pairs) => pairs.map(|pairs| stated("front matter", &pairs, settings)),
             Err(problem) => Some(Stated::faulty(format!("front matter: {}", Printable(&problem)))),
         };
+        if let Some(broken) = front_matter.as_mut().filter(|stated| stated.fault.is_some()) {
+            broken.critical = looks_critical(text).then_some(Ok(true));
+        }
         let comment = comment(text).map(|pairs| match pairs.is_empty() {
             true => {
                 Stated::faulty("freshness comment: expected `{ owner: '…' reviewed: '…' }`".into())
@@ -80,13 +83,19 @@ fn front_matter(text: &str) -> Result<Option<Pairs<'_>>, String> {
     Err(format!("line {}: {problem}", line_of(text, text.len() - start.len()) + line - 1))
 }
 
+/// A typing error elsewhere in its front matter must not let a critical page drop out unnoticed.
+fn looks_critical(text: &str) -> bool {
+    let mut pairs = text.lines().filter_map(|line| line.split_once([':', '=']));
+    pairs.any(|(key, value)| fold(key) == "critical" && !matches!(&*fold(value), "false" | "no"))
+}
+
 /// The pairs of `<!-- freshness: { owner: 'web' reviewed: '2026-06-25' } -->`.
 fn comment(text: &str) -> Option<Pairs<'_>> {
     static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
         [
             // Code is matched only to be passed over: a comment shown there is an example.
             r"(?msR)^ *```.*?(^ *```|\z)|^ *~~~.*?(^ *~~~|\z)|`[^`\n]+`|<!--.*?(-->|\z)",
-            r"(?i)freshness\s*:?\s*\{([^}]*)",
+            r"(?i)freshness\s*:?\s*(\{[^}]*|(?:owner|reviewed)\s*:[^}]*)",
             r#"([\w.-]+)['"]?\s*:\s*(?:'([^']*)'|"([^"]*)"|[‘“]([^’”]*)[’”]|([^\s,]+))"#,
         ]
         .map(|pattern| Regex::new(pattern).expect("a valid pattern"))

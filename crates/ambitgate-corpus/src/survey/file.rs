@@ -24,29 +24,24 @@ impl Reader {
         Self(vec![0; 64 << 10])
     }
 
+    /// The digest, or why the file is no source; and either way, what it states.
     pub fn read(
         &mut self,
         source_id: &str,
         path: &Path,
         settings: &Settings,
-    ) -> Result<(Digest, Page), Objection> {
-        let unreadable = |error: io::Error| Reason::UnreadableFile.because(error.to_string());
-        let (digest, head) = self.hash(path).map_err(unreadable)?;
-        // Git's test for a binary file, which UTF-16 text would fail.
-        if encoding_rs::Encoding::for_bom(head).is_none()
-            && head[..head.len().min(8000)].contains(&0)
-        {
-            return Ok((digest, Page::default()));
-        }
+    ) -> (Result<Digest, Objection>, Page) {
+        let (digest, head) = match self.hash(path) {
+            Ok(read) => read,
+            Err(error) => {
+                return (Err(Reason::UnreadableFile.because(error.to_string())), Page::default());
+            }
+        };
         // A stray byte in the body is no reason to lose the front matter.
-        let (text, ..) = encoding_rs::UTF_8.decode(head);
-        if holds_private_key(&text) {
-            return Err(Reason::KeyFile.because("it holds a private key"));
-        }
-        if source_id.ends_with(".pub") && text.starts_with("-----BEGIN PUBLIC KEY-----") {
-            return Err(Reason::KeyFile.because("it is a public key"));
-        }
-        Ok((digest, Page::read(source_id, &text, settings)))
+        let (text, ..) = encoding_rs::UTF_8.decode(if is_binary(head) { &[] } else { head });
+        let content =
+            key(source_id, &text).map_or(Ok(digest), |key| Err(Reason::KeyFile.because(key)));
+        (content, Page::read(source_id, &text, settings))
     }
 
     fn hash(&mut self, path: &Path) -> io::Result<(Digest, &[u8])> {
@@ -70,6 +65,23 @@ impl Reader {
             io::copy(&mut io::BufReader::with_capacity(256 << 10, file), &mut hasher)?;
         }
         Ok((hasher.finish(), &self.0[..length]))
+    }
+}
+
+/// Git's test, but for UTF-16 text and for a page whose front matter a stray NUL would hide.
+fn is_binary(head: &[u8]) -> bool {
+    let is_page = head.starts_with(b"---") || encoding_rs::Encoding::for_bom(head).is_some();
+    !is_page && head[..head.len().min(8000)].contains(&0)
+}
+
+fn key(source_id: &str, text: &str) -> Option<&'static str> {
+    if holds_private_key(text) {
+        Some("it holds a private key")
+    } else if source_id.ends_with(".pub") && text.starts_with("-----BEGIN PUBLIC KEY-----") {
+        Some("it is a public key")
+    } else {
+        let stores = [".p12", ".pfx", ".jks"];
+        stores.iter().any(|extension| source_id.ends_with(extension)).then_some("it is a key store")
     }
 }
 

@@ -22,7 +22,7 @@ use self::git::{Commit, Git};
 use self::walk::Listed;
 use crate::register::{Entry, Register};
 use crate::settings::Settings;
-use crate::stated::{CodeOwners, Page, Stated};
+use crate::stated::{CodeOwners, Page, Stated, fold};
 use crate::{DateOrder, Error, Excluded, Objection, Reason, Source, When};
 
 /// What the caller adds to the corpus's own settings, and overrides in them.
@@ -93,10 +93,12 @@ impl Survey {
         let unlisted = judge.rows_without_files(&listed, &mut notes);
         let total = listed.len();
         let files = listed.into_par_iter().map_init(Reader::new, |reader, listed| {
-            let read =
-                listed.path.and_then(|path| reader.read(&listed.source_id, &path, &settings));
+            let (content, page) = match listed.path {
+                Ok(path) => reader.read(&listed.source_id, &path, &settings),
+                Err(objection) => (Err(objection), Page::default()),
+            };
             progress(total);
-            judge.source(listed.source_id, read)
+            judge.source(listed.source_id, content, &page)
         });
         let mut verdicts: Vec<_> = files.collect();
         verdicts.extend(unlisted);
@@ -149,11 +151,12 @@ struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    fn source(&self, source_id: String, read: Result<(Digest, Page), Objection>) -> Verdict {
-        let (content, page) = match read {
-            Ok((digest, page)) => (Ok(digest), page),
-            Err(objection) => (Err(objection), Page::default()),
-        };
+    fn source(
+        &self,
+        source_id: String,
+        content: Result<Digest, Objection>,
+        page: &Page,
+    ) -> Verdict {
         let matching = self.settings.matching(&source_id);
         matching.iter().for_each(|&at| self.matched[at].store(true, Ordering::Relaxed));
         let rules = || self.settings.rules_of(&matching);
@@ -181,8 +184,9 @@ impl Judge<'_> {
             if is_listed(listed, id) {
                 continue;
             }
-            if *stated == Stated::default() {
-                notes.push(format!("register row {row} states nothing about {}", quote(id)));
+            // A heading between rows, or a spreadsheet's sum below them.
+            if *stated == Stated::default() || matches!(&*fold(id), "total" | "totals" | "sum") {
+                notes.push(format!("register row {row}, {}, is not a source", quote(id)));
                 continue;
             }
             let missing =
@@ -193,7 +197,7 @@ impl Judge<'_> {
                 (true, None) => Err(missing("it is not a file, and has no Digest")),
                 (false, _) => Err(missing("there is no such file, or it is hidden or ignored")),
             };
-            verdicts.push(self.source(id.clone(), digest.map(|digest| (digest, Page::default()))));
+            verdicts.push(self.source(id.clone(), digest, &Page::default()));
         }
         verdicts
     }

@@ -17,7 +17,7 @@ use crate::{Error, Objection, Reason, release, settings};
 
 /// In one folder, a later file overrides an earlier one.
 const IGNORE_FILES: [&str; 3] = [".gitignore", ".ignore", ".ambitgateignore"];
-const NEVER_SOURCES: [&str; 4] = [settings::FILE_NAME, "CODEOWNERS", "Thumbs.db", "desktop.ini"];
+const NEVER_SOURCES: [&str; 3] = ["CODEOWNERS", "Thumbs.db", "desktop.ini"];
 const DEPTH: usize = 100;
 
 /// Something in the corpus that is not a folder.
@@ -107,6 +107,7 @@ impl Walk<'_> {
             if name.starts_with('.')
                 // The lock file of an open Office document.
                 || name.starts_with("~$")
+                || source_id == settings::FILE_NAME
                 || NEVER_SOURCES.contains(&name.as_str())
                 || is_release && release::FILES.contains(&name.as_str())
                 || self.skipped.iter().any(|skipped| skipped.as_os_str() == path.as_os_str())
@@ -145,6 +146,8 @@ fn unusable(name: Option<&str>, source_id: &str, kind: FileType) -> Option<Objec
         Some(Reason::BadName.because("the name is not UTF-8"))
     } else if source_id.len() > limits::VALUE_BYTES {
         Some(Reason::BadName.because(format!("the path is over {} bytes", limits::VALUE_BYTES)))
+    } else if name == Some(settings::FILE_NAME) {
+        Some(Reason::UnreadableMetadata.because("settings are read only at the corpus root"))
     } else if !(kind.is_file() || kind.is_dir() || kind.is_symlink()) {
         Some(Reason::UnreadableFile.because("it is a pipe, a socket or a device"))
     } else {

@@ -52,7 +52,14 @@ fn what_cannot_be_a_source_is_listed_and_never_opened() {
     let corpus = Corpus::with_defaults();
     fs::write(corpus.root.join(OsStr::from_bytes(b"caf\xe9.md")), "").unwrap();
     assert!(Command::new("mkfifo").arg(corpus.root.join("pipe")).status().unwrap().success());
-    assert_eq!(corpus.outcome(), ["caf\u{fffd}.md: bad_name", "pipe: unreadable_file"]);
+    corpus.plain(&["hr/ambitgate.toml", "id.p12"]);
+    let expected = [
+        "caf\u{fffd}.md: bad_name",
+        "hr/ambitgate.toml: unreadable_metadata",
+        "id.p12: key_file",
+        "pipe: unreadable_file",
+    ];
+    assert_eq!(corpus.outcome(), expected);
 }
 
 #[test]

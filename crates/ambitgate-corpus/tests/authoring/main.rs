@@ -130,3 +130,16 @@ fn assert_has(text: &str, parts: &[&str]) {
 fn utf16(text: &str) -> Vec<u8> {
     "\u{feff}".encode_utf16().chain(text.encode_utf16()).flat_map(u16::to_le_bytes).collect()
 }
+
+/// `text` with a few characters replaced, dropped or added.
+fn mistyped(text: &str, chance: &mut fastrand::Rng) -> String {
+    let slips: Vec<char> = "\"'-:,;/.\n\r\t #*&[]{}<>=!|é\u{feff}\0Z0199".chars().collect();
+    let mut chars: Vec<char> = text.chars().collect();
+    for _ in 0..chance.usize(1..4) {
+        let at = chance.usize(..chars.len());
+        let added: Vec<_> =
+            (0..chance.usize(..3)).map(|_| slips[chance.usize(..slips.len())]).collect();
+        chars.splice(at..at + chance.usize(..2), added);
+    }
+    chars.into_iter().collect()
+}

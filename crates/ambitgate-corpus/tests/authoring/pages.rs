@@ -3,7 +3,7 @@
 use ambitgate_core::Digest;
 use ambitgate_corpus::{DateOrder, Trust};
 
-use crate::{Corpus, assert_has, utf16};
+use crate::{Corpus, assert_has, mistyped, utf16};
 
 const STATED: &str = "---\nowner: hr\nlast_reviewed: 2025-10-01\nreview_in: 2 months\n---\nText\n";
 
@@ -72,6 +72,8 @@ fn a_page_states_the_same_however_it_is_saved() {
         STATED.replace("2025-10-01", "1 October 2025").into_bytes(),
         format!("\n\n{STATED}").into_bytes(),
         [STATED.as_bytes(), b"caf\xe9"].concat(),
+        format!("{STATED}\0").into_bytes(),
+        b"<!-- Freshness: owner: hr, reviewed: 2025-10-01, review_in: 61d -->".into(),
         utf16(STATED),
         toml.into(),
         nested.into(),
@@ -105,6 +107,8 @@ fn each_thing_that_is_not_eligible_has_its_reason() {
         ("review_in: 6m", "unreadable_date"),
         ("last_reviewed: 10/11/2025", "ambiguous_date"),
         ("status: archivd", "unreadable_metadata"),
+        ("review_date: 2020-01-01", "unreadable_metadata"),
+        ("status: Ｄｒａｆｔ", "draft"),
         ("trust: low", "unreadable_metadata"),
         ("status: draft\nStatus: approved", "unreadable_metadata"),
         ("title: One: two\nstatus: draft", "unreadable_metadata"),
@@ -165,4 +169,16 @@ fn what_only_looks_like_front_matter_is_content() {
     corpus.page("d.md", "published: 2020-01-01\ndraft: false\nauthor: {status: away}");
     corpus.write("e.md", "---\n---\n");
     assert_eq!(corpus.ids(), ["a.md", "b.yaml", "c.md", "d.md", "e.md"]);
+}
+
+#[test]
+fn no_slip_in_an_old_date_lets_a_page_in_by_the_default() {
+    let (corpus, mut chance) = (Corpus::with_defaults(), fastrand::Rng::with_seed(1));
+    for n in 0..1000 {
+        let date = ["2020-10-27", "27 Oct 2020 14:30", "27/10/2020"][n % 3];
+        corpus
+            .page(&format!("{n}.md"), &format!("last_reviewed: '{}'", mistyped(date, &mut chance)));
+    }
+    let survey = corpus.survey();
+    assert_eq!(survey.excluded().len(), 1000, "{:?}", survey.sources());
 }

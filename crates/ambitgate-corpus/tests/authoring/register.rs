@@ -40,7 +40,9 @@ fn a_register_as_people_save_it_gives_the_same_manifest() {
         format!("sep=;\n{}", CLEAN.replace(',', ";")),
         CLEAN.replace(',', "\t"),
         CLEAN.replace(',', " , "),
-        format!("Documents, by owner\nExported on 2025-11-01,,,,\n\n{CLEAN}\nEnd of list\n"),
+        format!(
+            "Documents, by owner\nExported on 2025-11-01,,,,\n\n{CLEAN}Total,,,3,3\nEnd of list\n"
+        ),
         CLEAN.replace('\n', "\n,,,,\n\n"),
         format!("{CLEAN}{CLEAN}"),
         format!("{}\n{body}", header.to_uppercase()),
@@ -151,7 +153,7 @@ fn what_is_passed_over_is_noted() {
     let expected = [
         "the register's columns `Last Reviewd` are not read",
         "register row 3 names no source",
-        "register row 2 states nothing about `Policies`",
+        "register row 2, `Policies`, is not a source",
     ];
     assert_eq!(survey.notes(), expected);
 }
@@ -161,12 +163,34 @@ fn a_register_is_never_a_source_but_another_table_is() {
     let mut corpus = Corpus::with_defaults();
     corpus.plain(&["a.md"]).write("register.csv", "Risk,Owner\nFlood,Facilities\n");
     assert_eq!(corpus.ids(), ["a.md", "register.csv"]);
+    assert_has(&corpus.survey().notes()[0], &["`register.csv` is taken for a document"]);
     corpus.write("register.csv", "Path,Owner\na.md,usual\n");
     assert_eq!(corpus.outcome(), ["a.md usual 2026-04-30"]);
+    assert_has(&corpus.write("Register.CSV", "Path,Owner\n").failure(), &["second register"]);
     corpus.write("meta/list.csv", "Path,Owner\na.md,configured\n");
     corpus.write("ambitgate.toml", "register = 'meta/list.csv'");
     assert_eq!(corpus.outcome(), ["a.md configured 2026-04-30"]);
     corpus.write("named.csv", "Path,Owner\na.md,named\n");
     corpus.options.register = Some(corpus.root.join("meta/../named.csv"));
     assert_eq!(corpus.outcome(), ["a.md named 2026-04-30"]);
+}
+
+#[test]
+fn numbers_and_intervals_are_read_as_spreadsheets_show_them() {
+    let register = |cell| format!("Path;Precedence;Review interval (months)\na.md;{cell};2");
+    let corpus = Corpus::with_defaults();
+    corpus.plain(&["a.md"]);
+    for cell in ["1000", "1,000", "1\u{a0}000", "1000.0", "1.0E+03"] {
+        let source = corpus.write("register.csv", register(cell)).source("a.md");
+        assert_eq!(
+            (source.precedence, &*source.expires_at.to_string()),
+            (1000, "2026-01-01T00:00:00Z")
+        );
+    }
+    for cell in ["1.000", "1,5", "1.5", "NaN", "inf"] {
+        assert_eq!(
+            corpus.write("register.csv", register(cell)).outcome(),
+            ["a.md: unreadable_metadata"]
+        );
+    }
 }

@@ -1,7 +1,7 @@
 //! The bytes of a release, and the folder that they go to.
 
 use std::fs::{self, File};
-use std::os::unix::fs::{PermissionsExt as _, symlink};
+use std::os::unix::fs::{MetadataExt as _, PermissionsExt as _, symlink};
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -72,12 +72,14 @@ fn publishing_leaves_only_the_new_release_and_what_is_not_ours() {
         fs::set_permissions(&out, fs::Permissions::from_mode(0o750)).unwrap();
         symlink(&out, &link).unwrap();
 
+        let inode = out.metadata().unwrap().ino();
         let second = corpus.plain(&["b.md"]).release();
         second.publish(&link, None).unwrap();
         assert!(fs::read(out.join(files::MANIFEST)).unwrap() == second.manifest());
         let ours =
             [files::FRESHNESS_REPORT, files::MANIFEST, files::PRECEDENCE_POLICY, files::SOURCES];
         assert_eq!(names(&out), [others, &ours].concat());
+        assert_eq!(out.metadata().unwrap().ino() != inode, others.is_empty(), "exchanged whole");
         assert_eq!(names(corpus.folder.path()), ["corpus", "link", "out"]);
         assert_eq!(out.metadata().unwrap().permissions().mode() & 0o777, 0o750);
     }

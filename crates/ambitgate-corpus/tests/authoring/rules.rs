@@ -106,6 +106,7 @@ fn a_mistake_in_the_settings_is_placed() {
         ("\n[[rule]]\nowner = 'a'", "line 2: a rule needs a `path`"),
         ("[[rule]]\npath = 'a[b'", "line 1: `a[b`: unclosed character class"),
         ("[[rule]]\npath = 'hr\\old'", "use `/` between folders"),
+        ("[[rule]]\npath = 'a'\ntrust = ''", "line 3: `trust` is empty"),
         ("[defaults]\nowner = hr", "line 2"),
     ] {
         let failure = Corpus::with_defaults().write("ambitgate.toml", settings).failure();
@@ -126,6 +127,7 @@ fn leaving_out_a_critical_source_fails_the_build() {
     for (name, text) in [
         ("a.md", "---\ncritical: true\nstatus: draft\n---\n"),
         ("a.md", "---\ncritical: very\n---\n"),
+        ("a.md", "---\ntitle: One: two\ncritical: true\n---\n"),
         ("register.csv", "Path,Critical\na.md,Yes"),
     ] {
         let failure = Corpus::with_defaults().plain(&["b.md"]).write(name, text).failure();
@@ -170,4 +172,24 @@ fn a_page_cannot_outrank_its_rule() {
         .page("a.md", "precedence: 99")
         .write("ambitgate.toml", "[[rule]]\npath = '*'\nprecedence = 1");
     assert_eq!(corpus.source("a.md").precedence, 1);
+}
+
+#[test]
+fn the_manuals_settings_and_register_build() {
+    let manual =
+        fs::read_to_string(ambitgate_testkit::repository().join("docs/releases.md")).unwrap();
+    let block =
+        |kind| manual.split(&format!("```{kind}\n")).nth(1).unwrap().split("```").next().unwrap();
+    let mut corpus = Corpus::bare();
+    corpus.now = "2026-12-01T00:00:00Z".parse().unwrap();
+    corpus.write("ambitgate.toml", block("toml")).write("meta/reviews.xlsx", block("csv"));
+    corpus.plain(&["policies/travel.pdf", "uploads/a.md"]);
+    let expected = [
+        "policies/travel.pdf finance 2027-10-27",
+        "wiki:4711 it 2027-05-02",
+        "/legal/*.pdf: missing",
+        "/security/incidents.md: missing",
+        "uploads/a.md: untrusted",
+    ];
+    assert_eq!(corpus.outcome(), expected);
 }

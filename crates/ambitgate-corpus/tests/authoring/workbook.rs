@@ -4,8 +4,8 @@ use std::io::{Cursor, Write as _};
 
 use zip::write::SimpleFileOptions;
 
-use crate::assert_has;
 use crate::register::{CLEAN, with_register};
+use crate::{assert_has, mistyped};
 
 const OFFICE: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
 
@@ -86,4 +86,20 @@ fn of_two_registers_in_a_workbook_one_must_be_named() {
     assert_eq!(corpus.source("hr/pay.md").owner, "Payroll");
     corpus.options.sheet = Some("S2".into());
     assert_has(&corpus.failure(), &["no sheet `S2`", "`S0`, `S1`"]);
+}
+
+#[test]
+fn a_damaged_register_is_read_or_refused_by_name() {
+    let (corpus, mut chance) = (with_register(""), fastrand::Rng::with_seed(2));
+    let merges = r#"<mergeCells><mergeCell ref="C3:C4"/></mergeCells>"#;
+    let xml = sheet(&CLEAN.replace("2026-03-02", "46083"), merges);
+    for _ in 0..300 {
+        let book = workbook("", &[mistyped(&xml, &mut chance)]);
+        for bytes in [book, mistyped(CLEAN, &mut chance).into_bytes()] {
+            match corpus.write("../register", bytes).try_survey() {
+                Ok(survey) => assert!(survey.sources().len() + survey.excluded().len() >= 3),
+                Err(error) => assert_has(&error.to_string(), &["register: "]),
+            }
+        }
+    }
 }
