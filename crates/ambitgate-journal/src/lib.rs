@@ -16,6 +16,7 @@ mod entry;
 mod error;
 mod event;
 mod head;
+mod held;
 mod journal;
 mod key;
 pub mod postgres;

@@ -38,6 +38,11 @@ pub trait Store: Send + Sync {
     fn update_index(&self, _update: &IndexUpdate) -> Result<()> {
         Err(Error::ReadOnly)
     }
+
+    /// Where values are [held](crate::Journal::hold), if anywhere.
+    fn holding(&self) -> Option<&dyn Holding> {
+        None
+    }
 }
 
 /// The log, its tables and its blobs at one moment.
@@ -72,6 +77,18 @@ pub trait Transaction: View {
 
     /// Writes `batch` and `head`, and returns once all is durable.
     fn commit(self: Box<Self>, batch: &Batch, head: &[u8]) -> Result<()>;
+}
+
+/// Erasable values by key. Each appears whole or not at all, and need not survive a crash.
+pub trait Holding {
+    fn put(&self, key: &str, bytes: &[u8]) -> Result<()>;
+
+    fn get(&self, key: &str) -> Result<Option<Vec<u8>>>;
+
+    fn erase(&self, key: &str) -> Result<()>;
+
+    /// In any order, and perhaps repeated.
+    fn keys(&self) -> Result<Vec<String>>;
 }
 
 /// A stored record.
@@ -164,6 +181,10 @@ macro_rules! store_behind {
 
             fn update_index(&self, update: &IndexUpdate) -> Result<()> {
                 (**self).update_index(update)
+            }
+
+            fn holding(&self) -> Option<&dyn Holding> {
+                (**self).holding()
             }
         }
     };

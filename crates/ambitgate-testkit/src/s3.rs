@@ -1,7 +1,7 @@
 //! A real S3 server for one test: SeaweedFS.
 
 use std::fs::{self, File};
-use std::io::Write as _;
+use std::io::{Read as _, Write as _};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 use std::thread;
@@ -20,6 +20,7 @@ const SECRET: &str = "only-for-tests";
 pub struct S3 {
     process: Child,
     address: SocketAddr,
+    grpc_ports: [(&'static str, u16); 4],
     folder: TempDir,
 }
 
@@ -47,21 +48,24 @@ impl S3 {
              -filer.localSocket=filer.sock -s3 -s3.port={s3} -s3.port.grpc={s3_grpc} \
              -s3.port.iceberg=0 -s3.localSocket=s3.sock -s3.config=s3.json"
         );
-        let command = |options: &str| {
-            let mut command = Command::new(&weed);
-            command.args(options.split(' ')).current_dir(&folder).env_clear();
-            let log = File::options().create(true).append(true).open(folder.path().join("log"));
-            command.stdout(Stdio::null()).stderr(log.unwrap());
-            command
-        };
-        let mut shell = command(&format!("shell -master={ip}:{master}.{master_grpc}"));
-        let process = command(&options).spawn().unwrap();
-        let mut server = Self { process, address: (ip, s3).into(), folder };
+        let mut command = Command::new(weed);
+        command.args(options.split(' ')).current_dir(&folder).env_clear().stdout(Stdio::null());
+        command.stderr(File::create(folder.path().join("log")).unwrap());
+        let (process, address) = (command.spawn().unwrap(), (ip, s3).into());
+        let grpc_ports = [
+            ("master", master_grpc),
+            ("volume", volume_grpc),
+            ("filer", filer_grpc),
+            ("s3", s3_grpc),
+        ];
+        let mut server = Self { process, address, grpc_ports, folder };
         server.wait_until_listening();
 
-        let mut shell = shell.stdin(Stdio::piped()).spawn().unwrap();
-        writeln!(shell.stdin.take().unwrap(), "s3.bucket.create -name {BUCKET}").unwrap();
-        assert!(shell.wait().unwrap().success());
+        // A bucket is a folder of the filer's, which takes requests unsigned.
+        let (mut filer, mut answer) = (TcpStream::connect((ip, filer)).unwrap(), String::new());
+        write!(filer, "POST /buckets/{BUCKET}/ HTTP/1.0\r\nContent-Length: 0\r\n\r\n").unwrap();
+        filer.read_to_string(&mut answer).unwrap();
+        assert!(answer.starts_with("HTTP/1.0 201"), "{answer}");
         Some(server)
     }
 
@@ -96,5 +100,9 @@ impl Drop for S3 {
         // It may have ended already.
         let _ = self.process.kill();
         let _ = self.process.wait();
+        // No option moves these sockets into our folder.
+        for (part, port) in self.grpc_ports {
+            let _ = fs::remove_file(format!("/tmp/seaweedfs-{part}-grpc-{port}.sock"));
+        }
     }
 }

@@ -1,13 +1,16 @@
 //! The engine, and how it is opened.
 
+mod store;
+mod transfer;
+
 use std::sync::Arc;
 
-use ambitgate_journal::{Journal, SqliteStore, Store};
+use ambitgate_journal::{Journal, Store};
 
 use crate::evidence::{Manifests, registry};
 use crate::lease::Leases;
 use crate::release::{ReleaseSettings, Releases};
-use crate::{Error, Home, Result, files, keys};
+use crate::{Home, Result, keys};
 
 /// Decides, records, then answers. Clones are cheap and share everything.
 ///
@@ -34,42 +37,20 @@ impl Engine {
         Self::open_store(home, None)
     }
 
-    /// Opens a home's keys and policy over the journal at `store`, or over its embedded one.
+    /// Opens a home's keys and policy over the PostgreSQL database at `store`, or over its
+    /// embedded journal.
     pub fn open_store(home: Home, store: Option<&str>) -> Result<Self> {
-        let store = match store {
-            Some(address) => connect(address)?,
-            None => {
-                let file = home.journal_file();
-                // The key is made after the journal, so this is no first use, even in a race.
-                if keys::has_log_key(&home) && !file.exists() {
-                    return Err(lost(&home));
-                }
-                let folder = file.parent().unwrap_or(home.path());
-                files::private_folder(folder).map_err(|error| files::unwritable(folder, error))?;
-                Box::new(SqliteStore::open(&file)?)
-            }
-        };
+        let store = store::writable(&home, store)?;
         let (key, keys_home) = (keys::log_key(&home)?, home.clone());
         let journal = Journal::new(store, Some(key), registry().kinds().clone())?;
         Ok(Self::new(home, journal.with_key_source(move || keys::log_keys_now(&keys_home)), true))
     }
 
     /// Opens a journal to read, verify and replay it. It needs no secret key and changes nothing.
+    /// `store` may also name an archive.
     pub fn open_read_only(home: Home, store: Option<&str>) -> Result<Self> {
-        let file = home.journal_file();
-        let store = match store {
-            Some(address) => connect(address)?,
-            None if file.exists() => Box::new(SqliteStore::open_read_only(&file)?),
-            None if keys::has_log_key(&home) => {
-                return Err(Error::refused("journal_lost", lost(&home)));
-            }
-            None => {
-                return Err(Error::not_found("journal_missing", "has no journal")
-                    .about(files::shown(home.path()))
-                    .help("check --home and AMBITGATE_HOME"));
-            }
-        };
-        Ok(Self::new(home, Journal::new(store, None, registry().kinds().clone())?, false))
+        let store = store::readable(&home, store)?;
+        Self::reading(home, store)
     }
 
     /// The same engine, with a gate that enforces `release`.
@@ -84,6 +65,10 @@ impl Engine {
 
     pub fn journal(&self) -> &Journal {
         &self.shared.journal
+    }
+
+    fn reading(home: Home, store: Box<dyn Store>) -> Result<Self> {
+        Ok(Self::new(home, Journal::new(store, None, registry().kinds().clone())?, false))
     }
 
     fn new(home: Home, journal: Journal, writable: bool) -> Self {
@@ -112,15 +97,4 @@ impl Engine {
     pub fn leases(&self) -> &Leases {
         &self.shared.leases
     }
-}
-
-fn connect(_address: &str) -> Result<Box<dyn Store>> {
-    Err(Error::invalid("store_invalid", "the store is not a postgres:// URL or an archive"))
-}
-
-/// Starting afresh under the same key would forget revocations and superseded releases.
-fn lost(home: &Home) -> Error {
-    Error::unavailable("evidence_unavailable", "has a log key, but its journal is gone")
-        .about(files::shown(home.path()))
-        .help("restore the journal, name it with --store, or start a new home")
 }

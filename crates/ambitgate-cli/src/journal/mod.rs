@@ -3,6 +3,7 @@
 mod log;
 mod proof;
 mod replay;
+mod storage;
 
 use ambitgate::Result;
 use ambitgate::evidence::{Checkpoint, Key};
@@ -25,6 +26,10 @@ pub(crate) enum Command {
     Prove(proof::Prove),
     CheckProof(proof::CheckProof),
     Export(log::Export),
+    Archive(storage::Archive),
+    Restore(storage::Restore),
+    Move(storage::Move),
+    Grant(storage::Grant),
 }
 
 impl Command {
@@ -43,6 +48,10 @@ impl Command {
             Self::Prove(command) => command.run(context),
             Self::CheckProof(command) => command.run(context),
             Self::Export(command) => command.run(context),
+            Self::Archive(command) => command.run(context),
+            Self::Restore(command) => command.run(context),
+            Self::Move(command) => command.run(context),
+            Self::Grant(command) => command.run(context),
         }
     }
 }

@@ -124,7 +124,7 @@ impl CheckProof {
 }
 
 /// Each argument is a key itself, or a file with one on each line.
-fn log_keys(arguments: &[String]) -> Result<Vec<LogVerifier>> {
+pub(super) fn log_keys(arguments: &[String]) -> Result<Vec<LogVerifier>> {
     let mut keys = Vec::new();
     for argument in arguments {
         if let Ok(key) = argument.trim().parse() {

@@ -1,6 +1,7 @@
 //! The shared store: one PostgreSQL database for any number of stateless replicas.
 
 mod address;
+mod held;
 mod index;
 mod log;
 mod pool;
@@ -16,7 +17,7 @@ pub use self::address::{ConnectError, connect, describe};
 use self::pool::{Pool, Server};
 pub use self::schema::Role;
 use crate::runtime::Runtime;
-use crate::store::{IndexUpdate, IndexView, Transaction, View};
+use crate::store::{Holding, IndexUpdate, IndexView, Transaction, View};
 use crate::{Error, Result, Store};
 
 /// A journal in the schema `ambitgate` of a PostgreSQL database.
@@ -31,18 +32,9 @@ pub struct PostgresStore {
 }
 
 impl PostgresStore {
-    /// Connects as [`connect`] does, and creates or upgrades the tables if they need it.
+    /// Connects as [`connect`] does, and [prepares](Self::prepare) the database.
     pub fn connect(url: &str) -> Result<Self> {
-        let store = Self::new(url)?;
-        let session = store.writer.session()?;
-        if session.value("SELECT current_setting('fsync')::boolean", &[])? != Some(true) {
-            return Err(Error::Invalid(
-                "the server has `fsync = off`, and could lose records".into(),
-            ));
-        }
-        schema::migrate(&session)?;
-        drop(session);
-        Ok(store)
+        Self::new(url)?.prepare()
     }
 
     /// Connects to a journal that exists, and creates nothing. This suits an auditor.
@@ -50,6 +42,31 @@ impl PostgresStore {
         let store = Self::new(url)?;
         schema::check(&store.readers.session()?)?;
         Ok(store)
+    }
+
+    /// Reads the URL, and does not connect yet.
+    pub fn new(url: &str) -> Result<Self> {
+        let server = Arc::new(Server { address: Address::parse(url)?, runtime: Runtime::new()? });
+        let pool = |size| Pool::new(&server, size);
+        Ok(Self { writer: pool(1), readers: pool(12), index: pool(3) })
+    }
+
+    /// Whether the journal's tables exist.
+    pub fn has_tables(&self) -> Result<bool> {
+        Ok(schema::version(&self.readers.session()?)? > 0)
+    }
+
+    /// Makes the database ready for writing: creates or upgrades the tables if they need it.
+    pub fn prepare(self) -> Result<Self> {
+        let session = self.readers.session()?;
+        if session.value("SELECT current_setting('fsync')::boolean", &[])? != Some(true) {
+            return Err(Error::Invalid(
+                "the server has `fsync = off`, and could lose records".into(),
+            ));
+        }
+        schema::migrate(&session)?;
+        drop(session);
+        Ok(self)
     }
 
     /// Gives the existing database role `name` what `role` needs, and nothing else. The tables'
@@ -70,12 +87,6 @@ impl PostgresStore {
     /// Whether the connected role could change or delete a record, as the tables' owner can.
     pub fn can_alter_records(&self) -> Result<bool> {
         schema::can_alter_records(&self.readers.session()?, None)
-    }
-
-    fn new(url: &str) -> Result<Self> {
-        let server = Arc::new(Server { address: Address::parse(url)?, runtime: Runtime::new()? });
-        let pool = |size| Pool::new(&server, size);
-        Ok(Self { writer: pool(1), readers: pool(12), index: pool(3) })
     }
 }
 
@@ -98,6 +109,10 @@ impl Store for PostgresStore {
 
     fn update_index(&self, update: &IndexUpdate) -> Result<()> {
         index::update(&self.index, update)
+    }
+
+    fn holding(&self) -> Option<&dyn Holding> {
+        Some(self)
     }
 }
 

@@ -35,7 +35,7 @@ pub(super) fn check(session: &Session<'_>) -> Result<()> {
     }
 }
 
-fn version(session: &Session<'_>) -> Result<i64> {
+pub(super) fn version(session: &Session<'_>) -> Result<i64> {
     let exists =
         "SELECT true FROM pg_tables WHERE schemaname = 'ambitgate' AND tablename = 'format'";
     if session.value::<bool>(exists, &[])?.is_none() {
@@ -49,7 +49,7 @@ fn version(session: &Session<'_>) -> Result<i64> {
 pub enum Role {
     /// Read everything and append, but neither change nor delete a record or a blob.
     Service,
-    /// Read everything.
+    /// Read all evidence, but no held value.
     Auditor,
 }
 
@@ -66,8 +66,11 @@ pub(super) fn grant(session: &Session<'_>, name: &str, role: Role) -> Result<()>
             GRANT UPDATE (head) ON ambitgate.head TO {name};
             GRANT UPDATE (last) ON ambitgate.index_progress TO {name};
             GRANT INSERT, UPDATE, DELETE
-                ON ambitgate.state, ambitgate.index_blocks, ambitgate.index_counts TO {name};"
+                ON ambitgate.state, ambitgate.index_blocks, ambitgate.index_counts, ambitgate.held
+                TO {name};"
         );
+    } else {
+        grants += &format!("REVOKE ALL ON ambitgate.held FROM {name};");
     }
     session.script(&grants)
 }

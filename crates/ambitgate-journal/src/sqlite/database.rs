@@ -68,7 +68,7 @@ impl Database {
     pub fn read(&self) -> Result<Session<'_>> {
         let session = self.session(Access::Read)?;
         session.execute("BEGIN", [])?;
-        Ok(session)
+        self.require_in_place().map(|()| session)
     }
 
     pub fn write(&self) -> Result<Session<'_>> {
@@ -76,15 +76,11 @@ impl Database {
             return Err(Error::ReadOnly);
         }
         let session = self.session(Access::Write)?;
-        // SQLite would go on writing to a file that nobody can open again.
-        if self.identity.get() != Some(&identity(&self.path)) {
-            return Err(Error::Unavailable(self.about("it was deleted or replaced while open")));
-        }
         if !self.has_written.swap(true, Ordering::Relaxed) {
             shorten_wal(session.connection(), "PASSIVE");
         }
         session.execute("BEGIN IMMEDIATE", [])?;
-        Ok(session)
+        self.require_in_place().map(|()| session)
     }
 
     pub fn give_back(&self, connection: Connection, used_to: Access) {
@@ -108,6 +104,14 @@ impl Database {
         }
     }
 
+    /// SQLite would go on using a file that nobody else can open any more.
+    fn require_in_place(&self) -> Result<()> {
+        if self.identity.get().is_some_and(|first| *first != identity(&self.path)) {
+            return Err(Error::Unavailable(self.about("it was deleted or replaced while open")));
+        }
+        Ok(())
+    }
+
     fn about(&self, what: &str) -> String {
         Printable(&format!("{}: {what}", self.path.display())).to_string()
     }
@@ -122,6 +126,7 @@ impl Database {
     }
 
     fn connect(&self) -> Result<Connection> {
+        self.require_in_place()?;
         let (connection, found) = self.open().map_err(|error| self.error(error))?;
         self.identity.get_or_init(|| identity(&self.path));
         let Schema { application_id, version: known, .. } = *self.schema;

@@ -2,6 +2,7 @@
 
 mod database;
 mod fork;
+mod held;
 mod index;
 mod log;
 mod session;
@@ -12,7 +13,8 @@ use ambitgate_core::Digest;
 
 use self::database::{Access, Database};
 pub use self::fork::ForkPause;
-use crate::store::{self, IndexUpdate, IndexView, Transaction, View};
+use self::held::HeldFiles;
+use crate::store::{self, Holding, IndexUpdate, IndexView, Transaction, View};
 use crate::{Error, Result, Store};
 
 /// How many parts of a blob are written before other writers get a turn.
@@ -22,6 +24,7 @@ const PARTS_AT_ONCE: usize = 8;
 pub struct SqliteStore {
     log: Database,
     index: Database,
+    held: HeldFiles,
 }
 
 impl SqliteStore {
@@ -46,7 +49,8 @@ impl SqliteStore {
         // Connections open later too, perhaps from another working directory.
         let path = std::path::absolute(path).map_err(|e| Error::Invalid(e.to_string()))?;
         let index = Database::new(database::beside(&path, "-index"), access, &index::SCHEMA);
-        Ok(Self { log: Database::new(path, access, &log::SCHEMA), index })
+        let held = HeldFiles(database::beside(&path, "-held"));
+        Ok(Self { log: Database::new(path, access, &log::SCHEMA), index, held })
     }
 }
 
@@ -75,5 +79,9 @@ impl Store for SqliteStore {
 
     fn update_index(&self, update: &IndexUpdate) -> Result<()> {
         index::update(self.index.write()?, update)
+    }
+
+    fn holding(&self) -> Option<&dyn Holding> {
+        Some(&self.held)
     }
 }

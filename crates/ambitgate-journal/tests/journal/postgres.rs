@@ -98,6 +98,7 @@ fn the_service_role_can_append_but_never_alter() {
     append(&journal, paid("account-0", -1)).unwrap();
     journal.put_blob(b"blob", Digest::of("blob")).unwrap();
     journal.catch_up().unwrap();
+    journal.hold("ab", b"").and_then(|()| journal.erase("ab")).unwrap();
     for (table, column) in [("records", "leaf"), ("blobs", "bytes")] {
         for sql in [
             format!("UPDATE ambitgate.{table} SET {column} = ''"),
@@ -113,6 +114,7 @@ fn the_service_role_can_append_but_never_alter() {
     let mut audited = Place::postgres(auditor);
     audited.key = place.key.clone();
     audited.assert_sound();
+    assert!(audited.open_read_only().held("ab").is_err());
     assert!(append(&audited.open(), noted("")).unwrap_err().to_string().contains("permission"));
 
     server.sql(&server.url(), "UPDATE ambitgate.format SET version = 2").unwrap();

@@ -33,6 +33,8 @@ CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON ambitgate.reco
 CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON ambitgate.blobs
     EXECUTE FUNCTION ambitgate.refuse();
 
+CREATE UNLOGGED TABLE ambitgate.held (key text PRIMARY KEY, bytes bytea NOT NULL);
+
 -- The lock on this one row is the search index's write lock.
 CREATE TABLE ambitgate.index_progress (id boolean PRIMARY KEY CHECK (id), last bytea);
 INSERT INTO ambitgate.index_progress VALUES (true, NULL);

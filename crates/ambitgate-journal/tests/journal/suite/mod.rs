@@ -34,6 +34,7 @@ on_both_stores! {
     keys::a_rotation_reaches_open_writers_and_keeps_old_evidence,
     keys::another_key_cannot_append,
     reading::a_blob_is_stored_once_and_read_back_whole,
+    reading::a_held_value_is_shared_and_erasable,
     reading::a_record_reads_back_exactly,
     reading::a_snapshot_is_steady_and_blocks_no_writer,
     reading::an_empty_journal_verifies,

@@ -81,3 +81,19 @@ pub fn large_records_span_pages(place: &Place) {
     assert!(entries.iter().map(|entry| &entry.id).eq(ids.unwrap().iter()));
     assert_eq!(place.store().read().unwrap().rows(0..9).unwrap().len(), 1);
 }
+
+pub fn a_held_value_is_shared_and_erasable(place: &Place) {
+    let (journal, reader) = (place.open(), place.open_read_only());
+    assert_eq!((reader.held("ab"), reader.held_keys()), (Ok(None), Ok(vec![])));
+    for (key, bytes) in [("abc", "other"), ("ab", "first"), ("ab", "second")] {
+        journal.hold(key, bytes.as_bytes()).unwrap();
+    }
+    assert_eq!(reader.held("ab").unwrap().unwrap(), b"second");
+    assert_eq!(reader.held_keys().unwrap(), ["ab", "abc"]);
+    assert_eq!(reader.erase("ab"), Err(Error::ReadOnly));
+    assert!(journal.hold("../ab", b"").is_err());
+    assert_eq!(reader.held("../journal.db"), Ok(None));
+
+    (0..2).for_each(|_| journal.erase("ab").unwrap());
+    assert_eq!((reader.held("ab"), reader.held_keys()), (Ok(None), Ok(vec!["abc".into()])));
+}

@@ -1,0 +1,138 @@
+//! `journal archive`, `restore`, `move` and `grant`.
+
+use ambitgate::api::Backend;
+use ambitgate::journal::postgres::Role;
+use ambitgate::journal::{self, PostgresStore};
+use ambitgate::{Error, Result};
+use ambitgate_core::text::Printable;
+use clap::{ArgGroup, Args};
+use serde_json::json;
+
+use super::proof::log_keys;
+use crate::{Context, Exit};
+
+/// Add new records, blobs and a checkpoint to an archive. Nothing there is ever overwritten
+#[derive(Args)]
+#[command(after_help = "\
+S3 is configured by the AWS_* variables. To read an archive, give it as --store.
+
+Examples:
+  ambitgate journal archive s3://evidence/ambitgate
+  ambitgate journal verify --store s3://evidence/ambitgate --log-key log.key")]
+pub(crate) struct Archive {
+    /// A folder, or s3://BUCKET/PREFIX
+    #[arg(value_name = "URL")]
+    location: String,
+    /// The journal's public key, or a file of them [default: the home's own]
+    #[arg(long, value_name = "KEY")]
+    log_key: Vec<String>,
+}
+
+impl Archive {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let Backend::Embedded(engine) = context.reader()? else { return Err(not_remote()) };
+        let archived = engine.archive(&self.location, &log_keys(&self.log_key)?)?;
+        context.print(&archived, |out| {
+            writeln!(
+                out,
+                "archived {} new records, {} in all",
+                archived.new_records, archived.records
+            )
+        })?;
+        Ok(Exit(0))
+    }
+}
+
+/// Rebuild a lost journal from an archive. It needs the home's keys
+#[derive(Args)]
+#[command(after_help = "Example:\n  ambitgate journal restore s3://evidence/ambitgate")]
+pub(crate) struct Restore {
+    /// A folder, or s3://BUCKET/PREFIX
+    #[arg(value_name = "URL")]
+    location: String,
+    /// An empty PostgreSQL database to restore into [default: the home]
+    #[arg(long, value_name = "URL")]
+    into: Option<String>,
+}
+
+impl Restore {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let restored = home(context)?.restore_journal(&self.location, self.into.as_deref())?;
+        context.print(&restored, |out| {
+            writeln!(out, "restored {} records", restored.records)?;
+            writeln!(out, "repeat any revocation or activation made after the last of them")
+        })?;
+        Ok(Exit(0))
+    }
+}
+
+/// Move the home's embedded journal into an empty PostgreSQL database
+#[derive(Args)]
+#[command(after_help = "\
+Evidence ids, checkpoints, leases and tokens stay valid. Afterwards the home needs --store.
+
+Example:
+  ambitgate journal move postgres://owner@db.internal/ambitgate")]
+pub(crate) struct Move {
+    /// The database. The password may be in $PGPASSWORD
+    #[arg(value_name = "URL")]
+    database: String,
+}
+
+impl Move {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let moved = home(context)?.move_journal(&self.database)?;
+        context.print(&moved, |out| {
+            writeln!(out, "moved {} records", moved.records)?;
+            writeln!(out, "from now on, name the database with --store or AMBITGATE_STORE")
+        })?;
+        Ok(Exit(0))
+    }
+}
+
+/// Create the tables in PostgreSQL, and give database roles the least that they need
+#[derive(Args)]
+#[command(group = ArgGroup::new("roles").required(true).multiple(true), after_help = "Example:
+  ambitgate journal grant postgres://owner@db.internal/ambitgate --service ambitgate")]
+pub(crate) struct Grant {
+    /// The database, as the role that owns the tables. The password may be in $PGPASSWORD
+    #[arg(value_name = "URL")]
+    database: String,
+    /// A role that may read and append, but neither change nor delete a record
+    #[arg(long, value_name = "ROLE", group = "roles")]
+    service: Vec<String>,
+    /// A role that may only read
+    #[arg(long, value_name = "ROLE", group = "roles")]
+    auditor: Vec<String>,
+}
+
+impl Grant {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        if self.service.iter().any(|name| self.auditor.contains(name)) {
+            return Err(Error::invalid("usage", "one role cannot be both --service and --auditor"));
+        }
+        let granted = PostgresStore::connect(&self.database).and_then(|store| {
+            self.service.iter().try_for_each(|name| store.grant(name, Role::Service))?;
+            self.auditor.iter().try_for_each(|name| store.grant(name, Role::Auditor))
+        });
+        granted.map_err(|error| match error {
+            journal::Error::Invalid(_) => Error::invalid("store_invalid", error),
+            _ => error.into(),
+        })?;
+        context.print(&json!({"service": self.service, "auditor": self.auditor}), |out| {
+            let mut say = |name: &str, may| writeln!(out, "{} may {may}", Printable(name));
+            self.service.iter().try_for_each(|name| say(name, "read and append"))?;
+            self.auditor.iter().try_for_each(|name| say(name, "read"))
+        })?;
+        Ok(Exit(0))
+    }
+}
+
+fn home(context: &Context) -> Result<ambitgate::Home> {
+    context.remote()?.map_or_else(|| context.home(), |_| Err(not_remote()))
+}
+
+fn not_remote() -> Error {
+    Error::invalid("usage", "this command works on the journal itself, not through a server")
+        .help("run it without --url and AMBITGATE_URL")
+}
