@@ -3,9 +3,9 @@
 use ambitgate::context::Manifest;
 use ambitgate::{Error, Period, Result};
 use ambitgate_core::text::Printable;
-use ambitgate_corpus::index::{Filter, SqlFilter, Table, keys};
+use ambitgate_corpus::index::{Filter, keys};
 use clap::{Args, ValueEnum};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::args::{TableArgs, Target};
 use super::failure;
@@ -39,19 +39,21 @@ impl PrintFilter {
     pub fn run(&self, context: &Context, manifest: &Manifest) -> Result<Exit> {
         let now = ambitgate::now();
         let filter = Filter::new(manifest, self.valid_for.map_or(now, |period| period.after(now)));
-        let (value, text, valid_until) = match self.dialect.unwrap_or(Dialect::Pgvector) {
-            Dialect::Pgvector => {
-                let sql = self.sql_table(manifest)?.filter(&filter);
-                let SqlFilter { columns, from } = &sql;
-                (json!(sql), format!("SELECT {columns}\nFROM {from}"), None)
-            }
-            dialect => {
-                let value = match dialect {
-                    Dialect::Chroma => filter.chroma(&self.key_prefix),
-                    _ => filter.qdrant(&self.key_prefix),
+        let as_json = |value: Value| (terminal_safe(&value.to_string()), value, filter.valid_until);
+        let (text, value, valid_until) = match (self.dialect, self.table.table()?) {
+            (Some(Dialect::Chroma), None) => as_json(filter.chroma(&self.key_prefix)),
+            (Some(Dialect::Qdrant), None) => as_json(filter.qdrant(&self.key_prefix)),
+            (Some(Dialect::Pgvector) | None, Some(table)) => {
+                // With no database named, the flags alone describe the table.
+                let sql = match self.table.connect()? {
+                    Some(mut store) => {
+                        store.staged_table(manifest).map_err(failure)?.filter(&filter)
+                    }
+                    None => table.filter(&filter),
                 };
-                (value.clone(), terminal_safe(&value.to_string()), filter.valid_until)
+                (format!("SELECT {}\nFROM {}", sql.columns, sql.from), json!(sql), None)
             }
+            _ => return Err(Error::invalid("usage", "pgvector, and only pgvector, takes --table")),
         };
         let answer =
             json!({"release_id": filter.release_id, "valid_until": valid_until, "filter": value});
@@ -62,15 +64,6 @@ impl PrintFilter {
             eprintln!("make a new filter before {time}, when the next source expires");
         }
         Ok(Exit::OK)
-    }
-
-    /// The table as its database describes it or, with no database named, as the flags do.
-    fn sql_table(&self, manifest: &Manifest) -> Result<Table> {
-        match self.table.connect()? {
-            Some(mut store) => store.staged_table(manifest).cloned().map_err(failure),
-            None => (self.table.table()?)
-                .ok_or_else(|| Error::invalid("usage", "a filter for pgvector needs --table")),
-        }
     }
 }
 

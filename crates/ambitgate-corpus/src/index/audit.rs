@@ -48,7 +48,7 @@ impl<M: Deref<Target = Manifest>> Auditor<M> {
         let reasons = self.manifest.objections(Candidate::from_row(candidate), self.now);
         let listed = !reasons.contains(Reason::SourceNotInSignedRelease);
         let approved = listed && !reasons.contains(Reason::SourceDigestMismatch);
-        let unstamped = source_id.is_empty() || source_content_sha256.is_empty();
+        let unstamped = chunk.is_unstamped();
 
         let action = if approved {
             // An expired source keeps its chunks: a renewal brings them back with no embedding.

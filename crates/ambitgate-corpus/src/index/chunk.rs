@@ -25,3 +25,10 @@ pub struct Chunk<'a> {
     /// a side table can say so.
     pub serves_another_release: bool,
 }
+
+impl Chunk<'_> {
+    /// Whether it fails to say which version of which source it came from.
+    pub fn is_unstamped(&self) -> bool {
+        self.source_id.is_empty() || self.source_content_sha256.is_empty()
+    }
+}

@@ -8,7 +8,7 @@ use ambitgate_journal::postgres::{self, ConnectError};
 #[derive(Debug, thiserror::Error)]
 pub enum IndexError {
     #[error(
-        "the plan deletes {deleted} of the index's {chunks} chunks, which is more than a quarter"
+        "the plan deletes {deleted} of the corpus's {chunks} chunks, which is more than a quarter"
     )]
     MassDelete { deleted: u64, chunks: u64 },
     #[error("line {line}: {message}")]

@@ -50,10 +50,7 @@ impl<'a> Line<'a> {
         let mut json = serde_json::Deserializer::from_str(text);
         json.deserialize_map(Members { found: &mut members, depth: 0 })
             .and_then(|()| json.end())
-            .map_err(|error| {
-            let JsonError { message, column, .. } = error.into();
-            format!("{message} (column {column})")
-        })?;
+            .map_err(|error| explain(text, error.into()))?;
         let mut line = Self { text, members, id: None, stamp: Default::default() };
         line.id = (0..IDS.len()).find_map(|rank| line.values(Name::Id(rank)).find_map(id_of));
         for at in 0..STAMP.len() {
@@ -135,6 +132,19 @@ impl<'a> Line<'a> {
         let start = value.get().as_ptr().addr() - self.text.as_ptr().addr();
         start..start + value.get().len()
     }
+}
+
+/// Names the two faults that exports often have, and that the parser's words do not explain.
+fn explain(text: &str, JsonError { message, column, .. }: JsonError) -> String {
+    let rest = text.get(column.saturating_sub(1)..).unwrap_or_default();
+    let cause = if rest.starts_with("NaN") || rest.starts_with("Infinity") {
+        "JSON has no NaN or Infinity; export them as null"
+    } else if message == "trailing characters" {
+        "more follows the chunk; end each line with LF or CRLF"
+    } else {
+        &message
+    };
+    format!("{cause} (column {column})")
 }
 
 fn text_of(value: &RawValue) -> Option<Cow<'_, str>> {

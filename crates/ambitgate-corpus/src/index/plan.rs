@@ -16,17 +16,22 @@ const SPOOL: &str = "keep the plan in a temporary file";
 pub struct Planner<M> {
     auditor: Auditor<M>,
     spool: BufWriter<File>,
+    /// Chunks that may not be this corpus's, and must not make a mass delete look small.
+    strangers: u64,
 }
 
 impl<M: Deref<Target = Manifest> + Clone> Planner<M> {
     pub fn new(manifest: M, now: Time) -> Result<Self, IndexError> {
         let spool = BufWriter::new(tempfile::tempfile().map_err(IndexError::io(SPOOL))?);
-        Ok(Self { auditor: Auditor::new(manifest, now), spool })
+        Ok(Self { auditor: Auditor::new(manifest, now), spool, strangers: 0 })
     }
 
     /// Adds the step for `chunk`, if it needs one.
     pub fn visit(&mut self, chunk: Chunk<'_>) -> Result<Option<Action>, IndexError> {
-        let Some(action) = self.auditor.visit(chunk) else { return Ok(None) };
+        let Some(action) = self.auditor.visit(chunk) else {
+            self.strangers += u64::from(chunk.is_unstamped());
+            return Ok(None);
+        };
         let step = Step {
             action,
             chunk_id: Some(chunk.id),
@@ -37,14 +42,14 @@ impl<M: Deref<Target = Manifest> + Clone> Planner<M> {
         Ok(Some(action))
     }
 
-    /// Ends the plan. One that deletes more than a quarter of the index, now or when another
+    /// Ends the plan. One that deletes more than a quarter of the corpus's chunks, now or when another
     /// release is retired, is refused unless `confirmed_deletes` covers it: that is what a release
     /// built from a partial listing looks like.
     pub fn finish(self, confirmed_deletes: u64) -> Result<Plan, IndexError> {
-        let Self { auditor, mut spool } = self;
+        let Self { auditor, mut spool, strangers } = self;
         let manifest = auditor.manifest().clone();
         let audit = auditor.finish();
-        let (deleted, chunks) = (audit.delete + audit.held, audit.chunks);
+        let (deleted, chunks) = (audit.delete + audit.held, audit.chunks - strangers);
         if deleted > chunks / 4 && deleted > confirmed_deletes {
             return Err(IndexError::MassDelete { deleted, chunks });
         }

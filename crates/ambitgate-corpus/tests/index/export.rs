@@ -116,7 +116,10 @@ fn a_stamp_that_is_not_text_is_no_stamp() {
 
 #[test]
 fn a_bad_line_is_named() {
-    let cases: [(&[u8], _); 5] = [
+    let cases: [(&[u8], _); 8] = [
+        (br#"{"id": 1, "metadata": {"page": NaN}}"#, "line 2: JSON has no NaN"),
+        (br#"{"id": 1, "vector": [-Infinity]}"#, "line 2: JSON has no NaN"),
+        (b"{\"id\": 1}\r{\"id\": 2}", "line 2: more follows the chunk"),
         (b"[{\"id\": 1}]", "line 2: invalid type: sequence, expected an object"),
         (b"{\"id\": 1,}", "line 2: trailing comma (column 10)"),
         (b"{\"metadata\": {\"id\": 1}}", "line 2: the chunk has no `id`"),

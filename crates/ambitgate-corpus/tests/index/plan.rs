@@ -96,7 +96,9 @@ fn an_expired_source_fails_but_keeps_its_chunks_for_a_renewal() {
 #[test]
 fn a_partial_listing_is_refused_until_its_deletes_are_confirmed() {
     let names = Vec::from_iter((0..100).map(|n| format!("{n}.md")));
-    let rows = Vec::from_iter(names.iter().map(|name| row(name, name, name, "r1")));
+    let mut rows = Vec::from_iter(names.iter().map(|name| row(name, name, name, "r1")));
+    // Other people's chunks in the same store do not count toward the whole.
+    rows.resize(1000, Row::default());
     let listing = |count| {
         release("r2", &Vec::from_iter(names[..count].iter().map(|name| (&**name, &**name, FRESH))))
     };
