@@ -61,6 +61,7 @@ def write_export(path: Path, size: int, release_id: str) -> None:
 def fill_table(url: str, size: int) -> None:
     """The same chunks as in the export."""
     sql = f"""
+        SET client_min_messages = warning;
         CREATE EXTENSION IF NOT EXISTS vector;
         CREATE UNLOGGED TABLE chunks_{size} AS
         SELECT id, array_fill(0.0123456, '{{8}}')::vector AS embedding, jsonb_build_object(
