@@ -11,7 +11,7 @@ use std::str::FromStr;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use crate::text::quote;
+use super::InvalidEntry;
 
 const TOOL: Word = Word::new("A-Za-z0-9_", "A-Za-z0-9_.:/-", 128);
 const COMMAND: Word = Word::new("A-Za-z0-9", "A-Za-z0-9._+-", 128);
@@ -101,7 +101,7 @@ impl Rule {
         if self == Self::DenyPath { &ESCAPES[..3] } else { &ESCAPES }
     }
 
-    fn noun(self) -> &'static str {
+    pub(super) fn noun(self) -> &'static str {
         match self {
             Self::Tool => "a tool name",
             Self::Command => "a command name",
@@ -154,14 +154,6 @@ impl fmt::Display for Rule {
             ),
         }
     }
-}
-
-/// A text that breaks its [`Rule`]. Entries are never corrected silently.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{} is not {}", quote(.text), .rule.noun())]
-pub struct InvalidEntry {
-    pub rule: Rule,
-    pub text: String,
 }
 
 /// A first character, then others, up to a length.

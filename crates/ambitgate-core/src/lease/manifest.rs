@@ -6,13 +6,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-use super::{AgentName, AllowPath, CommandName, DenyPath, HostPattern, LeaseId, Purpose, ToolName};
+use super::{
+    AgentName, AllowPath, CommandName, DenyPath, Finding, HostPattern, LeaseId, Purpose, Shape,
+    ToolName,
+};
+use crate::json::JsonError;
+use crate::text::shorten;
 
 /// The version of the lease contract that new documents carry.
 pub const SCHEMA_VERSION: &str = "1.2";
 
 /// An `agent-lease-manifest`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "LeaseManifest")]
 pub struct Manifest {
     pub schema_version: String,
     pub agent: Agent,
@@ -49,9 +55,44 @@ impl Manifest {
         }
     }
 
+    /// Validates a document against its schema, and reads it. Unlike `Deserialize`, which is for
+    /// manifests that were validated before, it reports every fault.
+    pub fn from_json(document: &Value) -> Result<Self, Vec<Finding>> {
+        read(Shape::Manifest, document, || Self::deserialize(document))
+    }
+
+    /// What a plugin's worker asks for: the `cdf.capabilities` of its `plugin.json`.
+    pub fn from_plugin(plugin: &Value) -> Result<Self, Vec<Finding>> {
+        read(Shape::Plugin, plugin, || {
+            let name = shorten(plugin["name"].as_str().unwrap_or_default(), 100);
+            let purpose = format!("Run a worker of the plugin {name}.");
+            let (name, purpose) = (Value::from(name), Value::from(purpose));
+            let mut manifest =
+                Self::new(AgentName::deserialize(name)?, Purpose::deserialize(purpose)?);
+            manifest.agent.kind = AgentKind::Plugin;
+            let mut allow = serde_json::to_value(Allow::default())?;
+            for (list, entries) in plugin["cdf"]["capabilities"].as_object().into_iter().flatten() {
+                allow[list] = entries.clone();
+            }
+            Ok(Self { allow: Allow::deserialize(allow)?, ..manifest })
+        })
+    }
+
     pub fn to_json(&self) -> Value {
         serde_json::to_value(self).expect("a manifest has only string keys")
     }
+}
+
+fn read(
+    shape: Shape,
+    document: &Value,
+    typed: impl FnOnce() -> serde_json::Result<Manifest>,
+) -> Result<Manifest, Vec<Finding>> {
+    let findings = shape.check(document);
+    if !findings.is_empty() {
+        return Err(findings);
+    }
+    typed().map_err(|error| vec![Finding::new("", JsonError::from(error).message)])
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -142,6 +183,19 @@ impl Budget {
     pub const MOST: u64 = (1 << 53) - 1;
     pub const MOST_DEPTH: u64 = 16;
     pub const MOST_FAN_OUT: u64 = 256;
+
+    /// Each limit by name. A count is at most [`MOST`](Self::MOST), so it converts exactly.
+    pub fn limits(&self) -> [(&'static str, Option<f64>); 6] {
+        let exact = |count: Option<u64>| count.map(|count| count as f64);
+        [
+            ("steps", exact(self.steps)),
+            ("tokens", exact(self.tokens)),
+            ("cost_usd", self.cost_usd),
+            ("wall_clock_ms", exact(self.wall_clock_ms)),
+            ("depth", exact(self.depth)),
+            ("fan_out", exact(self.fan_out)),
+        ]
+    }
 }
 
 /// JSON Schema counts `5.0` and `5e0` as integers.

@@ -10,19 +10,27 @@ mod manifest;
 mod matcher;
 mod narrow;
 mod policy;
+mod record;
+mod refusal;
+mod schema;
+mod spelling;
 mod target;
 mod verdict;
 
 pub use action::{Access, Action, ActionKind};
 pub use id::{InvalidLeaseId, LeaseId};
 pub use identity::{
-    AgentName, AllowPath, CommandName, DenyPath, HostPattern, InvalidEntry, Purpose, Rule, ToolName,
+    AgentName, AllowPath, CommandName, DenyPath, HostPattern, Purpose, Rule, ToolName,
 };
 pub use manifest::{
     Agent, AgentKind, Allow, Budget, Deny, Intent, Manifest, RuntimeAgent, SCHEMA_VERSION,
 };
 pub use matcher::{Below, Globs, Grant, Place, Position, Prefix};
-pub use narrow::{Refusal, narrow};
+pub use narrow::{differences, narrow};
 pub use policy::{DEFAULT_POLICY, Policy, PolicyError, Provider};
+pub use record::{Containment, LONGEST_PLATFORM, LONGEST_REASON, Lease, hash, milliseconds};
+pub use refusal::Refusal;
+pub use schema::{Finding, LARGEST_DOCUMENT, Shape, Validation, Validator};
+pub use spelling::{InvalidEntry, Spelling};
 pub use target::{Host, InvalidTarget, Target, is_public};
 pub use verdict::{Denial, Entry, List, Reason, Verdict};

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use serde_json::Map;
 
 use super::matcher::{HostSet, is_literal};
-use super::{AgentKind, Allow, AllowPath, Budget, Deny, Manifest, RuntimeAgent};
+use super::{AgentKind, Allow, AllowPath, Budget, Deny, Manifest, Refusal, RuntimeAgent};
 
 /// Narrows `declared` against `parent`, a granted manifest whose budget is what remains of it.
 ///
@@ -49,29 +49,30 @@ pub fn narrow(declared: &Manifest, parent: &Manifest) -> Result<Manifest, Vec<Re
     })
 }
 
-/// Why a lease was not issued.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Refusal {
-    NoPurpose,
-    NoTools,
-    PathEscapes,
-    UnknownRuntime,
-    NoDepth,
-    NoFanOut,
-}
-
-impl Refusal {
-    /// The code that the contract's records carry.
-    pub fn code(self) -> &'static str {
-        match self {
-            Self::NoPurpose => "R1",
-            Self::NoTools => "R2",
-            Self::PathEscapes => "R3",
-            Self::UnknownRuntime => "R4",
-            Self::NoDepth => "R5",
-            Self::NoFanOut => "R6",
-        }
+/// How a grant differs from its declaration, such as `tools -1; budget.depth 2 to 1`.
+pub fn differences(declared: &Manifest, granted: &Manifest) -> Vec<String> {
+    fn change<T: Eq + Hash>(declared: &[T], granted: &[T]) -> isize {
+        granted.len() as isize - declared.iter().collect::<HashSet<_>>().len() as isize
     }
+    let (asked, got) = (declared, granted);
+    let lists = [
+        ("tools", change(&asked.allow.tools, &got.allow.tools)),
+        ("commands", change(&asked.allow.commands, &got.allow.commands)),
+        ("hosts", change(&asked.allow.hosts, &got.allow.hosts)),
+        ("read_paths", change(&asked.allow.read_paths, &got.allow.read_paths)),
+        ("write_paths", change(&asked.allow.write_paths, &got.allow.write_paths)),
+        ("deny.commands", change(&asked.deny.commands, &got.deny.commands)),
+        ("deny.hosts", change(&asked.deny.hosts, &got.deny.hosts)),
+        ("deny.paths", change(&asked.deny.paths, &got.deny.paths)),
+        ("approvals", change(&asked.approvals, &got.approvals)),
+    ];
+    let lists = lists.into_iter().filter(|(_, change)| *change != 0);
+    let limits = asked.budget.limits().into_iter().zip(got.budget.limits());
+    let limits = limits.filter_map(|((name, asked), (_, got))| match (asked, got?) {
+        (Some(asked), got) => (asked != got).then(|| format!("budget.{name} {asked} to {got}")),
+        (None, got) => Some(format!("budget.{name} {got}")),
+    });
+    lists.map(|(name, change)| format!("{name} {change:+}")).chain(limits).collect()
 }
 
 fn narrow_allow(declared: &Allow, parent: &Allow) -> Allow {

@@ -4,15 +4,19 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
 use std::ops::Range;
+use std::path::Path;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-use toml::de::{DeTable, DeValue};
+use serde_json::json;
+use toml::de::{DeTable, DeValue, Deserializer};
 use url::Url;
 
 use super::narrow::distinct;
+use super::refusal::{MOST_GLOB_BYTES, check_glob, check_host};
 use super::{
-    Allow, AllowPath, Budget, CommandName, Deny, DenyPath, Host, HostPattern, Manifest, ToolName,
+    Allow, AllowPath, Budget, CommandName, Deny, DenyPath, Host, HostPattern, Manifest, Shape,
+    ToolName,
 };
 use crate::Period;
 use crate::text::{self, Printable, quote, shorten};
@@ -26,6 +30,7 @@ pub const DEFAULT_POLICY: &str = include_str!("default_policy.toml");
 pub struct Policy {
     pub providers: Vec<Provider>,
     pub approvals: Vec<ToolName>,
+    pub approval_timeout: Period,
     pub lifetime: Period,
     pub allow: PolicyAllow,
     pub deny: PolicyDeny,
@@ -81,6 +86,8 @@ pub struct Sandbox {
     /// Absolute paths, or paths under `~`.
     pub read_only: Vec<String>,
     pub executable: Vec<AllowPath>,
+    /// Files that run code outside the sandbox later, and may be written all the same.
+    pub unprotected: Vec<AllowPath>,
 }
 
 impl Policy {
@@ -91,7 +98,64 @@ impl Policy {
             |error: toml::de::Error| PolicyError::new(&text, error.span(), error.message());
         let mut table = DeTable::parse(&text).map_err(failed)?;
         fill(table.get_mut(), DeTable::parse(DEFAULT_POLICY).map_err(failed)?.into_inner());
-        Self::deserialize(toml::de::Deserializer::from(table)).map_err(failed)
+        let policy = Self::deserialize(Deserializer::from(table.clone())).map_err(failed)?;
+        match policy.faults().into_iter().next() {
+            Some((keys, fault)) => Err(PolicyError::new(&text, span(table.get_ref(), keys), fault)),
+            None => Ok(policy),
+        }
+    }
+
+    /// What the types let through but no lease could hold, each with its table and key.
+    fn faults(&self) -> Vec<([&'static str; 2], String)> {
+        let Self { allow, deny, egress, sandbox, .. } = self;
+        let mut faults = Vec::new();
+        let parent = self.as_parent();
+        let invalid = Shape::Manifest.check(&json!({"budget": parent.budget}));
+        for (name, limit) in parent.budget.limits() {
+            let found = invalid.iter().find(|finding| finding.path == format!("/budget/{name}"));
+            let endless = limit.is_some_and(|limit| !limit.is_finite());
+            let message = found.map(|finding| finding.message.as_str());
+            let message = if endless { Some("expected a finite number") } else { message };
+            faults.extend(message.map(|message| (["budget", name], message.to_owned())));
+        }
+        for (table, hosts) in [("allow", &allow.hosts), ("deny", &deny.hosts)] {
+            let found = hosts.iter().filter_map(|host| check_host(host).err());
+            faults.extend(found.map(|message| ([table, "hosts"], message)));
+        }
+        let denied = deny.paths.iter().map(|glob| (["deny", "paths"], glob.as_str()));
+        let allowed = [
+            (["allow", "read_paths"], &allow.read_paths),
+            (["allow", "write_paths"], &allow.write_paths),
+            (["sandbox", "executable"], &sandbox.executable),
+            (["sandbox", "unprotected"], &sandbox.unprotected),
+        ];
+        let allowed = allowed
+            .into_iter()
+            .flat_map(|(keys, globs)| globs.iter().map(move |glob| (keys, glob.as_str())));
+        let mut room = MOST_GLOB_BYTES;
+        for (keys, glob) in denied.chain(allowed) {
+            faults.extend(check_glob(glob, &mut room).err().map(|message| (keys, message)));
+        }
+        for name in egress.resolve.keys() {
+            if !name.parse::<Host>().is_ok_and(|host| host.address().is_none()) {
+                faults.push((["egress", "resolve"], format!("{} is not one name", quote(name))));
+            }
+        }
+        if egress.ports.contains(&0) {
+            faults.push((["egress", "ports"], "a port is from 1 to 65535".into()));
+        }
+        for path in &sandbox.read_only {
+            if !(path.starts_with("~/") || path == "~" || Path::new(path).is_absolute()) {
+                let message = format!("{} must start with `/` or `~/`", quote(path));
+                faults.push((["sandbox", "read_only"], message));
+            }
+        }
+        faults
+    }
+
+    /// The policy as a file, with every key and no comment.
+    pub fn to_toml(&self) -> String {
+        toml::to_string(self).expect("a policy was read from TOML")
     }
 
     /// The manifest that a root lease is narrowed against.
@@ -150,6 +214,10 @@ fn fill<'i>(table: &mut DeTable<'i>, defaults: DeTable<'i>) {
             }
         }
     }
+}
+
+fn span(root: &DeTable, [table, key]: [&str; 2]) -> Option<Range<usize>> {
+    Some(root.get(table)?.get_ref().as_table()?.get(key)?.span())
 }
 
 /// What is wrong with a policy, and where.

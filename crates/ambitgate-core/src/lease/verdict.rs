@@ -22,6 +22,19 @@ impl Verdict {
     pub fn is_allow(&self) -> bool {
         *self == Self::Allow
     }
+
+    pub fn denial(&self) -> Option<&Denial> {
+        if let Self::Deny(denial) = self { Some(denial) } else { None }
+    }
+
+    /// The value of `decision`.
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::Allow => "allow",
+            Self::ApprovalRequired => "approval_required",
+            Self::Deny(_) => "deny",
+        }
+    }
 }
 
 impl From<Result<(), Denial>> for Verdict {
@@ -78,6 +91,7 @@ impl std::error::Error for Denial {}
 #[derive(
     Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
+#[schemars(rename = "ListEntry")]
 pub struct Entry {
     pub list: List,
     pub value: String,
@@ -145,6 +159,7 @@ impl fmt::Display for List {
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "DenialCode")]
 pub enum Reason {
     MalformedRequest,
     HostDenied,

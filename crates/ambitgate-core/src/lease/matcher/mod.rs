@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashSet;
 
 pub use glob::Prefix;
-pub(super) use glob::is_literal;
+pub(super) use glob::{MOST_ALTERNATIVES, alternatives, is_literal};
 pub use globs::{Below, Globs, Position};
 pub(super) use hosts::HostSet;
 pub use paths::Place;
@@ -159,13 +159,17 @@ impl Grant {
     /// `/tmp/git` gets nothing from a grant of `git`, but a deny of `git` holds anywhere.
     fn decide_program(&self, path: &Path) -> Verdict {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let granted = if SYSTEM_DIRECTORIES.iter().any(|dir| path.parent() == Some(dir.as_ref())) {
+        let granted = if in_system_directory(path) {
             self.check_command(&name)
         } else {
             self.check_not_denied(&name).and_then(|()| self.check_executable(path))
         };
         self.unless_approval(&name, granted)
     }
+}
+
+pub(super) fn in_system_directory(program: &Path) -> bool {
+    SYSTEM_DIRECTORIES.iter().any(|directory| program.parent() == Some(directory.as_ref()))
 }
 
 fn set<'a, T: Clone + Eq + std::hash::Hash>(

@@ -1,0 +1,99 @@
+//! `lease check` and `lease spend`.
+
+use std::env;
+
+use ambitgate::lease::{self, Decision, LeaseId};
+use ambitgate::{Error, Result};
+use clap::{ArgGroup, Args};
+
+use crate::{Context, Exit};
+
+/// Decide one action under a lease, and record that
+#[derive(Args)]
+#[command(group = ArgGroup::new("action").required(true))]
+#[command(after_help = "\
+Exit status: 0 allowed, 1 denied, 3 an approval is required.
+
+Examples:
+  ambitgate lease check $LEASE --host api.anthropic.com:443
+  ambitgate lease check $LEASE --write src/main.rs")]
+pub(crate) struct Check {
+    id: LeaseId,
+    /// A host, judged by its name with no DNS query
+    #[arg(long, group = "action", value_name = "HOST[:PORT]")]
+    host: Option<String>,
+    /// A program's name or path, with no arguments
+    #[arg(long, group = "action")]
+    command: Option<String>,
+    /// A tool. If it is allowed, a step is spent
+    #[arg(long, group = "action")]
+    tool: Option<String>,
+    /// A path to read, relative to the current directory
+    #[arg(long, group = "action", value_name = "PATH")]
+    read: Option<String>,
+    /// A path to write, relative to the current directory
+    #[arg(long, group = "action", value_name = "PATH")]
+    write: Option<String>,
+}
+
+impl Check {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let Self { id: lease_id, host, command, tool, read, write } = self;
+        let (address, resolved, arguments_sha256) = (None, None, None);
+        let check = lease::Check {
+            lease_id,
+            host,
+            address,
+            command,
+            tool,
+            read,
+            write,
+            resolved,
+            arguments_sha256,
+        };
+        let here = env::current_dir()
+            .map_err(|error| Error::invalid("usage", error).about("the current directory"))?;
+        context.answer(&context.backend()?, check.resolved_from(&here), |decision, out| {
+            let Decision { verdict, reason, action, evidence } = decision;
+            writeln!(out, "{} {action}: {reason} (record {})", verdict.word(), evidence.id)
+        })
+    }
+}
+
+/// Spend from a lease and every ancestor. What any of them cannot cover is denied whole
+#[derive(Args)]
+#[command(group = ArgGroup::new("amount").required(true).multiple(true))]
+#[command(after_help = "Example:\n  ambitgate lease spend $LEASE --tokens 1800 --cost-usd 0.02")]
+pub(crate) struct Spend {
+    id: LeaseId,
+    #[arg(long, group = "amount", value_name = "N")]
+    steps: Option<u64>,
+    /// Input plus output
+    #[arg(long, group = "amount", value_name = "N")]
+    tokens: Option<u64>,
+    #[arg(long, alias = "cost", group = "amount", value_name = "DOLLARS")]
+    cost_usd: Option<f64>,
+}
+
+impl Spend {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let spend = lease::Spend {
+            lease_id: self.id,
+            steps: self.steps.unwrap_or_default(),
+            tokens: self.tokens.unwrap_or_default(),
+            cost_usd: self.cost_usd.unwrap_or_default(),
+        };
+        context.answer(&context.backend()?, spend, |spent, out| {
+            writeln!(
+                out,
+                "{}: {} (record {})",
+                spent.verdict.word(),
+                spent.reason,
+                spent.evidence.id
+            )?;
+            let limits = spent.left.limits().into_iter();
+            let mut left = limits.filter_map(|(name, left)| Some((name, left?)));
+            left.try_for_each(|(name, left)| writeln!(out, "  {name} left: {left}"))
+        })
+    }
+}

@@ -1,0 +1,104 @@
+//! The `lease` commands, and the short ones in full.
+
+use std::io::{self, Write};
+
+use ambitgate::Result;
+use ambitgate::lease::{Complete, Ended, Heartbeat, LeaseId, Revoke, Show, Stop};
+use ambitgate::token::CreateLeaseToken;
+use clap::Subcommand;
+
+use super::{check, issue, list, show};
+use crate::{Context, Exit};
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    Issue(issue::Issue),
+    Check(check::Check),
+    Spend(check::Spend),
+    List(list::List),
+    /// Set what a lease declared beside what it was granted, with what is left to spend
+    #[command(after_help = "Example:\n  ambitgate lease show $LEASE")]
+    Show {
+        id: LeaseId,
+    },
+    /// Print a bearer token that reaches this lease and its descendants on a server
+    #[command(after_help = "Example:\n  export AMBITGATE_TOKEN=$(ambitgate lease token $LEASE)")]
+    Token {
+        id: LeaseId,
+    },
+    /// Record that the agent is still running. The expiry does not move
+    #[command(after_help = "Example:\n  ambitgate lease heartbeat $LEASE")]
+    Heartbeat {
+        id: LeaseId,
+    },
+    /// End a lease because its agent has finished. Live descendants are revoked
+    #[command(after_help = "Example:\n  ambitgate lease complete $LEASE")]
+    Complete {
+        id: LeaseId,
+    },
+    /// End a lease as its operator. Live descendants are revoked
+    #[command(after_help = "Example:\n  ambitgate lease stop $LEASE")]
+    Stop {
+        id: LeaseId,
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
+    /// Revoke a lease and all its descendants
+    #[command(after_help = "Example:\n  ambitgate lease revoke $LEASE --reason 'off its task'")]
+    Revoke {
+        id: LeaseId,
+        #[arg(long, value_name = "TEXT")]
+        reason: String,
+        /// The ancestor that revokes it [default: the issuer]
+        #[arg(long, value_name = "ID")]
+        by: Option<LeaseId>,
+    },
+    Narrow(issue::Narrow),
+    Verify(issue::Verify),
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let backend = || context.backend();
+        match self {
+            Self::Issue(command) => command.run(context),
+            Self::Check(command) => command.run(context),
+            Self::Spend(command) => command.run(context),
+            Self::List(command) => command.run(context),
+            Self::Narrow(command) => command.run(context),
+            Self::Verify(command) => command.run(context),
+            Self::Show { id } => {
+                context.answer(&context.searcher()?, Show { lease_id: id }, show::write)
+            }
+            Self::Token { id } => {
+                let create = CreateLeaseToken { lease_id: id.to_string() };
+                context.answer(&backend()?, create, |new, out| writeln!(out, "{}", new.token))
+            }
+            Self::Heartbeat { id } => {
+                context.answer(&backend()?, Heartbeat { lease_id: id }, |noted, out| {
+                    writeln!(out, "lease {id} is live (record {})", noted.evidence.id)
+                })
+            }
+            Self::Complete { id } => context.answer(&backend()?, Complete { lease_id: id }, ended),
+            Self::Stop { id, reason } => {
+                context.answer(&backend()?, Stop { lease_id: id, reason }, ended)
+            }
+            Self::Revoke { id, reason, by } => {
+                context.answer(&backend()?, Revoke { lease_id: id, reason, by }, ended)
+            }
+        }
+    }
+}
+
+fn ended(ended: &Ended, out: &mut dyn Write) -> io::Result<()> {
+    let Ended { lease_id, status, descendants, evidence } = ended;
+    let Some(evidence) = evidence else {
+        return writeln!(out, "lease {lease_id} was already {status}");
+    };
+    let with = match descendants {
+        0 => String::new(),
+        1 => ", and 1 descendant revoked".into(),
+        _ => format!(", and {descendants} descendants revoked"),
+    };
+    writeln!(out, "lease {lease_id} {status}{with} (record {})", evidence.id)
+}

@@ -1,0 +1,62 @@
+//! The documents in a file, which is one JSON value or JSON Lines. Memory does not grow with it.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use ambitgate::lease::LARGEST_DOCUMENT;
+use ambitgate_core::text::NotText;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde::de::IgnoredAny;
+
+/// A record holds a declared and a granted manifest.
+pub(super) const LARGEST: usize = 4 * LARGEST_DOCUMENT;
+
+pub(super) enum Unreadable {
+    NotText(NotText),
+    TooLarge,
+}
+
+/// Gives each document, with the line that it starts on, to `visit`, until that returns false.
+pub(super) fn each(
+    file: impl Read,
+    mut visit: impl FnMut(usize, Result<&str, Unreadable>) -> bool,
+) -> io::Result<()> {
+    let file = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+    let mut file = BufReader::with_capacity(1 << 16, file);
+    let mut head = Vec::new();
+    file.by_ref().take(LARGEST as u64 + 1).read_to_end(&mut head)?;
+    if !is_json_lines(&head) {
+        visit(1, text_of(&head));
+        return Ok(());
+    }
+    let (mut file, mut line) = (head.chain(file), Vec::new());
+    for number in 1.. {
+        line.clear();
+        if file.by_ref().take(LARGEST as u64 + 1).read_until(b'\n', &mut line)? == 0 {
+            break;
+        }
+        if line.len() > LARGEST && !line.ends_with(b"\n") {
+            file.skip_until(b'\n')?;
+        }
+        if !line.trim_ascii().is_empty() && !visit(number, text_of(&line)) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// One value that spans lines starts with a line that is no value. So may a damaged journal, but
+/// then its next line is a whole object, and the file as a whole is no value.
+fn is_json_lines(head: &[u8]) -> bool {
+    let is_value = |bytes: &[u8]| serde_json::from_slice::<IgnoredAny>(bytes).is_ok();
+    let mut lines = head.split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
+    lines.next().is_some_and(is_value)
+        || lines.next().is_some_and(|line| line.starts_with(b"{") && is_value(line))
+            && !is_value(head)
+}
+
+fn text_of(bytes: &[u8]) -> Result<&str, Unreadable> {
+    if bytes.len() > LARGEST {
+        return Err(Unreadable::TooLarge);
+    }
+    std::str::from_utf8(bytes).map_err(|_| Unreadable::NotText(NotText))
+}

@@ -1,0 +1,122 @@
+//! Denials that the kernel or a point of enforcement has already made.
+
+use ambitgate_journal::Event;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::check_record::{finding, summary};
+use super::{Action, Denial, LeaseId, Noted, Standing, Verdict};
+use crate::api::{Caller, Operation, Role};
+use crate::evidence::{Evidence, Finding};
+use crate::{Engine, Error, Result, Time};
+
+/// Record what was stopped outside the engine, as by a sandbox. It can never record an allow.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RecordDenials {
+    pub lease_id: LeaseId,
+    /// At most 1,000. Each becomes a record.
+    pub denials: Vec<Observed>,
+    /// How many more there were, in a flood, that are not recorded one by one.
+    #[serde(default)]
+    pub unrecorded: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Observed {
+    pub action: Action,
+    #[serde(flatten)]
+    pub denial: Denial,
+    /// How many more times the same thing was denied.
+    #[serde(default)]
+    pub repeats: u64,
+}
+
+impl RecordDenials {
+    pub const MOST: usize = 1000;
+}
+
+impl Operation for RecordDenials {
+    const NAME: &'static str = "lease/denials";
+    const ROLES: &'static [Role] = &[Role::Holder];
+    type Output = Vec<Noted>;
+
+    fn run(self, engine: &Engine, caller: &Caller) -> Result<Vec<Noted>> {
+        let Self { lease_id, denials, unrecorded } = self;
+        if denials.len() > Self::MOST {
+            let reason = format!("give at most {} denials, and count the rest", Self::MOST);
+            return Err(Error::invalid("request_invalid", reason));
+        }
+        let flood = (unrecorded > 0).then_some(Stopped::Many { unrecorded });
+        let caller = caller.clone();
+        let noted = engine.journal().write(move |tx| {
+            // The last denials of a run may arrive after its lease has ended.
+            Standing::reached(tx, &caller, lease_id)?;
+            let note = |stopped| {
+                let record = DenialsRecord { lease_id, stopped, caller: caller.to_string() };
+                Ok(Noted::new(lease_id, tx.append(&record)?))
+            };
+            let one = |Observed { action, denial, repeats }| Stopped::One {
+                action,
+                verdict: Verdict::Deny(denial),
+                repeats,
+            };
+            denials.into_iter().map(one).chain(flood).map(note).collect::<Result<Vec<_>>>()
+        });
+        Ok(noted?.into_inner())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct DenialsRecord {
+    lease_id: LeaseId,
+    #[serde(flatten)]
+    stopped: Stopped,
+    caller: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Stopped {
+    One {
+        action: Action,
+        #[serde(flatten)]
+        verdict: Verdict,
+        repeats: u64,
+    },
+    Many {
+        unrecorded: u64,
+    },
+}
+
+impl Event for DenialsRecord {
+    const KIND: &'static str = "lease.denial";
+
+    fn terms(&self, add: &mut dyn FnMut(&'static str, &str)) {
+        add("lease", &self.lease_id.to_string());
+        add("status", "deny");
+    }
+}
+
+impl Evidence for DenialsRecord {
+    fn summary(&self) -> String {
+        match &self.stopped {
+            Stopped::One { action, verdict, repeats: 0 } => summary(verdict, action),
+            Stopped::One { action, verdict, repeats } => {
+                format!("{}, and {repeats} more times", summary(verdict, action))
+            }
+            Stopped::Many { unrecorded } => {
+                format!("deny {unrecorded} more, not recorded one by one")
+            }
+        }
+    }
+
+    fn findings(&self, _: &Engine, _: Time) -> Result<Vec<Finding>> {
+        Ok(match &self.stopped {
+            Stopped::One { action, verdict: Verdict::Deny(denial), .. } => {
+                vec![finding(action, denial)]
+            }
+            _ => Vec::new(),
+        })
+    }
+}

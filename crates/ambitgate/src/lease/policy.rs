@@ -1,0 +1,189 @@
+//! The root policy in force, and the record of each change to it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use ambitgate_journal::{self as journal, Event, State, Table, Tables, Tx};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::{DEFAULT_POLICY, HostPattern, LARGEST_DOCUMENT, LeaseKey, Policy, hash};
+use crate::api::{Caller, EvidenceRef, Operation, Role};
+use crate::evidence::Evidence;
+use crate::{Digest, Engine, Error, EvidenceId, Result, Time, files};
+
+/// One row: the latest record of a policy, and that policy's digest.
+const IN_FORCE: Table<(EvidenceId, Digest)> = Table::new("policy");
+const ROW: &str = "root";
+
+pub(super) fn policy_in_force(state: &dyn State) -> journal::Result<Option<(EvidenceId, Digest)>> {
+    IN_FORCE.get(state, ROW)
+}
+
+#[derive(Clone)]
+pub(super) struct RootPolicy {
+    pub policy: Arc<Policy>,
+    /// Of its meaning, so that a new comment is no change.
+    sha256: Digest,
+}
+
+impl RootPolicy {
+    pub fn new(policy: Arc<Policy>) -> Self {
+        Self { sha256: hash(&json!(policy)), policy }
+    }
+
+    /// The record of this policy, which is appended if the policy has changed.
+    pub fn record(&self, tx: &mut Tx<'_>, caller: &Caller) -> Result<EvidenceId> {
+        let previous = match policy_in_force(tx)? {
+            Some((id, sha256)) if sha256 == self.sha256 => return Ok(id),
+            previous => previous.map(|(id, _)| id),
+        };
+        let (policy, caller) = (self.policy.clone(), caller.to_string());
+        Ok(tx.append(&PolicyChanged { sha256: self.sha256, previous, policy, caller })?)
+    }
+}
+
+impl Engine {
+    /// The policy that a root lease would be issued under now.
+    pub fn policy(&self) -> Result<Arc<Policy>> {
+        Ok(self.root_policy()?.policy)
+    }
+
+    pub(super) fn root_policy(&self) -> Result<RootPolicy> {
+        let Some(bytes) = self.policy_bytes()? else {
+            // A lost file, or a replica that was given none, must not fall back to a wider policy.
+            let recorded = self.journal().read(|state| policy_in_force(state))?;
+            return Ok(match recorded {
+                Some((id, sha256)) => RootPolicy { policy: self.recorded_policy(id)?, sha256 },
+                None => RootPolicy::new(Arc::default()),
+            });
+        };
+        let digest = Digest::of(&bytes);
+        if let Some((parsed, root)) = &*self.leases().policy_file.lock()
+            && *parsed == digest
+        {
+            return Ok(root.clone());
+        }
+        let root = self.parse_policy(&bytes)?;
+        *self.leases().policy_file.lock() = Some((digest, root.clone()));
+        Ok(root)
+    }
+
+    pub(super) fn policy_bytes(&self) -> Result<Option<Vec<u8>>> {
+        let file = self.home().policy_file();
+        match files::read(&file, LARGEST_DOCUMENT as u64) {
+            Err(error) if error.code == "file_missing" && !file.is_symlink() => Ok(None),
+            read => read.map(Some),
+        }
+    }
+
+    pub(super) fn parse_policy(&self, bytes: &[u8]) -> Result<RootPolicy> {
+        let policy = Policy::parse(bytes).map_err(|error| {
+            Error::invalid("policy_invalid", error).about(files::shown(&self.home().policy_file()))
+        })?;
+        Ok(RootPolicy::new(policy.into()))
+    }
+
+    /// The text to start a policy file from.
+    pub(super) fn first_policy_text(&self) -> Result<String> {
+        let policy = self.policy()?;
+        Ok(if *policy == Policy::default() { DEFAULT_POLICY.into() } else { policy.to_toml() })
+    }
+
+    /// Describes the policy, having recorded it if it has changed and `caller` may.
+    pub(super) fn policy_now(&self, caller: &Caller) -> Result<PolicyInForce> {
+        let root = self.root_policy()?;
+        let recorded = self.journal().read(|state| policy_in_force(state))?;
+        let mut id = recorded.filter(|(_, sha256)| *sha256 == root.sha256).map(|(id, _)| id);
+        if id.is_none() && self.is_writable() && caller.role() == Role::Admin {
+            let (root, caller) = (root.clone(), caller.clone());
+            id = Some(self.journal().write(move |tx| root.record(tx, &caller))?.into_inner());
+        }
+        Ok(PolicyInForce {
+            file: Some(self.home().policy_file()).filter(|file| file.exists()),
+            sha256: root.sha256,
+            evidence: id.map(|id| EvidenceRef { id }),
+            hosts: root.policy.as_parent().allow.hosts,
+            policy: root.policy,
+        })
+    }
+}
+
+/// The root policy, with every default filled in.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct PolicyInForce {
+    /// Absent if there is none. The policy is then the last one recorded, or else the default.
+    pub file: Option<PathBuf>,
+    pub sha256: Digest,
+    /// Absent if the policy has changed and nothing has recorded that yet.
+    pub evidence: Option<EvidenceRef>,
+    /// The providers' hosts and `allow.hosts` together.
+    pub hosts: Vec<HostPattern>,
+    #[schemars(with = "Map<String, Value>")]
+    pub policy: Arc<Policy>,
+}
+
+/// Write the commented default policy and make the lease key. What exists is left alone.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Init {}
+
+impl Operation for Init {
+    const NAME: &'static str = "init";
+    const ROLES: &'static [Role] = &[];
+    type Output = PolicyInForce;
+
+    fn run(self, engine: &Engine, caller: &Caller) -> Result<PolicyInForce> {
+        LeaseKey::current(engine.home())?;
+        if engine.policy_bytes()?.is_none() {
+            files::create(&engine.home().policy_file(), engine.first_policy_text()?.as_bytes())?;
+        }
+        engine.policy_now(caller)
+    }
+}
+
+/// Show the root policy.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ShowPolicy {}
+
+impl Operation for ShowPolicy {
+    const NAME: &'static str = "policy/show";
+    const ROLES: &'static [Role] = &[Role::Auditor];
+    type Output = PolicyInForce;
+
+    fn run(self, engine: &Engine, caller: &Caller) -> Result<PolicyInForce> {
+        engine.policy_now(caller)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct PolicyChanged {
+    sha256: Digest,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    previous: Option<EvidenceId>,
+    pub policy: Arc<Policy>,
+    /// Whose call first met the policy, which is not always who edited the file.
+    caller: String,
+}
+
+impl Event for PolicyChanged {
+    const KIND: &'static str = "policy.changed";
+    const CHANGES_STATE: bool = true;
+
+    fn apply(&self, id: EvidenceId, _: Time, tables: &mut dyn Tables) -> journal::Result<()> {
+        IN_FORCE.put(tables, ROW, &(id, self.sha256))
+    }
+}
+
+impl Evidence for PolicyChanged {
+    fn summary(&self) -> String {
+        let verb = if self.previous.is_some() { "changed to" } else { "is" };
+        format!("the root policy {verb} {:.16}", self.sha256)
+    }
+
+    fn abridge(&self, body: &mut Map<String, Value>) {
+        body.shift_remove("policy");
+    }
+}
