@@ -5,6 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::sources::PREFETCHED;
 use super::{Candidate, Candidates, Manifest, SourceState};
 use crate::Time;
 
@@ -93,11 +94,15 @@ pub struct Denial {
 impl Manifest {
     /// The candidates that are denied at `now`, in order. One is enough to fail the request.
     pub fn denials(&self, candidates: &Candidates, now: Time) -> Vec<Denial> {
-        let denial = |candidate: Candidate<'_>| {
+        let mut ahead = candidates.iter().map(|candidate| candidate.source_id);
+        let denial = |(position, candidate): (usize, Candidate<'_>)| {
+            if position % PREFETCHED == 0 {
+                self.sources.prefetch(ahead.by_ref().take(PREFETCHED));
+            }
             let reasons = self.objections(candidate, now);
             (!reasons.is_empty()).then(|| Denial { chunk_id: candidate.chunk_id.into(), reasons })
         };
-        candidates.iter().filter_map(denial).collect()
+        candidates.iter().enumerate().filter_map(denial).collect()
     }
 
     /// What stands against one chunk at `now`. Strings compare exactly.

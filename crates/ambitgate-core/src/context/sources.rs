@@ -1,7 +1,8 @@
-//! The sources of a release, indexed by id in about 60 bytes each plus the id.
+//! The sources of a release, indexed by id in about 70 bytes each plus the id.
 
 use std::fmt;
 use std::hash::BuildHasher;
+use std::hint::black_box;
 use std::str::FromStr;
 
 use foldhash::fast::RandomState;
@@ -77,6 +78,11 @@ impl fmt::Display for SourceDigest {
 
 crate::serde_as_text!(SourceDigest);
 
+/// How many ids [`Sources::prefetch`] takes at once.
+pub(super) const PREFETCHED: usize = 32;
+/// Fewer sources than this stay in the processor's cache by themselves.
+const FITS_IN_CACHE: usize = 20_000;
+
 #[derive(Default)]
 pub(super) struct Sources {
     ids: String,
@@ -86,6 +92,8 @@ pub(super) struct Sources {
     hasher: RandomState,
 }
 
+/// One cache line.
+#[repr(align(64))]
 struct Entry {
     /// Offsets into `ids`, which the limit on a manifest's size keeps within 32 bits.
     id: (u32, u32),
@@ -116,6 +124,31 @@ impl Sources {
         let same = |at: &u32| self.id(&self.entries[*at as usize]) == source_id;
         let at = self.index.find(self.hasher.hash_one(source_id), same)?;
         Some(self.state(&self.entries[*at as usize]))
+    }
+
+    /// Pulls into the processor's cache what [`Self::get`] will read for these ids.
+    ///
+    /// In a large release each lookup is a chain of cache misses. Following all the chains one link
+    /// at a time lets the misses overlap, where lookup after lookup would wait for each in turn.
+    pub fn prefetch<'a>(&self, source_ids: impl Iterator<Item = &'a str>) {
+        if self.entries.len() < FITS_IN_CACHE {
+            return;
+        }
+        let mut hashes = [0; PREFETCHED];
+        let count = hashes
+            .iter_mut()
+            .zip(source_ids)
+            .map(|(hash, id)| *hash = self.hasher.hash_one(id))
+            .count();
+        let mut links = [0; PREFETCHED];
+        let links = &mut links[..count];
+        for (link, hash) in links.iter_mut().zip(hashes) {
+            *link = self.index.iter_hash(hash).next().copied().unwrap_or_default();
+        }
+        for link in links.iter_mut() {
+            *link = self.entries[*link as usize].id.0;
+        }
+        black_box(links.iter().fold(0, |sum, start| sum ^ self.ids.as_bytes()[*start as usize]));
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = SourceState<'_>> + ExactSizeIterator {
