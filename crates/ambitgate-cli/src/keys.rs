@@ -16,9 +16,11 @@ pub(crate) enum Command {
 impl Command {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let Self::Rotate = self;
-        let key = context.engine()?.rotate_log_key()?;
-        context
-            .print(&json!({"key": key}), |out| writeln!(out, "the journal's key is now {key}"))?;
+        let engine = context.engine()?;
+        let (key, lease_key) = (engine.rotate_log_key()?, engine.rotate_lease_key()?);
+        context.print(&json!({"key": key, "lease_key_fingerprint": lease_key}), |out| {
+            writeln!(out, "the journal's key is now {key}\nthe lease key is now {lease_key}")
+        })?;
         Ok(Exit::OK)
     }
 }

@@ -41,7 +41,12 @@ impl PublicKey {
         Digest::of(self.spki.as_bytes())
     }
 
-    pub(crate) fn from_spki(der: &[u8]) -> Result<Self, KeyError> {
+    /// The key's SPKI encoding, in DER.
+    pub fn to_der(&self) -> &[u8] {
+        self.spki.as_bytes()
+    }
+
+    pub fn from_spki(der: &[u8]) -> Result<Self, KeyError> {
         use SigningScheme::*;
 
         let unsupported = |cause| KeyError::Unsupported(detail(cause));

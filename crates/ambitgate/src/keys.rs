@@ -18,6 +18,11 @@ pub(crate) fn has_log_key(home: &Home) -> bool {
 
 /// The home's log key, made on first use.
 pub(crate) fn log_key(home: &Home) -> Result<LogKey> {
+    // The secret is written first, so this is no first use, even in a race.
+    let has_public_key = home.key_file(PUBLIC).exists();
+    if has_public_key && !has_log_key(home) {
+        return Err(damaged(home, SECRET, journal::Error::Invalid("is missing".into())));
+    }
     let text = home.secret(SECRET, || Ok(LogKey::generate()?.to_secret_text() + "\n"))?;
     let key: LogKey = text
         .lines()
@@ -25,7 +30,7 @@ pub(crate) fn log_key(home: &Home) -> Result<LogKey> {
         .unwrap_or_default()
         .parse()
         .map_err(|error| damaged(home, SECRET, error))?;
-    if !home.key_file(PUBLIC).exists() {
+    if !has_public_key {
         // Keys may be mounted read-only, and nothing but an auditor's convenience depends on this.
         let _ = files::create(&home.key_file(PUBLIC), format!("{}\n", key.verifier()).as_bytes());
     }

@@ -3,6 +3,7 @@
 mod activate;
 mod history;
 mod settings;
+mod stamp;
 mod status;
 mod trust;
 mod verified;

@@ -9,6 +9,7 @@ use ambitgate_signing::{KeyError, PublicKey, Trust, TrustedRoot};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::stored;
 use crate::{Digest, Error, Home, Result, files};
 
 /// Trust as the user gives it: a key or a keyless identity, and perhaps a trusted root.
@@ -116,14 +117,16 @@ impl Anchor {
         }
     }
 
-    pub(super) fn record(&self) -> TrustRecord {
-        TrustRecord {
-            mode: self.mode(),
-            key_sha256: self.key.as_ref().map(Digest::of),
-            identity: self.identity.clone(),
-            issuer: self.issuer.clone(),
-            trusted_root_sha256: self.trusted_root.as_ref().map(Digest::of),
-        }
+    pub(super) fn record(&self) -> Result<TrustRecord> {
+        let [key_sha256, trusted_root_sha256] = self.blobs()?.map(|blob| blob.map(Digest::of));
+        let (identity, issuer) = (self.identity.clone(), self.issuer.clone());
+        Ok(TrustRecord { mode: self.mode(), key_sha256, identity, issuer, trusted_root_sha256 })
+    }
+
+    /// The key and the trusted root, as the journal stores them.
+    pub(super) fn blobs(&self) -> Result<[Option<Vec<u8>>; 2]> {
+        let key = self.key.as_deref().map(public_key).transpose()?;
+        Ok([key.map(|key| key.to_der().into()), self.trusted_root.clone().map(Into::into)])
     }
 
     /// Keeps this anchor in the home, as configuration that a replay may rely on.
@@ -160,7 +163,7 @@ pub enum TrustMode {
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct TrustRecord {
     pub mode: TrustMode,
-    /// The digest of the key's PEM text.
+    /// The key's fingerprint: the digest of its SPKI encoding.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key_sha256: Option<Digest>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -175,16 +178,13 @@ pub struct TrustRecord {
 impl TrustRecord {
     /// The anchor that this record describes. For the gate only: a replay never trusts evidence.
     pub(super) fn restore(&self, journal: &Journal) -> Result<Anchor> {
-        let text = |digest: Option<Digest>| {
-            let bytes =
-                digest.map(|digest| super::verified::stored(journal, digest)).transpose()?;
-            bytes.map(|bytes| String::from_utf8(bytes).map_err(invalid)).transpose()
-        };
+        let key = |digest| PublicKey::from_spki(&stored(journal, digest)?).map_err(unusable);
+        let text = |digest| String::from_utf8(stored(journal, digest)?).map_err(invalid);
         Ok(Anchor {
-            key: text(self.key_sha256)?,
+            key: self.key_sha256.map(key).transpose()?.map(|key| key.to_pem()),
             identity: self.identity.clone(),
             issuer: self.issuer.clone(),
-            trusted_root: text(self.trusted_root_sha256)?,
+            trusted_root: self.trusted_root_sha256.map(text).transpose()?,
             require_log: self.mode != TrustMode::KeyOnly,
         })
     }

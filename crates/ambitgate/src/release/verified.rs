@@ -81,7 +81,7 @@ impl ReleaseFiles {
                 release_id: manifest.release_id().into(),
                 manifest_sha256: verified.sha256(),
                 signature_sha256: Digest::of(&self.signature),
-                trust: anchor.record(),
+                trust: anchor.record()?,
             },
             built_at: report.and_then(|report| FreshnessReport::built_at(&manifest, report)),
             manifest,
@@ -98,9 +98,10 @@ impl ReleaseFiles {
     ) -> Result<()> {
         journal.put_blob(&self.manifest, release.reference.manifest_sha256)?;
         let report = self.freshness_report.as_deref().filter(|_| release.built_at.is_some());
-        let texts =
-            [&anchor.key, &anchor.trusted_root].map(|text| text.as_deref().map(str::as_bytes));
-        for bytes in texts.into_iter().chain([Some(&*self.signature), report]).flatten() {
+        let [key, root] = anchor.blobs()?;
+        for bytes in
+            [key.as_deref(), root.as_deref(), Some(&self.signature), report].into_iter().flatten()
+        {
             journal.put_blob(bytes, Digest::of(bytes))?;
         }
         Ok(())

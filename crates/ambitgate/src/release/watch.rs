@@ -1,10 +1,8 @@
 //! Keeps verified releases in memory, and notices when one is no longer current.
 
 use std::collections::HashMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
 use ambitgate_core::context::files as names;
 use ambitgate_core::text::quote;
@@ -13,6 +11,7 @@ use parking_lot::Mutex;
 
 use super::history::{Adoption, Current, current};
 use super::settings::{Place, Signer, Source};
+use super::stamp::{Stamp, Stamps};
 use super::{Release, ReleaseFiles, ReleaseRef};
 use crate::api::Caller;
 use crate::{Engine, Error, ErrorKind, EvidenceId, Result, files};
@@ -23,7 +22,7 @@ pub(crate) struct Releases(Mutex<HashMap<Source, Arc<Mutex<Option<Loaded>>>>>);
 
 /// A failure is kept too: a bad replacement is checked once, not for each request.
 struct Loaded {
-    stamps: Vec<Option<Stamp>>,
+    stamps: Stamps,
     held: Result<Arc<Held>>,
 }
 
@@ -83,7 +82,7 @@ impl Engine {
                 self.releases().0.lock().entry(source.clone()).or_default().clone()
             }
         };
-        let stamps: Vec<_> = source.watched().map(|path| Stamp::of(&path)).collect();
+        let stamps = source.stamps();
         let mut slot = slot.lock();
         if let Some(loaded) = slot.as_ref().filter(|loaded| loaded.stamps == stamps) {
             let held = loaded.held.clone()?;
@@ -93,14 +92,13 @@ impl Engine {
         }
         // Dropped first, so that two large releases are not in memory for longer than requests need.
         *slot = None;
-        let settled = stamps.iter().flatten().all(Stamp::is_settled);
-        let held = source.load(self).map(Arc::new);
+        let (stamps, held) = source.load_steady(self);
         let lasting = match (&held, &source.place) {
             (Ok(_), _) => true,
             (Err(error), Place::Files { .. }) => error.kind != ErrorKind::Unavailable,
             (Err(_), Place::Corpus(_)) => false,
         };
-        if settled && lasting {
+        if let Some(stamps) = stamps.filter(|_| lasting) {
             *slot = Some(Loaded { stamps, held: held.clone() });
         }
         held
@@ -151,7 +149,23 @@ impl Engine {
 }
 
 impl Source {
-    fn watched(&self) -> impl Iterator<Item = PathBuf> {
+    /// Loads again if the files were swapped meanwhile, since what was read may be a mix of two
+    /// releases. The stamps come back only if they can vouch for what was loaded.
+    fn load_steady(&self, engine: &Engine) -> (Option<Stamps>, Result<Arc<Held>>) {
+        let mut tries_left = 3;
+        loop {
+            let before = self.stamps();
+            let settled = before.iter().flatten().all(Stamp::is_settled);
+            let held = self.load(engine).map(Arc::new);
+            let steady = before == self.stamps();
+            tries_left -= 1;
+            if steady || tries_left == 0 {
+                return ((steady && settled).then_some(before), held);
+            }
+        }
+    }
+
+    fn stamps(&self) -> Stamps {
         let release = match &self.place {
             Place::Files { manifest, signature } => Some([
                 manifest.clone(),
@@ -164,7 +178,12 @@ impl Source {
             Signer::Configured(trust) => [trust.key.clone(), trust.trusted_root.clone()],
             Signer::Recalled(_) => [None, None],
         };
-        release.into_iter().flatten().chain(trust.into_iter().flatten())
+        release
+            .into_iter()
+            .flatten()
+            .chain(trust.into_iter().flatten())
+            .map(|path| Stamp::of(&path))
+            .collect()
     }
 
     fn load(&self, engine: &Engine) -> Result<Held> {
@@ -203,37 +222,4 @@ fn active(journal: &Journal, corpus: &str) -> Result<Current> {
         Error::insufficient("artifact_missing", format!("corpus {} has no release", quote(corpus)))
             .help("run `release activate`, or give a manifest, its signature and a key")
     })
-}
-
-/// Enough about a file to tell that it has changed.
-#[derive(PartialEq, Eq)]
-struct Stamp {
-    identity: (u64, u64),
-    size: u64,
-    /// On Unix the time of the last change of any kind, which a program cannot set back.
-    changed: Duration,
-}
-
-impl Stamp {
-    #[cfg(unix)]
-    fn of(path: &Path) -> Option<Self> {
-        use std::os::unix::fs::MetadataExt as _;
-        let file = fs::metadata(path).ok()?;
-        let changed = Duration::new(file.ctime() as u64, file.ctime_nsec() as u32);
-        Some(Self { identity: (file.dev(), file.ino()), size: file.len(), changed })
-    }
-
-    #[cfg(not(unix))]
-    fn of(path: &Path) -> Option<Self> {
-        let file = fs::metadata(path).ok()?;
-        let changed = file.modified().ok()?.duration_since(SystemTime::UNIX_EPOCH).ok()?;
-        Some(Self { identity: (0, 0), size: file.len(), changed })
-    }
-
-    /// File times move in ticks, so a file written this tick could change again and keep its stamp.
-    fn is_settled(&self) -> bool {
-        let whole_seconds = self.changed.subsec_nanos() == 0;
-        let tick = Duration::from_millis(if whole_seconds { 2000 } else { 20 });
-        SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now.abs_diff(self.changed) > tick)
-    }
 }
