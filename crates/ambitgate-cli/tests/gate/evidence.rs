@@ -1,0 +1,165 @@
+//! `journal`.
+
+use std::fs;
+use std::io::{BufRead as _, BufReader};
+use std::process::{Command, Stdio};
+
+use ambitgate_testkit::Outcome;
+use serde_json::{Value, json};
+
+use crate::Site;
+
+impl Site {
+    /// Runs SQL on the journal, as someone with the file but not the key could.
+    fn tamper(&self, sql: &str) {
+        let script = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])";
+        let database = self.home().join("journal/journal.db");
+        Outcome::of(Command::new("python3").args(["-c", script]).arg(database).arg(sql)).exits(0);
+    }
+
+    fn save(&self, name: &str, args: &[&str]) {
+        self.write(name, self.run(args).exits(0).stdout);
+    }
+}
+
+#[test]
+fn the_log_is_searched_by_request_source_and_status() {
+    let site = Site::new();
+    for (status, file, request) in
+        [(0, "pass.json", "q1"), (1, "fail.json", "q2"), (0, "pass.json", "q1")]
+    {
+        site.gate(status, &[file, "--request-id", request]);
+    }
+    let found = |filter: &[&str]| {
+        let entries = site.json(0, &[&["journal", "log"], filter].concat());
+        entries.as_array().unwrap().iter().map(|entry| entry["status"].clone()).collect::<Value>()
+    };
+    assert_eq!(found(&["--request-id", "q1"]), json!(["PASS", "PASS"]));
+    assert_eq!(found(&["--source", "old.md"]), json!(["FAIL"]));
+    assert_eq!(found(&["--source", "a.md", "--last", "2"]), json!(["FAIL", "PASS"]));
+    assert_eq!(found(&["--status", "FAIL", "--since", "1h"]), json!(["FAIL"]));
+    assert_eq!(found(&["--until", "2001-01-01"]), json!([]));
+}
+
+#[test]
+fn follow_prints_records_as_they_are_made() {
+    let site = Site::new();
+    let first = site.decided(0, "pass.json");
+    let mut follow = site.command(&["journal", "log", "--kind", "gate", "--follow"]);
+    let mut follow = follow.stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(follow.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert!(lines.next().unwrap().contains(&first));
+    let second = site.decided(1, "fail.json");
+    assert!(lines.next().unwrap().contains(&second));
+    follow.kill().and_then(|()| follow.wait()).unwrap();
+}
+
+#[test]
+fn an_export_has_every_candidate_and_comparison() {
+    let site = Site::new();
+    site.decided(1, "fail.json");
+    let export = site.run(&["journal", "export"]).exits(0).stdout;
+    let decision: Value = export.lines().last().unwrap().parse().unwrap();
+    let asked: Value = fs::read_to_string(site.path("fail.json")).unwrap().parse().unwrap();
+    assert_eq!(decision["candidates"], asked);
+    assert_eq!(decision["comparisons"][0]["reasons"], json!([]));
+    assert_eq!(decision["comparisons"][1]["source_state"]["expires_at"], "2001-01-01T00:00:00Z");
+}
+
+#[test]
+fn a_receipt_is_checked_with_the_public_key_and_no_home() {
+    let (site, stranger) = (Site::new(), Site::new());
+    let id = site.decided(1, "fail.json");
+    site.save("receipt.json", &["journal", "prove", &id]);
+    site.save("log.key", &["journal", "key"]);
+    let check = |status, file: &str, key: &str| {
+        site.json(status, &["journal", "check-proof", file, "--log-key", key, "--home", "nowhere"])
+    };
+    assert_eq!(check(0, "receipt.json", "log.key")["record"]["status"], "FAIL");
+    assert!(!site.path("nowhere").exists());
+    check(1, "receipt.json", stranger.run(&["journal", "key"]).stdout.trim());
+    site.write(
+        "forged.json",
+        fs::read_to_string(site.path("receipt.json")).unwrap().replace("FAIL", "PASS"),
+    );
+    check(1, "forged.json", "log.key");
+    check(1, "pass.json", "log.key");
+}
+
+#[test]
+fn rotating_keys_loses_no_evidence() {
+    let site = Site::new();
+    let id = site.decided(1, "fail.json");
+    site.save("receipt.json", &["journal", "prove", &id]);
+    site.save("checkpoint.txt", &["journal", "checkpoint"]);
+    let old = site.json(0, &["journal", "key"])["key"].clone();
+    site.json(0, &["keys", "rotate"]);
+    site.decided(1, "fail.json");
+
+    let keys = site.json(0, &["journal", "key"]);
+    assert!(keys["key"] != old && keys["retired"] == json!([old]), "{keys}");
+    site.json(0, &["journal", "check-proof", "receipt.json", "--log-key", old.as_str().unwrap()]);
+    site.json(0, &["journal", "verify", "--checkpoint", "checkpoint.txt"]);
+    site.json(0, &["journal", "replay", "--key", "key.pub"]);
+}
+
+#[test]
+fn editing_removing_or_reordering_a_record_is_caught() {
+    for sql in [
+        "UPDATE records SET leaf = replace(leaf, 'old.md', 'new.md') WHERE idx = 2",
+        "DELETE FROM records WHERE idx = 2",
+        "DELETE FROM records WHERE idx = 3",
+        "UPDATE records SET idx = -idx WHERE idx IN (1, 2); UPDATE records SET idx = 3 + idx WHERE idx < 0",
+    ] {
+        let site = Site::new();
+        for _ in 0..3 {
+            site.decided(1, "fail.json");
+        }
+        site.json(0, &["journal", "verify"]);
+        site.tamper(sql);
+        assert_eq!(site.json(1, &["journal", "verify"])["valid"], false, "{sql}");
+        assert_ne!(
+            site.json(1, &["journal", "replay", "--key", "key.pub"])["mismatched"],
+            0,
+            "{sql}"
+        );
+    }
+}
+
+#[test]
+fn a_journal_that_is_put_back_or_gone_is_caught_by_a_checkpoint() {
+    let site = Site::new();
+    let (journal, backup) = (site.home().join("journal"), site.path("backup"));
+    site.decided(1, "fail.json");
+    Outcome::of(Command::new("cp").arg("-R").args([&journal, &backup])).exits(0);
+    site.decided(1, "fail.json");
+    site.write(
+        "checkpoint.txt",
+        format!("\u{feff}{}", site.run(&["journal", "checkpoint"]).stdout.replace('\n', "\r\n")),
+    );
+    let verify = ["journal", "verify", "--checkpoint", "checkpoint.txt"];
+    site.json(0, &verify);
+
+    fs::remove_dir_all(&journal).unwrap();
+    site.json(1, &verify);
+    assert_eq!(site.gate(2, &["pass.json"])["code"], "evidence_unavailable");
+
+    fs::rename(backup, journal).unwrap();
+    site.json(0, &verify[..2]);
+    site.json(1, &verify);
+    site.decided(0, "pass.json");
+    site.json(1, &verify);
+}
+
+#[test]
+fn an_auditor_needs_no_secret() {
+    let site = Site::new();
+    site.decided(1, "fail.json");
+    fs::remove_file(site.home().join("keys/journal.key")).unwrap();
+    site.json(0, &["journal", "verify"]);
+    site.json(0, &["journal", "replay", "--key", "key.pub"]);
+    assert_eq!(site.json(0, &["journal", "log", "--source", "old.md"])[0]["status"], "FAIL");
+    assert_eq!(site.gate(2, &["pass.json"])["code"], "evidence_unavailable");
+    site.json(0, &["journal", "verify"]);
+    site.json(2, &["journal", "verify", "--home", "mistyped"]);
+}

@@ -1,0 +1,122 @@
+//! Naming a release and its signer, by flags and by the environment.
+
+use ambitgate_testkit::release::Signer;
+use ambitgate_testkit::{Outcome, shared};
+use serde_json::Value;
+
+use crate::Site;
+
+const TIMEOUT: &str = "VERIFIED_CONTEXT_GOVERNANCE_VERIFY_TIMEOUT_SECONDS";
+const KEY_ONLY: (&str, &str) = ("AMBITGATE_KEY_ONLY", "1");
+
+#[track_caller]
+fn by_variables(site: &Site, status: i32, more: &[(&str, &str)]) -> Value {
+    let mut gate = site.command(&["gate", "pass.json", "--json"]);
+    gate.env("CONTEXT_GOVERNANCE_MANIFEST", "release/manifest.json");
+    gate.env("CONTEXT_GOVERNANCE_SIGNATURE", "release/manifest.sigstore.json");
+    gate.env("CONTEXT_GOVERNANCE_VERIFY_KEY", "key.pub").env(TIMEOUT, "300");
+    Outcome::of(gate.envs(more.iter().copied())).exits(status).json()
+}
+
+#[test]
+fn the_variables_demand_a_log_proof_unless_told_otherwise() {
+    let site = Site::new();
+    let refused = by_variables(&site, 2, &[]);
+    assert_eq!(refused["code"], "signature_invalid");
+    assert!(refused["help"].as_str().unwrap().contains("AMBITGATE_KEY_ONLY=1"), "{refused}");
+    by_variables(&site, 2, &[("AMBITGATE_KEY_ONLY", "0")]);
+    by_variables(&site, 0, &[KEY_ONLY]);
+    let passes = site.json(0, &["journal", "log", "--status", "PASS"]);
+    assert_eq!(passes[0]["release"]["trust"]["mode"], "key_only");
+}
+
+#[test]
+fn the_timeout_must_be_finite_and_positive_and_is_kept() {
+    let site = Site::new();
+    for bad in ["0", "-1", "nan", "inf", "soon"] {
+        assert_eq!(by_variables(&site, 2, &[KEY_ONLY, (TIMEOUT, bad)])["code"], "settings_invalid");
+    }
+    assert_eq!(by_variables(&site, 2, &[KEY_ONLY, (TIMEOUT, "1e-9")])["code"], "verify_timeout");
+}
+
+#[test]
+fn a_kms_key_is_refused_with_the_remedy() {
+    let refused =
+        by_variables(&Site::new(), 2, &[("CONTEXT_GOVERNANCE_VERIFY_KEY", "awskms:///alias/docs")]);
+    assert_eq!(refused["code"], "trust_invalid");
+    assert!(refused["help"].as_str().unwrap().contains("cosign public-key"), "{refused}");
+}
+
+#[test]
+fn a_manifest_with_no_signer_never_passes() {
+    let site = Site::new();
+    let refused = site.json(2, &["gate", "pass.json", "--manifest", "release/manifest.json"]);
+    assert_eq!(refused["code"], "trust_invalid");
+}
+
+/// These bundles sign a text file, so `manifest_invalid` is what a good signature gives.
+#[test]
+fn log_proofs_and_keyless_identities_reach_the_verifier() {
+    let Some(cases) = shared("conformance/sigstore") else { return };
+    let (site, path) = (Site::new(), |name: &str| cases.join(name).to_str().unwrap().to_owned());
+    let code = |case: &str, trust: &[&str]| {
+        let (manifest, bundle) = (path("a.txt"), path(&format!("{case}/bundle.sigstore.json")));
+        let args = ["gate", "pass.json", "--manifest", &manifest, "--signature", &bundle];
+        site.json(2, &[&args, trust].concat())["code"].clone()
+    };
+    let identity = "https://github.com/sigstore-conformance/extremely-dangerous-public-oidc-beacon/\
+        .github/workflows/extremely-dangerous-oidc-beacon.yml@refs/heads/main";
+    let keyless = |identity| {
+        let issuer = "https://token.actions.githubusercontent.com";
+        code(
+            "happy-path-v0.3",
+            &["--certificate-identity", identity, "--certificate-oidc-issuer", issuer],
+        )
+    };
+    assert_eq!(keyless(identity), "manifest_invalid");
+    assert_eq!(keyless("https://example.com/another"), "signature_invalid");
+
+    let key = path("managed-key-happy-path/key.pub");
+    let logged = |root: &str| {
+        code("managed-key-happy-path", &["--key", &key, "--trusted-root", &path(root)])
+    };
+    assert_eq!(logged("public-good-root.json"), "manifest_invalid");
+    assert_eq!(logged("rekor2-checkpoint-cosigned/trusted_root.json"), "signature_invalid");
+}
+
+#[test]
+fn verify_records_nothing_and_activate_makes_the_default_corpus() {
+    let site = Site::new();
+    Signer::new(site.path("other.pub"));
+    assert_eq!(
+        site.json(0, &["release", "verify", "release", "--key", "key.pub"])["source_count"],
+        2
+    );
+    assert_eq!(
+        site.json(1, &["release", "verify", "release", "--key", "other.pub"])["code"],
+        "signature_invalid"
+    );
+    assert!(!site.home().exists());
+
+    site.json(3, &["gate", "pass.json"]);
+    site.json(1, &["release", "activate", "release", "--key", "other.pub"]);
+    site.json(0, &["release", "activate", "release", "--key", "key.pub"]);
+    site.json(0, &["gate", "pass.json"]);
+    assert_eq!(
+        site.json(2, &["gate", "pass.json", "--key", "other.pub"])["code"],
+        "signature_invalid"
+    );
+    assert_eq!(site.json(0, &["release", "show"])["expired_count"], 1);
+}
+
+#[cfg(unix)]
+#[test]
+fn the_default_home_is_private_and_in_the_state_directory() {
+    use std::os::unix::fs::PermissionsExt as _;
+    let site = Site::new();
+    Outcome::of(site.command(&["journal", "key"]).env_remove("AMBITGATE_HOME")).exits(0);
+    let home = site.root().join("user/.local/state/ambitgate");
+    for name in ["", "keys", "keys/journal.key", "journal", "journal/journal.db"] {
+        assert_eq!(home.join(name).metadata().unwrap().permissions().mode() & 0o077, 0, "{name}");
+    }
+}
