@@ -3,10 +3,11 @@
 import functools
 import json
 import os
+import re
 import statistics
 import subprocess
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,20 @@ def medians(rivals: Mapping[str, Callable[[], object]], rounds: int) -> dict[str
             run()
             times[name].append(time.perf_counter() - start)
     return {name: statistics.median(all_[1:]) for name, all_ in times.items()}
+
+
+def measure(command: Sequence[str | Path]) -> tuple[float, int]:
+    """Runs a command, which must succeed. Returns its seconds and its peak megabytes."""
+    started, peak = time.perf_counter(), 0
+    with subprocess.Popen(command, cwd=ROOT / "bench", stdout=subprocess.DEVNULL) as child:
+        # The kernel's own count for a child, ru_maxrss, starts at the size of this process.
+        while child.poll() is None:
+            found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{child.pid}/status").read_text())
+            peak = int(found[1]) if found else peak
+            time.sleep(0.002)
+    if child.returncode:
+        raise subprocess.CalledProcessError(child.returncode, command)
+    return time.perf_counter() - started, round(peak * 1024 / 1e6)
 
 
 def seconds(value: float) -> str:

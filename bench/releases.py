@@ -1,0 +1,84 @@
+"""Signed releases of any size, and requests that pass against them."""
+
+import hashlib
+import json
+import os
+import random
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import ambitgate
+
+RELEASE_ID = "2027-q1-4f1c2ab9e07d"
+
+
+@dataclass(frozen=True)
+class Release:
+    folder: Path
+    key: Path
+    sources: int
+
+    @property
+    def manifest(self) -> Path:
+        return self.folder / "manifest.json"
+
+    @property
+    def signature(self) -> Path:
+        return self.folder / "manifest.sigstore.json"
+
+    def requests(self, count: int, candidates: int, used: int = 0) -> list[list[dict[str, str]]]:
+        """Each draws its sources at random: from `used` of them, by default from all."""
+        rng = random.Random(self.sources)
+        pool = range(0, self.sources, self.sources // (used or self.sources))
+        return [
+            [_candidate(rng.choice(pool), n) for n in range(candidates)]
+            for _ in range(count)
+        ]
+
+
+def release(parent: Path, sources: int) -> Release:
+    made = Release(parent / f"release-{sources}", parent / "bench.pub", sources)
+    made.folder.mkdir()
+    head = {
+        "schema_version": "aidefend.context-governance-release.v1",
+        "release_id": RELEASE_ID,
+        "sources_sha256": _digest("sources"),
+        "freshness_report_sha256": _digest("report"),
+        "precedence_policy_sha256": _digest("policy"),
+        "source_count": sources,
+    }
+    with made.manifest.open("w") as out:
+        out.write(json.dumps(head)[:-1] + ', "source_states": [')
+        for n in range(sources):
+            out.write(
+                f'{"," if n else ""}{{"source_id":"{_id(n)}","content_sha256":"{_digest(_id(n))}",'
+                '"expires_at":"2999-01-01T00:00:00Z"}'
+            )
+        out.write("]}")
+
+    def run(*args: str | Path) -> None:
+        env = {**os.environ, "COSIGN_PASSWORD": ""}
+        subprocess.run([ambitgate(), "release", *args], check=True, env=env, capture_output=True)
+
+    if not made.key.exists():
+        run("keygen", "--out", parent / "bench")
+    run("sign", made.folder, "--key", parent / "bench.key")
+    return made
+
+
+def _candidate(source: int, position: int) -> dict[str, str]:
+    return {
+        "chunk_id": f"{_id(source)}#{position}",
+        "source_id": _id(source),
+        "source_content_sha256": _digest(_id(source)),
+        "context_release_id": RELEASE_ID,
+    }
+
+
+def _id(n: int) -> str:
+    return f"handbook/page-{n:08}.md"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
