@@ -1,0 +1,217 @@
+//! The one decision behind every protocol: judge the name, resolve it once, record, then dial.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ambitgate::Recorded;
+use ambitgate::lease::{
+    Action, ActionKind, Denial, Host, Observed, Permit, Reason, RecordDenials, Target, Verdict,
+};
+use tokio::net::TcpStream;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::timeout;
+
+use super::refusal::Refusal;
+use super::server::Server;
+use super::session::{Session, off_loop};
+use super::{Upstream, network};
+
+const RESOLVE_TIMEOUT: Duration = Duration::from_secs(15);
+/// Behind a company's proxy, outside names often do not resolve at all.
+const CHAINED_RESOLVE_TIMEOUT: Duration = Duration::from_secs(2);
+const MOST_ADDRESSES_TRIED: usize = 4;
+
+/// A client that is held to a lease.
+#[derive(Clone)]
+pub(super) struct Holder {
+    pub server: Arc<Server>,
+    pub session: Arc<Session>,
+}
+
+/// A connection that was allowed, recorded and dialled.
+pub(super) struct Opened {
+    pub holder: Holder,
+    pub target: Target,
+    pub stream: TcpStream,
+    /// What was already read from `stream`.
+    pub early: Vec<u8>,
+    /// Whether `stream` leads to the upstream proxy, and not through it.
+    pub at_upstream: bool,
+    pub place: OwnedSemaphorePermit,
+}
+
+/// What a connection is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Tunnel,
+    PlainHttp,
+}
+
+impl Server {
+    pub async fn holder(self: &Arc<Self>, token: Option<String>) -> Result<Holder, Refusal> {
+        Ok(Holder { server: self.clone(), session: self.session(token).await? })
+    }
+
+    /// `target` is `HOST:PORT`, as the client spelled it.
+    pub async fn open_tunnel(
+        self: &Arc<Self>,
+        target: &str,
+        token: Option<String>,
+    ) -> Result<Opened, Refusal> {
+        let holder = self.holder(token).await?;
+        let target = holder.judge_name(target, None).await?;
+        holder.open(target, Purpose::Tunnel).await
+    }
+
+    /// Records a request that could not be read, if it is known whose it is.
+    pub async fn note_malformed(self: &Arc<Self>, refusal: Refusal) -> Refusal {
+        if !matches!(refusal, Refusal::Slow)
+            && let Ok(holder) = self.holder(None).await
+        {
+            holder.deny_malformed().await;
+        }
+        refusal
+    }
+}
+
+impl Holder {
+    /// Judges a target by its name alone, so that a denied name is never looked up.
+    pub async fn judge_name(&self, text: &str, port: Option<u16>) -> Result<Target, Refusal> {
+        let target = text.parse().map(|it: Target| Target { port: it.port.or(port), ..it });
+        let Some(target) = target.ok().filter(|target| target.port.is_some()) else {
+            return Err(self.deny_malformed().await);
+        };
+        match self.session.grant.check_host(&target) {
+            Ok(()) => Ok(target),
+            Err(denial) => Err(self.deny(Action::Host(target), denial).await),
+        }
+    }
+
+    /// Connects to a target that has passed [`Self::judge_name`].
+    pub async fn open(&self, target: Target, purpose: Purpose) -> Result<Opened, Refusal> {
+        let place = self.session.take_place()?;
+        if let Some(ending) = self.session.ending() {
+            // Even a DNS query is too much for a lease that has ended.
+            let action = Action::Host(target.clone());
+            if !self.session.flood.itemises(&action) {
+                return Err(self.denied(action, ending.into()));
+            }
+            drop(self.record(action).await?);
+        }
+        let upstream = self.upstream_for(&target.host);
+        let (stream, early) = match upstream {
+            Some(upstream) => self.through(upstream, &target, purpose).await?,
+            None => (self.direct(&target).await?, Vec::new()),
+        };
+        let at_upstream = upstream.is_some() && purpose == Purpose::PlainHttp;
+        Ok(Opened { holder: self.clone(), target, stream, early, at_upstream, place })
+    }
+
+    /// Refuses traffic that names `other`, on a connection that was opened to another host.
+    pub async fn deny_mismatch(&self, other: Action) -> Refusal {
+        let denial = Denial::from(Reason::HostMismatch);
+        if self.session.flood.itemises(&other) {
+            let (engine, lease_id) = (self.server.settings.engine.clone(), self.session.lease_id);
+            let observed = Observed { action: other.clone(), denial: denial.clone(), repeats: 0 };
+            let denials = RecordDenials { lease_id, denials: vec![observed], unrecorded: 0 };
+            if let Err(error) = off_loop(move || engine.call(denials)).await.flatten() {
+                return error.into();
+            }
+        }
+        self.denied(other, denial)
+    }
+
+    pub async fn deny_malformed(&self) -> Refusal {
+        self.deny(Action::Malformed(ActionKind::Host), Reason::MalformedRequest.into()).await
+    }
+
+    async fn direct(&self, target: &Target) -> Result<TcpStream, Refusal> {
+        let mut failure = None;
+        for address in self.addresses(target).await? {
+            let permit = self.record(Action::Connect { target: target.clone(), address }).await?;
+            match network::dial(&*self.server.settings.network, permit).await {
+                Ok(stream) => return Ok(stream),
+                Err(error) => failure = Some(format!("cannot connect to {target}: {error}")),
+            }
+        }
+        if failure.is_none() {
+            // Nothing was dialled, but the query has left this machine.
+            drop(self.record(Action::Host(target.clone())).await?);
+        }
+        Err(Refusal::Unreachable(failure.unwrap_or(format!("{} does not resolve", target.host))))
+    }
+
+    /// The upstream proxy is given the name, so the name is what is recorded. An address that
+    /// can be seen from here is judged all the same.
+    async fn through(
+        &self,
+        upstream: &Upstream,
+        target: &Target,
+        purpose: Purpose,
+    ) -> Result<(TcpStream, Vec<u8>), Refusal> {
+        for address in self.resolve(&target.host, CHAINED_RESOLVE_TIMEOUT).await {
+            if let Err(denial) = self.session.grant.check_connection(target, address) {
+                let action = Action::Connect { target: target.clone(), address };
+                return Err(self.deny(action, denial).await);
+            }
+        }
+        let permit = self.record(Action::Host(target.clone())).await?;
+        let dialled = upstream.dial(&*self.server.settings.network, permit, purpose).await;
+        dialled.map_err(|error| Refusal::Unreachable(format!("the upstream proxy: {error}")))
+    }
+
+    /// The addresses of `target` that the grant allows. It is a denial if it allows none of them.
+    async fn addresses(&self, target: &Target) -> Result<Vec<IpAddr>, Refusal> {
+        let resolved = self.resolve(&target.host, RESOLVE_TIMEOUT).await;
+        let judge = |address| self.session.grant.check_connection(target, address);
+        let allowed = resolved.iter().copied().filter(|&address| judge(address).is_ok());
+        let allowed: Vec<_> = allowed.take(MOST_ADDRESSES_TRIED).collect();
+        if let ([], [address, ..]) = (&allowed[..], &resolved[..])
+            && let Err(denial) = judge(*address)
+        {
+            let action = Action::Connect { target: target.clone(), address: *address };
+            return Err(self.deny(action, denial).await);
+        }
+        Ok(allowed)
+    }
+
+    async fn resolve(&self, host: &Host, wait: Duration) -> Vec<IpAddr> {
+        if let Some(known) = self.session.grant.known_address(host) {
+            return vec![known];
+        }
+        let found = timeout(wait, self.server.settings.network.resolve(host.as_str())).await;
+        found.into_iter().flatten().flatten().map(|address| address.to_canonical()).collect()
+    }
+
+    /// This machine, and names whose address the policy gives, are never the upstream's to find.
+    fn upstream_for(&self, host: &Host) -> Option<&Upstream> {
+        let vouched = host.address().is_none() && self.session.grant.known_address(host).is_some();
+        let upstream = self.server.settings.upstream.as_ref();
+        upstream.filter(|upstream| !host.is_local() && !vouched && !upstream.is_bypassed_for(host))
+    }
+
+    async fn record(&self, action: Action) -> Result<Recorded<Permit>, Refusal> {
+        self.server.recorder.check(&self.session, action).await?.map_err(|decision| match decision
+            .verdict
+        {
+            Verdict::Deny(denial) => self.denied(decision.action, denial),
+            _ => self.denied(decision.action, Reason::CannotBeChecked.into()),
+        })
+    }
+
+    /// Records what the grant has denied. The journal may know a graver reason, such as expiry.
+    async fn deny(&self, action: Action, denial: Denial) -> Refusal {
+        if self.session.flood.itemises(&action)
+            && let Err(refusal) = self.record(action.clone()).await
+        {
+            return refusal;
+        }
+        self.denied(action, denial)
+    }
+
+    fn denied(&self, action: Action, denial: Denial) -> Refusal {
+        (self.server.settings.on_denial)(&action, &denial);
+        Refusal::Denied(Box::new((action, denial)))
+    }
+}

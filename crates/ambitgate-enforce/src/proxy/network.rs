@@ -1,0 +1,64 @@
+//! The way out: a resolver and a dialler.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::pin::Pin;
+use std::time::Duration;
+
+use ambitgate::Recorded;
+use ambitgate::lease::Permit;
+use tokio::net::TcpStream;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// An answer that is on its way.
+pub type Pending<'a, T> = Pin<Box<dyn Future<Output = io::Result<T>> + Send + 'a>>;
+
+/// Everything that a proxy sends out goes through these two calls.
+pub trait Network: Send + Sync {
+    fn resolve<'a>(&'a self, name: &'a str) -> Pending<'a, Vec<IpAddr>>;
+    fn connect(&self, address: SocketAddr) -> Pending<'_, TcpStream>;
+}
+
+pub(super) struct System;
+
+impl Network for System {
+    fn resolve<'a>(&'a self, name: &'a str) -> Pending<'a, Vec<IpAddr>> {
+        Box::pin(async move {
+            Ok(tokio::net::lookup_host((name, 0)).await?.map(|address| address.ip()).collect())
+        })
+    }
+
+    fn connect(&self, address: SocketAddr) -> Pending<'_, TcpStream> {
+        Box::pin(TcpStream::connect(address))
+    }
+}
+
+/// Takes no address, so it can dial only what was decided and recorded.
+pub(super) async fn dial(network: &dyn Network, permit: Recorded<Permit>) -> io::Result<TcpStream> {
+    connect(network, permit.socket_address().ok_or(io::ErrorKind::InvalidInput)?).await
+}
+
+pub(super) async fn connect(network: &dyn Network, address: SocketAddr) -> io::Result<TcpStream> {
+    let stream = tokio::time::timeout(CONNECT_TIMEOUT, network.connect(address)).await??;
+    stream.set_nodelay(true)?;
+    Ok(stream)
+}
+
+pub(super) fn open_file_limit() -> usize {
+    #[cfg(unix)]
+    if let Some(limit) = rustix::process::getrlimit(rustix::process::Resource::Nofile).current {
+        return limit.try_into().unwrap_or(usize::MAX);
+    }
+    usize::MAX
+}
+
+/// Lets this process open as many files as the system allows it.
+pub(super) fn raise_open_file_limit() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    }
+}

@@ -1,0 +1,160 @@
+//! What the proxy keeps for each lease in use, and the watch that ends its connections.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ambitgate::api::Caller;
+use ambitgate::lease::{GetStatus, Grant, LeaseId, Reason, RecordDenials};
+use ambitgate::{Engine, Result};
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+
+use super::failed;
+use super::flood::Flood;
+use super::refusal::Refusal;
+use super::server::Server;
+
+/// Revocation must reach an open tunnel within a second.
+const POLL: Duration = Duration::from_millis(200);
+const POLLS_IN_A_SECOND: u32 = 5;
+/// Wrong tokens are never remembered, so each costs a read. This keeps them to a few threads.
+const LOOKUPS_AT_ONCE: usize = 4;
+
+/// The clients that present one token, or all clients if the proxy has one lease.
+pub(super) struct Session {
+    pub lease_id: LeaseId,
+    pub token: Option<String>,
+    pub grant: Arc<Grant>,
+    pub flood: Arc<Flood>,
+    /// Shared by all of a lease's tokens, as `flood` is: a holder can make more of those.
+    room: Arc<Semaphore>,
+    ending: watch::Sender<Option<Reason>>,
+}
+
+impl Session {
+    /// Why the session is over, as of the last poll. Only the journal can allow anything.
+    pub fn ending(&self) -> Option<Reason> {
+        *self.ending.borrow()
+    }
+
+    /// Returns when the lease or the token has ended, or when that cannot be ruled out.
+    pub async fn ended(&self) {
+        let _ = self.ending.subscribe().wait_for(Option::is_some).await;
+    }
+
+    /// A place among the lease's open connections.
+    pub fn take_place(&self) -> Result<OwnedSemaphorePermit, Refusal> {
+        self.room.clone().try_acquire_owned().map_err(|_| Refusal::Busy)
+    }
+
+    pub fn check_token(&self, engine: &Engine) -> Result<()> {
+        self.token.as_ref().map_or(Ok(()), |token| engine.authenticate(token).map(drop))
+    }
+
+    fn poll(&self, engine: &Engine) {
+        let ending = match self.check_token(engine) {
+            Ok(()) => ending_of(engine, self.lease_id),
+            Err(_) => Some(Reason::CannotBeChecked),
+        };
+        self.ending.send_if_modified(|was| std::mem::replace(was, ending) != ending);
+    }
+}
+
+fn ending_of(engine: &Engine, lease_id: LeaseId) -> Option<Reason> {
+    let polled = engine.call(GetStatus { lease_id });
+    polled.map_or(Some(Reason::CannotBeChecked), |lease| lease.status.objection())
+}
+
+pub(super) struct Sessions {
+    by_token: Mutex<HashMap<Option<String>, Arc<Session>>>,
+    lookups: Semaphore,
+}
+
+impl Default for Sessions {
+    fn default() -> Self {
+        Self { by_token: Mutex::default(), lookups: Semaphore::new(LOOKUPS_AT_ONCE) }
+    }
+}
+
+impl Server {
+    /// The session of a client that presents `token`.
+    pub async fn session(&self, token: Option<String>) -> Result<Arc<Session>, Refusal> {
+        let (engine, fixed) = (&self.settings.engine, self.settings.lease_id);
+        let token = token.filter(|_| fixed.is_none());
+        if let Some(session) = self.sessions.by_token.lock().get(&token) {
+            return Ok(session.clone());
+        }
+        let _turn = self.sessions.lookups.acquire().await;
+        let (engine, secret) = (engine.clone(), token.clone());
+        let (lease_id, grant, ending) = off_loop(move || {
+            let lease_id = fixed.map_or_else(|| lease_of(&engine, secret), Ok)?;
+            Ok::<_, Refusal>((lease_id, engine.grant(lease_id)?, ending_of(&engine, lease_id)))
+        })
+        .await??;
+        let mut sessions = self.sessions.by_token.lock();
+        let (flood, room) = match sessions.values().find(|other| other.lease_id == lease_id) {
+            Some(other) => (other.flood.clone(), other.room.clone()),
+            None => (Arc::default(), Semaphore::new(self.settings.limits.connections).into()),
+        };
+        let ending = watch::Sender::new(ending);
+        let session = Session { lease_id, token: token.clone(), grant, flood, room, ending };
+        Ok(sessions.entry(token).or_insert(session.into()).clone())
+    }
+}
+
+fn lease_of(engine: &Engine, token: Option<String>) -> Result<LeaseId, Refusal> {
+    let token = token.ok_or(Refusal::Unauthenticated("this proxy needs a lease's token"))?;
+    let lease_id = match engine.authenticate(&token)? {
+        Caller::Holder { lease_id } => lease_id.parse().ok(),
+        _ => None,
+    };
+    lease_id.ok_or(Refusal::Unauthenticated("the token is a role's, not a lease's"))
+}
+
+impl Sessions {
+    /// Polls the leases in use, for ever. It only reads, so a busy journal cannot hold it up.
+    pub async fn watch(&self, engine: &Engine) {
+        for round in (1..=POLLS_IN_A_SECOND).cycle() {
+            tokio::time::sleep(POLL).await;
+            if round == POLLS_IN_A_SECOND {
+                self.each_second(engine);
+            }
+            let (engine, sessions) = (engine.clone(), self.all());
+            if !sessions.is_empty() {
+                let _ = off_loop(move || sessions.iter().for_each(|it| it.poll(&engine))).await;
+            }
+        }
+    }
+
+    /// Records how many denials were counted and not recorded one by one.
+    pub fn record_floods(&self, engine: &Engine) -> Result<()> {
+        self.all().iter().try_for_each(|session| record_flood(engine, session))
+    }
+
+    fn each_second(&self, engine: &Engine) {
+        self.by_token.lock().retain(|_, it| Arc::strong_count(it) > 1 || !it.flood.is_calm());
+        for session in self.all().into_iter().filter(|session| session.flood.is_counting()) {
+            let engine = engine.clone();
+            tokio::task::spawn_blocking(move || record_flood(&engine, &session));
+        }
+    }
+
+    fn all(&self) -> Vec<Arc<Session>> {
+        self.by_token.lock().values().cloned().collect()
+    }
+}
+
+fn record_flood(engine: &Engine, session: &Session) -> Result<()> {
+    session.flood.report(|unrecorded| {
+        let counted = RecordDenials { lease_id: session.lease_id, denials: Vec::new(), unrecorded };
+        engine.call(counted).map(drop)
+    })
+}
+
+/// Runs a call of the engine's, which blocks, away from the event loop.
+pub(super) async fn off_loop<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(failed)
+}
