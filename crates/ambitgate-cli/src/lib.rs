@@ -19,6 +19,7 @@ mod proxy;
 mod release;
 mod run;
 mod serve;
+mod signals;
 mod token;
 mod trust;
 

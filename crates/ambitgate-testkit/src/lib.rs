@@ -2,11 +2,13 @@
 
 #![expect(clippy::unwrap_used, reason = "a failure here is a failed test")]
 
+mod eventually;
 mod home;
 mod outside;
 pub mod postgres;
 pub mod release;
 pub mod s3;
 
+pub use eventually::eventually;
 pub use home::{Outcome, TestHome};
 pub use outside::{repository, shared, skip, tool};

@@ -1,15 +1,89 @@
 //! `approvals`.
 
-use ambitgate::Result;
+mod display;
+mod wait;
+mod watch;
+
+use ambitgate::api::Backend;
+use ambitgate::approval::{Answered, Approval, Approve, ListApprovals, Reject, ShowApproval};
+use ambitgate::{ErrorKind, EvidenceId, Result};
 use clap::Subcommand;
 
-use crate::{Context, Exit};
+pub(crate) use self::wait::wait;
+use crate::{Context, Exit, output};
 
 #[derive(Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// See and answer the calls that wait for a person
+    #[command(subcommand)]
+    Approvals(Approvals),
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Approvals {
+    /// List the calls that wait, each with its lease's purpose and its exact arguments
+    #[command(after_help = "Example:\n  ambitgate approvals list")]
+    List,
+    /// Let one call go ahead, once
+    #[command(after_help = "Example:\n  ambitgate approvals approve 42-9f86d081884c7d65")]
+    Approve {
+        /// The id that `approvals list` shows
+        id: EvidenceId,
+    },
+    /// Refuse one call
+    #[command(after_help = "\
+Example:\n  ambitgate approvals reject 42-9f86d081884c7d65 --reason 'use the staging database'")]
+    Reject {
+        /// The id that `approvals list` shows
+        id: EvidenceId,
+        /// It is recorded, and the agent reads it
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
+    /// Show each call as it arrives and, in a terminal, ask for your answer
+    #[command(after_help = "\
+With --json it prints one JSON value on each line, and asks nothing.
+
+Example:\n  ambitgate approvals watch")]
+    Watch,
+}
 
 impl Command {
-    pub fn run(self, _: &Context) -> Result<Exit> {
-        match self {}
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let (Self::Approvals(command), backend) = (self, &context.backend()?);
+        let tell =
+            |answered: &Answered, out: &mut dyn std::io::Write| display::answer(answered, out);
+        match command {
+            Approvals::List => list(context, backend),
+            Approvals::Approve { id } => context.answer(backend, Approve { id }, tell),
+            Approvals::Reject { id, reason } => {
+                context.answer(backend, Reject { id, reason }, tell)
+            }
+            Approvals::Watch => watch::watch(context, backend),
+        }
+    }
+}
+
+fn list(context: &Context, backend: &Backend) -> Result<Exit> {
+    let listed = backend.call(ListApprovals {})?.into_iter();
+    let approvals: Vec<_> =
+        listed.filter_map(|it| in_full(backend, it).transpose()).collect::<Result<_>>()?;
+    output::print(|out| match (context.json(), approvals.is_empty()) {
+        (true, _) => display::json_line(&approvals, out),
+        (false, true) => writeln!(out, "nothing is waiting for a person"),
+        (false, false) => approvals.iter().try_for_each(|approval| display::request(approval, out)),
+    })?;
+    Ok(Exit::OK)
+}
+
+/// With the arguments that a long listing left out. `None` if it no longer waits.
+fn in_full(backend: &Backend, approval: Approval) -> Result<Option<Approval>> {
+    if approval.arguments.is_some() {
+        return Ok(Some(approval));
+    }
+    match backend.call(ShowApproval { id: approval.id }) {
+        Err(error) if error.kind == ErrorKind::Forbidden => Ok(Some(approval)),
+        Err(error) if error.kind == ErrorKind::Refused => Ok(None),
+        shown => shown.map(Some),
     }
 }

@@ -2,11 +2,12 @@
 
 use std::env;
 
+use ambitgate::approval::Arguments;
 use ambitgate::lease::{self, Decision, LeaseId};
 use ambitgate::{Error, Result};
 use clap::{ArgGroup, Args};
 
-use crate::{Context, Exit};
+use crate::{Context, Exit, approvals};
 
 /// Decide one action under a lease, and record that
 #[derive(Args)]
@@ -16,7 +17,8 @@ Exit status: 0 allowed, 1 denied, 3 an approval is required.
 
 Examples:
   ambitgate lease check $LEASE --host api.anthropic.com:443
-  ambitgate lease check $LEASE --write src/main.rs")]
+  ambitgate lease check $LEASE --write src/main.rs
+  ambitgate lease check $LEASE --tool deploy --arguments '{\"to\": \"prod\"}' --wait")]
 pub(crate) struct Check {
     id: LeaseId,
     /// A host, judged by its name with no DNS query
@@ -34,11 +36,17 @@ pub(crate) struct Check {
     /// A path to write, relative to the current directory
     #[arg(long, group = "action", value_name = "PATH")]
     write: Option<String>,
+    /// The call's arguments, which an approver sees. Only their digest is recorded
+    #[arg(long, value_name = "JSON", conflicts_with_all = ["host", "read", "write"])]
+    arguments: Option<Arguments>,
+    /// If it needs an approval, wait for a person's answer
+    #[arg(long)]
+    wait: bool,
 }
 
 impl Check {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let Self { id: lease_id, host, command, tool, read, write } = self;
+        let Self { id: lease_id, host, command, tool, read, write, arguments, wait } = self;
         let (address, resolved, arguments_sha256) = (None, None, None);
         let check = lease::Check {
             lease_id,
@@ -49,14 +57,21 @@ impl Check {
             read,
             write,
             resolved,
+            arguments,
             arguments_sha256,
         };
         let here = env::current_dir()
             .map_err(|error| Error::invalid("usage", error).about("the current directory"))?;
-        context.answer(&context.backend()?, check.resolved_from(&here), |decision, out| {
-            let Decision { verdict, reason, action, evidence } = decision;
-            writeln!(out, "{} {action}: {reason} (record {})", verdict.word(), evidence.id)
-        })
+        let (backend, check) = (context.backend()?, check.resolved_from(&here));
+        let decision = if wait { approvals::wait(&backend, &check) } else { backend.call(check) }?;
+        context.print(&decision, |out| {
+            let Decision { verdict, reason, action, evidence, approval } = &decision;
+            writeln!(out, "{} {action}: {reason} (record {})", verdict.word(), evidence.id)?;
+            approval.filter(|_| !wait).map_or(Ok(()), |request| {
+                writeln!(out, "  check again after `ambitgate approvals approve {}`", request.id)
+            })
+        })?;
+        Ok(decision.outcome().into())
     }
 }
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::check_record::{CheckRecord, Consent, judge};
 use super::{Action, LeaseId, Reason, Standing, Verdict, end};
 use crate::api::{Caller, EvidenceRef, Outcome};
+use crate::approval::Pending;
 use crate::{Digest, Engine, EvidenceId, Recorded, Result};
 
 /// The recorded answer to a check.
@@ -22,6 +23,9 @@ pub struct Decision {
     /// What was decided, normalised.
     pub action: Action,
     pub evidence: EvidenceRef,
+    /// The request that now waits for a person.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Pending>,
 }
 
 impl Decision {
@@ -120,6 +124,10 @@ pub(crate) struct Prepared {
 }
 
 impl Prepared {
+    pub fn needs_approval(&self) -> bool {
+        self.granted == Verdict::ApprovalRequired
+    }
+
     /// What [`record`](Self::record) would decide now with no consent. It appends nothing.
     pub fn verdict(&self, tx: &Tx<'_>) -> Result<Verdict> {
         let standing = Standing::find_for(tx, &self.caller, self.lease_id)?;
@@ -137,7 +145,7 @@ impl Prepared {
         let record = CheckRecord { lease_id, action, verdict, arguments_sha256, consent, caller };
         let evidence = EvidenceRef { id: tx.append(&record)? };
         let CheckRecord { action, verdict, .. } = record;
-        Ok(Decision { reason: reason(&verdict), verdict, action, evidence })
+        Ok(Decision { reason: reason(&verdict), verdict, action, evidence, approval: None })
     }
 }
 

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::standing::objection;
 use super::{Action, Amount, Denial, LeaseId, Reason, Standing, Verdict};
+use crate::approval::Call;
 use crate::evidence::{Evidence, Finding, Replayed};
 use crate::{Digest, Engine, EvidenceId, Result, Time};
 
@@ -56,11 +57,20 @@ fn cost(action: &Action) -> Option<Amount> {
     matches!(action, Action::Tool(_)).then_some(Amount::STEP)
 }
 
+impl CheckRecord {
+    /// The call whose request for approval this check uses up.
+    fn answered_call(&self) -> Option<Call> {
+        let arguments_sha256 = self.consent.and(self.arguments_sha256)?;
+        Some(Call { lease_id: self.lease_id, action: self.action.clone(), arguments_sha256 })
+    }
+}
+
 impl Event for CheckRecord {
     const KIND: &'static str = "lease.check";
     const CHANGES_STATE: bool = true;
 
     fn apply(&self, _: EvidenceId, _: Time, tables: &mut dyn Tables) -> journal::Result<()> {
+        self.answered_call().map_or(Ok(()), |call| call.close(tables))?;
         let cost = cost(&self.action).filter(|_| self.verdict.is_allow());
         cost.map_or(Ok(()), |cost| Standing::charge(tables, self.lease_id, cost))
     }
@@ -86,7 +96,11 @@ impl Evidence for CheckRecord {
             Some(standing) => engine.terms_of(standing)?.grant.decide(&self.action),
             None => Verdict::Deny(Reason::LeaseUnknown.into()),
         };
-        let verdict = judge(before, standing.as_ref(), &self.action, granted, self.consent, at)?;
+        let consent = self.answered_call().map_or(Ok(None), |call| call.consent(before, at))?;
+        if consent != self.consent {
+            return Ok(Replayed::Differs("this call had no such answer to use".into()));
+        }
+        let verdict = judge(before, standing.as_ref(), &self.action, granted, consent, at)?;
         Ok(compare(&self.verdict, &verdict))
     }
 }

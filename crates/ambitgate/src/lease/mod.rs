@@ -45,6 +45,7 @@ pub use self::amount::Amount;
 pub use self::cache::Leases;
 pub(crate) use self::check::Prepared;
 pub use self::check::{Checked, Decision, Permit};
+pub(crate) use self::check_record::Consent;
 pub use self::denials::{Observed, RecordDenials};
 pub use self::end::{Complete, Ended, Revoke, Stop};
 pub use self::issue::{FindLease, Issue, Issued};
@@ -74,6 +75,16 @@ pub(crate) fn require_live(
 ) -> Result<()> {
     let lease_id = lease_id.parse().map_err(|error| Error::not_found("lease_unknown", error))?;
     Standing::reached(state, caller, lease_id)?.require_live(now)
+}
+
+/// Fails unless `lease_id` is within the caller's reach.
+pub(crate) fn summary(
+    state: &dyn State,
+    caller: &Caller,
+    lease_id: LeaseId,
+    now: Time,
+) -> Result<Summary> {
+    Standing::reached(state, caller, lease_id)?.summary(state, now)
 }
 
 /// A line of the contract's journal: the members that all have, then `more`.

@@ -10,10 +10,14 @@ use super::{
     Access, Action, ActionKind, Decision, Grant, LeaseId, Prepared, Reason, Verdict, resolve,
 };
 use crate::api::{Caller, Operation, Outcome, Role};
+use crate::approval::{self, Arguments};
 use crate::{Digest, Engine, Error, Result};
 
 /// Decide one action under a lease, and record that. Give exactly one of `host`, `command`,
 /// `tool`, `read` and `write`. An allowed tool spends a step.
+///
+/// A call that needs an approval opens a request, which the answer names. Once a person has
+/// answered, the next check of the same call gets that answer and uses it up.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Check {
@@ -37,7 +41,11 @@ pub struct Check {
     /// Where the path leads on the caller's machine. Without it, the engine looks on its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resolved: Option<String>,
-    /// A digest of the call's arguments, to record in their place.
+    /// The call's arguments, for a person to see if it needs an approval. Only their digest is
+    /// recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Arguments>,
+    /// Their digest alone, for a call that nobody needs to see.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arguments_sha256: Option<Digest>,
 }
@@ -55,6 +63,7 @@ impl Check {
             read: only(ActionKind::Read),
             write: only(ActionKind::Write),
             resolved: None,
+            arguments: None,
             arguments_sha256: None,
         }
     }
@@ -136,7 +145,13 @@ impl Check {
     }
 
     pub(crate) fn prepare(self, engine: &Engine, caller: &Caller) -> Result<Prepared> {
-        let (lease_id, arguments_sha256) = (self.lease_id, self.arguments_sha256);
+        let lease_id = self.lease_id;
+        let arguments_sha256 =
+            self.arguments.as_ref().map(Arguments::sha256).or(self.arguments_sha256);
+        if self.arguments_sha256.is_some_and(|stated| Some(stated) != arguments_sha256) {
+            let reason = "`arguments_sha256` is not the digest of `arguments`";
+            return Err(Error::invalid("request_invalid", reason));
+        }
         let action = self.action(engine.terms(lease_id)?.as_ref().map(|terms| &*terms.grant))?;
         engine.prepare(caller, lease_id, action, arguments_sha256)
     }
@@ -148,7 +163,11 @@ impl Operation for Check {
     type Output = Decision;
 
     fn run(self, engine: &Engine, caller: &Caller) -> Result<Decision> {
+        let arguments = self.arguments.clone();
         let prepared = self.prepare(engine, caller)?;
+        if prepared.needs_approval() {
+            return approval::decide(engine, prepared, arguments);
+        }
         Ok(engine.journal().write(move |tx| prepared.record(tx, None))?.into_inner())
     }
 

@@ -1,0 +1,95 @@
+//! A person's answer. No lease's holder can give one, for its own lease or any other.
+
+use std::env;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::records::Decided;
+use super::request::{Answer, Request};
+use super::{ShowApproval, Stage};
+use crate::api::{Caller, EvidenceRef, Operation, Role};
+use crate::lease::{ActionKind, LONGEST_REASON, LeaseId};
+use crate::{Engine, Error, EvidenceId, Result};
+
+/// Approve a request. The call that it shows is then allowed once.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Approve {
+    pub id: EvidenceId,
+}
+
+/// Reject a request.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Reject {
+    pub id: EvidenceId,
+    /// It is recorded, and the agent reads it. At most 500 characters.
+    #[serde(default)]
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Answered {
+    pub id: EvidenceId,
+    pub lease_id: LeaseId,
+    pub kind: ActionKind,
+    pub action: String,
+    pub status: Stage,
+    /// Who answered, as it is recorded.
+    pub by: String,
+    pub evidence: EvidenceRef,
+}
+
+impl Operation for Approve {
+    const NAME: &'static str = "approvals/approve";
+    const ROLES: &'static [Role] = &[Role::Approver];
+    type Output = Answered;
+
+    fn run(self, engine: &Engine, caller: &Caller) -> Result<Answered> {
+        // What cannot be shown cannot be approved.
+        ShowApproval { id: self.id }.run(engine, caller)?;
+        Answer { approved: true, reason: None }.give(engine, caller, self.id)
+    }
+}
+
+impl Operation for Reject {
+    const NAME: &'static str = "approvals/reject";
+    const ROLES: &'static [Role] = &[Role::Approver];
+    type Output = Answered;
+
+    fn run(self, engine: &Engine, caller: &Caller) -> Result<Answered> {
+        let reason = self.reason.filter(|reason| !reason.trim().is_empty());
+        if reason.as_ref().is_some_and(|reason| reason.chars().count() > LONGEST_REASON) {
+            let why = format!("a reason has at most {LONGEST_REASON} characters");
+            return Err(Error::invalid("request_invalid", why));
+        }
+        Answer { approved: false, reason }.give(engine, caller, self.id)
+    }
+}
+
+impl Answer {
+    fn give(self, engine: &Engine, caller: &Caller, id: EvidenceId) -> Result<Answered> {
+        let status = if self.approved { Stage::Approved } else { Stage::Rejected };
+        let by = name(caller);
+        let answered = engine.journal().write(move |tx| {
+            let call = Request::pending(tx, id, tx.now())?.call;
+            let (lease_id, kind, action) = (call.lease_id, call.action.kind(), call.name());
+            let record = Decided { approval_id: id, call, answer: self, by: by.clone() };
+            let evidence = EvidenceRef { id: tx.append(&record)? };
+            Ok::<_, Error>(Answered { id, lease_id, kind, action, status, by, evidence })
+        })?;
+        // The answer is recorded and stands. What this leaves, the next call tidies.
+        let _ = engine.tidy_approvals();
+        Ok(answered.into_inner())
+    }
+}
+
+/// Several people may share an operator's home, so the login name is added.
+fn name(caller: &Caller) -> String {
+    let login = ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| env::var(name).ok());
+    match (caller, login) {
+        (Caller::Operator, Some(login)) if !login.is_empty() => format!("{caller} ({login})"),
+        _ => caller.to_string(),
+    }
+}

@@ -1,0 +1,180 @@
+//! What a person sees. Arguments are held beside the journal, and erased once they are not needed.
+
+use std::collections::HashSet;
+
+use ambitgate_journal::State;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::records::Closed;
+use super::request::{Call, Request};
+use super::{Arguments, Stage};
+use crate::api::{Caller, Operation, Role};
+use crate::lease::{self, Action, ActionKind, LeaseId};
+use crate::{Digest, Engine, Error, EvidenceId, Result, Time};
+
+/// A listing carries arguments until they add up to this many bytes.
+const LISTED_BYTES: usize = 8 * Arguments::LARGEST;
+
+/// A call that waits for a person. `agent`, `purpose` and `arguments` are an agent's own words.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Approval {
+    pub id: EvidenceId,
+    pub lease_id: LeaseId,
+    pub kind: ActionKind,
+    /// The tool's or the command's name.
+    pub action: String,
+    pub agent: String,
+    pub purpose: String,
+    /// Absent for an auditor, and in a listing once 8 MiB of them have been given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Arguments>,
+    pub arguments_sha256: Digest,
+    pub requested_at: Time,
+    pub expires_at: Time,
+}
+
+/// List the requests that wait for a person, oldest first.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ListApprovals {}
+
+impl Operation for ListApprovals {
+    const NAME: &'static str = "approvals/list";
+    const ROLES: &'static [Role] = &[Role::Approver, Role::Auditor];
+    type Output = Vec<Approval>;
+
+    fn run(self, engine: &Engine, caller: &Caller) -> Result<Vec<Approval>> {
+        let may_answer = caller.role() != Role::Auditor;
+        if may_answer && engine.is_writable() {
+            engine.tidy_approvals()?;
+        }
+        // A request joins the queue once its arguments are held, a moment after its record.
+        let held: HashSet<_> = engine.journal().held_keys()?.into_iter().collect();
+        let mut approvals = engine.journal().read(|state| {
+            let pending = at_stage(state, state.now(), |_, stage| stage == Stage::Pending)?;
+            let pending = pending.into_iter().filter(|it| held.contains(&held_key(it.id)));
+            pending.map(|it| Approval::of(it, state, state.now())).collect::<Result<Vec<_>>>()
+        })?;
+        let mut room = if may_answer { LISTED_BYTES } else { 0 };
+        for approval in &mut approvals {
+            if room > 0 {
+                approval.arguments = approval.held_arguments(engine)?;
+                room = room
+                    .saturating_sub(approval.arguments.as_ref().map_or(0, |it| it.as_str().len()));
+            }
+        }
+        Ok(approvals)
+    }
+}
+
+/// Show one request that waits for a person, with its arguments.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ShowApproval {
+    pub id: EvidenceId,
+}
+
+impl Operation for ShowApproval {
+    const NAME: &'static str = "approvals/show";
+    const ROLES: &'static [Role] = &[Role::Approver];
+    type Output = Approval;
+
+    fn run(self, engine: &Engine, _: &Caller) -> Result<Approval> {
+        let approval = engine.journal().read(|state| {
+            Approval::of(Request::pending(state, self.id, state.now())?, state, state.now())
+        })?;
+        let arguments = approval.held_arguments(engine)?.ok_or_else(|| {
+            let reason = format!("the arguments of request {} are no longer held", self.id);
+            Error::refused("arguments_lost", reason).help("reject it, and the agent can ask again")
+        })?;
+        Ok(Approval { arguments: Some(arguments), ..approval })
+    }
+}
+
+impl Approval {
+    fn of(request: Request, state: &dyn State, now: Time) -> Result<Self> {
+        let Request { id, call, requested_at, expires_at, .. } = request;
+        let lease = lease::summary(state, &Caller::Operator, call.lease_id, now)?;
+        Ok(Self {
+            id,
+            lease_id: call.lease_id,
+            kind: call.action.kind(),
+            action: call.name(),
+            agent: lease.name,
+            purpose: lease.purpose,
+            arguments: None,
+            arguments_sha256: call.arguments_sha256,
+            requested_at,
+            expires_at,
+        })
+    }
+
+    /// What is held is not signed, so it counts only if it has the recorded digest.
+    fn held_arguments(&self, engine: &Engine) -> Result<Option<Arguments>> {
+        let held = engine.journal().held(&held_key(self.id))?;
+        let held = held.filter(|bytes| Digest::of(bytes) == self.arguments_sha256);
+        Ok(held.and_then(|bytes| str::from_utf8(&bytes).ok()?.parse().ok()))
+    }
+}
+
+impl Call {
+    pub(super) fn name(&self) -> String {
+        match &self.action {
+            Action::Tool(name) => name.to_string(),
+            Action::Command(name) => name.to_string(),
+            Action::Program(path) => path.clone(),
+            other => other.to_string(),
+        }
+    }
+}
+
+impl Engine {
+    /// Erases the arguments of requests that no longer wait, and closes those that have lapsed.
+    ///
+    /// Everything that touches an approval does this. A server also does it on a timer.
+    pub fn tidy_approvals(&self) -> Result<()> {
+        // Read first: arguments are held after their request is recorded, so none is missed below.
+        let mut spent: HashSet<_> = self.journal().held_keys()?.into_iter().collect();
+        let any_lapsed = self.journal().read(|state| {
+            for request in at_stage(state, state.now(), |_, stage| stage == Stage::Pending)? {
+                spent.remove(&held_key(request.id));
+            }
+            lapsed(state, state.now()).map(|lapsed| !lapsed.is_empty())
+        })?;
+        spent.iter().try_for_each(|key| self.journal().erase(key))?;
+        if any_lapsed {
+            let closed = self.journal().write(|tx| {
+                for request in lapsed(tx, tx.now())? {
+                    tx.append(&Closed::new(request, None))?;
+                }
+                Ok::<_, Error>(())
+            });
+            closed?.into_inner();
+        }
+        Ok(())
+    }
+}
+
+fn lapsed(state: &dyn State, now: Time) -> Result<Vec<Request>> {
+    at_stage(state, now, |request, stage| stage == Stage::Closed || request.is_stale(now))
+}
+
+fn at_stage(
+    state: &dyn State,
+    now: Time,
+    is_wanted: impl Fn(&Request, Stage) -> bool,
+) -> Result<Vec<Request>> {
+    let mut wanted = Vec::new();
+    for request in Request::all(state)? {
+        if is_wanted(&request, request.stage(state, &Caller::Operator, now)?) {
+            wanted.push(request);
+        }
+    }
+    Ok(wanted)
+}
+
+/// The journal holds things under keys of hex digits alone.
+pub(super) fn held_key(id: EvidenceId) -> String {
+    id.to_string().replace('-', "")
+}
