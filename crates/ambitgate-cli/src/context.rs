@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use ambitgate::api::{Backend, Operation};
 use ambitgate::release::ReleaseSettings;
 use ambitgate::{Engine, Error, Home, Result};
+use ambitgate_server::ClientSettings;
 use serde::Serialize;
 
 use crate::args::Global;
@@ -57,10 +58,13 @@ impl Context {
 
     /// The backend that is not in this process, if there is one.
     pub fn remote(&self) -> Result<Option<Backend>> {
-        match self.global.url.clone().or_else(|| variable("AMBITGATE_URL")) {
-            Some(_) => Err(Error::invalid("usage", "this build has no HTTP client")),
-            None => Ok(None),
-        }
+        ambitgate_server::locate(self.global.url.as_deref(), ClientSettings::default())
+    }
+
+    /// For a command whose own `--url` names something else, which must not be sent our token.
+    #[allow(dead_code, reason = "for `mcp`")]
+    pub fn without_url(&self) -> Self {
+        Self::new(Global { url: None, ..self.global.clone() })
     }
 
     fn store(&self) -> Option<String> {

@@ -1,15 +1,21 @@
 //! `serve` and `console`.
 
+mod server;
+
 use ambitgate::Result;
 use clap::Subcommand;
 
 use crate::{Context, Exit};
 
 #[derive(Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    Serve(server::Serve),
+}
 
 impl Command {
-    pub fn run(self, _: &Context) -> Result<Exit> {
-        match self {}
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        match self {
+            Self::Serve(command) => command.run(context),
+        }
     }
 }

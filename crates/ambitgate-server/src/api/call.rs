@@ -1,0 +1,127 @@
+//! One call of an operation: who is asking, their body, and the engine's answer.
+
+use std::sync::Arc;
+
+use ambitgate::api::Caller;
+use ambitgate::{Digest, Error, ErrorKind, Result};
+use bytes::Bytes;
+use hyper::body::Incoming;
+use hyper::header::{AUTHORIZATION, HeaderValue};
+use hyper::http::request::Parts;
+use hyper::{Request, Response, StatusCode};
+
+use super::body::Body;
+use super::routes::{Answer, Route};
+use super::{Api, Lane, for_strangers};
+use crate::net::Link;
+use crate::telemetry::{Facts, Observation};
+use crate::wire;
+
+/// A request whose body has not been touched.
+struct Call {
+    api: Arc<Api>,
+    route: Route,
+    head: Parts,
+    link: Arc<Link>,
+    observation: Observation,
+}
+
+impl Api {
+    pub(super) async fn call(
+        self: Arc<Self>,
+        route: Route,
+        request: Request<Incoming>,
+        link: Arc<Link>,
+    ) -> Response<Bytes> {
+        let (head, body) = request.into_parts();
+        let observation = Observation::start(route.name, &head.headers, &self.settings.traces);
+        let call = Arc::new(Call { api: self, route, head, link, observation });
+        call.serve(body).await.unwrap_or_else(|error| call.finish(None, Err(error)))
+    }
+}
+
+impl Call {
+    async fn serve(self: &Arc<Self>, body: Incoming) -> Result<Response<Bytes>> {
+        let Api { workers, bodies, .. } = &*self.api;
+        let caller = match self.link.recognise(self.credentials()) {
+            Some(caller) if self.head.headers.contains_key(AUTHORIZATION) => {
+                Some(caller).filter(|caller| (self.route.admits)(caller).is_ok())
+            }
+            _ => None,
+        };
+        let caller = match caller {
+            Some(caller) => caller,
+            None => {
+                let call = self.clone();
+                workers.run(Lane::Stranger, move || call.authenticate()).await??
+            }
+        };
+        let body = match (self.route.admits)(&caller) {
+            Ok(()) => bodies.read(body, caller.role()).await,
+            Err(error) => Err(error),
+        };
+        let (call, lane) = (self.clone(), Lane::Role(caller.role()));
+        let response = match body {
+            Ok(body) => workers.run(lane, move || call.run(body)).await,
+            Err(error) => Err(error),
+        };
+        Ok(response.unwrap_or_else(|error| self.finish(Some(&caller), Err(error))))
+    }
+
+    /// The token is checked here whatever was checked before, so a revocation holds even for a
+    /// call whose body was still arriving.
+    fn run(&self, body: Body) -> Response<Bytes> {
+        match self.authenticate() {
+            Ok(caller) => {
+                let answer = (self.route.run)(&self.api.engine, &caller, &body.bytes);
+                self.finish(Some(&caller), answer)
+            }
+            Err(error) => self.finish(None, Err(error)),
+        }
+    }
+
+    fn authenticate(&self) -> Result<Caller> {
+        let Api { engine, settings, .. } = &*self.api;
+        let caller = match self.head.headers.get(AUTHORIZATION) {
+            Some(header) => bearer(header).map(|token| engine.authenticate(token)),
+            None => settings.site.as_ref().and_then(|site| site.caller(engine, &self.head)),
+        };
+        let caller = caller.unwrap_or_else(|| {
+            Err(Error::new(ErrorKind::Unauthenticated, "token_missing", "the call has no token")
+                .help("set AMBITGATE_TOKEN, or send `Authorization: Bearer TOKEN`; `token create` makes one"))
+        });
+        self.link.remember(caller.as_ref().ok().map(|caller| (self.credentials(), caller.clone())));
+        caller
+    }
+
+    fn credentials(&self) -> Digest {
+        Digest::of(self.head.headers.get(AUTHORIZATION).map_or(&[][..], HeaderValue::as_bytes))
+    }
+
+    fn finish(&self, caller: Option<&Caller>, answer: Result<Answer>) -> Response<Bytes> {
+        let (response, facts) = match answer {
+            Ok(Answer { outcome, json, facts }) => {
+                let status = match facts.outage {
+                    Some(_) => StatusCode::SERVICE_UNAVAILABLE,
+                    None => wire::outcome_status(outcome),
+                };
+                let mut response = wire::response(status, wire::JSON, json);
+                let outcome = HeaderValue::from_static(wire::outcome_name(outcome));
+                response.headers_mut().insert(wire::OUTCOME, outcome);
+                (response, facts)
+            }
+            Err(error) => {
+                let facts = Facts::of_error(&error);
+                let hide = caller.is_none() && error.code == "evidence_unavailable";
+                (wire::refusal(&if hide { for_strangers(error) } else { error }), facts)
+            }
+        };
+        self.observation.end(&self.api.metrics, caller, response.status(), &facts);
+        response
+    }
+}
+
+fn bearer(header: &HeaderValue) -> Option<&str> {
+    let (scheme, token) = header.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}

@@ -1,0 +1,164 @@
+//! One connection, and the deadlines that keep a slow peer from holding it.
+
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::time::Duration;
+
+use ambitgate::Digest;
+use ambitgate::api::Caller;
+use http_body_util::Full;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use tokio::io::{self, AsyncWriteExt as _};
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_rustls::TlsAcceptor;
+
+use super::Stream;
+use crate::api::Api;
+use crate::limits::{HEAD_BYTES, transfer_time};
+use crate::{Limits, wire};
+
+/// How long a peer that is still sending gets to notice its answer.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// What is known about a connection between its requests.
+pub(crate) struct Link {
+    state: Mutex<State>,
+    evicted: Notify,
+    patience: Duration,
+    idle: Duration,
+}
+
+struct State {
+    /// When the next request's head is due. `None` while a request is being served.
+    due: Option<Instant>,
+    /// The last credentials that were good, and whose they were.
+    known: Option<(Digest, Caller)>,
+}
+
+impl Link {
+    pub fn new(limits: &Limits) -> Self {
+        let state = State { due: Some(Instant::now() + limits.patience), known: None };
+        let Limits { patience, idle, .. } = *limits;
+        Self { state: Mutex::new(state), evicted: Notify::new(), patience, idle }
+    }
+
+    /// Who had these credentials earlier. That is reason to read a body, never to run a call.
+    pub fn recognise(&self, credentials: Digest) -> Option<Caller> {
+        let state = self.state.lock();
+        state.known.as_ref().filter(|known| known.0 == credentials).map(|known| known.1.clone())
+    }
+
+    pub fn remember(&self, known: Option<(Digest, Caller)>) {
+        self.state.lock().known = known;
+    }
+
+    pub fn is_idle_stranger(&self) -> bool {
+        let state = self.state.lock();
+        state.due.is_some() && state.known.is_none()
+    }
+
+    pub fn evict(&self) {
+        self.evicted.notify_one();
+    }
+
+    fn answered(&self, bytes: usize) {
+        let mut state = self.state.lock();
+        let wait = if state.known.is_some() { self.idle } else { self.patience };
+        state.due = Some(Instant::now() + wait + transfer_time(bytes));
+    }
+
+    /// Ends when the peer has neither taken its last answer nor sent another request in time.
+    /// It looks now and then, so that a request sets no timer.
+    async fn overdue(&self) {
+        loop {
+            let (now, due) = (Instant::now(), self.state.lock().due);
+            let next_look = now + self.patience;
+            match due {
+                Some(due) if due <= now => return,
+                _ => sleep_until(due.map_or(next_look, |due| due.min(next_look))).await,
+            }
+        }
+    }
+}
+
+pub(super) async fn serve(
+    stream: Box<dyn Stream>,
+    tls: Option<TlsAcceptor>,
+    api: Arc<Api>,
+    link: Arc<Link>,
+    mut stopping: watch::Receiver<bool>,
+) {
+    let mut stopping = pin!(async move { drop(stopping.wait_for(|stopping| *stopping).await) });
+    let session = async {
+        let stream = match tls {
+            None => stream,
+            Some(tls) => tokio::select! {
+                secured = tls.accept(stream) => match secured {
+                    Ok(secured) => Box::new(secured),
+                    Err(_) => return,
+                },
+                () = link.overdue() => return,
+                () = &mut stopping => return,
+            },
+        };
+        speak_http(stream, &api, &link, stopping).await;
+    };
+    tokio::select! {
+        () = session => {}
+        () = link.evicted.notified() => {}
+    }
+}
+
+async fn speak_http(
+    stream: Box<dyn Stream>,
+    api: &Arc<Api>,
+    link: &Arc<Link>,
+    mut stopping: Pin<&mut impl Future<Output = ()>>,
+) {
+    let service = service_fn(|request| {
+        link.state.lock().due = None;
+        Box::pin(async move {
+            let response = api.respond(request, link).await;
+            link.answered(response.body().len());
+            Ok::<_, Infallible>(response.map(Full::new))
+        })
+    });
+    let mut connection = http1::Builder::new()
+        .max_buf_size(HEAD_BYTES)
+        .serve_connection(TokioIo::new(stream), service);
+    let (mut overdue, mut stopped) = (pin!(link.overdue()), false);
+    let timed_out = loop {
+        tokio::select! {
+            biased;
+            _ = poll_fn(|context| connection.poll_without_shutdown(context)) => break false,
+            () = &mut overdue => break true,
+            () = &mut stopping, if !stopped => {
+                stopped = true;
+                Pin::new(&mut connection).graceful_shutdown();
+            }
+        }
+    };
+    let http1::Parts { io, read_buf, .. } = connection.into_parts();
+    if timed_out && !read_buf.is_empty() {
+        part(io.into_inner(), &wire::parting_refusal(&wire::too_slow())).await;
+    } else if !stopped {
+        part(io.into_inner(), &[]).await;
+    }
+}
+
+/// Closing on unread input resets the connection, and the peer would lose its refusal. So this
+/// discards input for a moment.
+pub(super) async fn part(mut stream: Box<dyn Stream>, last_words: &[u8]) {
+    let _ = timeout(LINGER, async {
+        stream.write_all(last_words).await?;
+        stream.shutdown().await?;
+        io::copy(&mut stream, &mut io::sink()).await
+    })
+    .await;
+}

@@ -1,0 +1,70 @@
+//! Work that no request should have to wait for.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread;
+use std::time::Duration;
+
+use ambitgate::{Error, Result};
+
+use crate::api::Api;
+use crate::net::Tls;
+
+/// Threads that end when this is dropped. Nothing that they leave half done is lost.
+pub(crate) struct Upkeep(Vec<Sender<()>>);
+
+impl Upkeep {
+    pub fn start(api: Arc<Api>, tls: Option<Arc<Tls>>) -> io::Result<Self> {
+        let mut upkeep = Self(Vec::new());
+        let engine = api.engine.clone();
+        upkeep.repeat("search index", 5, move || Ok(engine.journal().catch_up()?))?;
+        let engine = api.engine.clone();
+        upkeep.repeat("lease expiry", 1, move || engine.expire_leases().map(drop))?;
+        // Asking also loads and verifies a new release, mostly before a request needs it.
+        let mut active = None;
+        upkeep.repeat("readiness", 1, move || {
+            let release = api.readiness()?.map(|status| status.release);
+            if let Some(new) = release.as_ref().filter(|_| release != active) {
+                let manifest_sha256 = new.manifest_sha256.to_string();
+                tracing::info!(release_id = new.release_id, manifest_sha256, "release active");
+            }
+            active = release;
+            Ok(())
+        })?;
+        if let Some(tls) = tls {
+            upkeep.repeat("certificate", 1, move || tls.reload())?;
+        }
+        Ok(upkeep)
+    }
+
+    /// Logs when `work` starts to fail, and when it works again.
+    fn repeat(
+        &mut self,
+        task: &'static str,
+        seconds: u64,
+        mut work: impl FnMut() -> Result<()> + Send + 'static,
+    ) -> io::Result<()> {
+        let (alive, dropped) = mpsc::channel();
+        self.0.push(alive);
+        let mut before = Ok(());
+        let run = move || {
+            loop {
+                let now = work();
+                match &now {
+                    _ if now == before => {}
+                    Ok(()) => tracing::info!(task, "recovered"),
+                    Err(Error { code, reason, help, .. }) => {
+                        tracing::warn!(task, code = &**code, reason, help, "failing");
+                    }
+                }
+                before = now;
+                let pause = dropped.recv_timeout(Duration::from_secs(seconds));
+                if pause != Err(RecvTimeoutError::Timeout) {
+                    return;
+                }
+            }
+        };
+        thread::Builder::new().name(task.into()).spawn(run).map(drop)
+    }
+}
