@@ -50,6 +50,7 @@ fn audit_from(location: &str, variables: &[(String, String)]) {
     audit("journal verify --log-key log.key --checkpoint checkpoint.txt").exits(0);
     audit("journal replay --key docs.pub").exits(0).says(" 0 mismatched, 0 incomplete");
     audit("journal log --source leave.md").exits(0).says(&id);
+    audit("journal export").exits(0).says(&id);
     audit(&format!("explain {id}")).exits(0).says("PASS");
     home.write("receipt.json", audit(&format!("journal prove {id}")).exits(0).stdout);
     run("journal check-proof receipt.json --log-key log.key").exits(0);
@@ -86,12 +87,17 @@ fn a_lost_journal_is_restored_from_its_archive() {
 #[test]
 fn a_home_moves_into_postgresql_and_runs_under_the_service_role() {
     let Some(server) = Postgres::start() else { return };
-    let ((home, id), owner) = (home_with_evidence(), server.url());
-    server.sql(&owner, "CREATE ROLE service LOGIN PASSWORD 's'").unwrap();
-    let service = server.url_for("service", "s", "postgres");
+    let (home, id) = home_with_evidence();
+    let [owner, service] = ["owner", "service"].map(|role| {
+        server
+            .sql(&server.url(), &format!("CREATE ROLE {role} LOGIN PASSWORD '{PASSWORD}'"))
+            .unwrap();
+        server.url_for(role, PASSWORD, "ambitgate")
+    });
+    server.sql(&server.url(), "CREATE DATABASE ambitgate OWNER owner").unwrap();
     let shared = |home: &TestHome, line: &str| run(home, &format!("--store {service} {line}"));
 
-    run(&home, &format!("journal grant {owner} --service postgres")).exits(2).says("can alter");
+    run(&home, &format!("journal grant {owner} --service owner")).exits(2).says("can alter");
     run(&home, &format!("journal grant {owner} --service service")).exits(0);
     shared(&home, "gate candidates.json --corpus docs").exits(2).says("journal move");
     let mistyped = run(&home, &format!("journal move {}", owner.replace(PASSWORD, "mistyped")));

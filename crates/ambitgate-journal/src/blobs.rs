@@ -19,9 +19,6 @@ impl Journal {
             return Ok(());
         }
         if !self.store.read()?.has_blob(digest)? {
-            if Digest::of(bytes) != digest {
-                return Err(Error::Invalid(format!("the blob's digest is not `{digest}`")));
-            }
             self.store.put_blob(digest, bytes)?;
         }
         self.known_blobs.insert(digest);

@@ -8,7 +8,7 @@ use crate::clock::Clock;
 use crate::head::Head;
 use crate::tree::Frontier;
 use crate::write::Writer;
-use crate::{Checkpoint, Error, Kinds, LogKey, Result, Snapshot, Store};
+use crate::{Checkpoint, Error, Kinds, LogKey, Result, Snapshot, Store, store};
 
 /// An append-only log with signed checkpoints, tables derived from it, and blobs that it cites.
 ///
@@ -98,7 +98,8 @@ impl Journal {
     pub(crate) fn snapshot(&self) -> Result<Snapshot<'_>> {
         let view = self.store.read()?;
         let head = view.head()?.as_deref().map(Head::decode).transpose()?;
-        Ok(Snapshot { view, head, clock: (self.clock.0)() })
+        let snapshot = Snapshot { view, head, clock: (self.clock.0)() };
+        store::require_no_loss(&*snapshot.view, snapshot.size()).map(|()| snapshot)
     }
 
     pub(crate) fn writer(&self) -> Result<&Writer> {

@@ -23,7 +23,8 @@ pub trait Store: Send + Sync {
         Err(Error::ReadOnly)
     }
 
-    /// Stores a blob durably. It appears whole or not at all, and storing it again is harmless.
+    /// Stores a blob durably, if it has that digest. It appears whole or not at all, and storing
+    /// it again is harmless.
     fn put_blob(&self, _digest: Digest, _bytes: &[u8]) -> Result<()> {
         Err(Error::ReadOnly)
     }
@@ -49,6 +50,11 @@ pub trait Store: Send + Sync {
 pub trait View: State {
     /// What the last commit gave as the head. `None` before the first.
     fn head(&self) -> Result<Option<Vec<u8>>>;
+
+    /// A size that the log is known to have had before this view, apart from what its head says.
+    fn least_size(&self) -> u64 {
+        0
+    }
 
     /// The first rows in `range`, in order: a page at most, but one at least if there is any.
     fn rows(&self, range: Range<u64>) -> Result<Vec<Row>>;
@@ -156,7 +162,7 @@ pub struct IndexUpdate {
     /// Whether to discard what the index holds, because it describes another log.
     pub afresh: bool,
     pub last: EvidenceId,
-    /// One new block for each term, in order.
+    /// New blocks, in order.
     pub blocks: Vec<(Term, Block)>,
 }
 
@@ -193,18 +199,23 @@ macro_rules! store_behind {
 store_behind!(Box<S>);
 store_behind!(std::sync::Arc<S>);
 
-/// The size of the parts in which databases keep a blob.
-const PART_BYTES: usize = 1 << 20;
-
-/// A blob's numbered parts in the order to store them. Part 0 comes last and marks it complete.
-pub(crate) fn blob_parts(bytes: &[u8]) -> Vec<(i64, &[u8])> {
-    let (first, rest) = bytes.split_at(bytes.len().min(PART_BYTES));
-    (1..).zip(rest.chunks(PART_BYTES)).chain([(0, first)]).collect()
+/// Bytes stored under another's digest could never be put right.
+pub(crate) fn require_digest(bytes: &[u8], digest: Digest) -> Result<()> {
+    if Digest::of(bytes) != digest {
+        return Err(Error::Invalid(format!("the blob's digest is not `{digest}`")));
+    }
+    Ok(())
 }
 
-/// The least bytes that follow every key that starts with `prefix`. UTF-8 never holds `0xff`.
-pub(crate) fn prefix_end(prefix: &str) -> Vec<u8> {
-    [prefix.as_bytes(), &[0xff]].concat()
+/// Fails if commits that were answered are gone from a log of `size` records.
+pub(crate) fn require_no_loss(view: &dyn View, size: u64) -> Result<()> {
+    match view.least_size() {
+        had if had > size => Err(Error::Damaged(format!(
+            "it has {size} records, but has had {had}: the latest were lost or cut off; \
+             restore them, or delete its `-size` file to go on without them"
+        ))),
+        _ => Ok(()),
+    }
 }
 
 /// A count or an index as databases take it.

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::head::Head;
-use crate::store::{Row, View};
+use crate::store::{self, Row, View};
 use crate::tree::{self, Frontier};
 use crate::{
     Checkpoint, Entry, Error, Journal, Kinds, LogVerifier, MemoryTables, Result, blobs, rotation,
@@ -115,6 +115,7 @@ impl<'a> Audit<'a> {
         }
         self.head(head.as_ref(), keys)?;
         self.consistency(keys)?;
+        self.faults.note(store::require_no_loss(view, size))?;
         for (&digest, index) in &self.cited {
             if self.faults.note(blobs::read_checked(view, digest, |_| ()))? == Some(false) {
                 self.faults.add(format!("blob {digest}, cited by record {index}, is missing"));

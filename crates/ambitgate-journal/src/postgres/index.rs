@@ -78,7 +78,7 @@ pub(super) fn update(pool: &Pool, update: &IndexUpdate) -> Result<()> {
             SELECT * FROM unnest($1::bytea[], $2::bytea[], $3::bigint[], $4::bytea[]) RETURNING *
         )
         INSERT INTO ambitgate.index_counts AS known
-        SELECT field, value, octet_length(gaps) / 2 FROM added
+        SELECT field, value, sum(octet_length(gaps)) / 2 FROM added GROUP BY field, value
         ON CONFLICT (field, value) DO UPDATE SET count = known.count + excluded.count";
     for blocks in update.blocks.chunks(BLOCKS_AT_ONCE) {
         let (fields, values, lasts, gaps): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = blocks

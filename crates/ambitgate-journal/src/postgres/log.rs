@@ -7,8 +7,11 @@ use ambitgate_core::Digest;
 
 use super::pool::{Params, Pool, Session, column, text, unsigned};
 use super::{BEGIN_READ, BEGIN_WRITE};
-use crate::store::{self, Batch, PAGE_BYTES, Row, Transaction, View, prefix_end, signed};
+use crate::store::{self, Batch, PAGE_BYTES, Row, Transaction, View, signed};
 use crate::{Error, Result, State};
+
+/// A blob is kept in parts of this size.
+const PART_BYTES: usize = 1 << 20;
 
 /// Writes a batch, and the head unless that is null.
 const WRITE: &str = "
@@ -100,7 +103,9 @@ impl State for Log<'_> {
     fn scan_raw(&self, prefix: &str, from: &str, limit: usize) -> Result<Vec<(String, String)>> {
         let sql = "SELECT key, value FROM ambitgate.state WHERE key >= $1 AND key < $2
             ORDER BY key LIMIT $3";
-        let bounds: Params = &[&from.as_bytes(), &prefix_end(prefix), &signed(limit)];
+        // UTF-8 never holds this byte.
+        let end = [prefix.as_bytes(), &[0xff]].concat();
+        let bounds: Params = &[&from.as_bytes(), &end, &signed(limit)];
         let rows = self.session.query(sql, bounds)?;
         rows.iter().map(|row| Ok((text(row, 0)?, text(row, 1)?))).collect()
     }
@@ -134,7 +139,10 @@ fn with_params<T>(batch: &Batch, head: Option<&[u8]>, send: impl FnOnce(Params<'
 
 pub(super) fn put_blob(session: &Session<'_>, digest: Digest, bytes: &[u8]) -> Result<()> {
     let sql = "INSERT INTO ambitgate.blobs VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
-    for (part, bytes) in store::blob_parts(bytes) {
+    store::require_digest(bytes, digest)?;
+    // Part 0 goes last, and marks the blob as complete.
+    let (first, rest) = bytes.split_at(bytes.len().min(PART_BYTES));
+    for (part, bytes) in (1_i64..).zip(rest.chunks(PART_BYTES)).chain([(0, first)]) {
         session.query(sql, &[&digest.0.as_slice(), &part, &bytes])?;
     }
     Ok(())

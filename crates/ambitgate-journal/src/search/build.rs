@@ -1,13 +1,14 @@
 //! Bringing the search index up to date.
 
-use std::collections::HashMap;
-
 use super::coverage;
+use super::terms::Terms;
 use crate::store::{Block, IndexUpdate, Term};
 use crate::{Entry, Error, EvidenceId, Journal, Result};
 
 /// The records of one update. A block's 16-bit gaps could span twice as many.
 const RECORDS_AT_ONCE: u64 = 32_768;
+/// A block of this many records stays within a database page, so a seek reads little.
+const BLOCK_RECORDS: usize = 400;
 
 impl Journal {
     /// Indexes every record that was there when this call began. A server calls it in the
@@ -41,19 +42,25 @@ impl Journal {
 
     /// The blocks of a run of records, and the last of those records.
     fn blocks_from(&self, start: u64) -> Result<Option<(EvidenceId, Blocks)>> {
-        let (mut places, mut last) = (HashMap::<Term, Vec<u64>>::new(), None);
-        let terms = |entry: Entry| (entry.id, self.terms_of(&entry, |_| true));
+        let (mut places, mut last) = (foldhash::HashMap::<String, Vec<u64>>::default(), None);
+        let terms = |entry: Entry| (entry.id, Terms::of(&self.kinds, &entry, |_| true));
         self.snapshot()?.each(start..start + RECORDS_AT_ONCE, terms, |(id, terms)| {
-            for term in terms? {
-                places.entry(term).or_default().push(id.index());
+            for term in terms?.packed() {
+                match places.get_mut(term) {
+                    Some(places) if places.last() == Some(&id.index()) => {}
+                    Some(places) => places.push(id.index()),
+                    None => drop(places.insert(term.into(), vec![id.index()])),
+                }
             }
             last = Some(id);
             Ok::<_, Error>(())
         })?;
-        let mut blocks: Blocks =
-            places.into_iter().map(|(term, places)| (term, Block::of(&places))).collect();
-        blocks.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
-        Ok(last.map(|last| (last, blocks)))
+        let mut places: Vec<_> = places.into_iter().collect();
+        places.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+        let blocks = places.iter().flat_map(|(term, places)| {
+            places.chunks(BLOCK_RECORDS).map(|places| (Term::unpack(term), Block::of(places)))
+        });
+        Ok(last.map(|last| (last, blocks.collect())))
     }
 }
 

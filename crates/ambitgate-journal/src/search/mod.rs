@@ -5,13 +5,15 @@
 
 mod build;
 mod postings;
+mod terms;
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ops::Range;
 
-use ambitgate_core::{Digest, Time};
+use ambitgate_core::Time;
 
+use self::terms::Terms;
 use crate::store::{IndexView, Term};
 use crate::{Entry, Error, EvidenceId, Journal, Result, Snapshot};
 
@@ -19,8 +21,6 @@ use crate::{Entry, Error, EvidenceId, Journal, Result, Snapshot};
 const TOLERATED_LAG: u64 = 64;
 /// Unindexed records are read in runs that double up to this length, so a query can stop early.
 const LONGEST_RUN: u64 = 16_384;
-/// Longer values are indexed by their start and their digest.
-const MAX_VALUE_BYTES: usize = 1024;
 
 /// Which records to find. The default finds all, oldest first.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -120,8 +120,9 @@ impl Journal {
     pub fn top_terms(&self, field: &str, limit: usize) -> Result<Vec<(String, u64)>> {
         self.with_index(|snapshot, index, covered| {
             let mut counts = HashMap::<String, u64>::new();
-            let terms = |entry| self.terms_of(&entry, |name| name == field);
-            snapshot.each(covered..u64::MAX, terms, |terms| {
+            let terms =
+                |entry| Ok(Terms::of(&self.kinds, &entry, |name| name == field)?.distinct());
+            snapshot.each(covered..u64::MAX, terms, |terms: Result<Vec<Term>>| {
                 terms?.into_iter().for_each(|term| *counts.entry(term.value).or_default() += 1);
                 Ok::<_, Error>(())
             })?;
@@ -158,7 +159,7 @@ impl Journal {
         };
         match indexed() {
             Ok(Some(answer)) => Ok(answer),
-            Ok(None) | Err(Error::Damaged(_) | Error::Format { .. } | Error::Unavailable(_)) => {
+            Ok(None) | Err(Error::Damaged(_) | Error::Format { .. }) => {
                 f(&self.snapshot()?, None, 0)
             }
             Err(error) => Err(error),
@@ -174,7 +175,8 @@ impl Journal {
         found: &mut Vec<Entry>,
     ) -> Result<()> {
         let keep_if_matching = |entry: Entry| -> Result<_> {
-            let has = self.terms_of(&entry, |field| terms.iter().any(|t| t.field == field))?;
+            let has =
+                Terms::of(&self.kinds, &entry, |field| terms.iter().any(|t| t.field == field))?;
             Ok(terms.iter().all(|term| has.contains(term)).then_some(entry))
         };
         let mut length = TOLERATED_LAG;
@@ -190,30 +192,10 @@ impl Journal {
         found.truncate(query.limit);
         Ok(())
     }
-
-    fn terms_of(&self, entry: &Entry, wanted: impl Fn(&str) -> bool) -> Result<HashSet<Term>> {
-        let mut terms = HashSet::new();
-        self.kinds.terms(entry, &mut |field, value| {
-            terms.extend(wanted(field).then(|| Term::new(field, value)));
-        })?;
-        Ok(terms)
-    }
 }
 
 /// How many records an index that ends at `last` covers: none, if it describes another log.
 fn coverage(snapshot: &Snapshot<'_>, last: Option<EvidenceId>) -> Result<u64> {
     let Some(last) = last else { return Ok(0) };
     Ok(snapshot.entry(last)?.map_or(0, |_| last.index() + 1))
-}
-
-impl Term {
-    fn new(field: &str, value: &str) -> Self {
-        let value = if value.len() <= MAX_VALUE_BYTES {
-            value.into()
-        } else {
-            let start = &value[..value.floor_char_boundary(MAX_VALUE_BYTES)];
-            format!("{start}…{}", Digest::of(value))
-        };
-        Self { field: field.into(), value }
-    }
 }

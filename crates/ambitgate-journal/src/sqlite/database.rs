@@ -71,10 +71,12 @@ impl Database {
         self.require_in_place().map(|()| session)
     }
 
+    pub fn require_writable(&self) -> Result<()> {
+        if self.access == Access::Write { Ok(()) } else { Err(Error::ReadOnly) }
+    }
+
     pub fn write(&self) -> Result<Session<'_>> {
-        if self.access == Access::Read {
-            return Err(Error::ReadOnly);
-        }
+        self.require_writable()?;
         let session = self.session(Access::Write)?;
         if !self.has_written.swap(true, Ordering::Relaxed) {
             shorten_wal(session.connection(), "PASSIVE");

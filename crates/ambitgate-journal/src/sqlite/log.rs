@@ -5,10 +5,11 @@ use std::ops::{ControlFlow, Range};
 use ambitgate_core::Digest;
 use rusqlite::types::ValueRef;
 
-use super::database::Schema;
+use super::database::{Database, Schema};
 use super::session::Session;
-use crate::store::{Batch, PAGE_BYTES, PAGE_ROWS, Row, Transaction, View, prefix_end, signed};
-use crate::{Result, State};
+use super::{SqliteStore, state};
+use crate::Result;
+use crate::store::{Batch, PAGE_BYTES, PAGE_ROWS, Row, Transaction, View, signed};
 
 pub(super) const SCHEMA: Schema = Schema {
     application_id: u32::from_be_bytes(*b"AGJL") as i64,
@@ -16,25 +17,47 @@ pub(super) const SCHEMA: Schema = Schema {
     tables: "
         CREATE TABLE records (idx INTEGER PRIMARY KEY, hashes BLOB NOT NULL, leaf TEXT NOT NULL);
         CREATE TABLE head (id INTEGER PRIMARY KEY, head TEXT NOT NULL);
-        CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
-        CREATE TABLE blobs (digest BLOB, part INTEGER, bytes BLOB, PRIMARY KEY (digest, part));",
+        CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT NOT NULL, checksum BLOB) WITHOUT ROWID;
+        CREATE TABLE blobs (digest BLOB PRIMARY KEY, bytes BLOB);",
     // FULL flushes the write-ahead log at every commit. Only macOS needs `fullfsync` for that.
     settings: "
         PRAGMA synchronous = FULL;
         PRAGMA fullfsync = ON;
+        PRAGMA cell_size_check = ON;
         PRAGMA wal_autocheckpoint = 2048;
         PRAGMA journal_size_limit = 33554432;",
 };
 
-impl View for Session<'_> {
+pub(super) struct Log<'a> {
+    pub session: Session<'a>,
+    store: &'a SqliteStore,
+    /// A size that the log has had, counting what this transaction has staged.
+    high_water: u64,
+}
+
+impl<'a> Log<'a> {
+    pub fn begin(
+        store: &'a SqliteStore,
+        begin: fn(&'a Database) -> Result<Session<'a>>,
+    ) -> Result<Self> {
+        let high_water = store.high_water.read();
+        Ok(Self { session: begin(&store.log)?, store, high_water })
+    }
+}
+
+impl View for Log<'_> {
     fn head(&self) -> Result<Option<Vec<u8>>> {
-        self.first("SELECT head FROM head WHERE id = 0", [], |row| bytes(row, 0))
+        self.session.first("SELECT head FROM head WHERE id = 0", [], |row| bytes(row, 0))
+    }
+
+    fn least_size(&self) -> u64 {
+        self.high_water
     }
 
     fn rows(&self, range: Range<u64>) -> Result<Vec<Row>> {
         let (mut rows, mut size) = (Vec::new(), 0);
         let sql = "SELECT idx, hashes, leaf FROM records WHERE idx >= ? AND idx < ? ORDER BY idx";
-        self.each(sql, [signed(range.start), signed(range.end)], |row| {
+        self.session.each(sql, [signed(range.start), signed(range.end)], |row| {
             let (index, leaf) = (row.get::<_, i64>(0)? as u64, bytes(row, 2)?);
             size += leaf.len();
             rows.push(Row { index, hashes: bytes(row, 1)?, leaf });
@@ -45,73 +68,53 @@ impl View for Session<'_> {
     }
 
     fn hashes(&self, index: u64) -> Result<Option<Vec<u8>>> {
-        self.first("SELECT hashes FROM records WHERE idx = ?", [signed(index)], |row| bytes(row, 0))
+        self.session
+            .first("SELECT hashes FROM records WHERE idx = ?", [signed(index)], |row| bytes(row, 0))
     }
 
     fn has_blob(&self, digest: Digest) -> Result<bool> {
-        let sql = "SELECT 1 FROM blobs WHERE digest = ? AND part = 0";
-        Ok(self.first(sql, [digest.0], |_| Ok(()))?.is_some())
+        let sql = "SELECT 1 FROM blobs WHERE digest = ?";
+        Ok(self.session.first(sql, [digest.0], |_| Ok(()))?.is_some())
     }
 
     fn blob(&self, digest: Digest, visit: &mut dyn FnMut(&[u8])) -> Result<bool> {
-        if !self.has_blob(digest)? {
-            return Ok(false);
-        }
-        self.each("SELECT bytes FROM blobs WHERE digest = ? ORDER BY part", [digest.0], |row| {
-            visit(row.get_ref(0)?.as_bytes()?);
-            Ok(ControlFlow::Continue(()))
+        let sql = "SELECT bytes FROM blobs WHERE digest = ?";
+        let inline = self.session.first(sql, [digest.0], |row| {
+            Ok(row.get_ref(0)?.as_bytes_or_null()?.map(&mut *visit).is_some())
         })?;
-        Ok(true)
+        inline.map_or(Ok(false), |inline| {
+            Ok(inline || self.store.large_blobs.read_blob(digest, visit)?)
+        })
     }
 
     fn blobs(&self) -> Result<Vec<Digest>> {
-        self.all("SELECT digest FROM blobs WHERE part = 0", [], |row| row.get(0).map(Digest))
+        self.session.all("SELECT digest FROM blobs", [], |row| row.get(0).map(Digest))
     }
 }
 
-impl State for Session<'_> {
-    fn get_raw(&self, key: &str) -> Result<Option<String>> {
-        self.first("SELECT value FROM state WHERE key = ?", [key], |row| row.get(0))
-    }
-
-    fn scan_raw(&self, prefix: &str, from: &str, limit: usize) -> Result<Vec<(String, String)>> {
-        // `+` keeps SQLite from compiling the statement again for each limit.
-        let sql = "SELECT key, value FROM state WHERE key >= ? AND key < ? ORDER BY key LIMIT +?";
-        let end = prefix_end(prefix);
-        self.all(sql, (from, ValueRef::Text(&end), signed(limit)), |row| row.try_into())
-    }
-}
-
-impl Transaction for Session<'_> {
+impl Transaction for Log<'_> {
     fn stage(&mut self, batch: &Batch) -> Result<()> {
         for row in &batch.rows {
             let values = (signed(row.index), &row.hashes, ValueRef::Text(&row.leaf));
-            self.execute("INSERT INTO records VALUES (?, ?, ?)", values)?;
+            self.session.execute("INSERT INTO records VALUES (?, ?, ?)", values)?;
+            self.high_water = row.index + 1;
         }
-        batch.changes.iter().try_for_each(|(key, value)| match value {
-            Some(value) => self.execute(
-                "INSERT INTO state VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2",
-                [key, value],
-            ),
-            None => self.execute("DELETE FROM state WHERE key = ?", [key]),
-        })
+        let mut changes = batch.changes.iter();
+        changes.try_for_each(|(key, value)| state::set(&self.session, key, value.as_deref()))
     }
 
     fn commit(mut self: Box<Self>, batch: &Batch, head: &[u8]) -> Result<()> {
         self.stage(batch)?;
-        self.execute("REPLACE INTO head VALUES (0, ?)", [ValueRef::Text(head)])?;
-        self.finish()
+        self.session.execute("REPLACE INTO head VALUES (0, ?)", [ValueRef::Text(head)])?;
+        self.session.finish()?;
+        self.store.high_water.write(self.high_water);
+        Ok(())
     }
 }
 
-pub(super) fn put_parts(
-    session: Session<'_>,
-    digest: Digest,
-    parts: &[(i64, &[u8])],
-) -> Result<()> {
-    for &(part, bytes) in parts {
-        session.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", (digest.0, part, bytes))?;
-    }
+/// Without `bytes`, the row says that the blob's file is complete.
+pub(super) fn put_blob(session: Session<'_>, digest: Digest, bytes: Option<&[u8]>) -> Result<()> {
+    session.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?)", (digest.0, bytes))?;
     session.finish()
 }
 

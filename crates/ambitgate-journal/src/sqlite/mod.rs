@@ -1,30 +1,36 @@
 //! The embedded store: one SQLite database for the log, and one beside it for the search index.
 
 mod database;
+mod files;
 mod fork;
-mod held;
+mod high_water;
 mod index;
 mod log;
 mod session;
+mod state;
 
 use std::path::Path;
 
 use ambitgate_core::Digest;
 
 use self::database::{Access, Database};
+use self::files::Folder;
 pub use self::fork::ForkPause;
-use self::held::HeldFiles;
+use self::high_water::HighWater;
+use self::log::Log;
 use crate::store::{self, Holding, IndexUpdate, IndexView, Transaction, View};
 use crate::{Error, Result, Store};
 
-/// How many parts of a blob are written before other writers get a turn.
-const PARTS_AT_ONCE: usize = 8;
+/// A larger blob is a file, and so is written once and without the log's write lock.
+const MAX_INLINE_BYTES: usize = 1 << 20;
 
 /// A journal in local files, which any number of processes may open at once.
 pub struct SqliteStore {
     log: Database,
+    high_water: HighWater,
     index: Database,
-    held: HeldFiles,
+    large_blobs: Folder,
+    held: Folder,
 }
 
 impl SqliteStore {
@@ -49,29 +55,41 @@ impl SqliteStore {
         // Connections open later too, perhaps from another working directory.
         let path = std::path::absolute(path).map_err(|e| Error::Invalid(e.to_string()))?;
         let index = Database::new(database::beside(&path, "-index"), access, &index::SCHEMA);
-        let held = HeldFiles(database::beside(&path, "-held"));
-        Ok(Self { log: Database::new(path, access, &log::SCHEMA), index, held })
+        let [large_blobs, held] =
+            ["-blobs", "-held"].map(|end| Folder(database::beside(&path, end)));
+        let high_water = HighWater(database::beside(&path, "-size"));
+        Ok(Self {
+            log: Database::new(path, access, &log::SCHEMA),
+            high_water,
+            index,
+            large_blobs,
+            held,
+        })
     }
 }
 
 impl Store for SqliteStore {
     fn read(&self) -> Result<Box<dyn View + '_>> {
-        Ok(Box::new(self.log.read()?))
+        Ok(Box::new(Log::begin(self, Database::read)?))
     }
 
     fn write(&self) -> Result<Box<dyn Transaction + '_>> {
-        Ok(Box::new(self.log.write()?))
+        Ok(Box::new(Log::begin(self, Database::write)?))
     }
 
     fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()> {
-        let parts = store::blob_parts(bytes);
-        parts
-            .chunks(PARTS_AT_ONCE)
-            .try_for_each(|run| log::put_parts(self.log.write()?, digest, run))
+        self.log.require_writable()?;
+        let inline = (bytes.len() <= MAX_INLINE_BYTES).then_some(bytes);
+        match inline {
+            Some(bytes) => store::require_digest(bytes, digest)?,
+            None => self.large_blobs.put_blob(digest, bytes)?,
+        }
+        log::put_blob(self.log.write()?, digest, inline)
     }
 
     fn index(&self) -> Result<Option<Box<dyn IndexView + '_>>> {
-        if !self.index.exists() {
+        // An auditor may have been given the log without access to its index.
+        if !self.index.exists() || self.index.check().is_err() {
             return Ok(None);
         }
         Ok(Some(Box::new(self.index.read()?)))

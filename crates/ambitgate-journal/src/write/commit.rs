@@ -8,6 +8,7 @@ use ambitgate_core::Time;
 use super::tx::{Draft, Tx};
 use super::{Work, Writer};
 use crate::head::Head;
+use crate::store::{self, View};
 use crate::tree::Frontier;
 use crate::{Error, Journal, Result};
 
@@ -37,8 +38,9 @@ impl Writer {
         let transaction = journal.store.write()?;
         let stored = transaction.head()?;
         if stored != tip.stored {
-            *tip = self.adopt(stored, &tip)?;
+            *tip = self.adopt(stored, &tip.tree, &*transaction)?;
         }
+        store::require_no_loss(&*transaction, tip.tree.size)?;
         if tip.rows.get_mut().len() > MAX_CACHED_ROWS {
             tip.rows.get_mut().clear();
         }
@@ -72,14 +74,19 @@ impl Writer {
         Ok(())
     }
 
-    /// Accepts a head that another process wrote.
-    fn adopt(&self, stored: Option<Vec<u8>>, before: &Tip) -> Result<Tip> {
+    /// Accepts a head that another process wrote, if it extends the tree that this one has `seen`.
+    fn adopt(&self, stored: Option<Vec<u8>>, seen: &Frontier, view: &dyn View) -> Result<Tip> {
         let head = stored.as_deref().map(Head::decode).transpose()?;
-        let (size, seen) = (head.as_ref().map_or(0, |head| head.size), before.tree.size);
-        let Some(head) = head.filter(|_| size > seen) else {
+        // A store that was rolled back may have grown again since, but not with the same record.
+        let still_there = match seen.subtrees.last() {
+            Some(last) => view.hashes(seen.size - 1)?.is_some_and(|found| found.ends_with(&last.0)),
+            None => true,
+        };
+        let Some(head) = head.filter(|head| head.size > seen.size && still_there) else {
             return Err(Error::Damaged(format!(
-                "its head was replaced while open, by one of {size} records where there were \
-                 {seen}; appending would fork the log"
+                "it no longer continues the {} records that this process has seen; \
+                 appending would fork the log",
+                seen.size
             )));
         };
         self.keys.set_current(self.keys.signer_of(&head)?);

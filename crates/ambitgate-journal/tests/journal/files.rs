@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt as _;
 
 use ambitgate_journal::{Error, Journal, Query, SqliteStore};
 
-use crate::events::{append, kinds, noted};
+use crate::events::{BALANCES, append, kinds, noted, paid};
 use crate::place::{Place, fill, size};
 
 fn paid_records(journal: &Journal) -> usize {
@@ -21,7 +21,7 @@ fn files_are_private() {
     journal.catch_up().unwrap();
     let files = fs::read_dir(place.folder.path()).unwrap();
     let modes = files.map(|file| file.unwrap().metadata().unwrap().permissions().mode() & 0o777);
-    assert_eq!(modes.collect::<Vec<_>>(), [0o600; 6]);
+    assert_eq!(modes.collect::<Vec<_>>(), [0o600; 7]);
 }
 
 #[test]
@@ -69,11 +69,65 @@ fn a_deleted_file_takes_no_more_records() {
 }
 
 #[test]
+fn commits_lost_from_the_write_ahead_log_are_missed() {
+    let accidents: [fn(&mut Vec<u8>); 3] =
+        [Vec::clear, |wal| wal.truncate(wal.len() - 1), |wal| *wal.last_mut().unwrap() ^= 1];
+    for accident in accidents {
+        let place = Place::sqlite();
+        fill(&place.open(), 100);
+        fill(&place.open(), 2);
+        let path = place.folder.path().join("journal.db-wal");
+        let mut wal = fs::read(&path).unwrap();
+        accident(&mut wal);
+        fs::write(path, wal).unwrap();
+
+        assert!(place.faults(None)[0].contains("has had 102"));
+        assert!(matches!(append(&place.open(), noted("")), Err(Error::Damaged(_))));
+        assert!(matches!(place.open().read(|s| BALANCES.get(s, "")), Err(Error::Damaged(_))));
+
+        // The way for an operator to accept the loss.
+        fs::remove_file(place.folder.path().join("journal.db-size")).unwrap();
+        append(&place.open(), noted("")).unwrap();
+        place.assert_sound();
+    }
+}
+
+#[test]
+fn a_flipped_bit_in_a_key_or_a_value_never_changes_an_answer() {
+    let place = Place::sqlite();
+    let accounts: Vec<_> = (0..300).map(|n| format!("account-{n:03}")).collect();
+    let events: Vec<_> = accounts.iter().map(|account| paid(account, 777)).collect();
+    let _recorded =
+        place.open().write(move |tx| events.iter().try_for_each(|e| tx.append(e).map(drop)));
+    place.edit("VACUUM");
+    let intact = fs::read(place.path()).unwrap();
+    let rows = (0..intact.len()).filter(|&at| intact[at..].starts_with(b"balances/"));
+    let (mut random, mut refused) = (fastrand::Rng::with_seed(8), 0);
+    for row in rows.step_by(7) {
+        let mut bytes = intact.clone();
+        bytes[row + random.usize(.."balances/account-000777".len())] ^= 1 << random.u8(..8);
+        fs::write(place.path(), bytes).unwrap();
+        let journal = place.open_read_only();
+        for account in &accounts {
+            match journal.read(|snapshot| BALANCES.get(snapshot, account)) {
+                Err(Error::Damaged(_)) => refused += 1,
+                answer => assert_eq!(answer, Ok(Some(777)), "{account}"),
+            }
+        }
+        // The flip may have hit a stale copy of a row, in a page's free space.
+        if let Ok(rows) = journal.read(|snapshot| BALANCES.scan(snapshot, "account", None, 999)) {
+            assert!(rows.into_iter().eq(accounts.iter().map(|account| (account.clone(), 777))));
+        }
+    }
+    assert!(refused >= 40, "{refused}");
+}
+
+#[test]
 fn a_stale_or_broken_index_changes_no_answer() {
     let place = Place::sqlite();
     fill(&place.open(), 9);
     place.open().catch_up().unwrap();
-    place.edit("DELETE FROM records; DELETE FROM head; DELETE FROM state");
+    place.wipe();
     append(&place.open(), noted("another history")).unwrap();
     fill(&place.open(), 12);
     assert_eq!(paid_records(&place.open()), 4);

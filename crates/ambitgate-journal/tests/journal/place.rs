@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use ambitgate_journal::store::Batch;
 use ambitgate_journal::{Journal, LogKey, PostgresStore, SqliteStore, Store};
 use tempfile::TempDir;
 
@@ -58,6 +59,22 @@ impl Place {
     #[track_caller]
     pub fn assert_sound(&self) {
         assert_eq!(self.faults(None), [""; 0]);
+    }
+
+    /// Sets a table row as someone would who knows the store's format.
+    pub fn forge_row(&self, key: &str, value: &str) {
+        let store = self.store();
+        let transaction = store.write().unwrap();
+        let (head, changes) = (transaction.head().unwrap(), [(key.into(), Some(value.into()))]);
+        transaction
+            .commit(&Batch { rows: vec![], changes: changes.into() }, &head.unwrap())
+            .unwrap();
+    }
+
+    /// Empties the SQLite database, and leaves no sign of what it held.
+    pub fn wipe(&self) {
+        self.edit("DELETE FROM records; DELETE FROM head; DELETE FROM state");
+        std::fs::remove_file(self.folder.path().join("journal.db-size")).unwrap();
     }
 
     /// Edits the SQLite database behind the journal's back.

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use ambitgate_core::Digest;
 use ambitgate_journal::postgres::Role;
+use ambitgate_journal::store::Batch;
 use ambitgate_journal::{Error, PostgresStore};
 use ambitgate_testkit::postgres::{PASSWORD, Postgres};
 
@@ -17,6 +18,8 @@ use crate::place::{Place, fill, size};
 fn replicas_under_load_ride_out_crashes_of_the_database() {
     let Some(server) = Postgres::start() else { return };
     let place = Place::postgres(server.url());
+    // Left in force, this would let the crashes below lose commits.
+    server.sql(&server.url(), "ALTER DATABASE postgres SET synchronous_commit = off").unwrap();
     // They also start together, on an empty database.
     let replicas = thread::scope(|scope| {
         [scope.spawn(|| place.open()), scope.spawn(|| place.open())].map(|r| r.join().unwrap())
@@ -69,6 +72,22 @@ fn replicas_under_load_ride_out_crashes_of_the_database() {
     server.restart();
     append(&replicas[0], noted("")).unwrap();
     assert_eq!(size(&replicas[1]), entries.len() as u64 + 1);
+}
+
+#[test]
+fn a_replica_that_stalls_loses_the_lock_and_its_commit() {
+    let Some(server) = Postgres::start() else { return };
+    let place = Place::postgres(server.url());
+    let (stalling, journal) = (place.store(), place.open());
+    let transaction = stalling.write().unwrap();
+    // On a busy machine the first wait for the lock may end before the server has freed it.
+    append(&journal, noted("")).or_else(|_| append(&journal, noted(""))).unwrap();
+    assert!(matches!(transaction.commit(&Batch::default(), b"stale"), Err(Error::Unavailable(_))));
+    place.assert_sound();
+
+    server.sql(&server.url(), "ALTER SYSTEM SET fsync = off").unwrap();
+    server.restart();
+    assert!(PostgresStore::connect(&server.url()).err().unwrap().to_string().contains("fsync"));
 }
 
 #[test]
@@ -149,9 +168,9 @@ fn an_embedded_journal_moves_in_whole() {
     append(&journal, Noted { blob: Some(Digest::of("blob")), ..Noted::default() }).unwrap();
     let checkpoint = journal.checkpoint().unwrap();
 
-    embedded.edit("UPDATE state SET value = value + 1");
+    embedded.forge_row("balances/account-0", "9");
     assert!(matches!(journal.copy_to(&shared.store(), &keys), Err(Error::Damaged(_))));
-    embedded.edit("UPDATE state SET value = value - 1");
+    embedded.forge_row("balances/account-0", "8");
     assert_eq!(journal.copy_to(&shared.store(), &keys).unwrap().records, 11);
     assert!(matches!(journal.copy_to(&shared.store(), &keys), Err(Error::Invalid(_))));
 

@@ -94,8 +94,7 @@ fn every_other_stored_thing_is_checked() {
         (&head("'{}'"), "the head is malformed"),
         (&head("json_set(head, '$.size', 14)"), "does not match its checkpoint"),
         (&head("json_set(head, '$.at', '2001-01-01T00:00:00Z')"), "the head's time"),
-        ("UPDATE state SET value = '1000'", "differs from what the records give"),
-        ("INSERT INTO state VALUES ('balances/mine', '5')", "comes from no record"),
+        ("UPDATE state SET value = '1000'", "fails its checksum"),
         ("DELETE FROM state WHERE key = 'balances/account-1'", "account-1` is missing"),
         ("UPDATE blobs SET bytes = x'00'", "does not match its digest"),
         ("DELETE FROM blobs", "cited by record 12, is missing"),
@@ -103,6 +102,30 @@ fn every_other_stored_thing_is_checked() {
     ] {
         assert_caught(&place, sql, fault);
     }
+    place.forge_row("balances/account-0", "1000");
+    place.forge_row("balances/mine", "5");
+    let expected = [
+        "table row `balances/account-0` differs from what the records give",
+        "table row `balances/mine` comes from no record",
+    ];
+    assert_eq!(place.faults(None), expected);
+}
+
+#[test]
+fn a_large_blob_is_checked_in_its_file() {
+    let (place, bytes) = (Place::sqlite(), vec![1; 2 << 20]);
+    let (journal, digest) = (place.open(), Digest::of(&bytes));
+    let folder = place.folder.path().join("journal.db-blobs");
+    assert!(journal.put_blob(&bytes[1..], digest).is_err());
+    fs::write(folder.join(format!("{digest}.interrupted")), "half").unwrap();
+    journal.put_blob(&bytes, digest).unwrap();
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+    append(&journal, Noted { blob: Some(digest), ..Noted::default() }).unwrap();
+
+    fs::write(folder.join(digest.to_string()), &bytes[1..]).unwrap();
+    assert!(place.faults(None)[0].contains("does not match its digest"));
+    fs::remove_dir_all(folder).unwrap();
+    assert!(place.faults(None)[0].contains("is missing"));
 }
 
 #[test]
@@ -120,7 +143,7 @@ fn cutting_off_is_caught_against_a_checkpoint() {
     fill(&backup.open(), 3);
     assert!(backup.faults(Some(&checkpoint))[0].contains("history was rewritten"));
 
-    place.edit("DELETE FROM records; DELETE FROM head; DELETE FROM state");
+    place.wipe();
     assert!(place.faults(Some(&checkpoint))[0].contains("cut off"));
     let foreign = Place::sqlite().open().checkpoint().unwrap();
     assert!(place.faults(Some(&foreign))[0].contains("not signed by this log's key"));
@@ -147,6 +170,9 @@ fn a_writer_refuses_an_altered_head_or_one_that_went_back() {
     assert!(matches!(append(&altered.open(), noted("")), Err(Error::Damaged(_))));
 
     place.edit("REPLACE INTO head SELECT * FROM old; DELETE FROM records WHERE idx = 13");
+    assert!(append(&journal, noted("")).unwrap_err().to_string().contains("would fork"));
+    place.wipe();
+    fill(&place.open(), 20);
     assert!(append(&journal, noted("")).unwrap_err().to_string().contains("would fork"));
 }
 

@@ -38,7 +38,7 @@ on_both_stores! {
     reading::a_record_reads_back_exactly,
     reading::a_snapshot_is_steady_and_blocks_no_writer,
     reading::an_empty_journal_verifies,
-    reading::large_records_span_pages,
+    reading::many_records_span_pages_and_blocks,
     search::matches_a_plain_filter_however_far_the_index_has_come,
     search::odd_values_are_found,
     writing::a_clock_that_steps_back_revives_nothing,

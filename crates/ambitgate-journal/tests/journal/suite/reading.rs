@@ -54,7 +54,7 @@ pub fn a_snapshot_is_steady_and_blocks_no_writer(place: &Place) {
 pub fn a_blob_is_stored_once_and_read_back_whole(place: &Place) {
     let mut random = fastrand::Rng::with_seed(1);
     let pattern: Vec<u8> = (0..4099).map(|_| random.u8(..)).collect();
-    for length in [0, 1, 1 << 20, (9 << 20) + 1] {
+    for length in [0, 1, 1 << 20, (2 << 20) + 1] {
         let bytes = &pattern.repeat(length / pattern.len() + 1)[..length];
         let (journal, digest) = (place.open(), Digest::of(bytes));
         let citing = Noted { blob: Some(digest), ..Noted::default() };
@@ -71,7 +71,7 @@ pub fn a_blob_is_stored_once_and_read_back_whole(place: &Place) {
     place.assert_sound();
 }
 
-pub fn large_records_span_pages(place: &Place) {
+pub fn many_records_span_pages_and_blocks(place: &Place) {
     let journal = place.open();
     let ids = journal.write(|tx| {
         let lengths = [5 << 20, 1].into_iter().chain([5000; 1100]);
@@ -80,6 +80,17 @@ pub fn large_records_span_pages(place: &Place) {
     let entries = journal.read(|snapshot| snapshot.entries(0..u64::MAX)).unwrap();
     assert!(entries.iter().map(|entry| &entry.id).eq(ids.unwrap().iter()));
     assert_eq!(place.store().read().unwrap().rows(0..9).unwrap().len(), 1);
+
+    assert_eq!(journal.top_terms("kind", 9).unwrap(), [("noted".into(), 1102)]);
+    for newest_first in [false, true] {
+        let terms = vec![("kind".into(), "noted".into())];
+        let query = Query { terms, newest_first, after: Some(0), ..Query::default() };
+        let mut found = journal.search(&query).unwrap();
+        if newest_first {
+            found.reverse();
+        }
+        assert!(found == entries[1..]);
+    }
 }
 
 pub fn a_held_value_is_shared_and_erasable(place: &Place) {
