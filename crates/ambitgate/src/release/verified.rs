@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::OnceLock;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use ambitgate_core::context::{FreshnessReport, Manifest, files as names, limits};
@@ -11,6 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Anchor, TrustRecord};
 use crate::{Digest, Error, Result, Time, files};
+
+const WORTH_A_THREAD: usize = 1 << 20;
 
 /// The bytes of a release, not yet verified.
 #[derive(Clone)]
@@ -56,6 +59,16 @@ impl ReleaseFiles {
 
     /// Checks the signature, and only then parses the very bytes that it covers.
     pub fn verify(&self, anchor: &Anchor, timeout: Option<Duration>) -> Result<Release> {
+        self.verify_for(None, anchor, timeout)
+    }
+
+    /// As [`Self::verify`]. A large manifest is written to `journal` while it is being parsed.
+    pub(super) fn verify_for(
+        &self,
+        journal: Option<&Journal>,
+        anchor: &Anchor,
+        timeout: Option<Duration>,
+    ) -> Result<Release> {
         let trust = anchor.trust()?;
         let started = Instant::now();
         let verified = trust.verify(&self.manifest, &self.signature).map_err(|error| {
@@ -72,7 +85,14 @@ impl ReleaseFiles {
             let reason = format!("checking the signature took longer than {timeout:?}");
             return Err(Error::unavailable("verify_timeout", reason));
         }
-        let manifest = Manifest::parse(verified.bytes()).map_err(|error| {
+        let manifest = thread::scope(|scope| {
+            if let Some(journal) = journal.filter(|_| self.manifest.len() > WORTH_A_THREAD) {
+                // Only a head start: `store` writes whatever is still missing, and reports failure.
+                scope.spawn(|| journal.put_blob(verified.bytes(), verified.sha256()));
+            }
+            Manifest::parse(verified.bytes())
+        });
+        let manifest = manifest.map_err(|error| {
             Error::invalid("manifest_invalid", error).help("correct the manifest and sign it again")
         })?;
         let report = self.freshness_report.as_deref();

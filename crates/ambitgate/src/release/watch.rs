@@ -208,7 +208,8 @@ impl Source {
             }
         };
         let corpus = self.corpus();
-        let release = bytes.verify(&anchor, self.timeout);
+        let release =
+            bytes.verify_for(engine.is_writable().then_some(journal), &anchor, self.timeout);
         let release = release.map_err(|error| error.about(files::shown(corpus.as_ref())))?;
         if engine.is_writable() {
             bytes.store(journal, &release, &anchor)?;
