@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use ambitgate::Result;
-use clap::{Args, CommandFactory as _, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand};
 
 use crate::{Context, Exit, output};
 use crate::{approvals, explain, gate, hook, index, journal, keys, lease, mcp, proxy, release};
@@ -110,7 +110,7 @@ impl Command {
             Self::Keys(command) => command.run(context),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Cli::command(), "ambitgate", &mut script);
+                clap_complete::generate(shell, &mut crate::command(), "ambitgate", &mut script);
                 output::print(|out| out.write_all(&script)).map(|_| Exit::OK)
             }
         }

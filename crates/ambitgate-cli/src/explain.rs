@@ -14,6 +14,7 @@ use crate::{Context, Exit, journal};
 #[derive(Args)]
 #[command(after_help = "Example:\n  ambitgate explain 7-1f2e3d4c5b6a7988 --root handbook")]
 pub(crate) struct Explain {
+    /// The record, as an answer or `journal log` names it
     evidence_id: EvidenceId,
     /// The folder of sources, to tell a change of line endings from an edit
     #[arg(long, value_name = "DIR", default_value = ".")]

@@ -41,6 +41,11 @@ pub fn main(args: Vec<OsString>) -> u8 {
     command.run(&context).unwrap_or_else(|error| context.fail(&error)).0
 }
 
+/// The definition of the command line, from which its help and completions are made.
+pub fn command() -> clap::Command {
+    <args::Cli as clap::CommandFactory>::command()
+}
+
 /// Also how `--help` and `--version` arrive.
 fn bad_usage(usage: &clap::Error, args: &[OsString]) -> Exit {
     let _ = usage.print();

@@ -13,6 +13,7 @@ pub(crate) enum Command {
     /// Print a new bearer token. Only its hash is kept, so it is shown this once
     #[command(after_help = "Example:\n  ambitgate token create --role retriever --name search-api")]
     Create {
+        /// What its bearer may do
         #[arg(long)]
         role: RoleArg,
         /// Who or what holds it. Its records carry this name

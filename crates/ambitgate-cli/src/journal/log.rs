@@ -21,11 +21,13 @@ pub(crate) struct Log {
     /// What one lease was told, did and was denied
     #[arg(long, value_name = "ID")]
     lease: Option<String>,
+    /// The decisions and assemblies of one request
     #[arg(long, value_name = "ID")]
     request_id: Option<String>,
     /// Requests with a candidate from this source
     #[arg(long, value_name = "ID")]
     source: Option<String>,
+    /// One corpus's releases and decisions
     #[arg(long, value_name = "NAME")]
     corpus: Option<String>,
     /// Such as PASS or FAIL
@@ -37,6 +39,7 @@ pub(crate) struct Log {
     /// A time, a date, or how long ago
     #[arg(long, value_name = "TIME", value_parser = moment)]
     since: Option<Time>,
+    /// Up to this time, given in the same way
     #[arg(long, value_name = "TIME", value_parser = moment)]
     until: Option<Time>,
     /// Only the last N, up to 1,000

@@ -62,6 +62,7 @@ fn saved_checkpoint(path: &Path) -> Result<String> {
 #[derive(Args)]
 #[command(after_help = "Example:\n  ambitgate journal prove 7-1f2e3d4c5b6a7988 > receipt.json")]
 pub(crate) struct Prove {
+    /// The record, as an answer or `journal log` names it
     evidence_id: EvidenceId,
 }
 

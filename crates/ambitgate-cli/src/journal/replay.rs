@@ -22,6 +22,7 @@ pub(crate) struct Replay {
     /// A time, a date, or how long ago
     #[arg(long, value_name = "TIME", value_parser = moment)]
     since: Option<Time>,
+    /// Up to this time, given in the same way
     #[arg(long, value_name = "TIME", value_parser = moment)]
     until: Option<Time>,
     /// Only this decision
