@@ -61,12 +61,6 @@ impl Context {
         ambitgate_server::locate(self.global.url.as_deref(), ClientSettings::default())
     }
 
-    /// For a command whose own `--url` names something else, which must not be sent our token.
-    #[allow(dead_code, reason = "for `mcp`")]
-    pub fn without_url(&self) -> Self {
-        Self::new(Global { url: None, ..self.global.clone() })
-    }
-
     fn store(&self) -> Option<String> {
         self.global.store.clone().or_else(|| variable("AMBITGATE_STORE"))
     }

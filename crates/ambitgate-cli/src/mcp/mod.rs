@@ -1,15 +1,90 @@
 //! `mcp`.
 
-use ambitgate::Result;
-use clap::Subcommand;
+mod server;
+mod tools;
 
-use crate::{Context, Exit};
+use std::io;
+use std::path::PathBuf;
+
+use ambitgate::Result;
+use ambitgate::lease::{Issue, LeaseId};
+use ambitgate_enforce::mcp::{Authority, Gateway};
+use clap::{ArgGroup, Args, Subcommand};
+
+use self::server::ServerArgs;
+use crate::signals::stop_on_signal;
+use crate::{Context, Exit, output};
 
 #[derive(Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    Mcp(Box<Mcp>),
+}
+
+/// Put a lease in front of an MCP server: the agent sees and calls only the granted tools
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+#[command(group = ArgGroup::new("authority").args(["lease", "manifest"]).required(true))]
+#[command(after_help = "\
+An MCP client starts this command in place of the server, and speaks to it on standard input and output.
+
+Examples:
+  ambitgate mcp --manifest agent.json --name files -- mcp-server-filesystem .
+  ambitgate mcp --lease $LEASE --name wiki --url https://wiki.example.com/mcp")]
+pub(crate) struct Mcp {
+    #[command(subcommand)]
+    other: Option<Other>,
+    /// Use this lease, and leave it live
+    #[arg(long, value_name = "ID")]
+    lease: Option<LeaseId>,
+    /// Issue a lease from this manifest at the start, and complete it at the end
+    #[arg(long, value_name = "FILE")]
+    manifest: Option<PathBuf>,
+    /// With --manifest: what its paths are relative to [default: the current directory]
+    #[arg(long, value_name = "DIR", conflicts_with = "lease")]
+    workspace: Option<PathBuf>,
+    #[command(flatten)]
+    server: ServerArgs,
+    // Having the global `--url`'s id keeps that flag out of this command, where `--url` is the MCP
+    // server's, and hands this value to it. So neither address can be taken for the other.
+    /// Ask this ambitgate server for decisions [default: $AMBITGATE_URL]
+    #[arg(id = "url", long = "ambitgate-url", value_name = "URL")]
+    _ambitgate_url: Option<String>,
+}
+
+#[derive(Subcommand)]
+enum Other {
+    Tools(tools::Tools),
+}
 
 impl Command {
-    pub fn run(self, _: &Context) -> Result<Exit> {
-        match self {}
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let Self::Mcp(mut mcp) = self;
+        match mcp.other.take() {
+            Some(Other::Tools(tools)) => tools.run(context),
+            // Standard output is the client's, so an error goes to standard error alone.
+            None => Ok(mcp.serve(context).map_or_else(
+                |error| {
+                    output::error(&error);
+                    Exit::from(&error)
+                },
+                |()| Exit::OK,
+            )),
+        }
+    }
+}
+
+impl Mcp {
+    fn serve(self, context: &Context) -> Result<()> {
+        let authority = match (self.lease, self.manifest) {
+            (Some(lease_id), _) => Authority::Lease(lease_id),
+            (None, manifest) => {
+                let issue = Issue::from_file(&manifest.unwrap_or_default())?;
+                let issue = issue.in_workspace(&self.workspace.unwrap_or_else(|| ".".into()))?;
+                Authority::Manifest(Box::new(issue))
+            }
+        };
+        let (name, server, timeout) = self.server.into_parts()?;
+        let gateway = Gateway { backend: context.backend()?, authority, name, server, timeout };
+        gateway.serve(io::stdin(), io::stdout(), &*stop_on_signal()?)
     }
 }

@@ -1,1 +1,115 @@
-//! The MCP gateway.
+//! The MCP gateway. A client sees and can call only the tools that its lease grants.
+//!
+//! The client speaks to the gateway as to any stdio server. `relay` judges what it sends, and
+//! `client` handles what comes back. The protocol era is theirs and the server's to agree on.
+
+mod calls;
+mod client;
+mod guard;
+mod lines;
+mod message;
+mod names;
+mod need;
+mod relay;
+mod request;
+mod server;
+mod survey;
+
+use std::io::{Read, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use ambitgate::api::Backend;
+use ambitgate::{Error, Result};
+
+use self::client::Client;
+pub use self::guard::Authority;
+use self::guard::Guard;
+use self::lines::Lines;
+pub use self::message::LARGEST_MESSAGE;
+use self::message::{Code, Fault};
+pub use self::names::ServerName;
+use self::relay::Relay;
+pub use self::server::{Endpoint, Server};
+pub use self::survey::{Offer, Offered, Unusable, survey};
+
+const TICK: Duration = Duration::from_millis(100);
+/// Revocation reaches a call in flight within a second.
+const LEASE_POLL: Duration = Duration::from_millis(400);
+/// How long calls in flight may still be answered once the client has closed its end.
+const DRAIN: Duration = Duration::from_secs(10);
+/// How long requests are still answered after the client has learnt that the server is gone.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// One server behind one lease.
+pub struct Gateway {
+    pub backend: Backend,
+    pub authority: Authority,
+    pub name: ServerName,
+    pub server: Server,
+    /// How long the server may take over a request without reporting progress.
+    pub timeout: Duration,
+}
+
+impl Gateway {
+    /// Serves one client until it closes `input` or `stop` is set. Fails if the server ends first.
+    pub fn serve(
+        self,
+        input: impl Read + Send + 'static,
+        output: impl Write + Send + 'static,
+        stop: &AtomicBool,
+    ) -> Result<()> {
+        let guard = Arc::new(Guard::new(self.backend, self.authority, self.name)?);
+        let client = Arc::new(Client::new(guard.clone(), Box::new(output), self.timeout));
+        guard.shortfall().inspect(|shortfall| client.log(shortfall));
+        let listener = client.clone();
+        let served =
+            self.server.open(Arc::new(move |heard| listener.hear(heard))).and_then(|link| {
+                let relay = Arc::new(Relay::new(guard.clone(), client.clone(), link));
+                let served = watch(&relay, &client, input, stop);
+                relay.close();
+                served
+            });
+        served.and(guard.finish())
+    }
+}
+
+/// Starts reading from the client, and keeps time until there is a reason to stop.
+fn watch(
+    relay: &Arc<Relay>,
+    client: &Client,
+    input: impl Read + Send + 'static,
+    stop: &AtomicBool,
+) -> Result<()> {
+    let reader = relay.clone();
+    let reader = thread::spawn(move || Lines::new(input).for_each(|line| reader.take(line)));
+    let (mut closed_at, mut polled_at) = (None, Instant::now());
+    while !stop.load(Ordering::Relaxed) {
+        thread::sleep(TICK);
+        relay.cancel_overdue_calls();
+        if polled_at.elapsed() >= LEASE_POLL {
+            polled_at = Instant::now();
+            relay.cancel_calls_of_ended_leases();
+        }
+        let has_closed = reader.is_finished();
+        let calls = client.calls();
+        if let Some(end) = &calls.end
+            && end.told_at.is_some_and(|at| has_closed || at.elapsed() >= LINGER)
+        {
+            return Err(Error::unavailable("server_ended", &end.why));
+        }
+        drop(calls);
+        if has_closed {
+            let undecided = client.calls().abandon_undecided();
+            let fault = Fault::new(Code::Denied, "the client left before a person had answered");
+            undecided.into_iter().for_each(|id| client.send(&fault.to(Some(id))));
+            let waited = closed_at.get_or_insert_with(Instant::now).elapsed();
+            if !client.calls().awaits_answers() || waited >= DRAIN {
+                break;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,65 @@
+//! The arguments that name an MCP server.
+
+use std::env;
+use std::ffi::OsString;
+use std::time::Duration;
+
+use ambitgate::{Error, Period, Result};
+use ambitgate_core::text::quote;
+use ambitgate_enforce::mcp::{Endpoint, Server, ServerName};
+use clap::Args;
+
+#[derive(Args)]
+pub(super) struct ServerArgs {
+    /// What the lease calls the server: its tools are granted as SERVER/TOOL
+    #[arg(long, value_name = "SERVER", required = true)]
+    name: Option<ServerName>,
+    /// The MCP server's streamable HTTP endpoint, in place of a command
+    #[arg(id = "mcp_url", long = "url", value_name = "URL")]
+    url: Option<String>,
+    /// With --url: send this header
+    #[arg(long, value_name = "NAME: VALUE", requires = "mcp_url", conflicts_with = "command")]
+    header: Vec<String>,
+    /// With --url: send the bearer token that is in this environment variable
+    #[arg(long, value_name = "VARIABLE", requires = "mcp_url", conflicts_with = "command")]
+    bearer_env: Option<String>,
+    /// Give up on a request after this long without an answer or progress
+    #[arg(long, value_name = "TIME", default_value = "5m")]
+    timeout: Period,
+    /// The command that starts the MCP server
+    #[arg(last = true, required_unless_present = "mcp_url")]
+    command: Vec<OsString>,
+}
+
+impl ServerArgs {
+    pub fn into_parts(self) -> Result<(ServerName, Server, Duration)> {
+        let now = ambitgate::now();
+        let timeout = self.timeout.after(now).saturating_since(now);
+        let server = match (&self.url, self.command.is_empty()) {
+            (None, _) => Server::Command(self.command),
+            (Some(url), true) => Server::Http(self.endpoint(url)?),
+            (Some(_), false) => {
+                return Err(usage("--url and the command both name the MCP server")
+                    .help("an ambitgate server is named by --ambitgate-url or AMBITGATE_URL"));
+            }
+        };
+        Ok((self.name.ok_or_else(|| usage("--name is missing"))?, server, timeout))
+    }
+
+    fn endpoint(&self, url: &str) -> Result<Endpoint> {
+        let mut endpoint = Endpoint::new(url)?;
+        for header in &self.header {
+            let parts = header.split_once(':');
+            let (name, value) = parts.ok_or_else(|| usage("a header is written `NAME: VALUE`"))?;
+            endpoint = endpoint.header(name, value)?;
+        }
+        let Some(variable) = &self.bearer_env else { return Ok(endpoint) };
+        let token = env::var(variable).ok().filter(|token| !token.trim().is_empty());
+        let unset = || usage(&format!("the variable {} is not set", quote(variable)));
+        endpoint.header("authorization", &format!("Bearer {}", token.ok_or_else(unset)?.trim()))
+    }
+}
+
+fn usage(reason: &str) -> Error {
+    Error::invalid("usage", reason)
+}

@@ -1,0 +1,90 @@
+//! Where the gateway's lease comes from, and what happens when it ends.
+
+use ambitgate_testkit::{Outcome, eventually};
+use serde_json::json;
+
+use crate::fixture::{Fixture, Listening, MOCK};
+use crate::session::*;
+
+#[test]
+fn revoking_cancels_what_runs_and_denies_what_follows() {
+    let fixture = Fixture::new();
+    let mut session = fixture.mock();
+    session.send(order(1, "hold"));
+    session.ping();
+    let lease = fixture.lease_id();
+    fixture.run(&["lease", "revoke", &lease, "--reason", "enough"]).exits(0);
+    assert_error(&session.next(), 403, "the lease was revoked");
+    fixture.receives(|message| message["params"]["requestId"] == 1);
+    assert_denied(&session.ask(call(2, "echo", json!({}))), "the lease was revoked");
+    assert_eq!(session.ask(request(3, "tools/list", json!({})))["result"], json!({"tools": []}));
+    assert_eq!(session.close(), Some(0));
+    fixture
+        .run(&["mcp", "--lease", &lease, "--name", "s", "--", "true"])
+        .exits(1)
+        .says("is revoked");
+}
+
+#[test]
+fn a_manifests_lease_is_replaced_after_its_lifetime_but_not_after_its_budget() {
+    for (budget, is_replaced) in [(json!({}), true), (json!({"wall_clock_ms": 2000}), false)] {
+        let fixture = Fixture::new().with_policy("lifetime = '2s'").with_budget(budget);
+        let mut session = fixture.mock();
+        session.ping();
+        let first = fixture.lease_id();
+        eventually("its expiry", || (fixture.lease()["status"] == "expired").then_some(()));
+        let answer = session.ask(call(1, "echo", json!({})));
+        assert_eq!(text(&answer) == "done", is_replaced, "{answer}");
+        assert_eq!(fixture.lease_id() != first, is_replaced);
+    }
+}
+
+#[test]
+fn piped_requests_are_answered_and_the_lease_is_completed() {
+    let fixture = Fixture::new();
+    let mut session = fixture.mock();
+    session.send(call(1, "echo", json!({})));
+    assert_eq!(session.close(), Some(0));
+    assert_eq!(text(&session.next()), "done");
+    assert_eq!(fixture.lease()["status"], "completed");
+
+    let mut session = fixture.mock();
+    session.ping();
+    session.terminate();
+    assert_eq!(session.status(), Some(0));
+    assert_eq!(fixture.lease()["status"], "completed");
+}
+
+#[test]
+fn the_two_kinds_of_url_are_never_confused() {
+    let fixture = Fixture::new();
+    let engine = Listening::start(&mut fixture.command(&["serve", "--listen", "127.0.0.1:0"]));
+    let server = fixture.mock_over_http();
+    let lease = fixture.run(&["lease", "issue", "agent.json", "-q"]).exits(0).stdout;
+    let token = fixture.run(&["lease", "token", lease.trim()]).exits(0).stdout;
+    // With a home that is empty, every decision must come from the ambitgate server.
+    let remote = |before: &[&str], after: &[&str]| {
+        let args = [before, &["mcp", "--lease", lease.trim(), "--name", "s"], after].concat();
+        let mut command = fixture.command(&args);
+        command.env("AMBITGATE_TOKEN", token.trim()).env("AMBITGATE_HOME", fixture.path("none"));
+        command
+    };
+    let mut by_variable = remote(&[], &["--url", &server.url]);
+    by_variable.env("AMBITGATE_URL", &engine.url);
+    for command in [
+        by_variable,
+        remote(&["--url", &engine.url], &["--url", &server.url]),
+        remote(&[], &["--url", &server.url, "--ambitgate-url", &engine.url]),
+        remote(&["--url", &engine.url], &MOCK),
+    ] {
+        let mut session = Session::start(command);
+        assert!(!text(&session.ask(order(1, "environment"))).contains(token.trim()));
+        session.send(call(2, "danger", json!({})));
+        fixture.answer("approve", &fixture.queue_of(1)[0]);
+        assert_eq!(text(&session.next()), "done");
+    }
+    let mut both = remote(&[], &["--url", &engine.url, "--", "true"]);
+    Outcome::of(&mut both).exits(2).says("--ambitgate-url");
+    Outcome::of(&mut remote(&[], &["--url", &server.url])).exits(2).says("there is no lease");
+    assert!(!json!(fixture.received()).to_string().contains(token.trim()));
+}

@@ -1,0 +1,13 @@
+//! The MCP gateway, between real and misbehaving clients and servers.
+
+#![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod approvals;
+mod faults;
+mod fixture;
+mod grants;
+mod http;
+mod leases;
+mod official;
+mod session;
+mod tools;

@@ -1,0 +1,32 @@
+//! `mcp tools`.
+
+use serde_json::json;
+
+use crate::fixture::{Fixture, MOCK};
+
+#[test]
+fn every_page_is_listed_as_entries_over_either_transport() {
+    let fixture = Fixture::new();
+    let server = fixture.mock_over_http();
+    for target in [&MOCK[..], &["--url", &server.url]] {
+        let listed = fixture.run(&[&["mcp", "tools", "--name", "m"], target].concat()).exits(0);
+        let listed = listed.says("left out `twin`").says("left out `not spelled`");
+        assert_eq!(
+            listed.json(),
+            json!(["m/echo", "m/secret", "m/danger", "m/ask", "m/prompts:get"])
+        );
+    }
+    assert_eq!(fixture.calls_received(), [0; 0]);
+    assert!(!fixture.home().join("journal").exists());
+}
+
+#[test]
+fn a_server_that_fails_is_reported() {
+    let fixture = Fixture::new();
+    let tools =
+        |rest: &[&str]| fixture.run(&[&["mcp", "tools", "--name", "m"], rest].concat()).exits(2);
+    tools(&["--", "false"]).says("exited with status 1");
+    tools(&["--timeout", "100ms", "--", "sh", "-c", "cat > /dev/null"]).says("did not answer");
+    tools(&["--url", "wiki.example.com"]).says("not an http:// or https:// URL");
+    tools(&[]).says("COMMAND");
+}

@@ -1,0 +1,172 @@
+//! Asking a server what it offers, as entries for a manifest. No tool is called.
+
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use ambitgate::lease::ToolName;
+use ambitgate::{Error, Result};
+use ambitgate_core::text::{quote, shorten};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::message::{Code, Fault, Id, Kind, Message, VERSION_KEY};
+use super::names::{PROMPTS, RESOURCES, colliding};
+use super::server::{Heard, Link};
+use super::{Server, ServerName};
+
+const LAST_WITH_SESSIONS: &str = "2025-11-25";
+const FIRST_STATELESS: &str = "2026-07-28";
+const MOST_PAGES: usize = 1000;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Offer {
+    pub tools: Vec<Offered>,
+    /// Tools that no lease can grant.
+    pub unusable: Vec<Unusable>,
+}
+
+/// All but `entry` is the server's own claim.
+#[derive(Debug, Serialize)]
+pub struct Offered {
+    pub entry: ToolName,
+    pub description: String,
+    pub read_only: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Unusable {
+    pub name: String,
+    pub reason: &'static str,
+}
+
+/// Lists a server's tools, and its resources and prompts as one entry each.
+pub fn survey(server: Server, name: &ServerName, timeout: Duration) -> Result<Offer> {
+    let (sender, heard) = mpsc::sync_channel(16);
+    let link = server.open(Arc::new(move |heard| drop(sender.send(heard))))?;
+    let listed = Session { link: &*link, heard, timeout, meta: None, sent: 0 }.list();
+    link.close();
+    let (capabilities, tools) = listed?;
+
+    let (mut offer, colliding) = (Offer::default(), colliding(&tools));
+    for tool in &tools {
+        let own = tool["name"].as_str().unwrap_or_default();
+        let unusable = |reason| Unusable { name: own.into(), reason };
+        match name.entry(own).parse() {
+            _ if colliding.contains(own) => offer.unusable.push(unusable("its name is not unique")),
+            Ok(entry) if !own.is_empty() => offer.tools.push(Offered {
+                entry,
+                description: tool["description"].as_str().unwrap_or_default().into(),
+                read_only: tool["annotations"]["readOnlyHint"] == true,
+            }),
+            _ => offer.unusable.push(unusable("a lease cannot spell its name")),
+        }
+    }
+    for (capability, grant) in [("resources", RESOURCES), ("prompts", PROMPTS)] {
+        if let (Some(_), Ok(entry)) = (capabilities.get(capability), name.entry(grant).parse()) {
+            let description = format!("All of the server's {capability}.");
+            offer.tools.push(Offered { entry, description, read_only: true });
+        }
+    }
+    Ok(offer)
+}
+
+struct Session<'a> {
+    link: &'a dyn Link,
+    heard: mpsc::Receiver<Heard>,
+    timeout: Duration,
+    /// What each request carries in the stateless era.
+    meta: Option<Value>,
+    sent: i64,
+}
+
+impl Session<'_> {
+    fn list(mut self) -> Result<(Value, Vec<Value>)> {
+        let capabilities = self.greet()?["capabilities"].take();
+        let (mut tools, mut params) = (Vec::new(), json!({}));
+        if capabilities.get("tools").is_none() {
+            return Ok((capabilities, tools));
+        }
+        for _ in 0..MOST_PAGES {
+            let page = self.ask("tools/list", params)?.map_err(failed)?;
+            tools.extend(page["tools"].as_array().into_iter().flatten().cloned());
+            match page["nextCursor"].as_str() {
+                Some(cursor) => params = json!({"cursor": cursor}),
+                None => return Ok((capabilities, tools)),
+            }
+        }
+        Err(failed(format!("the server lists more than {MOST_PAGES} pages of tools")))
+    }
+
+    /// The handshake comes first: some older servers fall silent on a method that they do not
+    /// know, while a stateless one must refuse `initialize`.
+    fn greet(&mut self) -> Result<Value> {
+        let client = json!({"name": "ambitgate", "version": env!("CARGO_PKG_VERSION")});
+        let hello = json!({"protocolVersion": LAST_WITH_SESSIONS, "capabilities": {}, "clientInfo": client});
+        let refusal = match self.ask("initialize", hello)? {
+            Ok(result) => {
+                let _ =
+                    self.link.send(Message::notification("notifications/initialized", json!({})));
+                return Ok(result);
+            }
+            Err(refusal) => refusal,
+        };
+        self.meta = Some(json!({
+            VERSION_KEY: FIRST_STATELESS,
+            "io.modelcontextprotocol/clientCapabilities": {},
+            "io.modelcontextprotocol/clientInfo": client,
+        }));
+        self.ask("server/discover", json!({}))?.map_err(|_| failed(refusal))
+    }
+
+    /// The inner error is a refusal of this request alone.
+    fn ask(&mut self, method: &str, mut params: Value) -> Result<Result<Value, String>> {
+        self.sent += 1;
+        let (id, deadline) = (Id::Number(self.sent), Instant::now() + self.timeout);
+        if let Some(meta) = &self.meta {
+            params["_meta"] = meta.clone();
+        }
+        // A server that has stopped reading is reported below, as ended or silent.
+        let _ = self.link.send(Message::request(id.clone(), method, params));
+        loop {
+            let left = deadline.checked_duration_since(Instant::now());
+            let heard =
+                left.and_then(|left| self.heard.recv_timeout(left).ok()).ok_or_else(|| {
+                    failed(format!(
+                        "the server did not answer {} in {:?}",
+                        quote(method),
+                        self.timeout
+                    ))
+                })?;
+            match heard {
+                Heard::Ended(why) => return Err(failed(why)),
+                Heard::Failed(_, fault) => return Ok(Err(fault.message)),
+                Heard::Unreadable(line) if line.id.as_ref() == Some(&id) => {
+                    return Err(failed(format!("the server's answer is invalid: {}", line.fault)));
+                }
+                Heard::Unreadable(_) => {}
+                Heard::Message(message) => match &message.kind {
+                    Kind::Response(Some(answered)) if *answered == id => {
+                        return Ok(message.result().cloned().ok_or_else(|| refusal(&message)));
+                    }
+                    Kind::Request(asked) => {
+                        let _ = self.link.send(match message.method() {
+                            "ping" => Message::success(asked.clone(), json!({})),
+                            _ => Fault::new(Code::MethodNotFound, "not offered")
+                                .to(Some(asked.clone())),
+                        });
+                    }
+                    _ => {}
+                },
+            }
+        }
+    }
+}
+
+fn refusal(answer: &Message) -> String {
+    let words = answer.error().and_then(|error| error["message"].as_str()).unwrap_or_default();
+    format!("the server refused: {}", shorten(words, 300))
+}
+
+fn failed(why: String) -> Error {
+    Error::unavailable("server_failed", why)
+}

@@ -1,0 +1,1 @@
+from_npm @modelcontextprotocol/client@2.6 @modelcontextprotocol/server@2 @modelcontextprotocol/sdk@1.32 @modelcontextprotocol/server-filesystem@2026.8.31 @modelcontextprotocol/server-everything@2026.8.31

@@ -1,0 +1,1 @@
+from_pypi "mcp==2.4.*"
