@@ -6,6 +6,7 @@ mod assembly;
 mod differences;
 mod differential;
 mod replay;
+mod replay_one;
 mod rollback;
 
 use std::path::PathBuf;

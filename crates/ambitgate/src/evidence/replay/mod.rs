@@ -3,6 +3,7 @@
 //! Records are judged on all cores; what depends on their order is then checked in order.
 
 mod judge;
+mod related;
 mod tally;
 
 use ambitgate_journal::Entry;
@@ -26,7 +27,7 @@ pub struct Replay {
     pub since: Option<Time>,
     /// Decisions up to this time.
     pub until: Option<Time>,
-    /// This one decision.
+    /// This one decision. Only the records that bear on it are read, as the search index finds them.
     pub evidence_id: Option<EvidenceId>,
     /// Prompts that were kept, to check against their assembly records.
     pub contexts: Vec<KeptContext>,
@@ -68,22 +69,26 @@ impl Operation for Replay {
     type Output = ReplayReport;
 
     fn run(self, engine: &Engine, caller: &Caller) -> Result<ReplayReport> {
+        let only = self.evidence_id.map(|id| engine.visible_entry(id, caller)).transpose()?;
         let wanted = match self.evidence_id {
-            Some(id) => engine.visible_entry(id, caller).map(|_| id.index()..id.index() + 1),
+            Some(id) => id.index()..id.index() + 1,
             None => engine.journal().read(|snapshot| {
                 let after = |until: Time| snapshot.index_at(Time::from_micros(until.micros() + 1));
                 let start = self.since.map_or(Ok(0), |since| snapshot.index_at(since))?;
-                Ok(start..self.until.map_or(Ok(u64::MAX), after)?)
-            }),
-        }?;
+                Result::<_>::Ok(start..self.until.map_or(Ok(u64::MAX), after)?)
+            })?,
+        };
         let judge = Judge::new(engine, self.trust, wanted.clone())?;
         let mut tally = Tally::new(engine, wanted);
 
         // Records before the wanted ones build the tables; those after may hold their assemblies.
-        let scanned = engine.journal().read(|snapshot| {
-            let count = |step: Result<Option<_>>| step?.map_or(Ok(()), |step| tally.count(step));
-            snapshot.scan(0..snapshot.size(), |entry| judge.step(entry), count)
-        });
+        let step = |entry| judge.step(entry);
+        let count = |step: Result<Option<_>>| step?.map_or(Ok(()), |step| tally.count(step));
+        // Damage anywhere can stop a search. A scan then tells which record is at fault.
+        let scanned = match only.and_then(|decision| related::records(engine, decision).ok()) {
+            Some(related) => related.map(step).try_for_each(count),
+            None => engine.journal().read(|all| all.scan(0..all.size(), step, count)),
+        };
         match scanned {
             Err(error) if error.code == "journal_damaged" => return tally.cut_short(error.reason),
             scanned => scanned?,

@@ -1,0 +1,89 @@
+//! The records that bear on one decision, so that replaying it does not read the whole journal.
+
+use std::collections::{BTreeMap, HashSet};
+
+use ambitgate_journal::{Entry, Event, Query};
+
+use crate::evidence::{Log, registry};
+use crate::gate::{AssemblyRecord, GateRecord};
+use crate::release::Adoption;
+use crate::{Engine, EvidenceId, Result};
+
+/// `decision`, what it rests on and what followed from it, in the journal's order.
+pub(super) fn records(engine: &Engine, decision: Entry) -> Result<impl Iterator<Item = Entry>> {
+    let mut related = Related { engine, records: BTreeMap::new() };
+    related.add_for(&decision)?;
+    related.records.insert(decision.id, decision);
+    // No scan follows the hashes here, so each record is checked against the head by itself.
+    related.records.keys().try_for_each(|id| engine.journal().prove(*id).map(drop))?;
+    Ok(related.records.into_values())
+}
+
+struct Related<'a> {
+    engine: &'a Engine,
+    records: BTreeMap<EvidenceId, Entry>,
+}
+
+impl Related<'_> {
+    fn add_for(&mut self, decision: &Entry) -> Result<()> {
+        for corpus in values(decision, "corpus")? {
+            self.add(&[("kind", Adoption::KIND), ("corpus", &corpus)], None, |_| Ok(true))?;
+        }
+        match decision.kind == GateRecord::KIND {
+            true => self.add(&[("decision", &decision.id.to_string())], None, |_| Ok(true)),
+            false => self.add_leases(decision),
+        }
+    }
+
+    /// A budget is shared, so all that a lease's whole tree did before the decision counts.
+    fn add_leases(&mut self, decision: &Entry) -> Result<()> {
+        let before = Some(decision.id.index());
+        self.add(&[("kind", "policy.changed")], before, |_| Ok(true))?;
+        let (mut pending, mut seen) = (values(decision, "lease")?, HashSet::new());
+        while let Some(lease) = pending.pop() {
+            if seen.insert(lease.clone()) {
+                self.add(&[("lease", &lease)], before, |entry| {
+                    if [GateRecord::KIND, AssemblyRecord::KIND].contains(&entry.kind.as_str()) {
+                        return Ok(false);
+                    }
+                    // The record of a grant names the parent too, which leads through the tree.
+                    pending.extend(values(entry, "lease")?.into_iter().filter(|it| *it != lease));
+                    Ok(true)
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add(
+        &mut self,
+        terms: &[(&str, &str)],
+        before: Option<u64>,
+        mut keep: impl FnMut(&Entry) -> Result<bool>,
+    ) -> Result<()> {
+        let terms = terms.iter().map(|&(field, value)| (field.into(), value.into())).collect();
+        let mut query = Query { terms, before, limit: Log::PAGE, ..Query::default() };
+        loop {
+            let page = self.engine.journal().search(&query)?;
+            let is_last = page.len() < query.limit;
+            for entry in page {
+                query.after = Some(entry.id.index());
+                if keep(&entry)? {
+                    self.records.insert(entry.id, entry);
+                }
+            }
+            if is_last {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// A record's search terms for one field.
+fn values(entry: &Entry, wanted: &str) -> Result<Vec<String>> {
+    let mut values = Vec::new();
+    registry().kinds().terms(entry, &mut |field, value| {
+        values.extend((field == wanted).then(|| value.into()));
+    })?;
+    Ok(values)
+}
