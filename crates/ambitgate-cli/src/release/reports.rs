@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ambitgate::api::Outcome;
 use ambitgate::files::shown;
+use ambitgate::release::ListExpiring;
 use ambitgate::{Period, Result, Time};
 use ambitgate_core::text::Printable;
 use ambitgate_corpus::report::{self, Change, by_owner, csv_line};
@@ -110,11 +111,17 @@ impl Difference<'_> {
 
 /// List the sources that the gate will soon deny, by owner. Exits with 1 if there are any
 #[derive(Args)]
-#[command(after_help = "Example:\n  ambitgate release expiring release --within 14d")]
+#[command(after_help = "\
+Examples:
+  ambitgate release expiring release --within 14d
+  ambitgate release expiring --corpus handbook")]
 pub(crate) struct Expiring {
-    /// The release: its folder or its manifest
-    #[arg(value_name = "OUT", required_unless_present = "manifest")]
+    /// The release: its folder or its manifest [default: the active release]
+    #[arg(value_name = "OUT")]
     folder: Option<PathBuf>,
+    /// Look at this corpus's active release [default: default]
+    #[arg(long, value_name = "NAME", conflicts_with = "folder")]
+    corpus: Option<String>,
     /// The manifest, if OUT is not given
     #[arg(long, value_name = "FILE", env = "CONTEXT_GOVERNANCE_MANIFEST", hide_env_values = true)]
     manifest: Option<PathBuf>,
@@ -131,11 +138,32 @@ pub(crate) struct Expiring {
 impl Expiring {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let csv = self.csv.wanted(context)?;
-        let release = open(&self.folder.or(self.manifest).unwrap_or_default())?;
         let now = self.at.map_or_else(ambitgate::now, When::start);
         let deadline = self.within.after(now);
-        let found = report::expiring(&release, now, deadline);
-        let release_id = release.manifest().release_id();
+        let (published, active);
+        let (release_id, found) = match self.folder.or(self.manifest) {
+            Some(path) if self.corpus.is_none() => {
+                published = open(&path)?;
+                (published.manifest().release_id(), report::expiring(&published, now, deadline))
+            }
+            _ => {
+                let (corpus, until) = (self.corpus, Some(deadline));
+                active =
+                    context.reader()?.call(ListExpiring { corpus, until, ..<_>::default() })?;
+                if !active.knows_owners {
+                    note(
+                        "the release was activated without its sources.json, so owners are unknown",
+                    );
+                }
+                let found = active.sources.iter().map(|source| report::Expiring {
+                    source_id: &source.source_id,
+                    owner: source.owner.as_deref(),
+                    expires_at: source.expires_at,
+                    expired: source.expires_at <= now,
+                });
+                (&*active.release_id, found.collect())
+            }
+        };
         let answer = json!({"release_id": release_id, "deadline": deadline, "expiring": found});
         context.print(&answer, |out| match csv {
             true => expiring_as_csv(out, &found),

@@ -51,3 +51,16 @@ fn expiring_fails_while_anything_is_due() {
     fs::remove_file(home.path("old/sources.json")).unwrap();
     run(&home, soon).exits(1).says("(no owner)").says("owners are unknown");
 }
+
+#[test]
+fn expiring_says_the_same_of_an_active_release_as_of_its_folder() {
+    let home = two_releases();
+    run(&home, "release keygen --out docs").exits(0);
+    run(&home, "release sign old --key docs.key").exits(0);
+    run(&home, "release activate old --key docs.pub --corpus handbook").exits(0);
+    let of_folder = json(&home, 1, "release expiring old --at 2025-06-20");
+
+    fs::remove_dir_all(home.path("old")).unwrap();
+    assert_eq!(json(&home, 1, "release expiring --corpus handbook --at 2025-06-20"), of_folder);
+    run(&home, "release expiring").exits(3).says("corpus `default` has no release");
+}

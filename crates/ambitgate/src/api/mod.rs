@@ -5,6 +5,7 @@
 
 mod backend;
 mod caller;
+mod identity;
 
 use ambitgate_core::json::{JsonError, Object};
 use schemars::JsonSchema;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use backend::{Backend, Transport};
 pub use caller::{Caller, Role};
+pub use identity::{Identity, WhoAmI};
 
 use crate::{Engine, Error, EvidenceId, Result};
 
@@ -92,6 +94,7 @@ pub fn operations(catalogue: &mut impl Catalogue) {
     crate::approval::operations(catalogue);
     crate::evidence::operations(catalogue);
     crate::token::operations(catalogue);
+    catalogue.add::<WhoAmI>();
 }
 
 impl Engine {

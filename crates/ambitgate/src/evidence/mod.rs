@@ -1,6 +1,7 @@
 //! Reading the journal: search, explanations, export, proofs and replay.
 
 mod explain;
+mod failures;
 mod log;
 mod manifests;
 mod proof;
@@ -8,6 +9,7 @@ mod registry;
 mod replay;
 
 pub use explain::{Explain, Explanation, Finding};
+pub use failures::{FailingSource, Failure, ListFailures};
 pub use log::{Export, Exported, Log, LogEntry, summary};
 pub(crate) use manifests::Manifests;
 pub use proof::{Checkpoint, Key, LogKeys, Prove, SignedCheckpoint, Verify};
@@ -18,6 +20,7 @@ use crate::api::Catalogue;
 
 pub(crate) fn operations(catalogue: &mut impl Catalogue) {
     catalogue.add::<Log>();
+    catalogue.add::<ListFailures>();
     catalogue.add::<Export>();
     catalogue.add::<Explain>();
     catalogue.add::<Checkpoint>();

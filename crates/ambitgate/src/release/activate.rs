@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::history::{Adoption, current};
+use super::owners::{Owners, list_beside};
 use super::settings::{absolute, corpus_name};
 use super::{Anchor, DEFAULT_CORPUS, ReleaseFiles, ReleaseRef};
 use crate::api::{Caller, EvidenceRef, Operation, Role};
@@ -25,6 +26,9 @@ pub struct Activate {
     /// The exact text of its freshness report, which dates it.
     #[serde(default)]
     pub freshness_report: Option<String>,
+    /// The exact text of its `sources.json`, which names owners. Any other is ignored.
+    #[serde(default)]
+    pub sources: Option<String>,
     pub trust: Anchor,
     /// Defaults to `default`.
     #[serde(default)]
@@ -51,6 +55,7 @@ impl Activate {
             freshness_report: bytes
                 .freshness_report
                 .and_then(|bytes| String::from_utf8(bytes).ok()),
+            sources: list_beside(manifest)?.and_then(|bytes| String::from_utf8(bytes).ok()),
             trust,
             corpus: None,
             rollback: false,
@@ -96,6 +101,13 @@ impl Operation for Activate {
         self.trust.pin(engine.home())?;
 
         let mut adoption = Adoption::new(corpus, &release, self.rollback, caller);
+        if let Some(list) = self.sources.map(String::into_bytes)
+            && Owners::parse(release.manifest(), &list).is_some()
+        {
+            let digest = release.manifest().header().sources_sha256;
+            journal.put_blob(&list, digest)?;
+            adoption.sources_sha256 = Some(digest);
+        }
         let answer = journal.write(move |tx| {
             let manifest = adoption.release.manifest_sha256;
             if let Some(gate) = bare.map(|path| current(tx, &path)).transpose()?.flatten()

@@ -40,6 +40,9 @@ pub(crate) struct Adoption {
     /// Present with our freshness report, which is stored under its digest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub build: Option<Build>,
+    /// Present if the list of sources, which names their owners, is stored under this digest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sources_sha256: Option<Digest>,
     pub rollback: bool,
     pub by: String,
 }
@@ -58,6 +61,7 @@ impl Adoption {
             release: release.reference().clone(),
             source_count: release.manifest().sources().len(),
             build: release.built_at().map(|built_at| Build { built_at, freshness_report_sha256 }),
+            sources_sha256: None,
             rollback,
             by: by.to_string(),
         }
@@ -110,7 +114,7 @@ impl Event for Adoption {
 
     fn blobs(&self) -> Vec<Digest> {
         let report = self.build.map(|build| build.freshness_report_sha256);
-        self.release.blobs().into_iter().chain(report).collect()
+        self.release.blobs().into_iter().chain(report).chain(self.sources_sha256).collect()
     }
 }
 

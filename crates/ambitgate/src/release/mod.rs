@@ -1,7 +1,9 @@
 //! Releases: whom to trust, loading and verifying one, and which one is current.
 
 mod activate;
+mod freshness;
 mod history;
+mod owners;
 mod settings;
 mod stamp;
 mod status;
@@ -10,6 +12,9 @@ mod verified;
 mod watch;
 
 pub use activate::{Activate, Activated};
+pub use freshness::{
+    Expiries, Expiring, ExpiringSource, Freshness, ListExpiring, OwnerExpiries, ShowFreshness,
+};
 pub(crate) use history::Adoption;
 pub use settings::{DEFAULT_CORPUS, ReleaseSettings};
 pub use status::{ListCorpora, ReleaseStatus, ShowRelease};
@@ -25,6 +30,8 @@ pub(crate) fn operations(catalogue: &mut impl Catalogue) {
     catalogue.add::<Activate>();
     catalogue.add::<ShowRelease>();
     catalogue.add::<ListCorpora>();
+    catalogue.add::<ShowFreshness>();
+    catalogue.add::<ListExpiring>();
 }
 
 pub(crate) fn register(registry: Registry) -> Registry {

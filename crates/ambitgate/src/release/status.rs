@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::ReleaseRef;
-use super::history::CORPORA;
+use super::history::{CORPORA, current};
+use super::{Held, ReleaseRef};
 use crate::api::{Caller, Operation, Role};
 use crate::{Engine, Result, Time};
 
@@ -32,16 +32,29 @@ impl Operation for ShowRelease {
     type Output = ReleaseStatus;
 
     fn run(self, engine: &Engine, _: &Caller) -> Result<ReleaseStatus> {
-        let held = engine.current_release(self.corpus.as_deref())?;
-        let expiries = held.release.expiries();
-        let expired_count = expiries.partition_point(|expiry| *expiry <= crate::now());
-        Ok(ReleaseStatus {
-            corpus: held.corpus.clone(),
-            release: held.release.reference().clone(),
+        Ok(engine.current_release(self.corpus.as_deref())?.status(crate::now()))
+    }
+}
+
+impl Held {
+    /// A release from the journal is loaded without its report, so its adoption has the date.
+    pub(super) fn built_at(&self, engine: &Engine) -> Result<Option<Time>> {
+        let adopted = engine.journal().read(|state| current(state, &self.corpus))?;
+        let adoption =
+            adopted.map(|it| it.adoption).filter(|it| it.release == *self.release.reference());
+        Ok(self.release.built_at().or(adoption.and_then(|it| it.build).map(|it| it.built_at)))
+    }
+
+    pub(super) fn status(&self, now: Time) -> ReleaseStatus {
+        let expiries = self.release.expiries();
+        let expired_count = expiries.partition_point(|expiry| *expiry <= now);
+        ReleaseStatus {
+            corpus: self.corpus.clone(),
+            release: self.release.reference().clone(),
             source_count: expiries.len(),
             expired_count,
             next_expiry: expiries.get(expired_count).copied(),
-        })
+        }
     }
 }
 

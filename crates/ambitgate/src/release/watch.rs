@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ambitgate_core::context::files as names;
 use ambitgate_core::text::quote;
@@ -10,6 +10,7 @@ use ambitgate_journal::{Journal, State, Tx};
 use parking_lot::Mutex;
 
 use super::history::{Adoption, Current, current};
+use super::owners::Owners;
 use super::settings::{Place, Signer, Source};
 use super::stamp::{Stamp, Stamps};
 use super::{Release, ReleaseFiles, ReleaseRef};
@@ -33,6 +34,7 @@ pub(crate) struct Held {
     /// For files: where the signature is. Otherwise the release came from the journal.
     pub signature_file: Option<PathBuf>,
     activation: Option<EvidenceId>,
+    pub(super) owners: OnceLock<Owners>,
 }
 
 impl Held {
@@ -214,7 +216,7 @@ impl Source {
         if engine.is_writable() {
             bytes.store(journal, &release, &anchor)?;
         }
-        Ok(Held { release, corpus, signature_file, activation })
+        Ok(Held { release, corpus, signature_file, activation, owners: OnceLock::new() })
     }
 }
 

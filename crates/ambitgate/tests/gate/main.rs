@@ -5,6 +5,7 @@
 mod assembly;
 mod differences;
 mod differential;
+mod freshness;
 mod replay;
 mod replay_one;
 mod rollback;
