@@ -6,7 +6,9 @@ use ambitgate::Result;
 use clap::{Args, Parser, Subcommand};
 
 use crate::{Context, Exit, output};
-use crate::{approvals, explain, gate, hook, index, journal, keys, lease, mcp, proxy, release};
+use crate::{
+    approvals, console, explain, gate, hook, index, journal, keys, lease, mcp, proxy, release,
+};
 use crate::{run, serve, token, trust};
 
 /// Admission control for AI agents: what one may reach, what it may be told, and the evidence.
@@ -69,6 +71,7 @@ pub(crate) enum Command {
     Journal(journal::Command),
     #[command(flatten)]
     Serve(serve::Command),
+    Console(console::Open),
     /// Create, list and revoke the tokens that a server accepts
     #[command(subcommand)]
     Token(token::Command),
@@ -106,6 +109,7 @@ impl Command {
             Self::Explain(command) => command.run(context),
             Self::Journal(command) => command.run(context),
             Self::Serve(command) => command.run(context),
+            Self::Console(command) => command.run(context),
             Self::Token(command) => command.run(context),
             Self::Keys(command) => command.run(context),
             Self::Completions { shell } => {

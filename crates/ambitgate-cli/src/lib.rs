@@ -4,6 +4,7 @@
 
 mod approvals;
 mod args;
+mod console;
 mod context;
 mod explain;
 mod gate;

@@ -25,6 +25,7 @@
 
 mod api;
 mod client;
+mod console;
 mod limits;
 mod net;
 mod server;
@@ -35,6 +36,7 @@ mod wire;
 
 pub use api::openapi;
 pub use client::{Client, ClientSettings, locate};
+pub use console::Console;
 pub use limits::Limits;
 pub use net::{Address, TlsFiles};
 pub use server::{Server, Settings};

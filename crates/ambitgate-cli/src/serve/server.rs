@@ -2,9 +2,12 @@
 
 use std::num::NonZeroU16;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use ambitgate::Result;
-use ambitgate_server::{Address, Limits, LogLevel, Logs, Server, Settings, TlsFiles, Traces};
+use ambitgate_server::{
+    Address, Console, Limits, LogLevel, Logs, Server, Settings, TlsFiles, Traces,
+};
 use clap::Args;
 use serde_json::json;
 
@@ -74,7 +77,7 @@ impl Serve {
                 ..usual
             },
             traces: Traces::from_environment()?,
-            site: None,
+            site: Some(Arc::new(Console::default())),
         })
     }
 }

@@ -1,0 +1,141 @@
+// What several views are made of.
+
+import { append, fill, h, route } from "./dom.js";
+import { may } from "./session.js";
+
+const TONES = {
+  good: ["PASS", "allow", "accepted", "approved", "granted", "live"],
+  bad: ["FAIL", "ERROR", "deny", "rejected", "refused", "revoked"],
+  waiting: ["INSUFFICIENT_DATA", "approval_required"],
+};
+
+export function heading(title, lede, ...controls) {
+  const words = h("div", h("h1", { tabindex: -1 }, title), lede && h("p.quiet", lede));
+  return h("header.heading", words, h("div.controls", controls));
+}
+
+export function section(title, ...content) {
+  return h("section", { "aria-label": title }, h("h2", title), content);
+}
+
+export function empty(title, ...advice) {
+  return h("div.empty", h("p.strong", title), h("p.quiet", advice));
+}
+
+/** An error from the API, with its remedy. */
+export function problem({ message, help }) {
+  // The place is in a request that the reader never saw.
+  const reason = message.replace(/ \(line \d+, column \d+\)$/, "");
+  return notice("bad", sentence(reason), help && sentence(help));
+}
+
+export function notice(tone, title, ...more) {
+  const role = tone === "bad" ? "alert" : "status";
+  const lines = more.filter(Boolean).map((line) => h("p", line));
+  return h(`div.notice.${tone}`, { role }, h("p.strong", title), lines);
+}
+
+/** `label`, in the colour that goes with `status`. */
+export function badge(status, label = status.replaceAll("_", " ")) {
+  const tone = Object.keys(TONES).find((tone) => TONES[tone].includes(status));
+  return h(`span.badge.${tone ?? "neutral"}`, label);
+}
+
+/** A line of the server's, in which backticks mark names. */
+export function prose(text) {
+  return text.split(/`([^`]*)`/).map((part, index) => (index % 2 ? h("code", part) : part));
+}
+
+export function sentence(text) {
+  return prose(text.charAt(0).toUpperCase() + text.slice(1));
+}
+
+/** Someone else's words, whose direction must not spread to their neighbours. */
+export function words(text) {
+  return h("bdi", text);
+}
+
+/** Labels and values. A pair without a value is left out. */
+export function facts(pairs) {
+  const pair = ([label, value]) => value && h("div", h("dt", label), h("dd", value));
+  return h("dl.facts", Object.entries(pairs).map(pair));
+}
+
+/** A table, which a narrow screen shows as a list. A column named `#Title` holds numbers. */
+export function table(columns, rows = []) {
+  const titles = columns.map((column) => column.replace("#", ""));
+  const kind = (index) => (columns[index].startsWith("#") ? ".number" : "");
+  const cell = (content, index) =>
+    h(`td${kind(index)}`, { "data-label": titles[index] }, h("div", content));
+  const head = titles.map((title, index) => h(`th${kind(index)}`, { scope: "col" }, title));
+  const body = h("tbody");
+  const add = (rows) =>
+    append(
+      body,
+      rows.map((cells) => h("tr", cells.map(cell))),
+    );
+  add(rows);
+  return Object.assign(h("table", h("thead", h("tr", head)), body), { add });
+}
+
+/** A table that shows the `first` of `items`, and a hundred more at each click. */
+export function longTable(columns, items, toRow, first = 100) {
+  const PAGE = 100;
+  const shown = table(columns, items.slice(0, first).map(toRow));
+  let next = first;
+  const more = () => {
+    shown.add(items.slice(next, (next += PAGE)).map(toRow));
+    return next < items.length;
+  };
+  return [shown, next < items.length && pager("Show more", more)];
+}
+
+/** A button that stays for as long as `more` resolves to true. */
+export function pager(label, more) {
+  const report = h("div");
+  const load = async () => (await more()) || box.remove();
+  const box = h("div.pager", report, action("button", label, report, load));
+  return box;
+}
+
+/** A button that does `work` once at a time, and shows in `report` what comes of a failure. */
+export function action(name, label, report, work) {
+  const onclick = async () => {
+    if (button.ariaDisabled) return;
+    // Unlike `disabled`, this leaves the keyboard's focus where it is.
+    button.ariaDisabled = "true";
+    fill(report);
+    try {
+      await work();
+    } catch (error) {
+      fill(report, problem(error));
+    }
+    button.ariaDisabled = null;
+  };
+  const button = h(name, { type: "button", onclick }, label);
+  return button;
+}
+
+/** Links of which one is chosen, each of them `[label, address, isChosen]`. */
+export function choices(label, links) {
+  const link = ([text, href, isChosen], index) =>
+    h("a", { href, id: `${label}-${index}`, "aria-current": isChosen && "true" }, text);
+  return h("div.choices", { role: "group", "aria-label": label }, links.map(link));
+}
+
+export function leaseLink(id, label = h("code", id)) {
+  return linkIfAllowed("lease/show", route(`leases/${encodeURIComponent(id)}`), label);
+}
+
+export function recordLink(id, label = h("code", id)) {
+  return linkIfAllowed("journal/log", route(`evidence/${encodeURIComponent(id)}`), label);
+}
+
+/** Leads to the requests that used a source. */
+export function sourceLink(source_id) {
+  return linkIfAllowed("journal/log", route("evidence", { source_id }), words(source_id));
+}
+
+function linkIfAllowed(operation, href, label) {
+  return may(operation) ? h("a", { href }, label) : label;
+}
