@@ -1,15 +1,117 @@
 //! `hook`.
 
-use ambitgate::Result;
-use clap::Subcommand;
+mod install;
 
-use crate::{Context, Exit};
+use std::env;
+use std::io::{self, Write as _};
+use std::path::{self, Path, PathBuf};
+
+use ambitgate::lease::LeaseId;
+use ambitgate::{Error, Result, files};
+use ambitgate_core::text::Printable;
+use ambitgate_enforce::hook::{self, Answer, Authority, ToolCall};
+use clap::{Args, Subcommand};
+
+use crate::{Context, Exit, input, output};
+
+/// The one status that makes Claude Code stop a call.
+const BLOCK: Exit = Exit(2);
 
 #[derive(Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// Hold Claude Code's tool calls to a lease
+    #[command(subcommand)]
+    Hook(Hook),
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Hook {
+    /// Judge the tool call on standard input. Exit status 2 blocks it, and any failure gives 2
+    #[command(
+        after_help = "Example:\n  ambitgate hook claude-code --manifest agent.json < call.json"
+    )]
+    ClaudeCode(LeaseArgs),
+    /// Add the hook to Claude Code's settings, keeping all that is there
+    #[command(after_help = "Example:\n  ambitgate hook install --manifest agent.json")]
+    Install(install::Install),
+    /// Take the hook out of Claude Code's settings
+    #[command(after_help = "Example:\n  ambitgate hook uninstall")]
+    Uninstall(install::SettingsArgs),
+}
+
+#[derive(Args)]
+pub(crate) struct LeaseArgs {
+    /// Hold every call to this lease [default: inside `run`, that run's lease]
+    #[arg(long, value_name = "ID", conflicts_with = "manifest")]
+    lease: Option<LeaseId>,
+    /// Issue a lease from this manifest for each conversation
+    #[arg(long, value_name = "FILE")]
+    manifest: Option<PathBuf>,
+    /// What the manifest's paths are relative to [default: the conversation's project]
+    #[arg(long, value_name = "DIR", requires = "manifest")]
+    workspace: Option<PathBuf>,
+    /// Give a conversation a new lease, with a new budget, when its own expires
+    #[arg(long, requires = "manifest")]
+    renew: bool,
+}
 
 impl Command {
-    pub fn run(self, _: &Context) -> Result<Exit> {
-        match self {}
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        match self {
+            Self::Hook(Hook::ClaudeCode(lease)) => Ok(answer(lease, context.clone())),
+            Self::Hook(Hook::Install(install)) => install.run(context),
+            Self::Hook(Hook::Uninstall(settings)) => settings.uninstall(context),
+        }
     }
+}
+
+fn answer(lease: LeaseArgs, context: Context) -> Exit {
+    let answer = hook::guarded(hook::DEADLINE, move || {
+        let call = ToolCall::parse(&input::read(Path::new("-"), ToolCall::LARGEST)?)?;
+        hook::judge(&context.backend()?, &lease.authority()?, &call)
+    });
+    let reason = match answer.and_then(deliver) {
+        Ok(None) => return Exit::OK,
+        Ok(Some(reason)) => reason,
+        Err(Error { reason, help, .. }) => {
+            let help = help.map(|help| format!("\nhelp: {}", Printable(&help)));
+            format!("no decision could be made: {}{}", Printable(&reason), help.unwrap_or_default())
+        }
+    };
+    let _ = writeln!(io::stderr(), "blocked by ambitgate: {reason}");
+    BLOCK
+}
+
+/// The reason to block, if there is one. A question that nobody can read is one too.
+fn deliver(answer: Answer) -> Result<Option<String>> {
+    let asked = answer.output().map(|json| output::print(|out| output::json_line(out, &json)));
+    Ok(match answer {
+        Answer::Block(reason) => Some(reason),
+        Answer::Ask(question) if asked.transpose()? != Some(true) => Some(question),
+        _ => None,
+    })
+}
+
+impl LeaseArgs {
+    fn authority(self) -> Result<Authority> {
+        if let Some(file) = self.manifest {
+            let project = env::var_os("CLAUDE_PROJECT_DIR").filter(|project| !project.is_empty());
+            let workspace = self.workspace.or(project.map(PathBuf::from));
+            return Ok(Authority::Manifest {
+                file: absolute(&file)?,
+                workspace,
+                renew: self.renew,
+            });
+        }
+        let of_run = || env::var("AMBITGATE_LEASE").ok()?.parse().ok();
+        self.lease.or_else(of_run).map(Authority::Lease).ok_or_else(no_lease)
+    }
+}
+
+fn no_lease() -> Error {
+    Error::invalid("usage", "no lease is named").help("give --manifest FILE or --lease ID")
+}
+
+fn absolute(path: &Path) -> Result<PathBuf> {
+    path::absolute(path).map_err(|error| files::unreadable(error).about(files::shown(path)))
 }

@@ -1,1 +1,188 @@
-//! Claude Code's PreToolUse hook.
+//! Claude Code's `PreToolUse` hook: what a tool call would reach, judged before it runs.
+
+mod call;
+mod needs;
+mod search;
+mod settings;
+mod shell;
+mod splice;
+
+use std::cell::OnceCell;
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use ambitgate::api::Backend;
+use ambitgate::lease::{
+    Action, ActionKind, Check, CheckAll, Decision, FindLease, Grant, Issue, LeaseId, Observed,
+    Reason, RecordDenials, Show, Status, Verdict,
+};
+use ambitgate::{Error, Result};
+use ambitgate_core::text::quote;
+use serde_json::{Value, json};
+
+pub use self::call::ToolCall;
+use self::needs::Unknowable;
+pub use self::settings::Settings;
+
+/// Claude Code lets a call through when a hook runs out of time, so the hook gives up first.
+pub const DEADLINE: Duration = Duration::from_secs(20);
+/// The shell parser recurses, and an overflow could not be caught. Untouched pages cost nothing.
+const STACK: usize = 256 << 20;
+
+/// Which lease a call is held to.
+#[derive(Debug, Clone)]
+pub enum Authority {
+    Lease(LeaseId),
+    /// One lease for each conversation, issued at its first call.
+    Manifest {
+        file: PathBuf,
+        /// By default the directory of the first call.
+        workspace: Option<PathBuf>,
+        /// Whether a conversation that outlives its lease gets another.
+        renew: bool,
+    },
+}
+
+/// What the hook tells Claude Code. Each text is safe for a terminal.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Answer {
+    /// Not `allow`, which would skip the user's own permission rules.
+    NoObjection,
+    Ask(String),
+    Block(String),
+}
+
+impl Answer {
+    /// What goes on standard output.
+    pub fn output(&self) -> Option<Value> {
+        let Self::Ask(reason) = self else { return None };
+        Some(json!({"hookSpecificOutput": {
+            "hookEventName": call::EVENT,
+            "permissionDecision": "ask",
+            "permissionDecisionReason": reason,
+        }}))
+    }
+}
+
+/// Runs `work` so that a panic or a hang ends as an error, which the caller can turn into a block.
+pub fn guarded<T: Send + 'static>(
+    deadline: Duration,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let failed = |why: &dyn std::fmt::Display| Error::unavailable("hook_failed", why);
+    let (done, outcome) = mpsc::sync_channel(1);
+    let worker = thread::Builder::new().stack_size(STACK).spawn(move || done.send(work()));
+    worker.map_err(|error| failed(&error))?;
+    outcome.recv_timeout(deadline).map_err(|error| match error {
+        mpsc::RecvTimeoutError::Timeout => failed(&format!("no decision within {deadline:?}")),
+        mpsc::RecvTimeoutError::Disconnected => failed(&"the check stopped on an internal error"),
+    })?
+}
+
+/// Decides a whole tool call and records it in one commit. Call it inside [`guarded`].
+pub fn judge(backend: &Backend, authority: &Authority, call: &ToolCall) -> Result<Answer> {
+    let lease = Lease { backend, id: authority.lease(backend, call)?, grant: OnceCell::new() };
+    let checks = match call.needs() {
+        Ok(needs) => needs.into_checks(&lease)?,
+        Err(unknowable) => return lease.block_unchecked(unknowable),
+    };
+    if checks.len() > CheckAll::MOST {
+        let why = format!("it names more than {} programs and files", CheckAll::MOST);
+        return lease.block_unchecked(Unknowable::new(ActionKind::Command, why));
+    }
+    let gravest = backend.call(CheckAll { checks })?;
+    Ok(match gravest.first().map(|decision| &decision.verdict) {
+        Some(Verdict::Allow) => Answer::NoObjection,
+        Some(Verdict::ApprovalRequired) => Answer::Ask(lease.question(&gravest)?),
+        _ => Answer::Block(objections(&gravest)),
+    })
+}
+
+impl Authority {
+    fn lease(&self, backend: &Backend, call: &ToolCall) -> Result<LeaseId> {
+        let (file, workspace, renew) = match self {
+            Self::Lease(id) => return Ok(*id),
+            Self::Manifest { file, workspace, renew } => (file, workspace, *renew),
+        };
+        // The key leaves out what the file says, so that editing it cannot widen a conversation.
+        let key = json!(["claude-code", call.conversation()?, file.to_string_lossy()]).to_string();
+        let found = backend.call(FindLease { key: key.clone(), parent: None })?;
+        if let Some(found) = found.filter(|found| !(renew && found.status == Status::Expired)) {
+            return Ok(found.lease_id);
+        }
+        let issue =
+            Issue::from_file(file)?.in_workspace(workspace.as_ref().unwrap_or(&call.cwd))?;
+        Ok(backend.call(Issue { key: Some(key), renew, ..issue })?.into_lease()?.lease_id)
+    }
+}
+
+/// The lease of one call.
+struct Lease<'a> {
+    backend: &'a Backend,
+    id: LeaseId,
+    grant: OnceCell<Arc<Grant>>,
+}
+
+impl Lease<'_> {
+    /// Fetched only by the calls that need it.
+    fn grant(&self) -> Result<&Grant> {
+        if let Some(grant) = self.grant.get() {
+            return Ok(grant);
+        }
+        let grant = match self.backend {
+            Backend::Embedded(engine) => engine.grant(self.id)?,
+            remote => remote.call(Show { lease_id: self.id })?.grant().into(),
+        };
+        Ok(self.grant.get_or_init(|| grant))
+    }
+
+    fn check(&self, kind: ActionKind, text: impl Into<String>) -> Check {
+        Check::new(self.id, kind, text)
+    }
+
+    fn block_unchecked(&self, Unknowable { kind, why }: Unknowable) -> Result<Answer> {
+        let (action, denial) = (Action::Malformed(kind), Reason::CannotBeChecked.into());
+        let denials = vec![Observed { action, denial, repeats: 0 }];
+        self.backend.call(RecordDenials { lease_id: self.id, denials, unrecorded: 0 })?;
+        Ok(Answer::Block(format!("this call cannot be checked beforehand: {why}")))
+    }
+
+    fn question(&self, decisions: &[Decision]) -> Result<String> {
+        let actions: Vec<_> = decisions.iter().map(|it| it.action.to_string()).collect();
+        let purpose = quote(&self.grant()?.manifest().intent.purpose);
+        Ok(format!(
+            "ambitgate: the lease for {purpose} needs your approval of {}",
+            actions.join(", ")
+        ))
+    }
+}
+
+/// One line for each reason, naming the first action that it holds for.
+fn objections(decisions: &[Decision]) -> String {
+    const MOST: usize = 10;
+    let mut told: Vec<&Decision> = Vec::new();
+    for decision in decisions {
+        if told.len() < MOST && told.iter().all(|earlier| earlier.reason != decision.reason) {
+            told.push(decision);
+        }
+    }
+    let line =
+        |it: &&Decision| format!("{}: {} (evidence {})", it.action, it.reason, it.evidence.id);
+    told.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_or_a_hang_is_an_error() {
+        let panicked = guarded::<()>(Duration::MAX, || unreachable!("on purpose"));
+        assert!(panicked.unwrap_err().reason.contains("internal error"));
+        let (_release, held) = mpsc::channel::<()>();
+        let hung = guarded(Duration::from_millis(10), move || Ok(held.recv()));
+        assert!(hung.unwrap_err().reason.contains("no decision within 10ms"));
+    }
+}

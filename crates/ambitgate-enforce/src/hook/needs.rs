@@ -1,0 +1,138 @@
+//! What a tool call needs of its lease, and the checks that ask for it.
+
+use std::collections::HashSet;
+use std::path::{Component, Path, PathBuf};
+
+use ambitgate::lease::{Access, Action, ActionKind, Check, Reason, Verdict};
+use ambitgate::{Digest, Result};
+
+use super::Lease;
+use super::search::Search;
+
+/// Paths here lead to other places for another process, so they are judged as they are spelled.
+const PER_PROCESS: [&str; 5] = ["/proc", "/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stderr"];
+
+/// Every path is absolute, and may have links and `..` in it.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) enum Need {
+    Host(String),
+    /// A program by its name, or by its path.
+    Command(String),
+    /// A builtin that runs nothing. It counts only if the lease denies it or wants an approval.
+    Builtin(String),
+    Read(PathBuf),
+    Write(PathBuf),
+    /// A program's argument, read as a path. It counts only if that is a file that is denied.
+    Mention(PathBuf),
+}
+
+impl Need {
+    pub fn path(access: Access, path: PathBuf) -> Self {
+        match access {
+            Access::Read => Self::Read(path),
+            Access::Write => Self::Write(path),
+        }
+    }
+}
+
+/// Why a call cannot be judged from its text, in words that tell a model how to put it instead.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Unknowable {
+    pub kind: ActionKind,
+    pub why: String,
+}
+
+impl Unknowable {
+    pub fn new(kind: ActionKind, why: impl Into<String>) -> Self {
+        Self { kind, why: why.into() }
+    }
+}
+
+pub(super) struct Needs {
+    tool: String,
+    arguments_sha256: Digest,
+    /// In the order of the call, without repeats.
+    pub list: Vec<Need>,
+    seen: HashSet<Need>,
+    searches: Vec<Search>,
+}
+
+impl Needs {
+    pub fn new(tool: String, arguments_sha256: Digest) -> Self {
+        let (list, seen, searches) = Default::default();
+        Self { tool, arguments_sha256, list, seen, searches }
+    }
+
+    pub fn search(&mut self, search: Search) {
+        self.extend([Need::Read(search.root.clone())]);
+        self.searches.push(search);
+    }
+
+    pub fn into_checks(self, lease: &Lease) -> Result<Vec<Check>> {
+        let tool = lease.check(ActionKind::Tool, self.tool);
+        let mut checks = vec![Check { arguments_sha256: Some(self.arguments_sha256), ..tool }];
+        for need in self.list {
+            checks.extend(match need {
+                Need::Host(target) => Some(lease.check(ActionKind::Host, target)),
+                Need::Command(name) if !name.contains('/') => {
+                    Some(lease.check(ActionKind::Command, name))
+                }
+                Need::Command(path) => Some(on_path(lease, ActionKind::Command, path.as_ref())),
+                Need::Builtin(name) => builtin(lease, name)?,
+                Need::Read(path) => Some(on_path(lease, ActionKind::Read, &path)),
+                Need::Write(path) => Some(on_path(lease, ActionKind::Write, &path)),
+                Need::Mention(path) => mention(lease, &path)?,
+            });
+        }
+        for search in self.searches {
+            let forbidden = search.first_forbidden(lease.grant()?);
+            checks.extend(forbidden.map(|file| on_path(lease, ActionKind::Read, &file)));
+        }
+        Ok(checks)
+    }
+}
+
+impl Extend<Need> for Needs {
+    fn extend<I: IntoIterator<Item = Need>>(&mut self, needs: I) {
+        self.list.extend(needs.into_iter().filter(|need| self.seen.insert(need.clone())));
+    }
+}
+
+/// Links are followed here, since the engine may be on another machine.
+fn on_path(lease: &Lease, kind: ActionKind, path: &Path) -> Check {
+    let (check, spelled) = (lease.check(kind, path.to_string_lossy()), lexical(path));
+    match PER_PROCESS.iter().any(|place| spelled.starts_with(place)) {
+        true => Check { resolved: Some(spelled.to_string_lossy().into()), ..check },
+        false => check.resolved_from(Path::new("/")),
+    }
+}
+
+fn builtin(lease: &Lease, name: String) -> Result<Option<Check>> {
+    let counts = match lease.grant()?.decide(&Action::command(&name)) {
+        Verdict::Allow => false,
+        Verdict::ApprovalRequired => true,
+        Verdict::Deny(denial) => denial.code == Reason::CommandDenied,
+    };
+    Ok(counts.then(|| lease.check(ActionKind::Command, name)))
+}
+
+fn mention(lease: &Lease, path: &Path) -> Result<Option<Check>> {
+    if path.symlink_metadata().is_err() {
+        return Ok(None);
+    }
+    let (check, grant) = (on_path(lease, ActionKind::Read, path), lease.grant()?);
+    let verdict = grant.decide(&check.clone().action(Some(grant))?);
+    let code = verdict.denial().map(|denial| denial.code);
+    Ok(matches!(code, Some(Reason::PathDenied | Reason::PathProtected)).then_some(check))
+}
+
+/// `path` with each `..` taking away the name before it, as a shell's `cd` reads it.
+pub(super) fn lexical(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut tidied, component| {
+        match component {
+            Component::ParentDir => drop(tidied.pop()),
+            _ => tidied.push(component),
+        }
+        tidied
+    })
+}
