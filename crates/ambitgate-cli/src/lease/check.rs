@@ -20,6 +20,7 @@ Examples:
   ambitgate lease check $LEASE --write src/main.rs
   ambitgate lease check $LEASE --tool deploy --arguments '{\"to\": \"prod\"}' --wait")]
 pub(crate) struct Check {
+    /// The lease
     id: LeaseId,
     /// A host, judged by its name with no DNS query
     #[arg(long, group = "action", value_name = "HOST[:PORT]")]
@@ -80,12 +81,15 @@ impl Check {
 #[command(group = ArgGroup::new("amount").required(true).multiple(true))]
 #[command(after_help = "Example:\n  ambitgate lease spend $LEASE --tokens 1800 --cost-usd 0.02")]
 pub(crate) struct Spend {
+    /// The lease
     id: LeaseId,
+    /// Turns, or tool calls that were not checked
     #[arg(long, group = "amount", value_name = "N")]
     steps: Option<u64>,
     /// Input plus output
     #[arg(long, group = "amount", value_name = "N")]
     tokens: Option<u64>,
+    /// Money, in US dollars
     #[arg(long, alias = "cost", group = "amount", value_name = "DOLLARS")]
     cost_usd: Option<f64>,
 }

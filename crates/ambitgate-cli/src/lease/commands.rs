@@ -19,34 +19,42 @@ pub(crate) enum Command {
     /// Set what a lease declared beside what it was granted, with what is left to spend
     #[command(after_help = "Example:\n  ambitgate lease show $LEASE")]
     Show {
+        /// The lease
         id: LeaseId,
     },
     /// Print a bearer token that reaches this lease and its descendants on a server
     #[command(after_help = "Example:\n  export AMBITGATE_TOKEN=$(ambitgate lease token $LEASE)")]
     Token {
+        /// The lease
         id: LeaseId,
     },
     /// Record that the agent is still running. The expiry does not move
     #[command(after_help = "Example:\n  ambitgate lease heartbeat $LEASE")]
     Heartbeat {
+        /// The lease
         id: LeaseId,
     },
     /// End a lease because its agent has finished. Live descendants are revoked
     #[command(after_help = "Example:\n  ambitgate lease complete $LEASE")]
     Complete {
+        /// The lease
         id: LeaseId,
     },
     /// End a lease as its operator. Live descendants are revoked
     #[command(after_help = "Example:\n  ambitgate lease stop $LEASE")]
     Stop {
+        /// The lease
         id: LeaseId,
+        /// Why, for the record
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
     },
     /// Revoke a lease and all its descendants
     #[command(after_help = "Example:\n  ambitgate lease revoke $LEASE --reason 'off its task'")]
     Revoke {
+        /// The lease
         id: LeaseId,
+        /// Why, for the record
         #[arg(long, value_name = "TEXT")]
         reason: String,
         /// The ancestor that revokes it [default: the issuer]

@@ -1,6 +1,7 @@
 //! The documents in a file, which is one JSON value or JSON Lines. Memory does not grow with it.
 
 use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
 
 use ambitgate::lease::LARGEST_DOCUMENT;
 use ambitgate_core::text::NotText;
@@ -15,8 +16,15 @@ pub(super) enum Unreadable {
     TooLarge,
 }
 
+/// Whether a file's name says that it is JSON Lines. Only such a file can hold no document.
+pub(super) fn is_named_as_lines(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    extension.eq_ignore_ascii_case("jsonl") || extension.eq_ignore_ascii_case("ndjson")
+}
+
 /// Gives each document, with the line that it starts on, to `visit`, until that returns false.
 pub(super) fn each(
+    path: &Path,
     file: impl Read,
     mut visit: impl FnMut(usize, Result<&str, Unreadable>) -> bool,
 ) -> io::Result<()> {
@@ -24,7 +32,8 @@ pub(super) fn each(
     let mut file = BufReader::with_capacity(1 << 16, file);
     let mut head = Vec::new();
     file.by_ref().take(LARGEST as u64 + 1).read_to_end(&mut head)?;
-    if !is_json_lines(&head) {
+    let is_empty_journal = is_named_as_lines(path) && head.trim_ascii().is_empty();
+    if !is_empty_journal && !is_json_lines(&head) {
         visit(1, text_of(&head));
         return Ok(());
     }

@@ -21,6 +21,7 @@ Examples:
   ambitgate lease issue worker.json --parent $LEASE
   ambitgate lease issue --plugin .claude-plugin/plugin.json")]
 pub(crate) struct Issue {
+    /// What the agent asks for, as JSON
     #[arg(required_unless_present = "plugin")]
     manifest: Option<PathBuf>,
     /// Ask for what this plugin's `cdf.capabilities` name, instead of a manifest
@@ -51,6 +52,9 @@ impl Issue {
             }
         };
         let declared = Manifest::from_json(&manifest).ok();
+        for member in declared.iter().flat_map(Manifest::ignored) {
+            let _ = writeln!(io::stderr(), "warning: {} grants and limits nothing", quote(&member));
+        }
         let issue = lease::Issue { parent: self.parent, ..lease::Issue::new(manifest) };
         let issue = issue.in_workspace(self.workspace.as_deref().unwrap_or(Path::new(".")))?;
         context.answer(&context.backend()?, issue, |issued, out| match issued {
@@ -104,6 +108,7 @@ fn refused(
 #[derive(Args)]
 #[command(after_help = "Example:\n  ambitgate lease narrow worker.json agent.json")]
 pub(crate) struct Narrow {
+    /// The manifest that asks
     declared: PathBuf,
     /// A granted manifest whose budget is what remains, or a lease
     parent: PathBuf,
@@ -129,6 +134,7 @@ impl Narrow {
 #[derive(Args)]
 #[command(after_help = "Example:\n  ambitgate lease verify lease.json --live")]
 pub(crate) struct Verify {
+    /// The lease, as `lease issue --json` prints it
     file: PathBuf,
     /// Fail too if the lease has ended
     #[arg(long)]

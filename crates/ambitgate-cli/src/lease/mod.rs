@@ -36,6 +36,7 @@ pub(crate) enum Command {
     /// Print the JSON Schema of a kind of document
     #[command(after_help = "Example:\n  ambitgate schema agent-lease-manifest")]
     Schema {
+        /// The kind of document
         #[arg(value_parser = shape())]
         shape: Shape,
     },

@@ -68,7 +68,7 @@ fn collect(path: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
         let extension = path.extension().unwrap_or_default();
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
             collect(&path, files)?;
-        } else if ["json", "jsonl", "ndjson"].iter().any(|it| extension.eq_ignore_ascii_case(it)) {
+        } else if extension.eq_ignore_ascii_case("json") || documents::is_named_as_lines(&path) {
             files.push(path);
         }
     }
@@ -108,7 +108,7 @@ impl Report {
                 written = self.count(Source { name, text, first_line }, &findings, out);
                 written.is_ok()
             };
-            documents::each(file, visit).map_err(|error| input::unreadable(path, error))
+            documents::each(path, file, visit).map_err(|error| input::unreadable(path, error))
         });
         written?;
         read.or_else(|error| {

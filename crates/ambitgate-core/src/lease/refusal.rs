@@ -1,5 +1,7 @@
 //! Why a lease is not issued: the contract's six rules, and what this issuer cannot honour.
 
+use serde_json::Value;
+
 use super::matcher::{MOST_ALTERNATIVES, alternatives};
 use super::{Finding, Host, HostPattern, Manifest};
 use crate::text::quote;
@@ -67,21 +69,17 @@ impl Refusal {
         }
     }
 
-    /// The refusal that a schema's finding amounts to.
-    pub fn of(finding: &Finding) -> Self {
-        let is_path = |list| finding.path.starts_with(list) && finding.help.is_some();
-        match finding.path.as_str() {
-            _ if is_path("/allow/read_paths/") || is_path("/allow/write_paths/") => {
-                Self::PathEscapes
-            }
-            "/intent" | "/intent/purpose" if is_blank(finding) => Self::NoPurpose,
+    /// The refusal that a fault in the manifest `document` amounts to.
+    pub fn of(finding: &Finding, document: &Value) -> Self {
+        let steps: Vec<_> = finding.path.split('/').skip(1).collect();
+        let is_text = document.pointer(&finding.path).is_some_and(Value::is_string);
+        let no_purpose = document.pointer("/intent/purpose").is_none_or(|purpose| purpose == "");
+        match steps[..] {
+            ["allow", "read_paths" | "write_paths", _] if is_text => Self::PathEscapes,
+            ["intent"] | ["intent", "purpose"] if no_purpose => Self::NoPurpose,
             _ => Self::InvalidManifest,
         }
     }
-}
-
-fn is_blank(finding: &Finding) -> bool {
-    finding.message.starts_with("`purpose` is missing") || finding.message.starts_with("found 0 ")
 }
 
 impl Manifest {

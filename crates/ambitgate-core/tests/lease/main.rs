@@ -2,32 +2,20 @@
 
 #![expect(clippy::unwrap_used, reason = "a failure here is a failed test")]
 
+mod compatibility;
+mod conformance;
+mod engines;
+mod identity;
 mod matcher;
+mod narrowing;
+mod policy;
+mod schemas;
 
 use std::sync::Arc;
 
-use ambitgate_core::lease::{Grant, Manifest, Place, Policy};
-use serde_json::{Value, json};
-
-/// A valid manifest document with `changes` laid over it, two levels deep.
-fn document(changes: Value) -> Value {
-    let mut document = json!({
-        "schema_version": "1.2",
-        "agent": {"name": "tester", "kind": "external", "runtime_agent": "unknown"},
-        "intent": {"purpose": "Exercise the rules."},
-        "allow": {"tools": ["run"], "read_paths": [], "write_paths": [], "hosts": [], "commands": []},
-        "deny": {"commands": [], "paths": [], "hosts": []},
-        "budget": {},
-        "approvals": [],
-    });
-    for (key, change) in changes.as_object().unwrap() {
-        match (document[key].as_object_mut(), change.as_object()) {
-            (Some(members), Some(change)) => members.extend(change.clone()),
-            _ => document[key] = change.clone(),
-        }
-    }
-    document
-}
+use ambitgate_core::lease::{Grant, Manifest, Place, Policy, Shape};
+use ambitgate_testkit::lease::manifest as document;
+use serde_json::Value;
 
 fn manifest(changes: Value) -> Manifest {
     serde_json::from_value(document(changes)).unwrap()
@@ -41,4 +29,39 @@ fn grant(manifest: Manifest, policy: &str) -> Grant {
         issuer_home: Some("/home/u/work/.state".into()),
     };
     Grant::new(manifest, Arc::new(Policy::parse(policy.as_bytes()).unwrap()), place)
+}
+
+/// A file of `tests/lease/fixtures`.
+fn fixture(name: &str) -> Value {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/lease/fixtures");
+    serde_json::from_slice(&std::fs::read(folder.join(name)).unwrap()).unwrap()
+}
+
+/// A valid document of each shape, with most of its optional members.
+fn examples() -> [(Shape, Value); 5] {
+    let record = fixture("record.json");
+    [
+        (Shape::Manifest, record["declared"].clone()),
+        (Shape::Lease, record["lease"].clone()),
+        (Shape::Record, record),
+        (Shape::Plugin, fixture("plugin.json")),
+        (Shape::Marketplace, fixture("marketplace.json")),
+    ]
+}
+
+/// The JSON Pointer of every value in `value`, its own included.
+fn pointers(value: &Value) -> Vec<String> {
+    let children: Vec<(String, &Value)> = match value {
+        Value::Array(items) => {
+            items.iter().enumerate().map(|(i, it)| (i.to_string(), it)).collect()
+        }
+        Value::Object(members) => {
+            members.iter().map(|(k, it)| (k.replace('~', "~0").replace('/', "~1"), it)).collect()
+        }
+        _ => Vec::new(),
+    };
+    let below = children.into_iter().flat_map(|(step, child)| {
+        pointers(child).into_iter().map(move |rest| format!("/{step}{rest}"))
+    });
+    std::iter::once(String::new()).chain(below).collect()
 }

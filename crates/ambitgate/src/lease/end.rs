@@ -181,7 +181,10 @@ impl EndRecord {
             let descendants = self.revoke_descendants(tx, standing)?;
             Ok(Ended { lease_id, status: self.status, descendants, evidence })
         });
-        Ok(ended?.into_inner())
+        let ended = ended?.into_inner();
+        // Arguments that waited for a person go with the lease, which has ended even if this fails.
+        let _ = engine.tidy_approvals();
+        Ok(ended)
     }
 
     /// Each gets a record of its own, so that a reader of the contract's lines needs no tree.

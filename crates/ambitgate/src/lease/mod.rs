@@ -17,6 +17,7 @@
 //! ```
 
 mod amount;
+mod application;
 mod cache;
 mod check;
 mod check_record;

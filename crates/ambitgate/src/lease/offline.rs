@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::issue::strict;
-use super::ruling::Objections;
+use super::ruling::{self, Objections};
 use super::{Finding, Manifest, Shape, Validator, narrow};
 use crate::api::{Caller, Operation, Outcome, Role};
 use crate::{Engine, Error, Result};
@@ -48,7 +48,7 @@ impl Narrow {
             let first = findings.first().map(Finding::to_string).unwrap_or_default();
             Error::invalid("manifest_invalid", first).about("the parent")
         })?;
-        let declared = Manifest::from_json(&self.declared).map_err(Objections::invalid);
+        let declared = ruling::declared(&self.declared);
         let granted = declared.and_then(|declared| {
             narrow(&declared, &parent).map_err(|refusals| Objections { refusals, findings: vec![] })
         });

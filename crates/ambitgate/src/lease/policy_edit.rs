@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ambitgate_core::text::{self, quote};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use toml_edit::{Array, DocumentMut, Item, Value};
+use toml_edit::{DocumentMut, Item, RawString, Value};
 
 use super::{
     Action, DEFAULT_POLICY, Entry, Grant, List, Place, Policy, PolicyInForce, Reason, Verdict,
@@ -86,19 +86,21 @@ fn add(document: &mut DocumentMut, Entry { list, value }: &Entry) -> Result<()> 
 fn push(item: &mut Item, mut new: Value) {
     let is_new = |old: &Value| (old.as_str(), old.as_integer()) != (new.as_str(), new.as_integer());
     let Some(array) = item.as_array_mut().filter(|array| array.iter().all(is_new)) else { return };
-    // What follows the last comma, such as a comment, stays on its line.
-    match trailing(array).rsplit_once('\n') {
+    // What follows the last entry, such as a comment, stays on its line.
+    let mut tail = array.trailing().as_str().unwrap_or_default().to_owned();
+    if let Some(last) = array.iter_mut().last().map(Value::decor_mut) {
+        tail.insert_str(0, last.suffix().and_then(RawString::as_str).unwrap_or_default());
+        last.set_suffix("");
+    }
+    match tail.rsplit_once('\n') {
         Some((line_end, _)) => {
-            new.decor_mut().set_prefix(format!("{line_end}\n    "));
+            new.decor_mut().set_prefix(format!("{}\n    ", line_end.trim_end()));
             array.set_trailing("\n");
+            array.set_trailing_comma(true);
             array.push_formatted(new);
         }
         None => array.push(new),
     }
-}
-
-fn trailing(array: &Array) -> String {
-    array.trailing().as_str().unwrap_or_default().to_owned()
 }
 
 /// A deny wins, so allowing what is denied would only seem to work.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::resolve::{name, program_name};
 use super::{
     Access, Action, ActionKind, Decision, Grant, LeaseId, Prepared, Reason, Verdict, resolve,
 };
@@ -33,7 +34,7 @@ pub struct Check {
     pub command: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tool: Option<String>,
-    /// A path, which is absolute or relative to the workspace.
+    /// A path, which is absolute, under `~`, or relative to the workspace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub read: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -94,15 +95,11 @@ impl Check {
         let Some(path) = path.filter(|path| !path.is_empty() && self.resolved.is_none()) else {
             return self;
         };
-        let mut named: PathBuf = directory.join(&*path).components().collect();
+        let named = if is_program { program_name(directory, path) } else { name(directory, path) };
+        let resolved = named.as_ref().and_then(|named| resolve(named).ok());
         // An empty path is malformed, and so denied.
         let text = |path: Option<PathBuf>| path.unwrap_or_default().to_string_lossy().into_owned();
-        self.resolved = Some(text(resolve(&named).ok()));
-        // A program keeps its own name: `python3` is granted, not the `python3.12` behind it.
-        if is_program && let (Some(folder), Some(name)) = (named.parent(), named.file_name()) {
-            named = resolve(folder).map(|folder| folder.join(name)).unwrap_or_default();
-        }
-        *path = text(Some(named));
+        (*path, self.resolved) = (text(named), Some(text(resolved)));
         self
     }
 
@@ -120,9 +117,12 @@ impl Check {
         };
         let resolved = resolved.unwrap_or_default();
         let path = |access, named: String| {
-            let named = Some(Action::path(access, named.as_ref()));
-            let named = named.filter(|named| denied(named, Reason::PathDenied));
-            named.unwrap_or_else(|| Action::path(access, resolved.as_ref()))
+            let [named, behind] = [&named, &resolved].map(|it| Action::path(access, it.as_ref()));
+            // Where a link outside the workspace leads is not a holder's to learn.
+            let is_outside = |action| denied(action, Reason::PathOutsideWorkspace);
+            let is_telling =
+                denied(&named, Reason::PathDenied) || is_outside(&named) && is_outside(&behind);
+            if is_telling { named } else { behind }
         };
         Ok(match (host, address, command, tool, read, write) {
             (Some(host), address, None, None, None, None) => match (Action::host(&host), address) {

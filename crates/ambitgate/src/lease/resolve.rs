@@ -45,6 +45,27 @@ fn follow(resolved: &mut PathBuf, path: &Path, links_left: &mut usize) -> io::Re
     Ok(())
 }
 
+/// What `path` calls a file, from `directory`: absolute, and resolved only as far as its last `..`.
+pub(super) fn name(directory: &Path, path: &str) -> Option<PathBuf> {
+    let whole = match Path::new(path).strip_prefix("~") {
+        Ok(rest) => env::home_dir()?.join(rest),
+        Err(_) => directory.join(path),
+    };
+    let named = match whole.ancestors().find(|part| part.ends_with("..")) {
+        Some(climb) => resolve(climb).ok()?.join(whole.strip_prefix(climb).ok()?),
+        None => whole,
+    };
+    Some(named.components().collect())
+}
+
+/// A program keeps its own file name: `python3` is granted, not the `python3.12` behind it.
+pub(super) fn program_name(directory: &Path, path: &str) -> Option<PathBuf> {
+    // A command line is no program's path, and its arguments must stay out of the record.
+    let is_path = |named: &PathBuf| !path.contains(char::is_whitespace) || named.exists();
+    let named = name(directory, path).filter(is_path)?;
+    Some(resolve(named.parent()?).ok()?.join(named.file_name()?))
+}
+
 /// The place of a root lease, with this process's directories where none is given.
 pub(super) fn place(
     workspace: Option<&Path>,

@@ -1,9 +1,11 @@
 //! Whether a manifest is granted, and for how long. Issuing and replay both ask here.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ambitgate_journal::State;
+use serde_json::Value;
 
 use super::cache::Terms;
 use super::{Finding, LeaseId, Manifest, Policy, Refusal, Standing, Status, narrow};
@@ -23,18 +25,21 @@ pub(super) struct Award {
 }
 
 /// Every reason to refuse, and the places in the manifest that some of them point to.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Objections {
     pub refusals: Vec<Refusal>,
     pub findings: Vec<Finding>,
 }
 
-impl Objections {
-    /// For a manifest that breaks its schema.
-    pub fn invalid(findings: Vec<Finding>) -> Self {
-        Self { refusals: findings.iter().map(Refusal::of).collect(), findings }
-    }
+/// Reads a declared manifest, which must first fit its schema.
+pub(super) fn declared(document: &Value) -> Result<Manifest, Objections> {
+    Manifest::from_json(document).map_err(|findings| {
+        let refusals = findings.iter().map(|finding| Refusal::of(finding, document)).collect();
+        Objections { refusals, findings }
+    })
+}
 
+impl Objections {
     pub fn codes(&self) -> Vec<String> {
         self.sorted().map(|refusal| refusal.code().into()).collect()
     }
@@ -44,7 +49,7 @@ impl Objections {
     }
 
     fn sorted(&self) -> impl Iterator<Item = Refusal> {
-        self.refusals.iter().copied().collect::<std::collections::BTreeSet<_>>().into_iter()
+        self.refusals.iter().copied().collect::<BTreeSet<_>>().into_iter()
     }
 }
 

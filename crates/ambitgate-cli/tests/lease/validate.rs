@@ -1,0 +1,91 @@
+use std::fs;
+
+use ambitgate_testkit::lease::manifest;
+use ambitgate_testkit::{Outcome, repository};
+use serde_json::{Value, json};
+
+use crate::home;
+
+#[test]
+fn every_fault_is_underlined_with_its_accepted_spelling_and_nothing_is_rewritten() {
+    let home = home();
+    let allow = json!({"hosts": ["https://API.example.com:443/"], "commands": ["/usr/bin/git", "git status"]});
+    let text = format!("{:#}", manifest(json!({"allow": allow})));
+    let path = home.write("agent.json", &text);
+    let outcome = home.run(&["validate", "agent.json"]).exits(1);
+    let outcome = outcome
+        .says(
+            "/allow/hosts/0: `https://API.example.com:443/` is not a host; write `api.example.com`",
+        )
+        .says("--> agent.json:21:7\n   | \"/usr/bin/git\",\n   | ^^^^^^^^^^^^^^\n")
+        .says("write `git`, which grants more");
+    assert!(outcome.stdout.ends_with("0 validated, 1 rejected\n"));
+
+    let report = home.json(1, &["validate", "agent.json"]);
+    assert_eq!(
+        json!([report["valid"], report["validated"], report["rejected"]]),
+        json!([false, 0, 1])
+    );
+    let errors = report["errors"].as_array().unwrap();
+    assert_eq!(
+        (errors.len(), &errors[1]["file"], &errors[1]["path"]),
+        (3, &json!("agent.json"), &json!("/allow/commands/0"))
+    );
+    assert_eq!(fs::read_to_string(path).unwrap(), text);
+    assert!(!home.home().exists());
+}
+
+#[test]
+fn a_folder_is_checked_whole_however_its_files_were_saved() {
+    let home = home();
+    let (line, pretty) = (manifest(json!({})).to_string(), format!("{:#}", manifest(json!({}))));
+    let utf16 = "\u{feff}".encode_utf16().chain(pretty.encode_utf16()).flat_map(u16::to_le_bytes);
+    home.write("all/a.json", format!("\u{feff}{}", pretty.replace('\n', "\r\n")));
+    home.write("all/b.JSON", utf16.collect::<Vec<_>>());
+    home.write("all/empty.jsonl", "");
+    home.write("all/notes.txt", "not checked");
+    home.write("all/old/c.jsonl", format!("{line}\r\n\r\n{line}"));
+    home.run(&["validate", "all"]).exits(0).says("4 validated, 0 rejected");
+
+    home.write("all/empty.json", "");
+    home.write(
+        "all/old/d.jsonl",
+        [b"{\"cut\n", line.as_bytes(), b"\n\xff\n[]\n", line.as_bytes()].concat(),
+    );
+    let report = home.json(1, &["validate", "all"]);
+    let lines: Value =
+        report["errors"].as_array().unwrap().iter().map(|it| it["line"].clone()).collect();
+    assert_eq!((&report["validated"], lines), (&json!(6), json!([1, 1, 3, 4])));
+    home.run(&["validate", "absent.json"]).exits(2).says("absent.json: no such file");
+}
+
+#[test]
+fn an_oversized_line_is_rejected_and_the_rest_is_read_from_standard_input() {
+    let home = home();
+    let line = manifest(json!({})).to_string();
+    let path = home.write("big", format!("{line}\n{}\n{line}\n", "x".repeat(17 << 20)));
+    let outcome =
+        Outcome::of(home.command(&["validate", "-"]).stdin(fs::File::open(path).unwrap()));
+    outcome
+        .exits(1)
+        .says("standard input:2")
+        .says("at most 16 MiB")
+        .says("2 validated, 1 rejected");
+}
+
+#[test]
+fn a_credential_is_not_echoed() {
+    let home = home();
+    let secret = format!("sk-{}", "x".repeat(24));
+    // The second fault is on the same line.
+    let plugin = json!({"name": "p", "mcpServers": {"s": {"env": {"K": secret, "L": 1}}}});
+    home.write("plugin.json", plugin.to_string());
+    let outcome = home.run(&["validate", "plugin.json"]).exits(1).says("/mcpServers/s/env/K");
+    assert!(!outcome.stdout.contains("xxxx"), "{}", outcome.stdout);
+}
+
+#[test]
+fn schema_prints_the_committed_file() {
+    let committed = fs::read_to_string(repository().join("schemas/lease-record.schema.json"));
+    assert_eq!(home().run(&["schema", "lease-record"]).exits(0).stdout, committed.unwrap());
+}

@@ -1,0 +1,1 @@
+from_npm ajv@8

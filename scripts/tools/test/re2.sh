@@ -1,0 +1,1 @@
+from_pypi "google-re2==1.1.*"
