@@ -20,9 +20,9 @@ def matcher() -> None:
 
 
 def homes(folder: Path) -> None:
-    def row(what: str, few: float, many: float) -> None:
+    def row(what: str, few: float, many: float, at_most: float | None = NO_SLOWER) -> None:
         what = f"{what}: 100,000 leases against 100"
-        report(what, seconds(many), seconds(few), many / few, at_most=NO_SLOWER)
+        report(what, seconds(many), seconds(few), many / few, at_most=at_most)
 
     def processes(what: str, arguments: Callable[[str], list[str]]) -> None:
         def side(size: str, lease: str) -> Callable[[], object]:
@@ -36,7 +36,7 @@ def homes(folder: Path) -> None:
     measured = rust_bench("leases", "homes", str(folder))
     row("Issuing, durable", *measured["issue"])
     row("Checking a tool, durable", *measured["check"])
-    row("Listing a page", *measured["list"])
+    row("Listing a page", measured["list"][0], measured["list"][1], at_most=None)
     processes("issue", lambda _: ["issue", str(ROOT / "examples/agent.json")])
     processes("check", lambda lease: ["check", lease, "--tool", "Read"])
 

@@ -13,13 +13,14 @@ use super::{Grant, LeaseId, Policy, Standing};
 use crate::api::Caller;
 use crate::{Digest, Engine, EvidenceId, Result};
 
-const MOST_REMEMBERED: usize = 4096;
+/// The most bytes of records that one cache stands for: several thousand usual leases.
+const MOST_BYTES: usize = 16 << 20;
 
 /// What an engine keeps in memory for leases.
 #[derive(Default)]
 pub struct Leases {
-    grants: Mutex<HashMap<LeaseId, Arc<Terms>>>,
-    policies: Mutex<HashMap<EvidenceId, Arc<Policy>>>,
+    grants: Cache<LeaseId, Terms>,
+    policies: Cache<EvidenceId, Policy>,
     /// `policy.toml` as it was last parsed, by the digest of its bytes.
     pub(super) policy_file: Mutex<Option<(Digest, RootPolicy)>>,
     pub(super) session_id: OnceLock<String>,
@@ -35,7 +36,7 @@ pub(super) struct Terms {
 impl Engine {
     /// A lease's compiled grant, whether or not the lease is still live.
     pub fn grant(&self, lease_id: LeaseId) -> Result<Arc<Grant>> {
-        let terms = match self.cached_terms(lease_id) {
+        let terms = match self.leases().grants.get(&lease_id) {
             Some(terms) => terms,
             None => self.terms_of(&self.standing(&Caller::Operator, lease_id)?)?,
         };
@@ -48,7 +49,7 @@ impl Engine {
 
     /// `None` if no such lease was issued.
     pub(super) fn terms(&self, lease_id: LeaseId) -> Result<Option<Arc<Terms>>> {
-        if let Some(terms) = self.cached_terms(lease_id) {
+        if let Some(terms) = self.leases().grants.get(&lease_id) {
             return Ok(Some(terms));
         }
         let standing = self.journal().read(|state| Standing::find(state, lease_id))?;
@@ -61,44 +62,60 @@ impl Engine {
     }
 
     pub(super) fn terms_of(&self, standing: &Standing) -> Result<Arc<Terms>> {
-        if let Some(terms) = self.cached_terms(standing.id)
+        if let Some(terms) = self.leases().grants.get(&standing.id)
             && terms.granted == standing.granted
         {
             return Ok(terms);
         }
-        let Granted { lease, place, policy, .. } = self.cited(standing.granted)?;
+        let (Granted { lease, place, policy, .. }, bytes) =
+            self.cited_with_size(standing.granted)?;
         let grant = Arc::new(Grant::new(lease.manifest, self.recorded_policy(policy)?, place));
         let terms = Arc::new(Terms { grant, granted: standing.granted, policy });
-        remember(&self.leases().grants, standing.id, terms.clone());
+        self.leases().grants.insert(standing.id, terms.clone(), bytes);
         Ok(terms)
     }
 
     pub(super) fn recorded_policy(&self, id: EvidenceId) -> Result<Arc<Policy>> {
-        if let Some(policy) = self.leases().policies.lock().get(&id) {
-            return Ok(policy.clone());
+        if let Some(policy) = self.leases().policies.get(&id) {
+            return Ok(policy);
         }
-        let policy = self.cited::<PolicyChanged>(id)?.policy;
-        remember(&self.leases().policies, id, policy.clone());
+        let (PolicyChanged { policy, .. }, bytes) = self.cited_with_size(id)?;
+        self.leases().policies.insert(id, policy.clone(), bytes);
         Ok(policy)
     }
 
     /// A record that a row or another record points to.
     pub(super) fn cited<E: Event>(&self, id: EvidenceId) -> Result<E> {
-        let entry = self.journal().read(|snapshot| snapshot.entry(id))?;
-        let event = entry.map(|entry| entry.event()).transpose()?.flatten();
-        let missing = || journal::Error::Damaged(format!("there is no `{}` {id}", E::KIND));
-        Ok(event.ok_or_else(missing)?)
+        Ok(self.cited_with_size(id)?.0)
     }
 
-    fn cached_terms(&self, lease_id: LeaseId) -> Option<Arc<Terms>> {
-        self.leases().grants.lock().get(&lease_id).cloned()
+    fn cited_with_size<E: Event>(&self, id: EvidenceId) -> journal::Result<(E, usize)> {
+        let missing = || journal::Error::Damaged(format!("there is no `{}` {id}", E::KIND));
+        let entry = self.journal().read(|snapshot| snapshot.entry(id))?.ok_or_else(missing)?;
+        Ok((entry.event()?.ok_or_else(missing)?, entry.bytes().len()))
     }
 }
 
-fn remember<K: Eq + Hash, V>(cache: &Mutex<HashMap<K, V>>, key: K, value: V) {
-    let mut cache = cache.lock();
-    if cache.len() >= MOST_REMEMBERED {
-        cache.clear();
+/// It starts afresh when it is full.
+struct Cache<K, V>(Mutex<(HashMap<K, Arc<V>>, usize)>);
+
+impl<K, V> Default for Cache<K, V> {
+    fn default() -> Self {
+        Self(Mutex::default())
     }
-    cache.insert(key, value);
+}
+
+impl<K: Eq + Hash, V> Cache<K, V> {
+    fn get(&self, key: &K) -> Option<Arc<V>> {
+        self.0.lock().0.get(key).cloned()
+    }
+
+    fn insert(&self, key: K, value: Arc<V>, bytes: usize) {
+        let (values, total) = &mut *self.0.lock();
+        if *total + bytes > MOST_BYTES {
+            (*values, *total) = Default::default();
+        }
+        values.insert(key, value);
+        *total += bytes;
+    }
 }

@@ -52,7 +52,7 @@ impl Operation for ListLeases {
 
     fn run(self, engine: &Engine, caller: &Caller) -> Result<Page> {
         if self.parent.is_none() {
-            engine.expire_leases_for(caller)?;
+            engine.expire_leases_for(caller);
         }
         let limit = self.limit.unwrap_or(100).clamp(1, Self::MOST);
         engine.journal().read(|state| {

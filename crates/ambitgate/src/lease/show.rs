@@ -135,7 +135,7 @@ impl Operation for Show {
     type Output = Shown;
 
     fn run(self, engine: &Engine, caller: &Caller) -> Result<Shown> {
-        engine.expire_leases_for(caller)?;
+        engine.expire_leases_for(caller);
         let granted = engine.standing(caller, self.lease_id)?.granted;
         let Granted { lease, declared, place, policy, .. } = engine.cited(granted)?;
         let policy = engine.recorded_policy(policy)?;
@@ -150,10 +150,10 @@ impl Operation for Show {
 
 impl Engine {
     /// An operator who sees a lease as expired finds that in the journal too.
-    pub(super) fn expire_leases_for(&self, caller: &Caller) -> Result<()> {
+    pub(super) fn expire_leases_for(&self, caller: &Caller) {
         if self.is_writable() && *caller == Caller::Operator {
-            self.expire_leases()?;
+            // Reading must work on a full disk, and an expiry holds without its record.
+            let _ = self.expire_leases();
         }
-        Ok(())
     }
 }

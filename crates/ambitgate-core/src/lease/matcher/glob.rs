@@ -108,7 +108,7 @@ pub enum Token {
 }
 
 /// One character out of a set. `?` is the negation of the empty set.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Class {
     negated: bool,
     ranges: Vec<RangeInclusive<char>>,
@@ -142,13 +142,17 @@ impl Class {
 pub fn tokens(name: &str) -> Vec<Token> {
     let chars: Vec<char> = name.chars().collect();
     let (mut rest, mut tokens) = (chars.as_slice(), Vec::new());
+    // Past the last `]`, no bracket needs to look for its end.
+    let unclosed = chars.iter().rev().take_while(|&&c| c != ']').count();
     while let [c, tail @ ..] = rest {
         rest = tail;
         tokens.push(match c {
             '*' if matches!(tokens.last(), Some(Token::Star)) => continue,
             '*' => Token::Star,
             '?' => Token::Class(Class { negated: true, ranges: Vec::new() }),
-            '[' if let Some((class, tail)) = Class::parse(tail) => {
+            '[' if tail.len() > unclosed
+                && let Some((class, tail)) = Class::parse(tail) =>
+            {
                 rest = tail;
                 Token::Class(class)
             }

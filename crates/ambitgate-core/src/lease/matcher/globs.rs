@@ -20,6 +20,8 @@ pub struct Globs {
     nodes: Vec<Node>,
     /// The links by character that are not their node's `first`.
     forks: HashMap<(Link, char), Link>,
+    /// Each node's `classes` again, so that adding a glob does not search them.
+    classes: HashMap<(Link, Class), Link>,
     covers_descendants: bool,
 }
 
@@ -86,8 +88,8 @@ impl Globs {
 
     fn new<'a>(entries: impl IntoIterator<Item = &'a str>, covers_descendants: bool) -> Self {
         let nodes = vec![Node::default(), Node::default()];
-        let mut globs =
-            Self { entries: Vec::new(), nodes, forks: HashMap::default(), covers_descendants };
+        let (forks, classes) = Default::default();
+        let mut globs = Self { entries: Vec::new(), nodes, forks, classes, covers_descendants };
         for (index, entry) in (0..).zip(entries) {
             for alternative in globs.alternatives(entry) {
                 let below = covers_descendants.then_some("**");
@@ -127,7 +129,7 @@ impl Globs {
         let existing = match &token {
             Token::Char(c) => self.follow(from, *c),
             Token::Star => node.star,
-            Token::Class(class) => node.classes.iter().find(|(c, _)| c == class).map(|(_, to)| *to),
+            Token::Class(class) => self.classes.get(&(from, class.clone())).copied(),
         };
         existing.unwrap_or_else(|| {
             let new = self.push(Node { is_star: matches!(token, Token::Star), ..Node::default() });
@@ -139,7 +141,10 @@ impl Globs {
                     self.forks.insert((from, c), new);
                 }
                 Token::Star => node.star = Some(new),
-                Token::Class(class) => node.classes.push((class, new)),
+                Token::Class(class) => {
+                    node.classes.push((class.clone(), new));
+                    self.classes.insert((from, class), new);
+                }
             }
             new
         })
