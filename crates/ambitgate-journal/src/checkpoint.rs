@@ -48,6 +48,9 @@ impl Checkpoint {
     }
 
     fn parse(note: &str) -> Result<Self, &'static str> {
+        if note.is_empty() {
+            return Err("it is empty");
+        }
         let lines: Vec<&str> = note.lines().map(str::trim_end).collect();
         let blank = lines.iter().rposition(|line| line.is_empty());
         let (text, signature_lines) = lines.split_at(blank.ok_or("it has no signature")?);
@@ -79,6 +82,7 @@ impl FromStr for Checkpoint {
     /// Line ends and surrounding space may have changed in an editor or a mail. The signature is
     /// checked over the lines as the log wrote them.
     fn from_str(note: &str) -> Result<Self> {
+        let note = note.replace("\r\n", "\n").replace('\r', "\n");
         Self::parse(note.trim_start_matches('\u{feff}').trim())
             .map_err(|why| Error::Invalid(format!("not a checkpoint: {why}")))
     }

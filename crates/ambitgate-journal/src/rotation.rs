@@ -4,7 +4,8 @@ use ambitgate_core::Time;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error, Event, EvidenceId, Journal, LogKey, LogVerifier, Recorded, Result, State, Table, Tables,
+    Error, Event, EvidenceId, Journal, LogKey, LogVerifier, Query, Recorded, Result, State, Table,
+    Tables,
 };
 
 /// Keys that once signed this log, by the place of the record that retired them.
@@ -49,7 +50,12 @@ impl Journal {
 
     /// The keys that signed this log before the present one, oldest first.
     pub fn retired_keys(&self) -> Result<Vec<LogVerifier>> {
-        retired_keys(&self.snapshot()?)
+        if let Some(snapshot) = Some(self.snapshot()?).filter(|s| s.view.keeps_tables()) {
+            return retired_keys(&snapshot);
+        }
+        let terms = vec![("kind".into(), KeyRotated::KIND.into())];
+        let rotations = self.search(&Query { terms, ..Query::default() })?;
+        rotations.iter().map(|entry| Ok(entry.parse_body::<KeyRotated>()?.previous)).collect()
     }
 }
 

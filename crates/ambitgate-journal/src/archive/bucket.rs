@@ -43,7 +43,9 @@ impl Bucket {
 
     /// Makes the folder first, for its owner alone. A bucket must exist.
     pub fn open_or_make(archive: &Archive) -> Result<Self> {
-        if let Place::Folder(path) = &archive.place {
+        if let Place::Folder(path) = &archive.place
+            && !path.exists()
+        {
             let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
             made.map_err(|error| failed(&archive.name, error))?;
         }

@@ -118,6 +118,20 @@ fn a_run_that_was_cut_short_is_finished_without_replacing_anything() {
 }
 
 #[test]
+fn an_archive_continues_under_a_new_key() {
+    let place = Place::sqlite();
+    let (journal, archive, next) =
+        (place.open(), folder_of(&place).1, place.key.successor().unwrap());
+    fill(&journal, 2);
+    let earlier = journal.checkpoint().unwrap();
+    journal.archive(&archive, &[place.key.verifier()]).unwrap();
+    let _recorded = journal.rotate_key(next.clone()).unwrap();
+    journal.archive(&archive, &[next.verifier()]).unwrap();
+    assert!(read(&archive).verify(&[next.verifier()], Some(&earlier)).unwrap().valid);
+    assert_eq!(read(&archive).retired_keys().unwrap(), [place.key.verifier()]);
+}
+
+#[test]
 fn any_change_to_an_archive_is_caught() {
     let place = Place::sqlite();
     let (journal, keys, (path, archive)) =

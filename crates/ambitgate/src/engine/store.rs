@@ -86,8 +86,9 @@ pub(super) fn postgres(url: &str) -> Result<PostgresStore> {
     PostgresStore::new(url).map_err(unusable)
 }
 
+/// Mistyped forms count too: taken for a folder, they would be shown with their password.
 fn is_postgres(address: &str) -> bool {
-    address.trim_start().starts_with("postgres") && address.contains("://")
+    ["postgres:", "postgresql:", "password="].iter().any(|sign| address.contains(sign))
 }
 
 pub(super) fn has_records(store: &dyn Store) -> Result<bool> {
