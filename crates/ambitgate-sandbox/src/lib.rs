@@ -1,1 +1,23 @@
-//! The Linux layer that confines a process.
+//! The Linux layer that confines a process to a lease.
+//!
+//! A supervisor hands a `Sandbox` a [`Plan`] and hears [`Event`]s. Three processes stand between
+//! it and the command, each with less power than the one before:
+//!
+//! | Process | Holds | Job |
+//! |---|---|---|
+//! | keeper | every capability in the new namespaces; unseen from inside | makes single files executable; ends the sandbox at expiry, or when the supervisor dies |
+//! | init | PID 1, `CAP_SYS_PTRACE`, a Landlock domain | asks the lease about each path, then performs the call itself |
+//! | command | a narrower Landlock domain, a seccomp filter | the user's program and all that it starts |
+//!
+//! This crate records nothing and knows no engine.
+
+#[cfg(target_os = "linux")]
+mod linux;
+mod plan;
+
+#[cfg(target_os = "linux")]
+pub use linux::{
+    Channel, Kernel, PROXY_ADDRESS, Relay, SUPERVISOR_SOCKET, Sandbox, SearchPath, Signal, Signals,
+    Started,
+};
+pub use plan::{Ending, Error, Event, Exec, Invocation, Launch, Plan, Use};

@@ -7,11 +7,12 @@ use ambitgate::api::Backend;
 
 use super::{Client, ClientSettings};
 
-/// The server at `url`, else the one that `AMBITGATE_URL` names, else `None`. The environment
-/// fills what `settings` leave out, and calls continue the trace in `TRACEPARENT`.
+/// The server at `url`, else the one that `AMBITGATE_URL` names, else the supervisor of the
+/// sandbox that this process is in, else `None`. The environment fills what `settings` leave out,
+/// and calls continue the trace in `TRACEPARENT`.
 pub fn locate(url: Option<&str>, settings: ClientSettings) -> Result<Option<Backend>> {
     let Some(url) = url.map(String::from).or_else(|| variable("AMBITGATE_URL")) else {
-        return Ok(None);
+        return Ok(ambitgate_enforce::run::supervisor());
     };
     let client = Client::new(&url, settings.or_environment()?)?;
     let traced = variable("TRACEPARENT").map(|parent| client.with_traceparent(&parent));

@@ -11,8 +11,8 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashSet;
 
-pub use glob::Prefix;
 pub(super) use glob::{MOST_ALTERNATIVES, alternatives, is_literal};
+pub use glob::{Prefix, escape as escape_glob};
 pub use globs::{Below, Globs, Position};
 pub(super) use hosts::HostSet;
 pub use paths::Place;

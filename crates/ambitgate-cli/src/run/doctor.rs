@@ -1,0 +1,35 @@
+//! `doctor`.
+
+use ambitgate::Result;
+use ambitgate::api::Outcome;
+use ambitgate_core::text::Printable;
+use ambitgate_enforce::run::diagnose;
+use clap::Args;
+
+use crate::{Context, Exit};
+
+/// Try a whole sandbox, and say what this machine enforces
+#[derive(Args)]
+#[command(after_help = "Example:\n  ambitgate doctor")]
+pub(crate) struct Doctor {}
+
+pub(super) fn run(context: &Context) -> Result<Exit> {
+    let diagnosis = diagnose();
+    context.print(&diagnosis, |out| {
+        if let (Some(kernel), Some(abi)) = (&diagnosis.kernel, diagnosis.landlock_abi) {
+            writeln!(out, "Linux {}, Landlock ABI {abi}", Printable(kernel))?;
+        }
+        match &diagnosis.problem {
+            None => writeln!(out, "the sandbox works, and enforces:")?,
+            Some(problem) => writeln!(out, "no sandbox: {}", Printable(problem))?,
+        }
+        for line in &diagnosis.enforces {
+            writeln!(out, "  {line}")?;
+        }
+        for line in diagnosis.remedy.iter().flat_map(|remedy| remedy.lines()) {
+            writeln!(out, "  {}", Printable(line))?;
+        }
+        Ok(())
+    })?;
+    Ok(Outcome::from(diagnosis.sandbox).into())
+}

@@ -1,0 +1,145 @@
+//! What is said after a run: how it ended, what was denied, and what would allow it.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use ambitgate::Result;
+use ambitgate::lease::{Action, Entry, List, Manifest, Reason};
+use ambitgate_core::text::{Printable, quote, shorten};
+use ambitgate_enforce::run::{Denied, End, Outcome};
+use serde_json::json;
+
+use crate::Context;
+
+/// Lines for each kind of action. The journal has the rest.
+const MOST_OF_A_KIND: usize = 6;
+
+/// A run that ended by itself and was denied nothing says nothing.
+pub(super) fn report(
+    context: &Context,
+    outcome: &Outcome,
+    program: &str,
+    learned: Option<&Manifest>,
+) -> Result<()> {
+    let Outcome { lease_id, end, denied, more_denied, new_repositories, .. } = outcome;
+    let mut answer = json!({
+        "lease_id": lease_id,
+        "status": outcome.status(),
+        "end": end,
+        "denied": denied,
+        "more_denied": more_denied,
+        "new_repositories": new_repositories,
+    });
+    if let Some(manifest) = learned {
+        answer["manifest"] = manifest.to_json();
+    }
+    context.print(&answer, |_| {
+        // A closed standard error must not change the command's status.
+        let _ = write(outcome, &quote(program), &mut io::stderr().lock());
+        Ok(())
+    })
+}
+
+pub(super) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn write(outcome: &Outcome, program: &str, out: &mut dyn Write) -> io::Result<()> {
+    let ending = match &outcome.end {
+        End::Exited(_) | End::Signalled(_) => None,
+        End::Refused => Some(format!("{program} was not allowed to start")),
+        End::NotFound => Some(format!("{program} was not found")),
+        End::NotStarted(reason) => Some(format!("{program} cannot start: {}", Printable(reason))),
+        End::Lease(status) => Some(format!("the lease is {status}, so {program} was ended")),
+        End::Killed => Some(format!("{program} was ended from outside")),
+    };
+    if let Some(ending) = ending {
+        writeln!(out, "ambitgate: {ending}")?;
+    }
+    write_denials(outcome, out)?;
+    for path in outcome.new_repositories.iter().take(MOST_OF_A_KIND) {
+        let path = relative(path, &outcome.workspace);
+        writeln!(
+            out,
+            "ambitgate: {path} is new; read its hooks and config before you run git there"
+        )?;
+    }
+    match outcome.new_repositories.len().saturating_sub(MOST_OF_A_KIND) {
+        0 => Ok(()),
+        more => writeln!(out, "ambitgate: and {more} more like it"),
+    }
+}
+
+fn write_denials(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
+    let Outcome { denied, lease_id, workspace, .. } = outcome;
+    if denied.is_empty() {
+        return Ok(());
+    }
+    let total = denied.len() + outcome.more_denied as usize;
+    writeln!(out, "ambitgate: denied {}", count(total, "action"))?;
+    let mut shown: Vec<&Denied> = Vec::new();
+    for next in denied {
+        let alike = shown.iter().filter(|shown| shown.action.kind() == next.action.kind());
+        if alike.count() < MOST_OF_A_KIND {
+            shown.push(next);
+        }
+    }
+    for Denied { action, denial, beyond_policy } in &shown {
+        let what = match action {
+            Action::Program(path) => format!("program {}", relative(path, workspace)),
+            Action::Read(path) | Action::Write(path) => {
+                format!("{} {}", action.kind(), relative(path, workspace))
+            }
+            _ => action.to_string(),
+        };
+        writeln!(out, "  {what}: {denial}")?;
+        if let Some(flag) =
+            denial.would_allow.as_ref().filter(|_| *beyond_policy).and_then(policy_flag)
+        {
+            writeln!(
+                out,
+                "    the root policy must allow it first: ambitgate policy allow {flag}"
+            )?;
+        }
+        if denial.code == Reason::PathProtected && matches!(action, Action::Write(_)) {
+            writeln!(
+                out,
+                "    the root policy's sandbox.unprotected lifts this for hooks and settings"
+            )?;
+        }
+    }
+    if total > shown.len() {
+        writeln!(
+            out,
+            "  and {} more: ambitgate journal log --lease {lease_id}",
+            total - shown.len()
+        )?;
+    }
+    Ok(())
+}
+
+/// The arguments of `policy allow` for an entry, quoted for a shell since an agent chose the text.
+fn policy_flag(Entry { list, value }: &Entry) -> Option<String> {
+    let flag = match list {
+        List::Commands => "command",
+        List::Hosts => "host",
+        List::ReadPaths => "read",
+        List::WritePaths => "write",
+        List::Ports => "port",
+        List::Providers => "provider",
+        List::Resolve => "resolve",
+        List::Executable => "executable",
+        _ => return None,
+    };
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._/:+=-".contains(c);
+    Some(match value.chars().all(is_plain) && !value.starts_with('-') {
+        true => format!("--{flag} {value}"),
+        false => format!("--{flag}='{}'", Printable(&value.replace('\'', r"'\''"))),
+    })
+}
+
+fn relative(path: &str, workspace: &Path) -> String {
+    let inside = Path::new(path).strip_prefix(workspace).ok().and_then(Path::to_str);
+    let path = inside.map_or(path, |inside| if inside.is_empty() { "." } else { inside });
+    Printable(&shorten(path, 200)).to_string()
+}

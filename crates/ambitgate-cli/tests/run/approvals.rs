@@ -1,0 +1,66 @@
+//! Commands that wait for a person.
+
+use ambitgate_testkit::eventually;
+use serde_json::{Value, json};
+
+use crate::fixture::{Session, User};
+
+fn start(user: &User, guarded: &str, script: &str) -> Session {
+    let allow =
+        json!({"commands": ["sh", "touch", "git"], "read_paths": ["**"], "write_paths": ["**"]});
+    user.manifest("agent.json", allow, json!({"approvals": [guarded]}));
+    Session::start(user.confined("agent.json", &["sh", "-c", script]))
+}
+
+fn next_request(user: &User) -> (String, Value) {
+    let request = eventually("a request", || user.json(0, &["approvals", "list"]).get(0).cloned());
+    (request["id"].as_str().unwrap().into(), request["arguments"].clone())
+}
+
+#[test]
+fn each_use_waits_for_a_person_who_sees_its_arguments() {
+    let user = User::new();
+    let session =
+        start(&user, "touch", "touch 'a b'; echo $?; touch 'a b'; echo $?; touch c; echo $?");
+    let (id, arguments) = next_request(&user);
+    assert_eq!(arguments, json!({"argv": ["touch", "a b"], "cwd": user.root().join("work")}));
+    assert!(!user.path("a b").exists());
+    user.run(&["approvals", "approve", &id]).exits(0);
+    for _ in 0..2 {
+        user.run(&["approvals", "reject", &next_request(&user).0]).exits(0);
+    }
+    let outcome =
+        session.finish().says("`touch` is waiting for a person").says("a person rejected");
+    assert_eq!(outcome.stdout, "0\n126\n126\n");
+    assert!(user.path("a b").exists() && !user.path("c").exists());
+}
+
+#[test]
+fn the_agent_cannot_approve_and_a_request_goes_with_its_process() {
+    let user = User::new();
+    let script = "touch a & read line; ambitgate approvals approve $(read id < id; echo $id); echo $?; kill -9 $!; read line";
+    let mut session = start(&user, "touch", script);
+    user.write("id", format!("{}\n", next_request(&user).0));
+    session.proceed();
+    assert_eq!(session.line(), "2");
+    eventually("the request to go", || {
+        (user.json(0, &["approvals", "list"]) == json!([])).then_some(())
+    });
+    session.proceed();
+    session.finish().exits(0);
+    assert!(!user.path("a").exists());
+}
+
+#[test]
+fn one_approval_covers_a_command_s_helpers_and_a_helper_alone_needs_its_own() {
+    let user = User::new();
+    user.outside("git init -q; echo 1 > a; git add a; git commit -qm one; echo 2 > a");
+    let helper = format!("{}/git", user.outside("git --exec-path").stdout.trim());
+    let session =
+        start(&user, "git", &format!("git stash -q; echo $?; {helper} stash pop; echo $?"));
+    user.run(&["approvals", "approve", &next_request(&user).0]).exits(0);
+    let (id, arguments) = next_request(&user);
+    assert_eq!(arguments["argv"][2], "pop");
+    user.run(&["approvals", "reject", &id]).exits(0);
+    assert_eq!((session.finish().stdout.as_str(), user.read("a").as_str()), ("0\n126\n", "1\n"));
+}

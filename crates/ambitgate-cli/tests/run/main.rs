@@ -1,0 +1,19 @@
+//! `run`, `learn` and `doctor`, against the real kernel.
+//!
+//! `scripts/suites/landlock-abi-4` runs all of it again as on Ubuntu 24.04.
+
+#![cfg(target_os = "linux")]
+#![expect(clippy::unwrap_used, reason = "a failure here is a failed test")]
+
+mod approvals;
+mod commands;
+mod delegation;
+mod fixture;
+mod isolation;
+mod lifetime;
+mod mirror;
+mod paths;
+mod protected;
+mod real_work;
+mod terminal;
+mod usage;

@@ -1,0 +1,154 @@
+//! Statuses, messages, `--advisory`, `learn` and `doctor`.
+
+use std::fs;
+
+use ambitgate_testkit::Outcome;
+use serde_json::{Value, json};
+
+use crate::fixture::{ALL, CAP_VARIABLE, Session, User};
+use crate::mirror::Mirror;
+
+#[test]
+fn the_status_tells_the_command_s_failures_from_ambitgate_s() {
+    let user = User::new();
+    user.policy("[allow]\ncommands = ['sh', 'absent']");
+    let run = |flags: &str, program: &[&str]| Outcome::of(&mut user.confined(flags, program));
+    assert_eq!(run("", &["sh", "-c", "exit 125"]).exits(125).stderr, "");
+    run("", &["absent"]).exits(127).says("`absent` was not found");
+    run("", &["cat"])
+        .exits(126)
+        .says("`cat` was not allowed to start")
+        .says("ambitgate policy allow --command cat");
+    run("--command absent", &["sh"]).exits(126).says("it needs `sh` in allow.commands");
+    run("missing.json", &["sh"]).exits(125).says("missing.json");
+    run("--workspace /", &["sh"]).exits(125).says("cannot be a workspace");
+    run("--lease 00000000-0000-4000-8000-000000000000", &["sh"]).exits(125);
+    run("a.json --host example.test", &["sh"]).exits(2).says("cannot be used with");
+    user.manifest("empty.json", json!({"tools": []}), json!({}));
+    run("empty.json", &["sh"]).exits(126).says("R2");
+    assert!(!user.json(0, &["lease", "list"]).to_string().contains("\"live\""));
+}
+
+#[test]
+fn with_json_standard_output_is_the_summary_alone() {
+    let user = User::new();
+    let outcome = user.sh("", "--json", "echo words; cat").exits(126);
+    assert!(outcome.stderr.starts_with("words\n"));
+    let denied = json!([{
+        "action": {"command": "cat"},
+        "code": "command_not_granted",
+        "would_allow": {"list": "allow.commands", "value": "cat"},
+        "beyond_policy": false,
+    }]);
+    let summary = outcome.json();
+    assert_eq!((&summary["denied"], &summary["end"]), (&denied, &json!({"exited": 126})));
+}
+
+#[test]
+fn the_command_starts_where_it_was_called_if_that_is_in_the_workspace() {
+    let user = User::new();
+    user.write("sub/a", "found\n");
+    let mut command = user.sh_command("cat", "--workspace .. --read sub/**", "cat a");
+    assert_eq!(Outcome::of(command.current_dir(user.path("sub"))).exits(0).stdout, "found\n");
+    assert_eq!(user.sh("cat", "--workspace sub --read a", "cat a").exits(0).stdout, "found\n");
+}
+
+#[test]
+fn an_advisory_run_is_unconfined_says_so_and_still_has_its_proxy() {
+    let user = User::new();
+    let mirror = Mirror::start();
+    fs::write(mirror.path("page"), "hello").unwrap();
+    user.policy(&format!("providers = ['{}']", mirror.url));
+    let code = format!(
+        "from urllib.request import urlopen\nopen('free', 'wb').write(urlopen('{}/page').read()); sys.exit(4)",
+        mirror.url
+    );
+    user.python("--advisory --host 127.0.0.1", &code)
+        .exits(4)
+        .says("advisory: the command is not confined");
+    assert_eq!(user.read("free"), "hello");
+    assert!(user.recorded("allow").iter().any(|action| action.starts_with("connect")));
+    assert!(user.journal().iter().any(|record| record["containment"] == "advisory"));
+    Outcome::of(&mut user.confined("--advisory --command sh", &["rm", "free"])).exits(126);
+
+    let mut session =
+        Session::start(user.sh_command("", "--advisory", "echo $AMBITGATE_LEASE; read line"));
+    user.run(&["lease", "stop", &session.line()]).exits(0);
+    session.finish().exits(126).says("the lease is stopped");
+}
+
+#[test]
+fn learn_writes_what_was_used_and_lists_what_the_policy_stopped() {
+    let user = User::new();
+    for name in [".env", "docs/used.md", "docs/unused.md", "agent.json"] {
+        user.write(name, "text\n");
+    }
+    let script = "cat docs/used.md .env > report; mkdir out; echo > out/a; sed -i s/t/T/ docs/used.md; nl report; :";
+    let learn = || {
+        Outcome::of(&mut user.command(&["learn", "--out", "agent.json", "--", "sh", "-c", script]))
+    };
+    learn()
+        .exits(0)
+        .says("read .env: the path is denied by `**/.env`")
+        .says("ambitgate policy allow --command nl")
+        .says("wrote agent.json: 4 commands, 0 hosts");
+    let learned: Value = serde_json::from_str(&user.read("agent.json")).unwrap();
+    let expected = json!({
+        "tools": ["run"],
+        "read_paths": ["docs/sed*", "docs/used.md"],
+        "write_paths": ["docs/sed*", "docs/used.md", "out/**", "report"],
+        "hosts": [],
+        "commands": ["cat", "mkdir", "sed", "sh"],
+    });
+    assert_eq!(learned["allow"], expected);
+    assert_eq!(user.read("agent.json.bak"), "text\n");
+    user.run(&["validate", "agent.json"]).exits(0);
+
+    Outcome::of(&mut user.confined("agent.json", &["sh", "-c", script]))
+        .exits(0)
+        .says("denied 2 actions");
+    Outcome::of(&mut user.confined("agent.json", &["cat", "docs/unused.md"])).exits(1);
+    user.run(&["learn", "--out", "no/folder.json", "--", "true"]).exits(125).says("no/folder.json");
+}
+
+#[test]
+fn a_learned_manifest_covers_what_a_child_was_granted() {
+    let user = User::new();
+    user.write("a", "delegated\n");
+    for start in ["learn --out", "run"] {
+        let line = format!("{start} m.json -- sh -c");
+        let args: Vec<_> = line.split(' ').chain(["ambitgate run --read a -- cat a"]).collect();
+        assert_eq!(Outcome::of(&mut user.command(&args)).exits(0).stdout, "delegated\n");
+    }
+}
+
+#[test]
+fn doctor_tries_a_sandbox_and_states_the_abi_in_use() {
+    let user = User::ordinary();
+    user.hand_over();
+    let doctor = |cap: Option<&str>| {
+        Outcome::of(user.command(&["--json", "doctor"]).envs(cap.map(|cap| (CAP_VARIABLE, cap))))
+    };
+    let diagnosis = doctor(None).exits(0).json();
+    let abi = diagnosis["landlock_abi"].as_u64().unwrap();
+    assert!(diagnosis["sandbox"] == true && abi >= 4, "{diagnosis}");
+    if let Ok(cap) = std::env::var(CAP_VARIABLE) {
+        assert_eq!(abi.to_string(), cap);
+    }
+    doctor(Some("2")).exits(0);
+    let too_old = doctor(Some("1")).exits(1).json();
+    assert_eq!(
+        (&too_old["sandbox"], &too_old["remedy"]),
+        (&json!(false), &json!("use Linux 5.19 or later"))
+    );
+    assert_eq!(fs::read_dir(user.home()).unwrap().count(), 0);
+}
+
+#[test]
+fn nothing_runs_where_the_sandbox_cannot_be_built() {
+    let user = User::new();
+    let outcome = Outcome::of(user.sh_command("", ALL, "echo > ran").env(CAP_VARIABLE, "0"));
+    outcome.exits(125).says("this kernel has no Landlock");
+    assert!(!user.path("ran").exists());
+    assert!(!user.journal().iter().any(|record| record["kind"] == "lease.attached"));
+}

@@ -1,0 +1,39 @@
+//! Deciding a command, with a person's answer if the lease asks for one.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use ambitgate::Result;
+use ambitgate::api::Backend;
+use ambitgate::lease::{Check, Decision};
+use ambitgate_core::text::quote;
+use serde_json::{Value, json};
+
+use super::failed;
+
+/// Blocks while a person is asked and `is_wanted` holds. An approval is bound to the exact
+/// arguments and to the directory that they are relative to.
+pub(super) fn decide(
+    backend: &Backend,
+    check: Check,
+    (arguments, directory): (&[OsString], &Path),
+    mut tell: impl FnMut(&str),
+    is_wanted: impl Fn() -> bool,
+) -> Result<Decision> {
+    let argv: Vec<Value> = arguments.iter().map(|argument| spelled(argument.as_ref())).collect();
+    let call = json!({"argv": argv, "cwd": spelled(directory)});
+    let mut unannounced = check.command.as_deref().map(quote);
+    let check = Check { arguments: Some((&call).try_into().map_err(failed)?), ..check };
+    backend.check_and_wait(&check, |pending| {
+        if let Some(command) = unannounced.take() {
+            tell(&format!("{command} is {pending}"));
+        }
+        is_wanted()
+    })
+}
+
+/// Text as itself, and anything else as its bytes, so that no two words look alike.
+fn spelled(word: &Path) -> Value {
+    let bytes = word.as_os_str().as_encoded_bytes();
+    word.to_str().map_or_else(|| json!({"bytes": bytes.escape_ascii().to_string()}), Value::from)
+}

@@ -1,0 +1,278 @@
+//! Supervises one sandbox: records what it asks and reports, and ends it when its lease ends.
+
+use std::collections::HashSet;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixListener;
+use std::sync::{Arc, Weak};
+use std::thread::{self, Scope};
+use std::time::Instant;
+
+use ambitgate::api::{Backend, Caller};
+use ambitgate::lease::{
+    Action, Attach, Attachment, Check, Complete, Containment, GetStatus, LeaseId, Observed,
+    RecordDenials, Status, Verdict,
+};
+use ambitgate::{Engine, Error, Result};
+use ambitgate_sandbox::{Channel, Ending, Event, Exec, Invocation, Sandbox, Signal, Started};
+use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::{Request, Update, plan, serve, unavailable};
+use crate::proxy::{Proxy, Upstream};
+use crate::run::outcome::{End, Outcome, Tally};
+use crate::run::{LIVENESS_POLL, approval, failed};
+
+/// Connections from inside that are open at once. Each has a thread.
+const MOST_CONNECTIONS: usize = 300;
+
+/// Runs the request to its end, and tells `client` the outcome.
+pub fn run(
+    engine: &Engine,
+    sandbox: Sandbox,
+    request: Request,
+    streams: Vec<OwnedFd>,
+    client: &Channel,
+) {
+    let (lease_id, completes) = (request.lease_id, request.completes);
+    let supervisor = Supervisor {
+        engine,
+        lease_id,
+        sandbox,
+        client,
+        tally: Arc::default(),
+        failure: Mutex::new(None),
+        awaited: Mutex::default(),
+    };
+    let mut outcome = supervisor.supervise(request, streams);
+    supervisor.sandbox.kill();
+    if completes {
+        let completed = engine.call(Complete { lease_id });
+        outcome = outcome.and_then(|outcome| completed.map(|_| outcome));
+    }
+    drop(supervisor);
+    let _ = client.send(&Update::Finished(outcome.into()), &[]);
+}
+
+struct Supervisor<'a> {
+    engine: &'a Engine,
+    lease_id: LeaseId,
+    sandbox: Sandbox,
+    client: &'a Channel,
+    tally: Arc<Mutex<Tally>>,
+    /// The first error, which also ended the sandbox.
+    failure: Mutex<Option<Error>>,
+    /// The execs that wait for a person, while their processes live.
+    awaited: Mutex<HashSet<u64>>,
+}
+
+impl Supervisor<'_> {
+    fn supervise(&self, request: Request, streams: Vec<OwnedFd>) -> Result<Outcome> {
+        let (engine, lease_id) = (self.engine, self.lease_id);
+        let liveness = engine.call(GetStatus { lease_id })?;
+        if let Some(reason) = liveness.status.objection() {
+            return Err(Error::refused("lease_ended", reason.explanation()));
+        }
+        let grant = engine.grant(lease_id)?;
+        let plan = plan::for_request(request, &grant, liveness.expires_at, engine.home())?;
+        let started = match streams.as_slice() {
+            [input, output, error] => {
+                self.sandbox.start(&plan, [input, output, error].map(AsFd::as_fd))
+            }
+            _ => return Err(Error::invalid("request_invalid", "a run needs three streams")),
+        };
+        // A pipe's reader sees its end only when the command's is the last copy.
+        drop(streams);
+        let Started { proxy, supervisor, terminal, notices } = started.map_err(unavailable)?;
+
+        engine.call(Attach { lease_id, attachment: Attachment::here(Containment::Enforced) })?;
+        notices.into_iter().for_each(|notice| self.tell(&Update::Notice(notice)));
+        if let Some(terminal) = terminal {
+            let _ = self.client.send(&Update::Terminal, &[terminal.as_fd()]);
+        }
+        let tally = self.tally.clone();
+        let proxy = Proxy::for_lease(engine.clone(), lease_id)
+            .upstream(Upstream::from_environment()?)
+            .on_denial(move |action, denial| tally.lock().deny(action, denial))
+            .start(proxy)?;
+
+        let (over, is_over) = Channel::pair().map_err(failed)?;
+        let ending = thread::scope(|scope| {
+            let (listener, is_over) = (&supervisor, &is_over);
+            self.spawn(scope, move || self.watch(scope, listener, is_over));
+            let ending = self.follow_events(scope);
+            self.awaited.lock().clear();
+            over.close();
+            ending
+        });
+        proxy.stop()?;
+        self.failure.lock().take().map_or(Ok(()), Err)?;
+        let end = self.end(ending)?;
+        Ok(std::mem::take(&mut *self.tally.lock()).finish(lease_id, &grant, end))
+    }
+
+    fn follow_events<'s>(&'s self, scope: &'s Scope<'s, '_>) -> Ending {
+        loop {
+            match self.sandbox.next_event() {
+                Event::Ended(ending) => return ending,
+                Event::Exec(Exec { id, action, to_approve: None }) => {
+                    self.end_on_error(self.admit(id, action));
+                }
+                Event::Exec(Exec { id, action, to_approve: Some(invocation) }) => {
+                    self.awaited.lock().insert(id);
+                    self.spawn(scope, move || self.ask_a_person(id, &action, &invocation));
+                }
+                Event::Abandoned(id) => {
+                    self.awaited.lock().remove(&id);
+                }
+                Event::Denied(action, denial) => {
+                    self.tally.lock().deny(&action, &denial);
+                    self.record(vec![Observed { action, denial, repeats: 0 }], 0);
+                }
+                Event::Unreported(count) => {
+                    self.tally.lock().more_denied += count;
+                    self.record(Vec::new(), count);
+                }
+                Event::Used(path, how) => self.tally.lock().used.push((path, how)),
+                Event::NewRepository(path) => self.tally.lock().new_repositories.push(path),
+                Event::Stopped => self.tell(&Update::Stopped),
+            }
+        }
+    }
+
+    /// A program starts only with the permit that its durable record gives.
+    fn admit(&self, exec: u64, action: Action) -> Result<()> {
+        match self.engine.check(&self.holder(), self.lease_id, action)? {
+            Ok(_permit) => self.sandbox.answer(exec, true),
+            Err(decision) => self.refuse(exec, &decision.action, &decision.verdict),
+        }
+        Ok(())
+    }
+
+    fn ask_a_person(&self, exec: u64, action: &Action, invocation: &Invocation) -> Result<()> {
+        let decision = approval::decide(
+            &Backend::from(self.engine.clone()),
+            Check::of(self.lease_id, action),
+            (&invocation.arguments, invocation.directory.as_ref()),
+            |notice| self.tell(&Update::Notice(notice.into())),
+            || self.awaited.lock().contains(&exec),
+        );
+        self.awaited.lock().remove(&exec);
+        match decision {
+            Ok(decision) if decision.verdict.is_allow() => self.sandbox.answer(exec, true),
+            Ok(decision) => self.refuse(exec, action, &decision.verdict),
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    fn refuse(&self, exec: u64, action: &Action, verdict: &Verdict) {
+        if let Verdict::Deny(denial) = verdict {
+            self.tally.lock().deny(action, denial);
+        }
+        self.sandbox.answer(exec, false);
+    }
+
+    fn record(&self, denials: Vec<Observed>, unrecorded: u64) {
+        let record = RecordDenials { lease_id: self.lease_id, denials, unrecorded };
+        self.end_on_error(self.engine.call_as(&self.holder(), record).map(drop));
+    }
+
+    /// Until the run is over: passes signals in, takes connections, and watches the lease.
+    fn watch<'s>(
+        &'s self,
+        scope: &'s Scope<'s, '_>,
+        listener: &UnixListener,
+        is_over: &Channel,
+    ) -> Result<()> {
+        let mut connections: Vec<Weak<Channel>> = Vec::new();
+        let mut checked = Instant::now();
+        let patience = Timespec::try_from(LIVENESS_POLL).ok();
+        let outcome = loop {
+            let mut ready = [is_over.as_fd(), self.client.as_fd(), listener.as_fd()]
+                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+            let _ = poll(&mut ready, patience.as_ref());
+            let [over, signalled, called] = ready.map(|fd| !fd.revents().is_empty());
+            if over || (signalled && !self.pass_signal()) {
+                break Ok(());
+            }
+            if called && let Ok((stream, _)) = listener.accept() {
+                connections.retain(|connection| connection.strong_count() > 0);
+                if connections.len() < MOST_CONNECTIONS {
+                    let connection = Arc::new(Channel::from(stream));
+                    connections.push(Arc::downgrade(&connection));
+                    self.spawn(scope, move || {
+                        serve::connection(self.engine, self.lease_id, &connection);
+                        Ok(())
+                    });
+                }
+            }
+            if checked.elapsed() >= LIVENESS_POLL {
+                checked = Instant::now();
+                match self.status() {
+                    Ok(Status::Live) => {}
+                    ended => break ended.map(drop),
+                }
+            }
+        };
+        self.sandbox.kill();
+        // That ends the runs that were started from inside, whoever holds their other ends.
+        connections.iter().filter_map(Weak::upgrade).for_each(|connection| connection.close());
+        outcome
+    }
+
+    /// Returns false if the client is gone, or wants the sandbox gone.
+    fn pass_signal(&self) -> bool {
+        let signal =
+            self.client.receive().ok().and_then(|(number, _)| Signal::from_named_raw(number));
+        let Some(signal) = signal.filter(|signal| *signal != Signal::KILL) else { return false };
+        self.sandbox.signal(signal);
+        if signal == Signal::STOP {
+            self.tell(&Update::Frozen);
+        }
+        true
+    }
+
+    fn end(&self, ending: Ending) -> Result<End> {
+        Ok(match ending {
+            Ending::Exited(status) => End::Exited(status),
+            Ending::Signalled(signal) => End::Signalled(signal),
+            Ending::Refused => End::Refused,
+            Ending::NotFound => End::NotFound,
+            Ending::NotStarted(reason) => End::NotStarted(reason),
+            Ending::Killed => match self.status()? {
+                Status::Live => End::Killed,
+                ended => End::Lease(ended),
+            },
+        })
+    }
+
+    fn spawn<'s>(
+        &'s self,
+        scope: &'s Scope<'s, '_>,
+        work: impl FnOnce() -> Result<()> + Send + 's,
+    ) {
+        let spawned = thread::Builder::new().spawn_scoped(scope, move || self.end_on_error(work()));
+        self.end_on_error(spawned.map(drop).map_err(failed));
+    }
+
+    /// A run that cannot be recorded or watched does not go on.
+    fn end_on_error(&self, result: Result<()>) {
+        if let Err(error) = result {
+            self.failure.lock().get_or_insert(error);
+            self.sandbox.kill();
+        }
+    }
+
+    fn status(&self) -> Result<Status> {
+        Ok(self.engine.call(GetStatus { lease_id: self.lease_id })?.status)
+    }
+
+    fn holder(&self) -> Caller {
+        Caller::Holder { lease_id: self.lease_id.to_string() }
+    }
+
+    /// If the client is gone, the watcher ends the run.
+    fn tell(&self, update: &Update) {
+        let _ = self.client.send(update, &[]);
+    }
+}

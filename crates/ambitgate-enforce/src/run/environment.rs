@@ -1,0 +1,101 @@
+//! The command's environment: an allow-list, what the user adds, and the way to the proxy.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::str::FromStr;
+
+use ambitgate::lease::{Grant, LeaseId};
+
+/// Holds the lease's id in a command's environment.
+pub const LEASE_VARIABLE: &str = "AMBITGATE_LEASE";
+
+/// Variables that describe the terminal, the locale or the tools, and hold no secret.
+const ALLOWED: [&str; 25] = [
+    "CI",
+    "CLICOLOR",
+    "CLICOLOR_FORCE",
+    "COLORTERM",
+    "COLUMNS",
+    "FORCE_COLOR",
+    "JAVA_HOME",
+    "LANG",
+    "LANGUAGE",
+    "LINES",
+    "LOGNAME",
+    "NODE_EXTRA_CA_CERTS",
+    "NO_COLOR",
+    "REQUESTS_CA_BUNDLE",
+    "RUSTUP_TOOLCHAIN",
+    "SHELL",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+    "TERM",
+    "TERM_PROGRAM",
+    "TERM_PROGRAM_VERSION",
+    "TRACEPARENT",
+    "TZ",
+    "USER",
+    "VIRTUAL_ENV",
+];
+
+const PROXIES: [&str; 6] =
+    ["http_proxy", "https_proxy", "all_proxy", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
+const DIRECTORIES: [&str; 6] =
+    ["GIT_CONFIG_SYSTEM", "HOME", "PATH", "PWD", "TMPDIR", "XDG_CACHE_HOME"];
+
+pub(super) type Environment = BTreeMap<String, OsString>;
+
+/// `NAME`, which passes a variable on if it is set, or `NAME=VALUE`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Variable {
+    name: String,
+    value: Option<String>,
+}
+
+impl FromStr for Variable {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (name, value) =
+            text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value)));
+        if name.is_empty() || name.contains(char::is_whitespace) {
+            return Err("write NAME, or NAME=VALUE");
+        }
+        if PROXIES.contains(&name) || DIRECTORIES.contains(&name) || name == LEASE_VARIABLE {
+            return Err("ambitgate sets this variable itself");
+        }
+        Ok(Self { name: name.into(), value: value.map(String::from) })
+    }
+}
+
+/// The part of this process's environment that the command gets.
+pub(super) fn inherited(added: &[Variable]) -> Environment {
+    let named =
+        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
+    let allowed =
+        named.filter(|(name, _)| ALLOWED.contains(&name.as_str()) || name.starts_with("LC_"));
+    let added = added.iter().filter_map(|Variable { name, value }| {
+        Some((name.clone(), value.clone().map(OsString::from).or_else(|| std::env::var_os(name))?))
+    });
+    allowed.chain(added).collect()
+}
+
+/// Names the lease, and points the command at the proxy at `url`.
+pub(super) fn add_proxy(
+    environment: &mut Environment,
+    url: &str,
+    lease_id: LeaseId,
+    grant: &Grant,
+) {
+    environment.extend(PROXIES.map(|name| (name.into(), url.into())));
+    environment.insert("NODE_USE_ENV_PROXY".into(), "1".into());
+    environment.insert(LEASE_VARIABLE.into(), lease_id.to_string().into());
+    // A loopback name means the command's own servers, unless the lease grants the machine's.
+    let is_granted =
+        |name: &str| grant.manifest().allow.hosts.iter().any(|host| host.as_str() == name);
+    let own: Vec<_> =
+        ["localhost", "127.0.0.1", "::1"].into_iter().filter(|name| !is_granted(name)).collect();
+    for name in ["no_proxy", "NO_PROXY"] {
+        environment.entry(name.into()).or_insert_with(|| own.join(",").into());
+    }
+}

@@ -1,0 +1,113 @@
+//! How a run ended, and what it was denied on the way.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use ambitgate::lease::{Action, Denial, Grant, LeaseId, Status, Verdict};
+use ambitgate_sandbox::Use;
+use serde::{Deserialize, Serialize};
+
+/// The distinct denials that an outcome lists. The journal has the rest, or their number.
+const MOST_LISTED: usize = 2000;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Outcome {
+    pub lease_id: LeaseId,
+    pub workspace: PathBuf,
+    pub end: End,
+    /// Each action once, in the order of its first denial.
+    pub denied: Vec<Denied>,
+    /// Denials beyond those listed.
+    pub more_denied: u64,
+    /// Git directories that the command made, whose hooks and settings nothing protected.
+    pub new_repositories: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) used: Vec<(String, Use)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum End {
+    Exited(u8),
+    Signalled(u8),
+    /// The command itself was denied.
+    Refused,
+    NotFound,
+    /// The system would not start the command, for this reason.
+    NotStarted(String),
+    /// The lease ended, and the command with it.
+    Lease(Status),
+    Killed,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Denied {
+    pub action: Action,
+    #[serde(flatten)]
+    pub denial: Denial,
+    /// The root policy lacks the entry too, so a manifest alone cannot get it.
+    pub beyond_policy: bool,
+}
+
+impl Outcome {
+    /// The exit status of a run that failed for a reason of its own.
+    pub const FAILED: u8 = 125;
+    pub const REFUSED: u8 = 126;
+
+    /// The command's own status, or a shell's way of saying why it has none.
+    pub fn status(&self) -> u8 {
+        match self.end {
+            End::Exited(status) => status,
+            End::Signalled(signal) => signal.saturating_add(128),
+            End::Refused | End::NotStarted(_) | End::Lease(_) => Self::REFUSED,
+            End::NotFound => 127,
+            End::Killed => Self::FAILED,
+        }
+    }
+}
+
+/// Collects an outcome from the sandbox and the proxy.
+#[derive(Debug, Default)]
+pub(super) struct Tally {
+    seen: HashSet<Action>,
+    denied: Vec<(Action, Denial)>,
+    pub more_denied: u64,
+    pub new_repositories: Vec<String>,
+    pub used: Vec<(String, Use)>,
+}
+
+impl Tally {
+    pub fn deny(&mut self, action: &Action, denial: &Denial) {
+        if self.seen.contains(action) {
+            return;
+        }
+        if self.denied.len() == MOST_LISTED {
+            self.more_denied += 1;
+            return;
+        }
+        self.seen.insert(action.clone());
+        self.denied.push((action.clone(), denial.clone()));
+    }
+
+    pub fn finish(mut self, lease_id: LeaseId, grant: &Grant, end: End) -> Outcome {
+        let policy = std::cell::LazyCell::new(|| {
+            Grant::new(grant.policy().as_parent(), grant.policy().clone(), grant.place().clone())
+        });
+        let judged = |(action, denial): (Action, Denial)| Denied {
+            beyond_policy: denial.would_allow.is_some()
+                && matches!(policy.decide(&action), Verdict::Deny(_)),
+            action,
+            denial,
+        };
+        self.new_repositories.retain(|path| std::fs::symlink_metadata(path).is_ok());
+        Outcome {
+            lease_id,
+            workspace: grant.place().workspace.clone(),
+            end,
+            denied: self.denied.into_iter().map(judged).collect(),
+            more_denied: self.more_denied,
+            new_repositories: self.new_repositories,
+            used: self.used,
+        }
+    }
+}

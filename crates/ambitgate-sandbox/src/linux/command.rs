@@ -1,0 +1,146 @@
+//! The last steps before the user's program: its streams, its terminal and its own restrictions.
+
+use std::ffi::{CString, OsStr};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{FileType, OFlags, fcntl_getfl, fstat};
+use rustix::io::Errno;
+use rustix::process::{self, DumpableBehavior, Pid};
+use rustix::thread::CapabilitySet;
+
+use super::domains::Domain;
+use super::paths::{FileId, Found, is_program, read_link};
+use super::sys::{self, Listener};
+use super::{Channel, Kernel, Step, filter, init};
+use crate::{Ending, Error, Launch};
+
+/// One of the command's standard streams.
+#[derive(Debug)]
+pub struct Stream {
+    pub file: OwnedFd,
+    pub id: FileId,
+    pub readable: bool,
+    pub writable: bool,
+    /// Unlike a pipe or a socket, it is in a file system, where Landlock applies.
+    pub has_path: bool,
+}
+
+impl Stream {
+    /// Refuses what would be a way into the file system rather than a stream of bytes.
+    pub fn new(file: OwnedFd) -> Result<Self, Error> {
+        let (stat, flags) = (fstat(&file), fcntl_getfl(&file));
+        let (stat, flags) = stat.and_then(|stat| Ok((stat, flags?))).step("inspect a stream")?;
+        if flags.contains(OFlags::PATH) || FileType::from_raw_mode(stat.st_mode).is_dir() {
+            return Err("it is not a file, a pipe or a terminal").step("use a standard stream");
+        }
+        let found = Found { handle: file, stat };
+        let name = read_link(&found.link()).step("inspect a stream")?.unwrap_or_default();
+        let mode = flags & OFlags::RWMODE;
+        Ok(Self {
+            id: found.id(),
+            file: found.handle,
+            readable: mode != OFlags::WRONLY,
+            writable: mode != OFlags::RDONLY,
+            has_path: name.is_absolute() && !name.as_os_str().as_bytes().starts_with(b"/memfd:"),
+        })
+    }
+}
+
+/// The process that init started.
+#[derive(Debug)]
+pub struct Command {
+    pub pid: Pid,
+    /// Closed by a successful `execve`. Otherwise it carries the error.
+    failure: Channel,
+}
+
+impl Command {
+    /// Starts `program`, which gets as far as asking init for leave to run.
+    pub fn spawn(
+        program: &Path,
+        launch: &Launch,
+        streams: Vec<Stream>,
+        domain: Domain,
+        kernel: &Kernel,
+    ) -> Result<(Self, Listener), Error> {
+        let string = |bytes: &[u8]| CString::new(bytes).step("pass a string to the command");
+        let program = string(program.as_os_str().as_bytes())?;
+        let arguments = launch.arguments.iter().map(|argument| string(argument.as_bytes()));
+        let arguments = arguments.collect::<Result<Vec<_>, _>>()?;
+        let environment = launch.environment.iter();
+        let environment = environment
+            .map(|(name, value)| string(&[name.as_bytes(), b"=", value.as_bytes()].concat()));
+        let environment = environment.collect::<Result<Vec<_>, _>>()?;
+
+        let (failure, to_init) = Channel::pair().step("make a socket")?;
+        let pid = sys::fork(move || {
+            match confine(launch.terminal, &streams, domain, kernel) {
+                Ok(listener) => {
+                    let sent = to_init.send(&Ok::<(), Error>(()), &[listener.as_fd()]);
+                    // Whoever holds the listener answers the traps, so it must not stay here.
+                    drop(listener);
+                    if sent.is_ok() {
+                        let errno = sys::execute(&program, &arguments, &environment);
+                        let _ = to_init.send(&errno.raw_os_error(), &[]);
+                    }
+                }
+                Err(error) => drop(to_init.send(&Err::<(), _>(error), &[])),
+            }
+            126
+        });
+        let pid = pid.step("start a process")?;
+        let (confined, mut attached) =
+            failure.receive::<Result<(), Error>>().step("confine the command")?;
+        confined?;
+        let listener = attached.pop().ok_or("too many open files").step("take the listener")?;
+        Ok((Self { pid, failure }, Listener::adopt(listener)))
+    }
+
+    /// Why the program never started, if it did not. Only for a process that has ended.
+    pub fn failure(&self, was_denied: bool) -> Option<Ending> {
+        let (errno, _) = self.failure.receive().ok()?;
+        Some(match Errno::from_raw_os_error(errno) {
+            _ if was_denied => Ending::Refused,
+            Errno::NOENT => Ending::NotFound,
+            errno => Ending::NotStarted(errno.to_string()),
+        })
+    }
+}
+
+/// Finds a program as a shell would, on the `PATH` that it will have.
+pub fn find_program(launch: &Launch) -> Option<PathBuf> {
+    let name = launch.arguments.first()?;
+    if name.as_bytes().contains(&b'/') {
+        return Some(name.into());
+    }
+    let path = launch.environment.get("PATH").map_or(OsStr::new(""), |path| path);
+    std::env::split_paths(path).map(|directory| directory.join(name)).find(|path| is_program(path))
+}
+
+fn confine(
+    has_terminal: bool,
+    streams: &[Stream],
+    domain: Domain,
+    kernel: &Kernel,
+) -> Result<Listener, Error> {
+    let [input, output, error] = streams else { return Err("not three").step("take the streams") };
+    rustix::stdio::dup2_stdin(&input.file)
+        .and_then(|()| rustix::stdio::dup2_stdout(&output.file))
+        .and_then(|()| rustix::stdio::dup2_stderr(&error.file))
+        .step("take the streams")?;
+    process::setpgid(None, None).step("start a process group")?;
+    if has_terminal {
+        let foreground = sys::without_terminal_stop(|| {
+            rustix::termios::tcsetpgrp(&input.file, process::getpid())
+        });
+        foreground.step("take the terminal")?;
+    }
+    sys::reset_signals();
+    // Init must read the path of the first `execve` from this process's memory.
+    process::set_dumpable_behavior(DumpableBehavior::Dumpable).step("open up to init")?;
+    init::keep_only(CapabilitySet::empty())?;
+    domain.enter()?;
+    Listener::install(&filter::compile(kernel)).step("install the seccomp filter")
+}

@@ -1,0 +1,150 @@
+//! Making, removing and renaming the entries of directories.
+
+use std::ffi::OsStr;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use rustix::fs::{self, AtFlags, FileType, Mode, RenameFlags};
+use rustix::io::{Errno, Result};
+
+use super::Mediator;
+use super::call::{Address, Name};
+use super::caller::Caller;
+use super::locate::{Tail, locate, locate_entry};
+use super::metadata::plain_mode;
+use crate::Use;
+use crate::linux::paths::{is_within, open_parent};
+
+impl Mediator<'_> {
+    pub(super) fn make_directory(&mut self, caller: Caller, name: Name, mode: u32) -> Result<()> {
+        let located = locate_entry(caller, name)?;
+        let path = located.vacant()?;
+        let (parent, name) = open_parent(path)?;
+        self.rules.make_directory(path)?;
+        self.umask.follow(caller)?;
+        fs::mkdirat(parent, name, Mode::from(mode))?;
+        self.rules.used(path, Use::MadeDirectory);
+        Ok(())
+    }
+
+    pub(super) fn make_node(&mut self, caller: Caller, name: Name, mode: u32) -> Result<()> {
+        let kind = match FileType::from_raw_mode(mode) {
+            FileType::Fifo => FileType::Fifo,
+            FileType::RegularFile | FileType::Unknown => FileType::RegularFile,
+            _ => return Err(Errno::PERM),
+        };
+        self.umask.follow(caller)?;
+        self.make(caller, name, kind, |parent, name| {
+            fs::mknodat(parent, name, kind, plain_mode(mode), 0)
+        })
+    }
+
+    /// A link may point anywhere, since each use of it is judged by where it leads.
+    pub(super) fn symlink(&mut self, caller: Caller, target: Address, name: Name) -> Result<()> {
+        let target = caller.path(target)?;
+        self.make(caller, name, FileType::Symlink, |parent, name| {
+            fs::symlinkat(target, parent, name)
+        })
+    }
+
+    pub(super) fn link(&mut self, caller: Caller, from: Name, to: Name) -> Result<()> {
+        let (from, to) = (locate(caller, from)?, locate_entry(caller, to)?);
+        let (kind, target) = (from.existing()?.kind(), to.vacant()?);
+        if kind.is_dir() {
+            return Err(Errno::PERM);
+        }
+        if from.detached || to.tail != Tail::Name {
+            return Err(Errno::NOENT);
+        }
+        let ((old_parent, old), (new_parent, new)) =
+            (open_parent(&from.path)?, open_parent(target)?);
+        self.rules.carry(&from.path, target, kind)?;
+        self.release(&from.path);
+        fs::linkat(old_parent, old, new_parent, new, AtFlags::empty())?;
+        self.rules.renamed(&from.path, target);
+        Ok(())
+    }
+
+    pub(super) fn rename(
+        &mut self,
+        caller: Caller,
+        from: Name,
+        to: Name,
+        flags: u32,
+    ) -> Result<()> {
+        let flags = RenameFlags::from_bits_retain(flags);
+        if !(RenameFlags::EXCHANGE | RenameFlags::NOREPLACE).contains(flags) {
+            return Err(Errno::INVAL);
+        }
+        let (from, to) = (locate_entry(caller, from)?, locate_entry(caller, to)?);
+        let kind = from.existing()?.kind();
+        if from.tail == Tail::Dots || to.tail == Tail::Dots {
+            return Err(Errno::BUSY);
+        }
+        if to.tail == Tail::Slash && !kind.is_dir() {
+            return Err(Errno::NOTDIR);
+        }
+        if flags.contains(RenameFlags::NOREPLACE) {
+            to.vacant()?;
+        }
+        let ((old_parent, old), (new_parent, new)) =
+            (open_parent(&from.path)?, open_parent(&to.path)?);
+        self.rules.carry(&from.path, &to.path, kind)?;
+        if flags.contains(RenameFlags::EXCHANGE) {
+            self.rules.carry(&to.path, &from.path, to.existing()?.kind())?;
+        }
+        self.release(&from.path);
+        self.release(&to.path);
+        fs::renameat_with(old_parent, old, new_parent, new, flags)?;
+        self.rules.renamed(&from.path, &to.path);
+        Ok(())
+    }
+
+    pub(super) fn remove(&mut self, caller: Caller, name: Name, flags: u32) -> Result<()> {
+        let flags = AtFlags::from_bits_retain(flags);
+        let located = locate_entry(caller, name)?;
+        let (path, kind) = (&located.path, located.existing()?.kind());
+        match (flags.contains(AtFlags::REMOVEDIR), kind.is_dir()) {
+            (true, false) => return Err(Errno::NOTDIR),
+            (false, true) => return Err(Errno::ISDIR),
+            _ if located.tail == Tail::Dots => return Err(Errno::INVAL),
+            _ if self.rules.view.is_fixed(path) => return Err(Errno::BUSY),
+            _ => {}
+        }
+        self.rules.write(path, kind)?;
+        if !kind.is_dir() {
+            self.release(path);
+        }
+        let (parent, name) = open_parent(path)?;
+        fs::unlinkat(parent, name, flags)?;
+        self.rules.used(path, Use::Written);
+        Ok(())
+    }
+
+    fn make(
+        &mut self,
+        caller: Caller,
+        name: Name,
+        kind: FileType,
+        make: impl FnOnce(OwnedFd, &OsStr) -> Result<()>,
+    ) -> Result<()> {
+        let located = locate_entry(caller, name)?;
+        let path = located.vacant()?;
+        if located.tail != Tail::Name {
+            return Err(Errno::NOENT);
+        }
+        let (parent, name) = open_parent(path)?;
+        self.rules.write(path, kind)?;
+        make(parent, name)?;
+        self.rules.used(path, Use::Written);
+        Ok(())
+    }
+
+    /// A program that has run is a mount point, which can be neither moved nor removed.
+    fn release(&mut self, path: &Path) {
+        for program in self.mounted.extract_if(|program| is_within(program, path)) {
+            // If it stays, the call that follows fails and says so.
+            let _ = self.keeper.release(&program);
+        }
+    }
+}

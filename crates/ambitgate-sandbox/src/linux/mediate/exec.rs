@@ -1,0 +1,285 @@
+//! `execve`: the command governor.
+//!
+//! Every mount is `noexec`. A file is mounted over itself without that flag only once the lease
+//! has allowed it and the supervisor has recorded that. The kernel then performs the call, so a
+//! path that is swapped after the check reaches only files that were allowed before.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+
+use ambitgate_core::lease::{Action, ActionKind, CommandName, Reason, Verdict};
+use rustix::fs::{Access, AtFlags, StatVfsMountFlags, accessat, fstatvfs};
+use rustix::io::{Errno, Result};
+
+use super::call::{Address, Name};
+use super::caller::{Caller, Process};
+use super::identify::{Candidate, Identity, identify};
+use super::locate::{Located, absolute, locate, locate_path, written};
+use super::program::{Needs, needs};
+use super::{Mediator, Reply, reply};
+use crate::linux::paths::{Found, is_executable, read_link};
+use crate::linux::view::Area;
+use crate::{Event, Exec, Invocation, Use};
+
+/// The kernel's own limit on scripts that name scripts.
+const MOST_INTERPRETERS: usize = 4;
+/// Programs that wait for the supervisor at once. More calls wait in the kernel, unread.
+const MOST_PENDING: usize = 96;
+/// Of those, the ones that wait for a person. More are refused.
+const MOST_APPROVALS: usize = 32;
+/// Bytes of arguments. A person cannot be said to have read more.
+const MOST_TO_APPROVE: usize = 128 << 10;
+
+#[derive(Debug, Default)]
+pub struct Execs {
+    pending: HashMap<u64, Pending>,
+    approved: Vec<Approved>,
+    /// Whether the supervisor has refused any.
+    refused: bool,
+}
+
+/// A call that waits for the supervisor.
+#[derive(Debug)]
+struct Pending {
+    caller: Caller,
+    /// The program, its interpreters and its loader.
+    files: Vec<(PathBuf, Found)>,
+    /// What is still to be recorded, last first. The last is being asked now.
+    asks: Vec<Ask>,
+}
+
+#[derive(Debug)]
+struct Ask {
+    action: Action,
+    approval: Option<(Invocation, Approved)>,
+}
+
+/// A process that a person let run a command.
+#[derive(Debug, Clone)]
+struct Approved {
+    process: u32,
+    started: u64,
+    command: Action,
+}
+
+impl Mediator<'_> {
+    /// Whether to leave further calls with the kernel until the supervisor catches up.
+    pub fn is_busy(&self) -> bool {
+        self.execs.pending.len() >= MOST_PENDING
+    }
+
+    pub fn denied_a_program(&self) -> bool {
+        self.rules.reporter.has_denied(ActionKind::Command) || self.execs.refused
+    }
+
+    /// Whether a call waits for a person.
+    pub fn awaits_approval(&self) -> bool {
+        self.execs.pending.values().any(Pending::awaits_approval)
+    }
+
+    /// Lets go of each call whose process has died while it waited for a person.
+    pub fn drop_abandoned(&mut self) {
+        let is_abandoned = |id: &u64, pending: &mut Pending| {
+            pending.awaits_approval() && !self.listener.is_waiting(*id)
+        };
+        for (id, _) in self.execs.pending.extract_if(is_abandoned) {
+            self.rules.reporter.send(&Event::Abandoned(id));
+        }
+    }
+
+    /// Takes the supervisor's answer to an [`Event::Exec`].
+    pub fn settle(&mut self, id: u64, allowed: bool) {
+        let Some(mut pending) = self.execs.pending.remove(&id) else { return };
+        let caller = pending.caller;
+        if !allowed {
+            self.execs.refused = true;
+            return reply(&self.listener, caller, Err(Errno::ACCESS));
+        }
+        if let Some(Ask { approval: Some((_, approved)), .. }) = pending.asks.pop() {
+            self.execs.approved.retain(Approved::is_alive);
+            self.execs.approved.push(approved);
+        }
+        let outcome = self.proceed(pending);
+        reply(&self.listener, caller, outcome);
+    }
+
+    pub(super) fn exec(&mut self, caller: Caller, name: Name, arguments: Address) -> Result<Reply> {
+        let mut invoked = written(caller, name)?;
+        let mut located = match &invoked {
+            Some(path) => locate_path(caller, path, name.follow)?,
+            None => locate(caller, Name { path: None, ..name })?,
+        };
+        let mut pending = Pending { caller, files: Vec::new(), asks: Vec::new() };
+        loop {
+            let (path, found) = runnable(located)?;
+            let is_interpreter = !pending.files.is_empty();
+            let invoked_as = invoked.as_deref().unwrap_or(&path);
+            let file = Candidate { invoked_as, path: &path, found: &found, is_interpreter };
+            let action = match identify(&file, &self.commands, &self.rules) {
+                Identity::Free => None,
+                Identity::Action(action) => Some(action),
+                Identity::PartOf(command) => self.unapproved(caller, command),
+                Identity::Refused(action, denial) => {
+                    return Err(self.rules.reporter.deny(action, denial));
+                }
+            };
+            if let Some(action) = action {
+                pending.asks.insert(0, self.ask(caller, action, arguments)?);
+            }
+            self.rules.used(&path, Use::Read);
+            let needs = needs(&found);
+            pending.files.push((path, found));
+            match needs {
+                Needs::Interpreter(_) if pending.files.len() > MOST_INTERPRETERS => {
+                    return Err(Errno::LOOP);
+                }
+                Needs::Interpreter(path) => {
+                    let path = absolute(caller, libc::AT_FDCWD, path)?;
+                    located = locate_path(caller, &path, true)?;
+                    invoked = Some(path);
+                }
+                Needs::Loader(path) => {
+                    pending.files.push(self.loader(caller, path)?);
+                    return self.proceed(pending);
+                }
+                Needs::Nothing => return self.proceed(pending),
+            }
+        }
+    }
+
+    /// Shells and compilers look for programs with `access`, to which a `noexec` mount says no.
+    pub(super) fn access(&self, caller: Caller, name: Name, mode: u32) -> Result<Reply> {
+        match locate(caller, name)? {
+            Located { found: None, .. } => Err(Errno::NOENT),
+            Located { path, found: Some(found), detached: false, .. }
+                if is_executable(&found.stat) =>
+            {
+                let (inside, mode) =
+                    (path.strip_prefix("/").unwrap_or(&path), Access::from_bits_retain(mode));
+                accessat(&self.libraries, inside, mode, AtFlags::empty()).map(|()| Reply::Done)
+            }
+            _ => Ok(Reply::Pass),
+        }
+    }
+
+    /// Asks the supervisor about the next action or, when none is left, lets the call go on.
+    fn proceed(&mut self, pending: Pending) -> Result<Reply> {
+        if let Some(Ask { action, approval }) = pending.asks.last() {
+            let to_approve = approval.as_ref().map(|(invocation, _)| invocation.clone());
+            let exec = Exec { id: pending.caller.call, action: action.clone(), to_approve };
+            self.rules.reporter.send(&Event::Exec(exec));
+            self.execs.pending.insert(pending.caller.call, pending);
+            return Ok(Reply::Later);
+        }
+        for (path, found) in pending.files {
+            // Another call may have had it mounted, or replaced it, while this one waited.
+            let current = Found::at(&path)?;
+            if current.id() != found.id() {
+                return Err(Errno::TXTBSY);
+            }
+            if fstatvfs(&current.handle)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+                self.keeper.make_executable(current.handle.as_fd()).map_err(|_| Errno::ACCESS)?;
+                if self.rules.view.area(&path) == Area::Workspace {
+                    self.mounted.insert(path);
+                }
+            }
+        }
+        Ok(Reply::Pass)
+    }
+
+    /// The command that a helper is part of, if a person has yet to approve this use of it.
+    fn unapproved(&self, caller: Caller, command: CommandName) -> Option<Action> {
+        let needs_approval = self.rules.grant.needs_approval(&command);
+        let action = Action::Command(command);
+        (needs_approval && !self.execs.descends_from(caller, &action)).then_some(action)
+    }
+
+    fn ask(&mut self, caller: Caller, action: Action, arguments: Address) -> Result<Ask> {
+        match self.rules.grant.decide(&action) {
+            Verdict::Deny(denial) => return Err(self.rules.reporter.deny(action, denial)),
+            Verdict::Allow => return Ok(Ask { action, approval: None }),
+            Verdict::ApprovalRequired => {}
+        }
+        let process = caller.process_id()?;
+        let started = Process::of(process)?.started;
+        let approved = Approved { process, started, command: action.clone() };
+        let waiting = self.execs.pending.values().filter(|pending| pending.awaits_approval());
+        if waiting.count() >= MOST_APPROVALS {
+            return Err(self.rules.reporter.deny(action, Reason::CannotBeChecked.into()));
+        }
+        let directory = read_link(&caller.link_to(libc::AT_FDCWD))?.unwrap_or_default().into();
+        match read_arguments(caller, arguments) {
+            Ok(arguments) => {
+                let invocation = Invocation { arguments, directory };
+                Ok(Ask { action, approval: Some((invocation, approved)) })
+            }
+            Err(_) => Err(self.rules.reporter.deny(action, Reason::CannotBeChecked.into())),
+        }
+    }
+
+    /// A program names its own loader, so only the system's is made executable for it.
+    fn loader(&self, caller: Caller, path: PathBuf) -> Result<(PathBuf, Found)> {
+        let (path, found) =
+            runnable(locate_path(caller, &absolute(caller, libc::AT_FDCWD, path)?, true)?)?;
+        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+        let is_loader = name.starts_with(b"ld-") && name.windows(3).any(|part| part == b".so");
+        if (is_loader || name == b"libc.so") && self.rules.view.area(&path) == Area::Programs {
+            return Ok((path, found));
+        }
+        Err(Errno::ACCESS)
+    }
+}
+
+impl Execs {
+    /// Whether the caller is, or was started by, a process that was approved to run `command`.
+    fn descends_from(&self, caller: Caller, command: &Action) -> bool {
+        let mut next = caller.process_id().ok();
+        while let Some((id, process)) = next.and_then(|id| Some((id, Process::of(id).ok()?))) {
+            let is_it = |approved: &Approved| {
+                (approved.process, approved.started, &approved.command)
+                    == (id, process.started, command)
+            };
+            if self.approved.iter().any(is_it) {
+                return true;
+            }
+            next = Some(process.parent).filter(|parent| *parent > 1);
+        }
+        false
+    }
+}
+
+impl Pending {
+    fn awaits_approval(&self) -> bool {
+        self.asks.iter().any(|ask| ask.approval.is_some())
+    }
+}
+
+impl Approved {
+    fn is_alive(&self) -> bool {
+        Process::of(self.process).is_ok_and(|process| process.started == self.started)
+    }
+}
+
+/// What the kernel would refuse to run is no matter for the lease.
+fn runnable(located: Located) -> Result<(PathBuf, Found)> {
+    let found = located.found.ok_or(Errno::NOENT)?;
+    let is_program = is_executable(&found.stat);
+    if is_program && !located.detached { Ok((located.path, found)) } else { Err(Errno::ACCESS) }
+}
+
+fn read_arguments(caller: Caller, mut at: Address) -> Result<Vec<OsString>> {
+    let (mut arguments, mut room) = (Vec::new(), MOST_TO_APPROVE);
+    loop {
+        let mut pointer = [0; 8];
+        caller.read(at, &mut pointer)?;
+        let argument = match Address::from_ne_bytes(pointer) {
+            0 => return Ok(arguments),
+            address => caller.string(address, room)?,
+        };
+        room = room.checked_sub(argument.len() + 1).ok_or(Errno::TOOBIG)?;
+        arguments.push(argument);
+        at = at.wrapping_add(8);
+    }
+}

@@ -1,0 +1,187 @@
+//! From the way that a call names a file to the path that the lease is asked about.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+
+use rustix::fs::{FileType, Mode, OFlags};
+use rustix::io::{Errno, Result};
+
+use super::call::Name;
+use super::caller::Caller;
+use crate::linux::paths::{Found, is_within, read_link, resolve};
+
+#[derive(Debug)]
+pub struct Located {
+    /// With no symbolic link above it. A pipe or a socket has a relative one, such as `pipe:[7]`.
+    pub path: PathBuf,
+    pub found: Option<Found>,
+    /// The file was reached through a descriptor and is not at `path`, as when it was deleted.
+    pub detached: bool,
+    pub tail: Tail,
+}
+
+/// How the path was written to end.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Tail {
+    Name,
+    Slash,
+    /// `.` or `..`
+    Dots,
+}
+
+impl Located {
+    pub fn existing(&self) -> Result<&Found> {
+        self.found.as_ref().ok_or(Errno::NOENT)
+    }
+
+    /// The path of an entry that is to be made.
+    pub fn vacant(&self) -> Result<&Path> {
+        match (&self.found, self.tail) {
+            (Some(_), _) => Err(Errno::EXIST),
+            (None, Tail::Dots) => Err(Errno::NOENT),
+            (None, _) => Ok(&self.path),
+        }
+    }
+}
+
+/// The absolute path as the caller wrote it, or `None` if it named a descriptor alone.
+pub fn written(caller: Caller, name: Name) -> Result<Option<PathBuf>> {
+    let Some(address) = name.path else { return Ok(None) };
+    match caller.path(address)? {
+        path if !path.is_empty() => absolute(caller, name.base, path.into()).map(Some),
+        _ if name.may_be_empty => Ok(None),
+        _ => Err(Errno::NOENT),
+    }
+}
+
+pub fn absolute(caller: Caller, base: i32, path: PathBuf) -> Result<PathBuf> {
+    if path.is_absolute() {
+        return Ok(path);
+    }
+    let directory = read_link(&caller.link_to(base)).map_err(|_| Errno::BADF)?;
+    let mut directory = directory.filter(|path| path.is_absolute()).ok_or(Errno::NOTDIR)?;
+    directory.push(path);
+    Ok(directory)
+}
+
+/// The file that a call acts on. A slash at the end follows a link, whatever the call's flags say.
+pub fn locate(caller: Caller, name: Name) -> Result<Located> {
+    match written(caller, name)? {
+        Some(path) => locate_path(caller, &path, name.follow || tail(&path) != Tail::Name),
+        None => behind(&caller.link_to(name.base)).map_err(|_| Errno::BADF),
+    }
+}
+
+/// The entry that a call makes, moves or removes. A link there is never followed.
+pub fn locate_entry(caller: Caller, name: Name) -> Result<Located> {
+    locate_path(caller, &written(caller, name)?.ok_or(Errno::NOENT)?, false)
+}
+
+pub fn locate_path(caller: Caller, written: &Path, follow: bool) -> Result<Located> {
+    let tail = tail(written);
+    let located = match directly(written, follow) {
+        Some(located) => located?,
+        None => through_links(caller, written, follow)?,
+    };
+    match &located.found {
+        Some(found) if tail != Tail::Name && !found.kind().is_dir() => Err(Errno::NOTDIR),
+        _ => Ok(Located { tail, ..located }),
+    }
+}
+
+pub fn tail(written: &Path) -> Tail {
+    let mut names = written.as_os_str().as_bytes().rsplit(|byte| *byte == b'/').enumerate();
+    match names.find(|(_, name)| !name.is_empty()) {
+        Some((_, b"." | b"..")) => Tail::Dots,
+        Some((0, _)) => Tail::Name,
+        _ => Tail::Slash,
+    }
+}
+
+/// The path in its plain spelling, unless a `..` makes that depend on the links in it.
+pub fn tidy(written: &Path) -> Option<PathBuf> {
+    let mut path = PathBuf::with_capacity(written.as_os_str().len());
+    for part in written.components() {
+        if part == Component::ParentDir {
+            return None;
+        }
+        path.push(part);
+    }
+    Some(path)
+}
+
+/// One lookup settles most paths: those with no link in them.
+fn directly(written: &Path, follow: bool) -> Option<Result<Located>> {
+    match at(tidy(written)?) {
+        Ok(Located { found: Some(found), .. }) if follow && found.kind() == FileType::Symlink => {
+            None
+        }
+        Err(Errno::LOOP) => None,
+        located => Some(located),
+    }
+}
+
+/// `/proc/self` must mean the caller here, and not init.
+fn through_links(caller: Caller, written: &Path, follow: bool) -> Result<Located> {
+    let mut ends_in_descriptor = false;
+    let path = resolve(written, |path, is_last| {
+        if is_last && !follow {
+            return Ok(None);
+        }
+        if !is_within(path, "/proc".as_ref()) {
+            return read_link(path);
+        }
+        hide_init(path)?;
+        match path.as_os_str().as_bytes() {
+            b"/proc/self" => Ok(Some(caller.process_id()?.to_string().into())),
+            b"/proc/thread-self" => {
+                Ok(Some(format!("{}/task/{}", caller.process_id()?, caller.thread).into()))
+            }
+            _ if is_last && path.parent().is_some_and(|parent| parent.ends_with("fd")) => {
+                ends_in_descriptor = true;
+                Ok(None)
+            }
+            _ => read_link(path),
+        }
+    })?;
+    if ends_in_descriptor { behind(&path) } else { at(path) }
+}
+
+fn at(path: PathBuf) -> Result<Located> {
+    hide_init(&path)?;
+    let found = match Found::at(&path) {
+        Err(Errno::NOENT) => None,
+        found => Some(found?),
+    };
+    Ok(Located { path, found, detached: false, tail: Tail::Name })
+}
+
+/// The file behind a descriptor's link in `/proc`.
+fn behind(link: &Path) -> Result<Located> {
+    // From here on the caller cannot swap the descriptor for another.
+    let held = Found::of(rustix::fs::open(link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)?;
+    let path = read_link(&held.link())?.ok_or(Errno::NOENT)?;
+    hide_init(&path)?;
+    if path.is_absolute()
+        && let Ok(found) = Found::at(&path)
+        && found.id() == held.id()
+    {
+        return Ok(Located { path, found: Some(found), detached: false, tail: Tail::Name });
+    }
+    // A denied file that was replaced from outside is still judged by the name that it had.
+    let name = path.as_os_str().as_bytes();
+    let path = OsStr::from_bytes(name.strip_suffix(b" (deleted)").unwrap_or(name)).into();
+    Ok(Located { path, found: Some(held), detached: true, tail: Tail::Name })
+}
+
+/// Init may open all of its own `/proc`, memory included, so it opens none for anyone else.
+fn hide_init(path: &Path) -> Result<()> {
+    let Some(rest) = path.as_os_str().as_bytes().strip_prefix(b"/proc/") else { return Ok(()) };
+    let thread = rest.split(|byte| *byte == b'/').next().unwrap_or_default();
+    let is_number = thread.first().is_some_and(u8::is_ascii_digit);
+    if is_number && Path::new("/proc/1/task").join(OsStr::from_bytes(thread)).exists() {
+        return Err(Errno::NOENT);
+    }
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! Changing a file's mode, owner, length, times or attributes.
+//!
+//! Landlock restricts almost none of this, so none of it is ever left to the kernel.
+
+use rustix::fs::{
+    self, AtFlags, CWD, FileType, Gid, Mode, OFlags, Timespec, Timestamps, Uid, XattrFlags,
+};
+use rustix::io::{Errno, Result};
+
+use super::Mediator;
+use super::call::{Address, Change, Name, TimeUnit};
+use super::caller::Caller;
+use super::locate::locate;
+use crate::Use;
+
+/// The kernel's limits on an extended attribute.
+const LONGEST_KEY: usize = 255;
+const LARGEST_VALUE: u64 = 65_536;
+
+impl Mediator<'_> {
+    pub(super) fn change(&mut self, caller: Caller, name: Name, change: Change) -> Result<()> {
+        let located = locate(caller, name)?;
+        let found = located.existing()?;
+        let is_stream = self.inherited.iter().any(|(id, ..)| *id == found.id());
+        if located.detached && (is_stream || !located.path.is_absolute()) {
+            return Err(Errno::PERM);
+        }
+        self.rules.write(&located.path, found.kind())?;
+
+        let file = found.link();
+        match change {
+            Change::Mode(_) if found.kind() == FileType::Symlink => Err(Errno::OPNOTSUPP),
+            Change::Mode(mode) if found.kind().is_dir() => fs::chmod(file, Mode::from(mode)),
+            Change::Mode(mode) => fs::chmod(file, plain_mode(mode)),
+            Change::Owner { user, group } => {
+                let given = |id| Some(id).filter(|id| *id != u32::MAX);
+                let (user, group) =
+                    (given(user).map(Uid::from_raw), given(group).map(Gid::from_raw));
+                fs::chownat(&found.handle, "", user, group, AtFlags::EMPTY_PATH)
+            }
+            Change::Length(length) => {
+                let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+                fs::ftruncate(fs::open(file, flags, Mode::empty())?, length)
+            }
+            Change::Times { at, unit } => {
+                fs::utimensat(CWD, file, &read_times(caller, at, unit)?, AtFlags::empty())
+            }
+            Change::SetAttribute { size, .. } if size > LARGEST_VALUE => Err(Errno::TOOBIG),
+            Change::SetAttribute { key, value, size, flags } => {
+                let mut bytes = vec![0; size as usize];
+                caller.read(value, &mut bytes)?;
+                let flags = XattrFlags::from_bits_retain(flags);
+                fs::setxattr(file, caller.string(key, LONGEST_KEY)?, &bytes, flags)
+            }
+            Change::RemoveAttribute { key } => {
+                fs::removexattr(file, caller.string(key, LONGEST_KEY)?)
+            }
+        }?;
+        self.rules.used(&located.path, Use::Written);
+        Ok(())
+    }
+}
+
+/// A file's mode without the set-id bits, which would lend the user's rights to others outside.
+pub fn plain_mode(mode: u32) -> Mode {
+    Mode::from(mode & 0o1777)
+}
+
+fn read_times(caller: Caller, at: Address, unit: TimeUnit) -> Result<Timestamps> {
+    if at == 0 {
+        let now = Timespec { tv_sec: 0, tv_nsec: fs::UTIME_NOW };
+        return Ok(Timestamps { last_access: now, last_modification: now });
+    }
+    let mut words = [[0; 8]; 4];
+    let count = if unit == TimeUnit::Nothing { 2 } else { 4 };
+    caller.read(at, words[..count].as_flattened_mut())?;
+    let [a, b, c, d] = words.map(i64::from_ne_bytes);
+    let times = match unit {
+        TimeUnit::Nothing => [(a, 0), (b, 0)],
+        TimeUnit::Microseconds => [(a, b.saturating_mul(1000)), (c, d.saturating_mul(1000))],
+        TimeUnit::Nanoseconds => [(a, b), (c, d)],
+    };
+    let [last_access, last_modification] =
+        times.map(|(tv_sec, tv_nsec)| Timespec { tv_sec, tv_nsec });
+    Ok(Timestamps { last_access, last_modification })
+}

@@ -1,0 +1,166 @@
+//! Init's work for each trapped call: resolve the path, ask the lease, perform the call.
+//!
+//! One thread does all of it, so no change from inside can come between a check and its act.
+
+mod call;
+mod caller;
+mod entries;
+mod exec;
+mod identify;
+mod locate;
+mod metadata;
+mod open;
+mod program;
+mod protected;
+mod report;
+mod rules;
+mod sockets;
+
+use std::collections::HashSet;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use ambitgate_core::lease::Grant;
+use call::Call;
+pub use call::trapped_calls;
+use caller::{Caller, Umask};
+use report::Reporter;
+use rules::Rules;
+use rustix::io::{Errno, Result};
+
+use super::Channel;
+use super::keeper::Keeper;
+use super::paths::FileId;
+use super::sys::{Listener, Notification};
+use super::view::{Commands, View};
+
+/// Calls that may wait at once for another process, such as the opening of a FIFO.
+const MOST_WAITING: usize = 256;
+
+/// What a mediator is made of.
+pub struct Parts<'a> {
+    pub grant: Grant,
+    pub view: View,
+    pub commands: Commands,
+    pub keeper: &'a Keeper,
+    /// The twin of the root in which files can be mapped as code.
+    pub libraries: OwnedFd,
+    /// The standard streams, and whether each was given for reading and for writing.
+    pub inherited: Vec<(FileId, bool, bool)>,
+}
+
+pub struct Mediator<'a> {
+    listener: Arc<Listener>,
+    rules: Rules<'a>,
+    commands: Commands,
+    keeper: &'a Keeper,
+    libraries: OwnedFd,
+    inherited: Vec<(FileId, bool, bool)>,
+    umask: Umask,
+    execs: exec::Execs,
+    /// Programs in the workspace that are mounted over themselves so that they can run.
+    mounted: HashSet<PathBuf>,
+}
+
+/// How a trapped call ends.
+enum Reply {
+    Done,
+    File {
+        file: OwnedFd,
+        close_on_exec: bool,
+    },
+    /// The kernel performs it, under the command's own restrictions.
+    Pass,
+    /// Something else will answer.
+    Later,
+}
+
+impl<'a> Mediator<'a> {
+    pub fn new(
+        parts: Parts<'a>,
+        listener: Arc<Listener>,
+        control: &'a Channel,
+        report_use: bool,
+    ) -> Self {
+        let Parts { grant, view, commands, keeper, libraries, inherited } = parts;
+        Self {
+            rules: Rules::new(grant, view, Reporter::new(control, report_use)),
+            umask: Umask::inherited(),
+            execs: exec::Execs::default(),
+            mounted: HashSet::new(),
+            listener,
+            commands,
+            keeper,
+            libraries,
+            inherited,
+        }
+    }
+
+    pub fn handle(&mut self, notification: Notification) {
+        let caller = Caller { call: notification.id, thread: notification.thread };
+        let outcome = match Call::decode(&notification) {
+            Some(call) => self.perform(caller, call),
+            None => Err(Errno::NOSYS),
+        };
+        reply(&self.listener, caller, outcome);
+    }
+
+    /// Sends what is still unsaid.
+    pub fn finish(&mut self) {
+        self.rules.reporter.flush();
+    }
+
+    fn perform(&mut self, caller: Caller, call: Call) -> Result<Reply> {
+        match call {
+            Call::Open { name, flags, mode } => return self.open(caller, name, flags, mode),
+            Call::Exec { name, arguments } => return self.exec(caller, name, arguments),
+            Call::Access { name, mode } => return self.access(caller, name, mode),
+            Call::Connect { socket, address, length } => {
+                return self.connect(caller, socket, address, length);
+            }
+            Call::SocketPair { domain, kind, result } => {
+                self.socket_pair(caller, domain, kind, result)?;
+            }
+            Call::Umask(mask) => {
+                self.umask.note_change(mask);
+                return Ok(Reply::Pass);
+            }
+            Call::MakeDirectory { name, mode } => self.make_directory(caller, name, mode)?,
+            Call::MakeNode { name, mode } => self.make_node(caller, name, mode)?,
+            Call::Symlink { target, name } => self.symlink(caller, target, name)?,
+            Call::Link { from, to } => self.link(caller, from, to)?,
+            Call::Rename { from, to, flags } => self.rename(caller, from, to, flags)?,
+            Call::Remove { name, flags } => self.remove(caller, name, flags)?,
+            Call::Change { name, change } => self.change(caller, name, change)?,
+        }
+        Ok(Reply::Done)
+    }
+
+    /// Finishes a call that may block on a thread of its own. All checks come before this.
+    fn in_background(
+        &self,
+        caller: Caller,
+        finish: impl FnOnce() -> Result<Reply> + Send + 'static,
+    ) -> Result<Reply> {
+        if Arc::strong_count(&self.listener) > MOST_WAITING {
+            return Err(Errno::AGAIN);
+        }
+        let listener = self.listener.clone();
+        let thread = std::thread::Builder::new().stack_size(128 << 10);
+        thread.spawn(move || reply(&listener, caller, finish())).map_err(|_| Errno::AGAIN)?;
+        Ok(Reply::Later)
+    }
+}
+
+fn reply(listener: &Listener, caller: Caller, outcome: Result<Reply>) {
+    match outcome {
+        Ok(Reply::Done) => listener.answer(caller.call, Ok(())),
+        Ok(Reply::File { file, close_on_exec }) => {
+            listener.answer_with(caller.call, file.as_fd(), close_on_exec);
+        }
+        Ok(Reply::Pass) => listener.pass(caller.call),
+        Ok(Reply::Later) => {}
+        Err(errno) => listener.answer(caller.call, Err(errno)),
+    }
+}

@@ -1,0 +1,236 @@
+//! `open`: init opens the file, and hands the caller the descriptor.
+
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+
+use ambitgate_core::lease::{Access, Action, Denial, List, Reason};
+use rustix::fs::{FileType, Mode, OFlags, ResolveFlags, openat2};
+use rustix::io::{Errno, Result};
+
+use super::call::Name;
+use super::caller::{Caller, Process};
+use super::locate::{Located, Tail, locate_path, tail, written};
+use super::metadata::plain_mode;
+use super::{Mediator, Reply};
+use crate::Use;
+use crate::linux::paths::{Found, open_exactly};
+use crate::linux::view::{Area, Role};
+
+/// `open` ignores any other bit, where `openat2` would fail.
+const KNOWN_FLAGS: OFlags = OFlags::RWMODE
+    .union(OFlags::APPEND)
+    .union(OFlags::CLOEXEC)
+    .union(OFlags::CREATE)
+    .union(OFlags::DIRECT)
+    .union(OFlags::DIRECTORY)
+    .union(OFlags::DSYNC)
+    .union(OFlags::EXCL)
+    .union(OFlags::NOATIME)
+    .union(OFlags::NOFOLLOW)
+    .union(OFlags::NONBLOCK)
+    .union(OFlags::SYNC)
+    .union(OFlags::TRUNC);
+
+/// What an `open` asks for.
+#[derive(Debug, Clone, Copy)]
+struct Request {
+    flags: OFlags,
+    reads: bool,
+    writes: bool,
+    close_on_exec: bool,
+}
+
+impl Request {
+    fn new(asked: OFlags) -> Self {
+        let access = asked & OFlags::RWMODE;
+        Self {
+            // Init must never take a terminal for its own.
+            flags: (asked & KNOWN_FLAGS) | OFlags::NOCTTY | OFlags::CLOEXEC,
+            reads: access != OFlags::WRONLY,
+            writes: access != OFlags::RDONLY || asked.contains(OFlags::TRUNC),
+            close_on_exec: asked.contains(OFlags::CLOEXEC),
+        }
+    }
+
+    fn reply(self, file: OwnedFd) -> Reply {
+        Reply::File { file, close_on_exec: self.close_on_exec }
+    }
+
+    /// Opens the very file that was found, which may have no path.
+    fn reopen(self, found: &Found) -> Result<Reply> {
+        let flags = self.flags - OFlags::NOFOLLOW - OFlags::CREATE;
+        rustix::fs::open(found.link(), flags, Mode::empty()).map(|file| self.reply(file))
+    }
+}
+
+impl Mediator<'_> {
+    pub(super) fn open(
+        &mut self,
+        caller: Caller,
+        name: Name,
+        flags: u32,
+        mode: u32,
+    ) -> Result<Reply> {
+        let asked = OFlags::from_bits_retain(flags);
+        // A file without a name has none to judge. Programs fall back, as many file systems lack it.
+        if asked.contains(OFlags::TMPFILE) {
+            return Err(Errno::OPNOTSUPP);
+        }
+        let request = Request::new(asked);
+        let path = written(caller, name)?.ok_or(Errno::NOENT)?;
+        let exclusive = asked.contains(OFlags::CREATE | OFlags::EXCL);
+        let follow = tail(&path) != Tail::Name || !(exclusive || asked.contains(OFlags::NOFOLLOW));
+        let located = locate_path(caller, &path, follow)?;
+        match located.found {
+            Some(_) if exclusive => Err(Errno::EXIST),
+            Some(_) => self.open_existing(caller, located, request),
+            None if !asked.contains(OFlags::CREATE) => Err(Errno::NOENT),
+            None if located.tail != Tail::Name => Err(Errno::ISDIR),
+            None => self.create(caller, &located.path, request, mode),
+        }
+    }
+
+    fn create(
+        &mut self,
+        caller: Caller,
+        path: &Path,
+        request: Request,
+        mode: u32,
+    ) -> Result<Reply> {
+        self.rules.write(path, FileType::RegularFile)?;
+        let mut flags = request.flags;
+        // A file that is new has nothing to disclose, so it needs no leave to read.
+        if request.reads && !self.rules.may_read(path) {
+            flags |= OFlags::EXCL;
+        }
+        self.umask.follow(caller)?;
+        let file = open_exactly(path, flags, plain_mode(mode))?;
+        let exclusive = request.flags.contains(OFlags::EXCL);
+        self.rules.used(path, if exclusive { Use::MadeFile } else { Use::Written });
+        if request.reads && !exclusive {
+            self.rules.used(path, Use::Read);
+        }
+        Ok(request.reply(file))
+    }
+
+    fn open_existing(
+        &mut self,
+        caller: Caller,
+        located: Located,
+        request: Request,
+    ) -> Result<Reply> {
+        let Located { path, found: Some(found), detached, .. } = located else {
+            return Err(Errno::NOENT);
+        };
+        let kind = found.kind();
+        if request.flags.contains(OFlags::DIRECTORY) && !kind.is_dir() {
+            return Err(Errno::NOTDIR);
+        }
+        match kind {
+            FileType::Symlink => return Err(Errno::LOOP),
+            FileType::Directory if request.writes || request.flags.contains(OFlags::CREATE) => {
+                return Err(Errno::ISDIR);
+            }
+            _ => {}
+        }
+        if self.is_already_held(&path, &found, detached, request)? {
+            return self.open_found(caller, found, request);
+        }
+
+        let area = self.rules.view.area(&path);
+        if request.reads {
+            self.rules.read(&path, Some(&found))?;
+            self.rules.used(&path, if kind.is_dir() { Use::Listed } else { Use::Read });
+        }
+        if request.writes && area != Area::Devices {
+            self.rules.write(&path, kind)?;
+            self.rules.used(&path, Use::Written);
+        }
+        if detached || kind == FileType::Fifo {
+            return self.open_found(caller, found, request);
+        }
+        if kind == FileType::RegularFile && !request.writes {
+            if self.is_code(&path, area) {
+                let inside = path.strip_prefix("/").unwrap_or(&path);
+                let (flags, beneath) = (
+                    request.flags - OFlags::CREATE,
+                    ResolveFlags::NO_SYMLINKS | ResolveFlags::BENEATH,
+                );
+                return openat2(&self.libraries, inside, flags, Mode::empty(), beneath)
+                    .map(|file| request.reply(file));
+            }
+            if area == Area::Programs && self.rules.view.kernel_may_read() {
+                return Ok(Reply::Pass);
+            }
+            self.keep_denied_program(&path, &found)?;
+        }
+        let path = if path == Path::new("/dev/tty") { terminal_of(caller)? } else { path };
+        open_exactly(&path, request.flags - OFlags::CREATE, Mode::empty())
+            .map(|file| request.reply(file))
+    }
+
+    /// A pipe, or a standard stream in the mode that the user gave it, needs no entry in the lease.
+    fn is_already_held(
+        &self,
+        path: &Path,
+        found: &Found,
+        detached: bool,
+        request: Request,
+    ) -> Result<bool> {
+        let mut streams = self.inherited.iter().filter(|(id, ..)| *id == found.id()).peekable();
+        let is_stream = streams.peek().is_some();
+        let was_given = streams
+            .any(|(_, reads, writes)| (*reads || !request.reads) && (*writes || !request.writes));
+        if was_given || !path.is_absolute() {
+            return Ok(true);
+        }
+        // Such a stream's path is the host's, and means something else here.
+        if is_stream && detached { Err(Errno::ACCESS) } else { Ok(false) }
+    }
+
+    fn open_found(&self, caller: Caller, found: Found, request: Request) -> Result<Reply> {
+        if found.kind() == FileType::Fifo && !request.flags.contains(OFlags::NONBLOCK) {
+            return self.in_background(caller, move || request.reopen(&found));
+        }
+        request.reopen(&found)
+    }
+
+    /// Whether the file may be mapped as code: a library that the command cannot write, or a path
+    /// that the policy marks executable. A program in a library directory is neither.
+    fn is_code(&self, path: &Path, area: Area) -> bool {
+        match area {
+            Area::Programs | Area::Public => path.file_name().is_some_and(|name| {
+                let mut extensions = name.as_encoded_bytes().split(|byte| *byte == b'.').skip(1);
+                extensions.any(|extension| matches!(extension, b"so" | b"node"))
+            }),
+            Area::Workspace => {
+                let relative = path.strip_prefix(&self.rules.grant.place().workspace);
+                relative
+                    .is_ok_and(|path| self.rules.grant.executable().at(path).matched().is_some())
+            }
+            _ => false,
+        }
+    }
+
+    /// Where a copy could be run, a denied program cannot be read.
+    fn keep_denied_program(&mut self, path: &Path, found: &Found) -> Result<()> {
+        match self.commands.role(found.id(), path) {
+            Role::Denied(name) if self.rules.view.runs_workspace_programs() => {
+                let denial =
+                    Denial::by(Reason::CommandDenied, List::DenyCommands, name.to_string());
+                Err(self.rules.reporter.deny(Action::path(Access::Read, path), denial))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// What `/dev/tty` means to the caller.
+fn terminal_of(caller: Caller) -> Result<PathBuf> {
+    const PSEUDO_TERMINALS: u32 = 136;
+    let device = Process::of(caller.thread)?.terminal.into();
+    if rustix::fs::major(device) != PSEUDO_TERMINALS {
+        return Err(Errno::NXIO);
+    }
+    Ok(format!("/dev/pts/{}", rustix::fs::minor(device)).into())
+}

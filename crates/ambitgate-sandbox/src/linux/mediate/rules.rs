@@ -1,0 +1,211 @@
+//! May this resolved path be read, written or moved? In the workspace, the lease's matcher says.
+
+use std::borrow::Cow;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use ambitgate_core::lease::{Access, Action, Below, Denial, Grant, Prefix, Reason};
+use rustix::fs::FileType;
+use rustix::io::Errno;
+
+use super::protected::Protected;
+use super::report::Reporter;
+use crate::Use;
+use crate::linux::paths::Found;
+use crate::linux::view::{Area, View};
+
+/// Each check that fails for the lease's sake also reports the denial.
+pub struct Rules<'a> {
+    pub grant: Grant,
+    pub view: View,
+    pub reporter: Reporter<'a>,
+    protected: Protected,
+    /// The directories that write entries begin with, such as `a/b` for `a/b/*.ts`.
+    write_prefixes: Vec<PathBuf>,
+}
+
+impl<'a> Rules<'a> {
+    pub fn new(grant: Grant, view: View, reporter: Reporter<'a>) -> Self {
+        let workspace = &grant.place().workspace;
+        let directory = |prefix| match prefix {
+            Prefix::Exact(file) => workspace.join(Path::new(&file).parent().unwrap_or("".as_ref())),
+            Prefix::Tree(directory) | Prefix::Partial(directory) => workspace.join(directory),
+        };
+        let write_prefixes = grant.allowed(Access::Write).prefixes().into_iter().map(directory);
+        Self {
+            write_prefixes: write_prefixes.collect(),
+            protected: Protected::new(&grant),
+            grant,
+            view,
+            reporter,
+        }
+    }
+
+    /// Reading a file, or listing a directory.
+    pub fn read(&mut self, path: &Path, found: Option<&Found>) -> Result<(), Errno> {
+        let kind = found.map_or(FileType::RegularFile, Found::kind);
+        let judged = match self.view.area(path) {
+            Area::Private | Area::Devices | Area::Processes => return Ok(()),
+            Area::Workspace | Area::Repository => self.readable(&self.as_leased(path), kind),
+            Area::Programs => self.not_hidden(path),
+            Area::Public if found.is_some_and(|found| is_public(path, found)) => {
+                self.not_hidden(path)
+            }
+            Area::Public => return Err(Errno::ACCESS),
+        };
+        judged.map_err(|denial| self.deny(Access::Read, path, denial))
+    }
+
+    /// Whether a file could be read at this writable path. Nothing is reported.
+    pub fn may_read(&self, path: &Path) -> bool {
+        self.view.area(path) == Area::Private
+            || self.readable(&self.as_leased(path), FileType::RegularFile).is_ok()
+    }
+
+    /// Making, changing or removing an entry of this kind.
+    pub fn write(&mut self, path: &Path, kind: FileType) -> Result<(), Errno> {
+        match self.view.area(path) {
+            Area::Private => Ok(()),
+            Area::Workspace | Area::Repository => {
+                let leased = self.as_leased(path);
+                let granted =
+                    self.not_secret(&leased).and(self.grant.check_path(Access::Write, &leased));
+                granted
+                    .and_then(|()| self.protected.check(&leased, kind, &self.reporter))
+                    .map_err(|denial| self.deny(Access::Write, path, denial))
+            }
+            Area::Programs | Area::Public | Area::Devices | Area::Processes => Err(Errno::ROFS),
+        }
+    }
+
+    /// A lease that may write `a/b/**` may make `a` on the way there.
+    pub fn make_directory(&mut self, path: &Path) -> Result<(), Errno> {
+        let leads_to_grant = self.write_prefixes.iter().any(|prefix| prefix.starts_with(path));
+        if leads_to_grant && self.grant.allowed_below(Access::Write, path) != Below::Nothing {
+            let unprotected = self.protected.check(path, FileType::Directory, &self.reporter);
+            return unprotected.map_err(|denial| self.deny(Access::Write, path, denial));
+        }
+        self.write(path, FileType::Directory)
+    }
+
+    /// Giving a file a new name, by a rename or a hard link. A directory carries all that is in it.
+    pub fn carry(&mut self, from: &Path, to: &Path, kind: FileType) -> Result<(), Errno> {
+        if self.view.is_fixed(from) || self.view.is_fixed(to) {
+            return Err(Errno::BUSY);
+        }
+        match (self.view.area(from), self.view.area(to)) {
+            (Area::Private, Area::Private) => return Ok(()),
+            (one, other) if one != other => return Err(Errno::XDEV),
+            _ => {}
+        }
+        let mut pending = vec![(from.to_owned(), to.to_owned(), kind)];
+        while let Some((from, to, kind)) = pending.pop() {
+            self.write(&from, kind)?;
+            self.write(&to, kind)?;
+            if kind.is_dir() {
+                for entry in fs::read_dir(&from).map_err(|_| Errno::ACCESS)? {
+                    let entry = entry.map_err(|_| Errno::ACCESS)?;
+                    let kind = kind_of(entry.file_type().map_err(|_| Errno::ACCESS)?);
+                    pending.push((entry.path(), to.join(entry.file_name()), kind));
+                }
+            } else if self.may_read(&to) {
+                // Otherwise a file that may only be written could be moved to where it is read.
+                let source = self.readable(&self.as_leased(&from), kind);
+                source.map_err(|denial| self.deny(Access::Read, &from, denial))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes something that was done, if the supervisor is learning.
+    pub fn used(&mut self, path: &Path, how: Use) {
+        if let Some(relative) = self.learned_name(path) {
+            self.reporter.used(&relative, how);
+        }
+    }
+
+    pub fn renamed(&mut self, from: &Path, to: &Path) {
+        if let Some(target) = self.learned_name(to) {
+            self.used(from, Use::RenamedTo(target.to_string_lossy().into_owned()));
+        }
+    }
+
+    fn learned_name(&self, path: &Path) -> Option<PathBuf> {
+        let leased = self.reporter.wants_use().then(|| self.as_leased(path))?;
+        leased.strip_prefix(&self.grant.place().workspace).ok().map(Path::to_owned)
+    }
+
+    /// A directory can be listed if the lease may read it, or anything that could be under it.
+    fn readable(&self, path: &Path, kind: FileType) -> Result<(), Denial> {
+        self.not_secret(path)?;
+        self.grant.check_path(Access::Read, path).or_else(|denial| {
+            let leads_to_grant =
+                kind.is_dir() && self.grant.allowed_below(Access::Read, path) != Below::Nothing;
+            if leads_to_grant { Ok(()) } else { Err(denial) }
+        })
+    }
+
+    fn not_hidden(&self, path: &Path) -> Result<(), Denial> {
+        self.grant.check_path_not_denied(path).and_then(|()| self.not_secret(path))
+    }
+
+    fn not_secret(&self, path: &Path) -> Result<(), Denial> {
+        if self.view.is_secret(path) { Err(Reason::PathProtected.into()) } else { Ok(()) }
+    }
+
+    /// The path as the lease names it.
+    fn as_leased<'p>(&self, path: &'p Path) -> Cow<'p, Path> {
+        match self.view.innermost(path) {
+            Some((root, Area::Repository)) => {
+                let inside = path.strip_prefix(root).unwrap_or(path);
+                let git = self.grant.place().workspace.join(".git");
+                Cow::Owned(git.components().chain(inside.components()).collect())
+            }
+            _ => Cow::Borrowed(path),
+        }
+    }
+
+    fn deny(&mut self, access: Access, path: &Path, denial: Denial) -> Errno {
+        let action = Action::path(access, &self.as_leased(path));
+        self.reporter.deny(action, denial)
+    }
+}
+
+/// Whether any user could read the file. Root owns `/etc/shadow` inside just as it does outside.
+fn is_public(path: &Path, found: &Found) -> bool {
+    let is_open = |directory: &Path| {
+        directory.metadata().is_ok_and(|found| found.permissions().mode() & 0o001 != 0)
+    };
+    // The root and the system's directories right under it are open to all.
+    let mut above = path.ancestors().skip(1).filter(|above| above.components().nth(2).is_some());
+    found.stat.st_mode & 0o004 != 0 && above.all(is_open)
+}
+
+fn kind_of(kind: fs::FileType) -> FileType {
+    match (kind.is_dir(), kind.is_symlink()) {
+        (true, _) => FileType::Directory,
+        (_, true) => FileType::Symlink,
+        _ => FileType::RegularFile,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_is_public_only_if_anyone_can_reach_it_and_read_it() {
+        let folder = tempfile::tempdir_in("/tmp").unwrap();
+        let folder = folder.path().canonicalize().unwrap();
+        let file = folder.join("key");
+        fs::write(&file, "").unwrap();
+        let is_public_with = |folder_mode, file_mode| {
+            fs::set_permissions(&folder, fs::Permissions::from_mode(folder_mode)).unwrap();
+            fs::set_permissions(&file, fs::Permissions::from_mode(file_mode)).unwrap();
+            is_public(&file, &Found::at(&file).unwrap())
+        };
+        assert!(is_public_with(0o755, 0o644));
+        assert!(!is_public_with(0o755, 0o640) && !is_public_with(0o710, 0o644));
+    }
+}

@@ -1,0 +1,115 @@
+//! The supervisor's handle on a sandbox.
+
+use std::net::TcpListener;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixListener;
+
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, Signal, WaitOptions, waitpid};
+use serde::{Deserialize, Serialize};
+
+use super::{Channel, Step, keeper, sys};
+use crate::{Ending, Error, Event, Plan};
+
+/// One confined command and all that it starts. Dropping it ends them.
+#[derive(Debug)]
+pub struct Sandbox {
+    control: Channel,
+    /// The keeper ends the sandbox when this closes, as it does if this process dies.
+    lifeline: Channel,
+    keeper: Pid,
+}
+
+/// What a supervisor serves for a sandbox that is up.
+#[derive(Debug)]
+pub struct Started {
+    /// The only way out of the network namespace.
+    pub proxy: TcpListener,
+    /// Where `ambitgate` commands inside reach their supervisor.
+    pub supervisor: UnixListener,
+    /// The far end of the command's terminal, if it has one.
+    pub terminal: Option<OwnedFd>,
+    /// Where the sandbox is narrower than the lease, or a granted command was not found.
+    pub notices: Vec<String>,
+}
+
+/// What init says once: the notices, or why there is no sandbox.
+pub(super) type Greeting = Result<Vec<String>, Error>;
+
+/// What a supervisor tells a running init.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Order {
+    Answer { exec: u64, allowed: bool },
+    Signal(i32),
+}
+
+impl Sandbox {
+    /// Begins, in other processes, the part of the set-up that needs no lease.
+    ///
+    /// Call it early: it returns at once, and the work overlaps with issuing the lease.
+    pub fn prepare() -> Result<Self, Error> {
+        let (control, inner_control) = Channel::pair().step("make a socket")?;
+        let (lifeline, inner_lifeline) = Channel::pair().step("make a socket")?;
+        let keeper = sys::fork(|| keeper::run(inner_control, inner_lifeline));
+        Ok(Self { control, lifeline, keeper: keeper.step("start a process")? })
+    }
+
+    /// Builds the sandbox. The command starts when its first [`Event::Exec`] is answered.
+    pub fn start(&self, plan: &Plan, streams: [BorrowedFd; 3]) -> Result<Started, Error> {
+        // If the set-up has already failed, its own words say more than a broken pipe.
+        let sent = self.control.send(plan, &streams);
+        if sent.is_err() {
+            self.kill();
+        }
+        let (greeting, attached) = match self.control.receive::<Greeting>() {
+            Ok(received) => received,
+            Err(error) => return Err(sent.err().unwrap_or(error)).step("set up the sandbox"),
+        };
+        let notices = greeting?;
+        let mut attached = attached.into_iter();
+        let mut listener = || attached.next().ok_or("too many open files").step("take a socket");
+        let (proxy, supervisor) = (listener()?.into(), listener()?.into());
+        Ok(Started { proxy, supervisor, terminal: attached.next(), notices })
+    }
+
+    /// Waits for the next event.
+    pub fn next_event(&self) -> Event {
+        match self.control.receive() {
+            Ok((event, _)) => event,
+            Err(_) => {
+                self.kill();
+                // The keeper's end closes only when it has seen the last process go.
+                let _ = self.lifeline.receive::<()>();
+                Event::Ended(Ending::Killed)
+            }
+        }
+    }
+
+    /// Lets a waiting program start, or fails its call.
+    pub fn answer(&self, exec: u64, allowed: bool) {
+        self.order(&Order::Answer { exec, allowed });
+    }
+
+    /// Signals the command's process group. `STOP` and `CONT` reach every process inside.
+    pub fn signal(&self, signal: Signal) {
+        self.order(&Order::Signal(signal.as_raw()));
+    }
+
+    /// Ends every process inside.
+    pub fn kill(&self) {
+        let _ = rustix::net::shutdown(self.lifeline.as_fd(), rustix::net::Shutdown::Write);
+    }
+
+    /// An order fails only when the sandbox has ended, which the next event tells.
+    fn order(&self, order: &Order) {
+        let _ = self.control.send(order, &[]);
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.kill();
+        self.control.close();
+        let _ = retry_on_intr(|| waitpid(Some(self.keeper), WaitOptions::empty()));
+    }
+}

@@ -1,0 +1,320 @@
+//! What is visible inside, and which rules hold in each part of it.
+
+mod commands;
+mod root;
+mod search;
+mod toolchain;
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use ambitgate_core::lease::{Access, Below, Grant};
+use ambitgate_core::text::quote;
+pub use commands::{Commands, Role};
+pub use root::Root;
+pub use search::SearchPath;
+
+use super::paths::{entries, is_within};
+use crate::{Error, Plan};
+
+/// Where `ambitgate` commands inside reach their supervisor.
+pub const SUPERVISOR_SOCKET: &str = "/run/ambitgate/socket";
+const OWN_DIRECTORY: &str = "/run/ambitgate";
+const OWN_BIN: &str = "/run/ambitgate/bin";
+const GIT_CONFIG: &str = "/run/ambitgate/gitconfig";
+const HOME: &str = "/run/ambitgate/home";
+const CACHE: &str = "/run/ambitgate/cache";
+/// The temporary directory when the workspace itself is under `/tmp`.
+const SPARE_TMP: &str = "/run/ambitgate/tmp";
+const PRIVATE: [&str; 6] = [HOME, CACHE, SPARE_TMP, "/tmp", "/var/tmp", "/dev/shm"];
+
+/// Mounted read-only in every sandbox, where the system has them.
+const SYSTEM: [&str; 11] = [
+    "/usr",
+    "/etc",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/nix/store",
+    "/gnu/store",
+    "/sys/devices/system/cpu",
+];
+
+/// The names in `/usr` and `/usr/local` that hold settings and people's work rather than programs.
+const NOT_PROGRAMS: [&str; 5] = ["etc", "home", "local", "src", "var"];
+
+/// Credentials in a user's home. They stay unreadable even in a directory that is made visible.
+const SECRETS: [&str; 20] = [
+    ".aws",
+    ".azure",
+    ".cargo/credentials",
+    ".cargo/credentials.toml",
+    ".claude/.credentials.json",
+    ".codex/auth.json",
+    ".config/gcloud",
+    ".config/gh",
+    ".config/git/credentials",
+    ".docker/config.json",
+    ".gem/credentials",
+    ".git-credentials",
+    ".gnupg",
+    ".gradle/gradle.properties",
+    ".kube",
+    ".m2/settings.xml",
+    ".netrc",
+    ".npmrc",
+    ".pypirc",
+    ".ssh",
+];
+
+/// A part of the file system with one set of rules.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Area {
+    /// The lease decides.
+    Workspace,
+    /// The git directory of a workspace that is a linked worktree. It is judged as `.git`.
+    Repository,
+    /// The sandbox's own home, cache and temporary directories.
+    Private,
+    /// System programs, toolchains and the policy's `read_only`: readable unless denied.
+    Programs,
+    /// `/etc` and the rest: only what every user of the machine may read.
+    Public,
+    Devices,
+    Processes,
+}
+
+/// A directory or file of the host's that appears inside, at the same path.
+#[derive(Debug)]
+struct Mount {
+    path: PathBuf,
+    writable: bool,
+}
+
+/// The layout of one sandbox.
+#[derive(Debug)]
+pub struct View {
+    workspace: PathBuf,
+    /// Longest path first, so that the first match is the innermost.
+    areas: Vec<(PathBuf, Area)>,
+    /// Outermost first.
+    mounts: Vec<Mount>,
+    /// Symbolic links on the way to something that is mounted.
+    links: Vec<(PathBuf, PathBuf)>,
+    secrets: Vec<PathBuf>,
+    runs_workspace_programs: bool,
+    kernel_may_read: bool,
+    notices: Vec<String>,
+}
+
+impl View {
+    /// Looks at the host's file system, so it comes before the new root is entered.
+    pub fn new(grant: &Grant, plan: &Plan, commands: &Commands) -> Result<Self, Error> {
+        let workspace = grant.place().workspace.clone();
+        check_workspace(&workspace)?;
+        let user_home = grant.place().user_home.as_deref();
+        let secrets = user_home.iter().flat_map(|home| SECRETS.map(|name| home.join(name)));
+        let mut view = Self {
+            areas: vec![("/dev".into(), Area::Devices), ("/proc".into(), Area::Processes)],
+            mounts: Vec::new(),
+            links: commands.links().to_vec(),
+            secrets: secrets.collect(),
+            runs_workspace_programs: !grant.policy().sandbox.executable.is_empty(),
+            kernel_may_read: false,
+            notices: Vec::new(),
+            workspace,
+        };
+        view.areas.extend(PRIVATE.map(|path| (path.into(), Area::Private)));
+        view.areas.extend(system_programs().map(|path| (path, Area::Programs)));
+
+        let mut read_only = commands.trees().to_vec();
+        for entry in &grant.policy().sandbox.read_only {
+            read_only.extend(view.find_read_only(entry, user_home));
+        }
+        read_only.sort();
+        for path in read_only {
+            view.show_read_only(path);
+        }
+        view.areas.retain(|(path, _)| !is_within(path, &view.workspace));
+        view.mounts.retain(|mount| !is_within(&mount.path, &view.workspace));
+
+        let writable = grant.allowed(Access::Write).root().below() != Below::Nothing;
+        let repository = linked_repository(&view.workspace).map(|path| (path, Area::Repository));
+        for (path, area) in
+            repository.into_iter().chain([(view.workspace.clone(), Area::Workspace)])
+        {
+            view.mounts.push(Mount { path: path.clone(), writable });
+            view.areas.push((path, area));
+        }
+        view.mounts.sort_by(|one, other| one.path.cmp(&other.path));
+        view.areas.sort_by_key(|(path, _)| std::cmp::Reverse(path.as_os_str().len()));
+        view.links.extend(
+            plan.own_program.clone().map(|own| (Path::new(OWN_BIN).join("ambitgate"), own)),
+        );
+
+        let holds_nothing_hidden = |tree: &Path| {
+            let guarded = view.areas.iter().filter(|(_, area)| *area != Area::Programs);
+            let mut hidden = guarded.map(|(path, _)| path).chain(&view.secrets);
+            !hidden.any(|path| is_within(path, tree)) && grant.denied_below(tree) == Below::Nothing
+        };
+        let kernel_may_read = view.program_trees().all(holds_nothing_hidden);
+        Ok(Self { kernel_may_read, ..view })
+    }
+
+    pub fn area(&self, path: &Path) -> Area {
+        self.innermost(path).map_or(Area::Public, |(_, area)| area)
+    }
+
+    /// The area of `path`, with the directory where that area starts.
+    pub fn innermost(&self, path: &Path) -> Option<(&Path, Area)> {
+        self.areas().find(|(root, _)| is_within(path, root))
+    }
+
+    pub fn areas(&self) -> impl Iterator<Item = (&Path, Area)> {
+        self.areas.iter().map(|(path, area)| (path.as_path(), *area))
+    }
+
+    /// Whether an area starts at or under `path`. Moving it would carry files out of their rules.
+    pub fn is_fixed(&self, path: &Path) -> bool {
+        self.areas().any(|(root, _)| is_within(root, path))
+    }
+
+    /// Whether `path` is the same directory inside as outside.
+    pub fn is_shown(&self, path: &Path) -> bool {
+        is_system(path) || self.mounts.iter().any(|mount| is_within(path, &mount.path))
+    }
+
+    pub fn is_secret(&self, path: &Path) -> bool {
+        self.secrets.iter().any(|secret| is_within(path, secret))
+    }
+
+    /// Where the command's own Landlock domain may read, as it must to start a program.
+    pub fn program_trees(&self) -> impl Iterator<Item = &Path> {
+        let has_programs = |area| {
+            area == Area::Programs || (area == Area::Workspace && self.runs_workspace_programs)
+        };
+        self.areas().filter(move |(_, area)| has_programs(*area)).map(|(path, _)| path)
+    }
+
+    /// Whether every file in [`program_trees`](Self::program_trees) is the command's to read. If
+    /// so, a read can be left to the kernel: swapping its path after the check gains nothing.
+    pub fn kernel_may_read(&self) -> bool {
+        self.kernel_may_read
+    }
+
+    pub fn runs_workspace_programs(&self) -> bool {
+        self.runs_workspace_programs
+    }
+
+    /// Where a Unix socket can be made. A Landlock rule also covers whatever is mounted below it.
+    pub fn socket_directories(&self) -> impl Iterator<Item = &Path> {
+        let has_files = |path: &Path| {
+            self.mounts.iter().any(|mount| mount.writable && is_within(&mount.path, path))
+        };
+        let private = self.areas().filter(|(_, area)| *area == Area::Private);
+        private.map(|(path, _)| path).filter(move |path| !has_files(path))
+    }
+
+    pub fn environment(&self) -> Vec<(String, OsString)> {
+        let has_tmp = self.socket_directories().any(|path| path == Path::new("/tmp"));
+        let tmp = if has_tmp { "/tmp" } else { SPARE_TMP };
+        [
+            ("HOME", HOME),
+            ("TMPDIR", tmp),
+            ("XDG_CACHE_HOME", CACHE),
+            ("GIT_CONFIG_SYSTEM", GIT_CONFIG),
+        ]
+        .map(|(name, value)| (name.into(), value.into()))
+        .into()
+    }
+
+    pub fn notices(&self) -> &[String] {
+        &self.notices
+    }
+
+    fn find_read_only(&mut self, entry: &str, user_home: Option<&Path>) -> Option<PathBuf> {
+        let path = match Path::new(entry).strip_prefix("~") {
+            Ok(rest) => user_home?.join(rest),
+            Err(_) => entry.into(),
+        };
+        let found = search::follow(&path, &self.workspace, &mut self.links);
+        match found.filter(|path| path.exists()) {
+            Some(path) if !is_reserved(&path) => return Some(path),
+            Some(_) => self.notices.push(format!(
+                "{} in sandbox.read_only is left out: the sandbox has its own",
+                quote(entry)
+            )),
+            None => {}
+        }
+        None
+    }
+
+    /// Callers go outermost first, so that a path inside a visible one needs no mount of its own.
+    fn show_read_only(&mut self, path: PathBuf) {
+        if self.areas().any(|(root, area)| area == Area::Programs && is_within(&path, root)) {
+            return;
+        }
+        if !is_system(&path) {
+            self.mounts.push(Mount { path: path.clone(), writable: false });
+        }
+        self.areas.retain(|(root, area)| *area != Area::Private || !is_within(root, &path));
+        self.areas.push((path, Area::Programs));
+    }
+}
+
+fn is_system(path: &Path) -> bool {
+    SYSTEM.iter().any(|system| is_within(path, system.as_ref()))
+}
+
+/// Whether mounting `path` would cover something that every sandbox needs, or show the host's.
+fn is_reserved(path: &Path) -> bool {
+    let covers = ["/dev", OWN_DIRECTORY].iter().any(|own| is_within(own.as_ref(), path));
+    covers || ["/proc", OWN_DIRECTORY].iter().any(|own| is_within(path, own.as_ref()))
+}
+
+fn check_workspace(workspace: &Path) -> Result<(), Error> {
+    let shown = quote(&workspace.to_string_lossy());
+    if is_reserved(workspace) || SYSTEM.iter().any(|system| is_within(system.as_ref(), workspace)) {
+        return Err(Error::with_remedy(
+            format!("{shown} cannot be a workspace: it holds the system's own files"),
+            "run from the project's directory, or name it with --workspace",
+        ));
+    }
+    if fs::canonicalize(workspace).ok().is_none_or(|real| real != workspace || !real.is_dir()) {
+        return Err(Error::with_remedy(
+            format!("the lease's workspace, {shown}, is no longer a directory"),
+            "issue a new lease where the project is now",
+        ));
+    }
+    Ok(())
+}
+
+fn system_programs() -> impl Iterator<Item = PathBuf> {
+    let in_usr = ["/usr", "/usr/local"].into_iter().flat_map(|parent| entries(parent.as_ref()));
+    let in_usr = in_usr.filter(|path| !NOT_PROGRAMS.iter().any(|name| path.ends_with(name)));
+    let others = SYSTEM.into_iter().filter(|path| !["/usr", "/etc"].contains(path));
+    let is_directory = |path: &PathBuf| path.symlink_metadata().is_ok_and(|found| found.is_dir());
+    in_usr.chain(others.map(PathBuf::from)).filter(is_directory)
+}
+
+/// The main git directory, if the workspace is a linked worktree of one outside it.
+///
+/// An agent could have written the `.git` file, so the repository must name the workspace too.
+fn linked_repository(workspace: &Path) -> Option<PathBuf> {
+    let named_in = |file: &Path, prefix: &str| {
+        let is_small_file =
+            file.metadata().is_ok_and(|found| found.is_file() && found.len() < 8192);
+        let text = is_small_file.then(|| fs::read_to_string(file).ok())??;
+        file.parent()?.join(text.strip_prefix(prefix)?.trim_end()).canonicalize().ok()
+    };
+    let link = workspace.join(".git");
+    let own = named_in(&link, "gitdir: ")?;
+    let main = own.parent().filter(|parent| parent.ends_with("worktrees"))?.parent()?;
+    let is_ours = named_in(&own.join("gitdir"), "")? == link;
+    let is_apart = !is_within(main, workspace) && !is_reserved(main);
+    (is_ours && is_apart).then(|| main.to_owned())
+}
