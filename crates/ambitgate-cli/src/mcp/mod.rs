@@ -3,13 +3,14 @@
 mod server;
 mod tools;
 
-use std::io;
 use std::path::PathBuf;
+use std::{env, io};
 
-use ambitgate::Result;
 use ambitgate::lease::{Issue, LeaseId};
-use ambitgate_enforce::mcp::{Authority, Gateway};
-use clap::{ArgGroup, Args, Subcommand};
+use ambitgate::{Error, Result};
+use ambitgate_enforce::mcp::{Authority, Confinement, Gateway};
+use ambitgate_enforce::run::{LEASE_VARIABLE, Launcher, Variable};
+use clap::{Args, Subcommand};
 
 use self::server::ServerArgs;
 use crate::signals::stop_on_signal;
@@ -23,7 +24,6 @@ pub(crate) enum Command {
 /// Put a lease in front of an MCP server: the agent sees and calls only the granted tools
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
-#[command(group = ArgGroup::new("authority").args(["lease", "manifest"]).required(true))]
 #[command(after_help = "\
 An MCP client starts this command in place of the server, and speaks to it on standard input and output.
 
@@ -33,17 +33,26 @@ Examples:
 pub(crate) struct Mcp {
     #[command(subcommand)]
     other: Option<Other>,
-    /// Use this lease, and leave it live
-    #[arg(long, value_name = "ID")]
+    /// Use this lease, and leave it live [default: inside `run`, its lease]
+    #[arg(long, value_name = "ID", conflicts_with = "manifest")]
     lease: Option<LeaseId>,
     /// Issue a lease from this manifest at the start, and complete it at the end
     #[arg(long, value_name = "FILE")]
     manifest: Option<PathBuf>,
     /// With --manifest: what its paths are relative to [default: the current directory]
-    #[arg(long, value_name = "DIR", conflicts_with = "lease")]
+    #[arg(long, value_name = "DIR", requires = "manifest", conflicts_with = "lease")]
     workspace: Option<PathBuf>,
     #[command(flatten)]
     server: ServerArgs,
+    /// Run the server in the lease's sandbox, so that its files, commands and hosts are limited too
+    #[arg(long, conflicts_with = "mcp_url")]
+    confine: bool,
+    /// With --confine: pass this environment variable to the server
+    #[arg(long, value_name = "NAME[=VALUE]", requires = "confine")]
+    env: Vec<Variable>,
+    /// With --confine: keep the server's private home between starts, under this name
+    #[arg(long, value_name = "NAME", requires = "confine")]
+    state: Option<String>,
     // Having the global `--url`'s id keeps that flag out of this command, where `--url` is the MCP
     // server's, and hands this value to it. So neither address can be taken for the other.
     /// Ask this ambitgate server for decisions [default: $AMBITGATE_URL]
@@ -77,14 +86,26 @@ impl Mcp {
     fn serve(self, context: &Context) -> Result<()> {
         let authority = match (self.lease, self.manifest) {
             (Some(lease_id), _) => Authority::Lease(lease_id),
-            (None, manifest) => {
-                let issue = Issue::from_file(&manifest.unwrap_or_default())?;
+            (None, None) => Authority::Lease(lease_of_this_run()?),
+            (None, Some(manifest)) => {
+                let issue = Issue::from_file(&manifest)?;
                 let issue = issue.in_workspace(&self.workspace.unwrap_or_else(|| ".".into()))?;
                 Authority::Manifest(Box::new(issue))
             }
         };
         let (name, server, timeout) = self.server.into_parts()?;
-        let gateway = Gateway { backend: context.backend()?, authority, name, server, timeout };
+        // It forks, so it comes before the journal is opened and any thread starts.
+        let launcher = self.confine.then(Launcher::new).transpose()?;
+        let (variables, state) = (self.env, self.state);
+        let confinement = launcher.map(|launcher| Confinement { launcher, variables, state });
+        let backend = context.backend()?;
+        let gateway = Gateway { backend, authority, name, server, confinement, timeout };
         gateway.serve(io::stdin(), io::stdout(), &*stop_on_signal()?)
     }
+}
+
+fn lease_of_this_run() -> Result<LeaseId> {
+    let lease_id = env::var(LEASE_VARIABLE).ok().and_then(|id| id.parse().ok());
+    lease_id
+        .ok_or_else(|| Error::invalid("usage", "the gateway needs --lease ID or --manifest FILE"))
 }

@@ -34,7 +34,7 @@ impl Fixture {
             "intent": {"purpose": "Try the gateway."},
             "allow": {
                 "tools": tools,
-                "commands": ["ambitgate", "python3", "sh"],
+                "commands": ["node", "python3", "sh"],
                 "hosts": [],
                 "read_paths": ["**"],
                 "write_paths": ["received.jsonl"],

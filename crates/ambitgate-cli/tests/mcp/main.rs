@@ -9,5 +9,7 @@ mod grants;
 mod http;
 mod leases;
 mod official;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod session;
 mod tools;

@@ -1,6 +1,6 @@
 //! The official Python and TypeScript clients, against official servers.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::thread;
 
@@ -43,6 +43,9 @@ impl Peers {
         let mut client = Command::new(program);
         client.args([script, plan.to_string()]).current_dir(fixture.path("")).env_clear();
         client.env("AMBITGATE_HOME", fixture.home()).env("NODE_PATH", &self.modules);
+        client
+            .env("PATH", Path::new(&self.node).parent().unwrap())
+            .env("HOME", fixture.root().join("user"));
         Outcome::of(&mut client).exits(0).json()
     }
 }
@@ -146,4 +149,25 @@ fn both_clients_work_in_the_stateless_era_over_stdio_and_http() {
             assert_eq!(fixture.lease()["spent"]["steps"], 2);
         }
     }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_filesystem_server_is_held_to_the_leases_paths_when_confined() {
+    let Some(peers) = Peers::find() else { return };
+    let visible = format!("sandbox.read_only = [{:?}]", peers.modules);
+    let fixture = Fixture::granting(&["read_text_file", "write_file"], &[]).with_policy(&visible);
+    let (open, private) =
+        (fixture.write("open.txt", "for all"), fixture.write("private/key.txt", "sesame"));
+    let calls = json!([
+        ["read_text_file", {"path": open}],
+        ["read_text_file", {"path": private}],
+        ["write_file", {"path": fixture.path("new.txt"), "content": ""}],
+    ]);
+    let target = ["--confine", "--", "node", &peers.server("filesystem"), "."];
+    let seen = peers.drive(Sdk::TypeScript, &fixture, &target, calls);
+    assert_call(&seen["calls"][0], false, "for all");
+    assert_call(&seen["calls"][1], true, "key.txt");
+    assert_call(&seen["calls"][2], true, "new.txt");
+    assert!(!fixture.path("new.txt").exists());
 }

@@ -33,7 +33,9 @@ use self::message::{Code, Fault};
 pub use self::names::ServerName;
 use self::relay::Relay;
 pub use self::server::{Endpoint, Server};
+use self::server::{Link, confined};
 pub use self::survey::{Offer, Offered, Unusable, survey};
+use crate::run::{Job, Launcher, Variable};
 
 const TICK: Duration = Duration::from_millis(100);
 /// Revocation reaches a call in flight within a second.
@@ -49,8 +51,17 @@ pub struct Gateway {
     pub authority: Authority,
     pub name: ServerName,
     pub server: Server,
+    /// Runs the server in the lease's sandbox.
+    pub confinement: Option<Confinement>,
     /// How long the server may take over a request without reporting progress.
     pub timeout: Duration,
+}
+
+/// A sandbox for the server, and what it gets there beyond its lease, as in a [`Job`].
+pub struct Confinement {
+    pub launcher: Launcher,
+    pub variables: Vec<Variable>,
+    pub state: Option<String>,
 }
 
 impl Gateway {
@@ -64,15 +75,33 @@ impl Gateway {
         let guard = Arc::new(Guard::new(self.backend, self.authority, self.name)?);
         let client = Arc::new(Client::new(guard.clone(), Box::new(output), self.timeout));
         guard.shortfall().inspect(|shortfall| client.log(shortfall));
-        let listener = client.clone();
-        let served =
-            self.server.open(Arc::new(move |heard| listener.hear(heard))).and_then(|link| {
-                let relay = Arc::new(Relay::new(guard.clone(), client.clone(), link));
-                let served = watch(&relay, &client, input, stop);
-                relay.close();
-                served
-            });
+        let served = open(self.server, self.confinement, &guard, &client).and_then(|link| {
+            let relay = Arc::new(Relay::new(guard.clone(), client.clone(), link));
+            let served = watch(&relay, &client, input, stop);
+            relay.close();
+            served
+        });
         served.and(guard.finish())
+    }
+}
+
+fn open(
+    server: Server,
+    confinement: Option<Confinement>,
+    guard: &Guard,
+    client: &Arc<Client>,
+) -> Result<Box<dyn Link>> {
+    let (hearer, logger) = (client.clone(), client.clone());
+    let listener = Arc::new(move |heard| hearer.hear(heard));
+    match (server, confinement) {
+        (server, None) => server.open(listener),
+        (Server::Command(command), Some(Confinement { launcher, variables, state })) => {
+            let job = Job { variables, state, ..Job::new(guard.lease()?.id, command) };
+            confined::open(launcher, &guard.backend, job, listener, move |line| logger.log(line))
+        }
+        (Server::Http(_), Some(_)) => {
+            Err(Error::invalid("usage", "only a server that the gateway starts can be confined"))
+        }
     }
 }
 

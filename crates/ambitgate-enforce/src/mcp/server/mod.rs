@@ -1,8 +1,10 @@
 //! The MCP server behind the gateway, over either transport.
 
+pub(super) mod confined;
 mod events;
 mod headers;
 mod http;
+mod input;
 mod stdio;
 
 use std::ffi::OsString;
