@@ -93,6 +93,10 @@ impl Operation for Verify {
             [] => vec![engine.log_verifier()?],
             given => given.iter().map(parse).collect::<Result<_>>()?,
         };
+        if let Some(text) = &self.checkpoint {
+            text.parse::<ambitgate_journal::Checkpoint>()
+                .map_err(|error| Error::invalid("checkpoint_invalid", error))?;
+        }
         Ok(engine.journal().verify(&keys, self.checkpoint.as_deref())?)
     }
 
