@@ -61,7 +61,8 @@ impl Context {
         ambitgate_server::locate(self.global.url.as_deref(), ClientSettings::default())
     }
 
-    fn store(&self) -> Option<String> {
+    /// Where the journal is, if it is not the home's own.
+    pub fn store(&self) -> Option<String> {
         self.global.store.clone().or_else(|| variable("AMBITGATE_STORE"))
     }
 

@@ -20,7 +20,10 @@ impl Upkeep {
         let engine = api.engine.clone();
         upkeep.repeat("search index", 5, move || Ok(engine.journal().catch_up()?))?;
         let engine = api.engine.clone();
-        upkeep.repeat("lease expiry", 1, move || engine.expire_leases().map(drop))?;
+        upkeep.repeat("expiry", 1, move || {
+            engine.expire_leases()?;
+            engine.tidy_approvals().map(drop)
+        })?;
         // Asking also loads and verifies a new release, mostly before a request needs it.
         let mut active = None;
         upkeep.repeat("readiness", 1, move || {

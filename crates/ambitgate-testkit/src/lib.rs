@@ -4,6 +4,7 @@
 
 mod eventually;
 mod home;
+pub mod http;
 pub mod lease;
 mod outside;
 pub mod postgres;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use ambitgate::Result;
+use ambitgate::journal::PostgresStore;
 use ambitgate_server::{
     Address, Console, Limits, LogLevel, Logs, Server, Settings, TlsFiles, Traces,
 };
@@ -56,6 +57,11 @@ impl Serve {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let _logs = Logs::start(self.log_level)?;
         let engine = context.engine()?.with_release(self.release.settings());
+        let can_alter = |url: String| PostgresStore::new(&url)?.can_alter_records();
+        if context.store().map(can_alter) == Some(Ok(true)) {
+            let help = "connect as a role that `journal grant --service` has prepared";
+            tracing::warn!(help, "the database role can alter records");
+        }
         Server::start(engine, self.settings()?)?.run(|url| {
             context.print(&json!({"url": url}), |out| writeln!(out, "listening on {url}"))
         })?;

@@ -17,11 +17,13 @@ use crate::net::Link;
 use crate::telemetry::{Facts, Observation};
 use crate::wire;
 
-/// A request whose body has not been touched.
+/// A request, apart from its body.
 struct Call {
     api: Arc<Api>,
     route: Route,
     head: Parts,
+    /// The digest of the `Authorization` header.
+    credentials: Option<Digest>,
     link: Arc<Link>,
     observation: Observation,
 }
@@ -35,7 +37,8 @@ impl Api {
     ) -> Response<Bytes> {
         let (head, body) = request.into_parts();
         let observation = Observation::start(route.name, &head.headers, &self.settings.traces);
-        let call = Arc::new(Call { api: self, route, head, link, observation });
+        let credentials = head.headers.get(AUTHORIZATION).map(Digest::of);
+        let call = Arc::new(Call { api: self, route, head, credentials, link, observation });
         call.serve(body).await.unwrap_or_else(|error| call.finish(None, Err(error)))
     }
 }
@@ -43,13 +46,9 @@ impl Api {
 impl Call {
     async fn serve(self: &Arc<Self>, body: Incoming) -> Result<Response<Bytes>> {
         let Api { workers, bodies, .. } = &*self.api;
-        let caller = match self.link.recognise(self.credentials()) {
-            Some(caller) if self.head.headers.contains_key(AUTHORIZATION) => {
-                Some(caller).filter(|caller| (self.route.admits)(caller).is_ok())
-            }
-            _ => None,
-        };
-        let caller = match caller {
+        let known = self.credentials.and_then(|credentials| self.link.recognise(credentials));
+        // A refusal is left to a fresh check, which tells a revoked token from one of another role.
+        let caller = match known.filter(|caller| (self.route.admits)(caller).is_ok()) {
             Some(caller) => caller,
             None => {
                 let call = self.clone();
@@ -81,21 +80,15 @@ impl Call {
     }
 
     fn authenticate(&self) -> Result<Caller> {
-        let Api { engine, settings, .. } = &*self.api;
-        let caller = match self.head.headers.get(AUTHORIZATION) {
-            Some(header) => bearer(header).map(|token| engine.authenticate(token)),
+        let Api { engine, settings, lookups, .. } = &*self.api;
+        let caller = match self.head.headers.get(AUTHORIZATION).zip(self.credentials) {
+            Some((header, credentials)) => bearer(header)
+                .map(|token| lookups.share(credentials, || engine.authenticate(token))),
             None => settings.site.as_ref().and_then(|site| site.caller(engine, &self.head)),
         };
-        let caller = caller.unwrap_or_else(|| {
-            Err(Error::new(ErrorKind::Unauthenticated, "token_missing", "the call has no token")
-                .help("set AMBITGATE_TOKEN, or send `Authorization: Bearer TOKEN`; `token create` makes one"))
-        });
-        self.link.remember(caller.as_ref().ok().map(|caller| (self.credentials(), caller.clone())));
+        let caller = caller.unwrap_or_else(|| Err(no_token()));
+        self.link.remember(self.credentials.zip(caller.as_ref().ok().cloned()));
         caller
-    }
-
-    fn credentials(&self) -> Digest {
-        Digest::of(self.head.headers.get(AUTHORIZATION).map_or(&[][..], HeaderValue::as_bytes))
     }
 
     fn finish(&self, caller: Option<&Caller>, answer: Result<Answer>) -> Response<Bytes> {
@@ -124,4 +117,9 @@ impl Call {
 fn bearer(header: &HeaderValue) -> Option<&str> {
     let (scheme, token) = header.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+fn no_token() -> Error {
+    Error::new(ErrorKind::Unauthenticated, "token_missing", "the call has no token")
+        .help("set AMBITGATE_TOKEN, or send `Authorization: Bearer TOKEN`; see `token create`")
 }

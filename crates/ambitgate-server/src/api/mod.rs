@@ -5,6 +5,7 @@ mod call;
 mod openapi;
 mod probes;
 mod routes;
+mod tokens;
 mod workers;
 
 use std::sync::{Arc, LazyLock};
@@ -18,6 +19,7 @@ use hyper::{Method, Request, Response, StatusCode};
 use self::body::Bodies;
 pub use self::openapi::openapi;
 use self::routes::Routes;
+use self::tokens::Lookups;
 use self::workers::{Lane, Workers};
 use crate::net::{Connections, Link};
 use crate::telemetry::Metrics;
@@ -32,13 +34,14 @@ pub(crate) struct Api {
     connections: Arc<Connections>,
     routes: Routes,
     bodies: Bodies,
+    lookups: Lookups,
 }
 
 impl Api {
     pub fn new(engine: Engine, settings: Settings, connections: Arc<Connections>) -> Self {
         let (workers, bodies) = (Workers::new(&settings.limits), Bodies::new(&settings.limits));
-        let (metrics, routes) = (Metrics::default(), Routes::all());
-        Self { engine, settings, workers, metrics, connections, routes, bodies }
+        let (metrics, routes, lookups) = (Metrics::default(), Routes::all(), Lookups::default());
+        Self { engine, settings, workers, metrics, connections, routes, bodies, lookups }
     }
 
     pub async fn respond(

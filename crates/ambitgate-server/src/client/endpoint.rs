@@ -61,6 +61,9 @@ impl Endpoint {
         };
         let help = match code {
             "server_timeout" => "the call may still take effect; AMBITGATE_TIMEOUT allows longer",
+            _ if reason.contains("CaUsedAsEndEntity") => {
+                "the server's certificate is marked as a CA's; make it with basicConstraints=CA:FALSE"
+            }
             _ if reason.contains("certificate") => "AMBITGATE_CA_FILE names the CA to trust",
             _ => "check that `ambitgate serve` is running there",
         };

@@ -1,8 +1,7 @@
 //! One connection, and the deadlines that keep a slow peer from holding it.
 
-use std::convert::Infallible;
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -39,11 +38,13 @@ struct State {
     due: Option<Instant>,
     /// The last credentials that were good, and whose they were.
     known: Option<(Digest, Caller)>,
+    evicted: bool,
 }
 
 impl Link {
     pub fn new(limits: &Limits) -> Self {
-        let state = State { due: Some(Instant::now() + limits.patience), known: None };
+        let state =
+            State { due: Some(Instant::now() + limits.patience), known: None, evicted: false };
         let Limits { patience, idle, .. } = *limits;
         Self { state: Mutex::new(state), evicted: Notify::new(), patience, idle }
     }
@@ -58,13 +59,25 @@ impl Link {
         self.state.lock().known = known;
     }
 
-    pub fn is_idle_stranger(&self) -> bool {
-        let state = self.state.lock();
-        state.due.is_some() && state.known.is_none()
+    /// Tells the connection to close, unless it has shown a token or is being served.
+    pub fn evict_if_idle_stranger(&self) -> bool {
+        let mut state = self.state.lock();
+        state.evicted = state.due.is_some() && state.known.is_none();
+        if state.evicted {
+            self.evicted.notify_one();
+        }
+        state.evicted
     }
 
-    pub fn evict(&self) {
-        self.evicted.notify_one();
+    pub fn is_evicted(&self) -> bool {
+        self.state.lock().evicted
+    }
+
+    /// False if the connection is already being closed, so that the request could not be answered.
+    fn begin_request(&self) -> bool {
+        let mut state = self.state.lock();
+        state.due = None;
+        !state.evicted
     }
 
     fn answered(&self, bytes: usize) {
@@ -87,69 +100,61 @@ impl Link {
     }
 }
 
+/// Gives the stream back if the connection was evicted, for its peer to be told.
 pub(super) async fn serve(
-    stream: Box<dyn Stream>,
+    mut stream: Box<dyn Stream>,
     tls: Option<TlsAcceptor>,
-    api: Arc<Api>,
-    link: Arc<Link>,
-    mut stopping: watch::Receiver<bool>,
-) {
-    let mut stopping = pin!(async move { drop(stopping.wait_for(|stopping| *stopping).await) });
-    let session = async {
-        let stream = match tls {
-            None => stream,
-            Some(tls) => tokio::select! {
-                secured = tls.accept(stream) => match secured {
-                    Ok(secured) => Box::new(secured),
-                    Err(_) => return,
-                },
-                () = link.overdue() => return,
-                () = &mut stopping => return,
-            },
-        };
-        speak_http(stream, &api, &link, stopping).await;
-    };
-    tokio::select! {
-        () = session => {}
-        () = link.evicted.notified() => {}
-    }
-}
-
-async fn speak_http(
-    stream: Box<dyn Stream>,
     api: &Arc<Api>,
     link: &Arc<Link>,
-    mut stopping: Pin<&mut impl Future<Output = ()>>,
-) {
+    mut stopping: watch::Receiver<bool>,
+) -> Option<Box<dyn Stream>> {
+    let mut stopping = pin!(async move { drop(stopping.wait_for(|stopping| *stopping).await) });
+    let (mut overdue, mut evicted) = (pin!(link.overdue()), pin!(link.evicted.notified()));
+    if let Some(tls) = tls {
+        stream = tokio::select! {
+            secured = tls.accept(stream) => Box::new(secured.ok()?),
+            () = &mut overdue => return None,
+            () = &mut evicted => return None,
+            () = &mut stopping => return None,
+        };
+    }
     let service = service_fn(|request| {
-        link.state.lock().due = None;
+        let welcome = link.begin_request();
         Box::pin(async move {
+            if !welcome {
+                return Err(wire::overloaded("connections"));
+            }
             let response = api.respond(request, link).await;
             link.answered(response.body().len());
-            Ok::<_, Infallible>(response.map(Full::new))
+            Ok(response.map(Full::new))
         })
     });
     let mut connection = http1::Builder::new()
         .max_buf_size(HEAD_BYTES)
         .serve_connection(TokioIo::new(stream), service);
-    let (mut overdue, mut stopped) = (pin!(link.overdue()), false);
+    let mut stopped = false;
     let timed_out = loop {
         tokio::select! {
             biased;
             _ = poll_fn(|context| connection.poll_without_shutdown(context)) => break false,
             () = &mut overdue => break true,
+            () = &mut evicted => break false,
             () = &mut stopping, if !stopped => {
                 stopped = true;
-                Pin::new(&mut connection).graceful_shutdown();
+                std::pin::Pin::new(&mut connection).graceful_shutdown();
             }
         }
     };
     let http1::Parts { io, read_buf, .. } = connection.into_parts();
+    if link.is_evicted() {
+        return Some(io.into_inner());
+    }
     if timed_out && !read_buf.is_empty() {
         part(io.into_inner(), &wire::parting_refusal(&wire::too_slow())).await;
     } else if !stopped {
         part(io.into_inner(), &[]).await;
     }
+    None
 }
 
 /// Closing on unread input resets the connection, and the peer would lose its refusal. So this

@@ -8,7 +8,7 @@ use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Semaphore, watch};
 
 use super::connection::{self, Link};
-use super::{Listener, Tls};
+use super::{Listener, Stream, Tls};
 use crate::api::Api;
 use crate::wire;
 
@@ -22,13 +22,20 @@ pub(crate) struct Connections {
     /// By order of arrival.
     open: Mutex<BTreeMap<u64, Arc<Link>>>,
     closed: Condvar,
+    parting: Semaphore,
     stopping: watch::Sender<bool>,
 }
 
 impl Connections {
     pub fn new(most: usize) -> Self {
-        let most = within_file_limit(most);
-        Self { most, open: Mutex::default(), closed: Condvar::new(), stopping: Default::default() }
+        let (open, closed, stopping) = Default::default();
+        Self {
+            most: within_file_limit(most),
+            open,
+            closed,
+            parting: Semaphore::new(PARTING),
+            stopping,
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -36,7 +43,6 @@ impl Connections {
     }
 
     pub async fn accept(self: Arc<Self>, listener: Listener, tls: Option<Arc<Tls>>, api: Arc<Api>) {
-        let parting = Arc::new(Semaphore::new(PARTING));
         let mut stopping = self.stopping.subscribe();
         for number in 0.. {
             let accepted = tokio::select! {
@@ -53,23 +59,23 @@ impl Connections {
                 }
             };
             let link = Arc::new(Link::new(&api.settings.limits));
-            if let Some(place) = self.admit(number, &link) {
-                let (tls, api) = (tls.as_ref().map(|tls| tls.acceptor()), api.clone());
-                let stopping = self.stopping.subscribe();
-                tokio::spawn(async move {
-                    connection::serve(stream, tls, api, link, stopping).await;
-                    drop(place);
-                });
-                continue;
-            }
-            api.metrics.refuse_connection();
-            if let (None, Ok(permit)) = (&tls, parting.clone().try_acquire_owned()) {
-                tokio::spawn(async move {
-                    let refusal = wire::parting_refusal(&wire::overloaded("connections"));
-                    connection::part(stream, &refusal).await;
-                    drop(permit);
-                });
-            }
+            let place = self.admit(number, &link);
+            let (all, api, tls) = (self.clone(), api.clone(), tls.as_deref().map(Tls::acceptor));
+            tokio::spawn(async move {
+                let unwanted = match place {
+                    Some(_) => {
+                        connection::serve(stream, tls, &api, &link, all.stopping.subscribe()).await
+                    }
+                    // A refusal is not worth a handshake.
+                    None => tls.is_none().then_some(stream),
+                };
+                if place.is_none() || link.is_evicted() {
+                    api.metrics.refuse_connection();
+                }
+                if let Some(stream) = unwanted {
+                    all.turn_away(stream).await;
+                }
+            });
         }
     }
 
@@ -81,12 +87,19 @@ impl Connections {
         open.len()
     }
 
+    async fn turn_away(&self, stream: Box<dyn Stream>) {
+        if let Ok(_parting) = self.parting.try_acquire() {
+            let refusal = wire::parting_refusal(&wire::overloaded("connections"));
+            connection::part(stream, &refusal).await;
+        }
+    }
+
     fn admit(self: &Arc<Self>, number: u64, link: &Arc<Link>) -> Option<Place> {
         let mut open = self.open.lock();
         if open.len() >= self.most {
             // Otherwise anyone could lock out the holders of tokens, by connecting and waiting.
-            let (&oldest, _) = open.iter().find(|(_, link)| link.is_idle_stranger())?;
-            open.remove(&oldest)?.evict();
+            let (&oldest, _) = open.iter().find(|(_, link)| link.evict_if_idle_stranger())?;
+            open.remove(&oldest);
         }
         open.insert(number, link.clone());
         Some(Place { connections: self.clone(), number })

@@ -1,7 +1,7 @@
 //! Metrics, traces and logs.
 //!
-//! They are built from [`Facts`], which hold nothing that a caller wrote. So no token, prompt or
-//! argument can reach them, wherever in a request it was put.
+//! They are built from [`Facts`], which hold codes and ids and none of a request's text. So no
+//! token, prompt or argument reaches them, wherever in a request it was put.
 
 mod facts;
 mod logs;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::env;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use ambitgate::api::Caller;
 use ambitgate::{Error, Result};
@@ -16,10 +16,13 @@ use opentelemetry::trace::{
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_otlp::SpanExporter;
 use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
-use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
+use opentelemetry_sdk::trace::{self as sdk, SdkTracer, SdkTracerProvider, SpanData};
 
 use super::{Facts, Observation};
+
+const ENDPOINT_HELP: &str = "OTEL_EXPORTER_OTLP_ENDPOINT is a collector's HTTP address, often on port 4318; not its gRPC one";
 
 /// Spans wait in a bounded queue and leave from another thread, so no call waits for a collector.
 #[derive(Clone)]
@@ -39,9 +42,7 @@ impl Traces {
             return Ok(None);
         }
         let exporter = SpanExporter::builder().with_http().build().map_err(|error| {
-            Error::invalid("settings_invalid", error).about("traces").help(
-                "OTEL_EXPORTER_OTLP_ENDPOINT is a collector's HTTP address, often on port 4318",
-            )
+            Error::invalid("settings_invalid", error).about("traces").help(ENDPOINT_HELP)
         })?;
         let mut resource = Resource::builder()
             .with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")));
@@ -51,7 +52,7 @@ impl Traces {
         }
         let provider = SdkTracerProvider::builder()
             .with_resource(resource.build())
-            .with_batch_exporter(exporter)
+            .with_batch_exporter(Logged(exporter))
             .build();
         let tracer = provider.tracer("ambitgate");
         Ok(Some(Self(Arc::new((provider, tracer)))))
@@ -93,6 +94,28 @@ impl Traces {
             span.set_status(Status::error(facts.code().unwrap_or_default().to_owned()));
         }
         span.span_context().trace_id()
+    }
+}
+
+/// Says when spans are lost, which the SDK keeps to itself.
+#[derive(Debug)]
+struct Logged(SpanExporter);
+
+impl sdk::SpanExporter for Logged {
+    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        let spans = batch.len();
+        // The error is left out: it may hold the collector's URL, and that a secret.
+        self.0.export(batch).await.inspect_err(|_| {
+            tracing::warn!(spans, help = ENDPOINT_HELP, "the collector did not take a batch");
+        })
+    }
+
+    fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
+        self.0.shutdown_with_timeout(timeout)
+    }
+
+    fn set_resource(&mut self, resource: &Resource) {
+        self.0.set_resource(resource);
     }
 }
 

@@ -1,0 +1,1 @@
+from_pypi "schemathesis==4.32.*"
