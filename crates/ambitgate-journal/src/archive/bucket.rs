@@ -21,7 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(3600);
 pub(super) struct Bucket {
     pub name: String,
     objects: Arc<dyn ObjectStore>,
-    runtime: Runtime,
+    runtime: Arc<Runtime>,
 }
 
 impl Bucket {
@@ -38,7 +38,7 @@ impl Bucket {
                 Arc::new(folder.with_fsync(true))
             }
         };
-        Ok(Self { name, objects, runtime: Runtime::new()? })
+        Ok(Self { name, objects, runtime: Arc::clone(&archive.runtime) })
     }
 
     /// Makes the folder first, for its owner alone. A bucket must exist.

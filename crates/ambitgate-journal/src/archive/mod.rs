@@ -17,6 +17,7 @@ use url::Url;
 
 pub use self::read::ArchiveStore;
 pub use self::write::Archived;
+use crate::runtime::Runtime;
 use crate::{Error, Result};
 
 /// Where an archive is, or is to be.
@@ -26,6 +27,8 @@ pub struct Archive {
     /// Safe to show.
     name: String,
     place: Place,
+    /// It drives the client's pooled connections, so it must live as long as the client.
+    runtime: Arc<Runtime>,
 }
 
 enum Place {
@@ -64,7 +67,11 @@ impl Archive {
             }
             _ => return Err(unusable()),
         };
-        Ok(Self { name: Printable(location).to_string(), place })
+        Ok(Self {
+            name: Printable(location).to_string(),
+            place,
+            runtime: Arc::new(Runtime::new()?),
+        })
     }
 }
 
