@@ -15,6 +15,7 @@ mod release;
 pub mod report;
 mod settings;
 mod source;
+mod stamp;
 mod stated;
 mod survey;
 
@@ -22,4 +23,5 @@ pub use dates::{DateOrder, When, parse_period};
 pub use error::Error;
 pub use release::{Published, Release, replace_file};
 pub use source::{Excluded, Objection, Reason, Source, Trust};
+pub use stamp::Stamp;
 pub use survey::{Options, Survey};

@@ -12,6 +12,7 @@ mod export_line;
 mod filter;
 mod pgvector;
 mod plan;
+mod record;
 
 pub use audit::{Action, Audit, Auditor, Finding};
 pub use chunk::{Chunk, keys};
@@ -20,3 +21,4 @@ pub use export::{Export, Rewrite};
 pub use filter::Filter;
 pub use pgvector::{Pgvector, Prepared, SqlFilter, Staging, SyncOptions, Table};
 pub use plan::{Plan, Planner, Step};
+pub use record::restamp_record;
