@@ -1,0 +1,84 @@
+"""`ambitgate.enforce` beside the reference listing, and beside a bare durable append."""
+
+import importlib
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import reference
+from harness import ROOT, SHARED, ambitgate, medians, peer, report, seconds
+from releases import Release, release
+
+SOURCES, CANDIDATES = 10_000, 20
+
+
+def package(folder: Path, signed: Release) -> Any:
+    """The package with its optimised extension, configured as the listing is."""
+    build = ["cargo", "build", "--quiet", "--release", "--workspace", "--lib"]
+    subprocess.run(build, cwd=ROOT, check=True)
+    name = "libambitgate_python." + ("dylib" if sys.platform == "darwin" else "so")
+    copy = folder / "ambitgate"
+    shutil.copytree(ROOT / "python/ambitgate", copy, ignore=shutil.ignore_patterns("*.so"))
+    shutil.copy(ambitgate().with_name(name), copy / "_native.abi3.so")
+    sys.path.insert(0, str(folder))
+    os.environ.update(
+        AMBITGATE_HOME=str(folder / "home"),
+        AMBITGATE_KEY_ONLY="1",
+        AMBITGATE_STORE="",
+        AMBITGATE_URL="",
+        CONTEXT_GOVERNANCE_MANIFEST=str(signed.manifest),
+        CONTEXT_GOVERNANCE_SIGNATURE=str(signed.signature),
+        CONTEXT_GOVERNANCE_VERIFY_KEY=str(signed.key),
+        VERIFIED_CONTEXT_GOVERNANCE_VERIFY_TIMEOUT_SECONDS="120",
+    )
+    return importlib.import_module("ambitgate")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        signed = release(folder, SOURCES)
+        ours = package(folder, signed)
+        listing = reference.load(SHARED, signed.manifest, signed.signature, signed.key)
+        reference.with_cosign(listing, peer("cosign3") / "bin/cosign")
+        requests = itertools.cycle(signed.requests(1000, CANDIDATES))
+
+        def enforcing(module: Any) -> Callable[[], Any]:
+            def enforce() -> Any:
+                decision = module.enforce("request", next(requests))
+                assert decision["status"] == "PASS", decision
+                return decision
+
+            return enforce
+
+        receipt = ours.Gate().call("journal/prove", evidence_id=enforcing(ours)()["evidence"]["id"])
+        record = receipt["record"].encode()
+        with open(folder / "bare", "ab", buffering=0) as file:
+
+            def append() -> None:
+                file.write(record)
+                getattr(os, "fdatasync", os.fsync)(file.fileno())
+
+            # The listing takes its turns between bursts, so that all three share the same noise.
+            rivals = {"ours": enforcing(ours), "bare": append}
+            bursts = [
+                medians(rivals, 200) | medians({"listing": enforcing(listing)}, 1)
+                for _ in range(21)
+            ]
+
+    took, bare, theirs = (sorted(burst[it] for burst in bursts)[10] for it in bursts[0])
+    what = f"Python `enforce`, durable, {SOURCES:,} sources, {CANDIDATES} candidates"
+    other = f"listing with cosign: {seconds(theirs)}"
+    report(what, seconds(took), other, theirs / took, at_least=100)
+    other = f"append and fdatasync of its {len(record):,} bytes: {seconds(bare)}"
+    report(what, seconds(took), other, took / bare, at_most=2)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,155 @@
+//! The way to an engine or a server, and the calls that are made on it.
+
+use std::env;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use ambitgate::api::{Backend, Caller, Wire as _};
+use ambitgate::gate::{Decision, GateRequest};
+use ambitgate::lease::{Check, Issue};
+use ambitgate::{Error, Result};
+use parking_lot::Mutex;
+use pyo3::prelude::*;
+
+use crate::candidates;
+use crate::convert::{exception, to_python};
+use crate::fork::{PerProcess, between_forks};
+use crate::settings::{Given, Settings};
+
+#[pyclass(frozen, module = "ambitgate._native")]
+#[derive(Clone)]
+pub struct Connection(Arc<Shared>);
+
+struct Shared {
+    settings: Settings,
+    backend: PerProcess,
+}
+
+#[pymethods]
+impl Connection {
+    #[new]
+    fn open(py: Python<'_>, given: Given) -> PyResult<Self> {
+        let connection = Self::new(Settings::new(given));
+        connection.run(py, |_| Ok(()))?;
+        Ok(connection)
+    }
+
+    /// The one that the environment describes now, so it does not matter when variables are set.
+    /// It is opened on first use.
+    #[staticmethod]
+    fn of_environment() -> Self {
+        // Like `PerProcess`, locked only while attached.
+        static SHARED: Mutex<Option<Connection>> = Mutex::new(None);
+        let settings = Settings::new(Given::default());
+        if let Some(same) = SHARED.lock().as_ref().filter(|shared| shared.0.settings == settings) {
+            return same.clone();
+        }
+        let connection = Self::new(settings);
+        let replaced = SHARED.lock().replace(connection.clone());
+        drop(replaced);
+        connection
+    }
+
+    /// Whatever goes wrong is a status.
+    fn decide<'py>(
+        &self,
+        request_id: &Bound<'py, PyAny>,
+        candidates: &Bound<'py, PyAny>,
+        lease_id: Option<String>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let py = request_id.py();
+        let mut request = GateRequest { lease_id, ..candidates::request(request_id, candidates) };
+        let decision = match self.backend(py) {
+            Ok(backend) => {
+                if let Backend::Remote(_) = backend {
+                    request.corpus.clone_from(&self.0.settings.release.corpus);
+                }
+                py.detach(move || between_forks(&backend, || backend.decide(request)))
+            }
+            Err(error) => Decision::unrecorded(request.id().into(), error),
+        };
+        to_python(py, &decision)
+    }
+
+    /// Any operation, by its name, from JSON to JSON.
+    fn call(&self, py: Python<'_>, name: &str, request: &str) -> PyResult<Vec<u8>> {
+        self.run_briefly(py, |backend| match backend {
+            Backend::Embedded(engine) => {
+                Ok(engine.dispatch(&Caller::Operator, name, request.as_bytes())?.1)
+            }
+            Backend::Remote(transport) => transport.send(name, request.into()),
+        })
+    }
+
+    /// The manifest in `file`, if there is one, takes the place of the request's.
+    fn issue<'py>(
+        &self,
+        py: Python<'py>,
+        request: &str,
+        file: Option<PathBuf>,
+        workspace: PathBuf,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let issued = self.run_briefly(py, |backend| {
+            let mut issue = Issue::decode(request.as_bytes())?;
+            if let Some(file) = file {
+                issue.manifest = Issue::from_file(&file)?.manifest;
+            }
+            backend.call(issue.in_workspace(&workspace)?)?.into_lease()
+        });
+        to_python(py, &issued?)
+    }
+
+    /// With `keep_waiting`, a call that needs a person waits for as long as that returns true.
+    fn check<'py>(
+        &self,
+        py: Python<'py>,
+        request: &str,
+        keep_waiting: Option<Py<PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let mut interruption = None;
+        let decision = self.run(py, |backend| {
+            let here =
+                env::current_dir().map_err(|error| Error::invalid("directory_unknown", error))?;
+            let check = Check::decode(request.as_bytes())?.resolved_from(&here);
+            let Some(keep_waiting) = &keep_waiting else {
+                return between_forks(backend, || backend.call(check));
+            };
+            backend.check_and_wait(&check, |pending| {
+                let answer = Python::attach(|py| {
+                    py.check_signals()?;
+                    keep_waiting.call1(py, (pending.id.to_string(),))?.is_truthy(py)
+                });
+                answer.map_err(|error| interruption = Some(error)).unwrap_or(false)
+            })
+        });
+        interruption.map_or_else(|| to_python(py, &decision?), Err)
+    }
+}
+
+impl Connection {
+    /// Runs `work` detached, on this process's own backend.
+    pub fn run<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&Backend) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        self.backend(py).and_then(|backend| py.detach(move || work(&backend))).map_err(exception)
+    }
+
+    /// For work that never attaches, and that a fork can wait for.
+    fn run_briefly<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&Backend) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        self.run(py, |backend| between_forks(backend, || work(backend)))
+    }
+
+    fn new(settings: Settings) -> Self {
+        Self(Arc::new(Shared { settings, backend: PerProcess::default() }))
+    }
+
+    fn backend(&self, py: Python<'_>) -> Result<Backend> {
+        self.0.backend.get(py, || self.0.settings.open())
+    }
+}

@@ -1,0 +1,65 @@
+//! Which chunks a prompt really holds.
+//!
+//! Frameworks join, trim, split and truncate chunks on their way to a model. Where that leaves a
+//! doubt the chunk counts as sent, since each chunk that is named is checked again.
+
+use std::collections::HashMap;
+
+use memchr::memmem;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+
+/// This many bytes of letters and digits in a row, about six words, show that part of a chunk is
+/// there.
+const TILE: usize = 32;
+
+/// The places in `chunks` of those that `prompt` holds whole or in part, in the prompt's order.
+#[pyfunction]
+pub fn chunks_in(py: Python<'_>, prompt: PyBackedBytes, chunks: Vec<PyBackedBytes>) -> Vec<usize> {
+    py.detach(|| {
+        let prompt = letters(&prompt);
+        let chunks = Vec::from_iter(chunks.iter().map(|chunk| letters(chunk)));
+        let mut explained = vec![false; prompt.len()];
+        let mut starts = find_whole(&prompt, &chunks, &mut explained);
+        find_parts(&prompt, &chunks, &explained, &mut starts);
+        let mut found = Vec::from_iter((0..chunks.len()).filter(|at| starts[*at].is_some()));
+        found.sort_by_key(|at| starts[*at]);
+        found
+    })
+}
+
+/// Spacing and markup do not survive a template, so only the rest is compared.
+fn letters(text: &[u8]) -> Vec<u8> {
+    let text = String::from_utf8_lossy(text);
+    String::from_iter(text.chars().filter(|c| c.is_alphanumeric())).into_bytes()
+}
+
+fn find_whole(prompt: &[u8], chunks: &[Vec<u8>], explained: &mut [bool]) -> Vec<Option<usize>> {
+    let start = |chunk: &Vec<u8>| {
+        if chunk.is_empty() {
+            // An image, which leaves no trace in the text.
+            return Some(prompt.len());
+        }
+        let start = memmem::find(prompt, chunk)?;
+        explained[start..start + chunk.len()].fill(true);
+        Some(start)
+    };
+    chunks.iter().map(start).collect()
+}
+
+/// Skips what whole chunks explain, or a chunk would be named for its overlap with a neighbour.
+fn find_parts(prompt: &[u8], chunks: &[Vec<u8>], explained: &[bool], starts: &mut [Option<usize>]) {
+    let mut tiles = HashMap::<&[u8], Vec<usize>>::new();
+    for (at, chunk) in chunks.iter().enumerate().filter(|(at, _)| starts[*at].is_none()) {
+        for tile in chunk.chunks_exact(TILE).chain(chunk.rchunks_exact(TILE).take(1)) {
+            tiles.entry(tile).or_default().push(at);
+        }
+    }
+    for (start, window) in prompt.windows(TILE).enumerate() {
+        if !explained[start + TILE / 2] {
+            for at in tiles.remove(window).into_iter().flatten() {
+                starts[at].get_or_insert(start);
+            }
+        }
+    }
+}

@@ -1,0 +1,37 @@
+"""Admission control for AI agents: what they may be told, and what they may reach.
+
+>>> gate = ambitgate.Gate(manifest="release", key="docs.pub")
+>>> admitted = gate.admit(request_id, candidates)  # raises Denied unless PASS
+>>> admitted.record_assembly(chunk_ids, prompt)  # before each model call
+"""
+
+import os
+
+from . import _native
+from ._errors import Denied, Error
+from ._gate import Admitted, Gate, aenforce, arecord_assembly, enforce, record_assembly
+from ._lease import Lease, Verdict
+from ._release import Release, candidate, stamp
+
+__version__ = _native.VERSION
+__all__ = [
+    "Admitted",
+    "Denied",
+    "Error",
+    "Gate",
+    "Lease",
+    "Release",
+    "Verdict",
+    "aenforce",
+    "arecord_assembly",
+    "candidate",
+    "enforce",
+    "record_assembly",
+    "stamp",
+]
+
+os.register_at_fork(
+    before=_native.before_fork,
+    after_in_parent=_native.after_fork,
+    after_in_child=_native.after_fork,
+)

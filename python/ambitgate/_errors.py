@@ -1,0 +1,63 @@
+"""The two exceptions. Neither is a `ValueError`, which frameworks catch and carry on from."""
+
+from typing import Any
+
+_DENIALS_SHOWN = 3
+
+
+class Error(Exception):
+    """There is no answer: the settings or the input are wrong, or the journal is out of reach."""
+
+    __module__ = "ambitgate"
+
+    def __init__(self, code: str, reason: str, help: str | None = None) -> None:
+        super().__init__(code, reason, help)
+        self.code = code
+        """A stable name for programs, such as `signature_invalid`."""
+        self.reason = reason
+        self.help = help
+
+    def __str__(self) -> str:
+        return f"{self.reason} [{self.code}]" + (f"\nhelp: {self.help}" if self.help else "")
+
+
+class Denied(Error):
+    """The answer is no, and what was asked for must not be done."""
+
+    __module__ = "ambitgate"
+
+    def __init__(
+        self,
+        code: str,
+        reason: str,
+        help: str | None = None,
+        decision: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(code, reason, help)
+        self.decision = decision or {}
+        """The whole answer, as the command prints it with `--json`."""
+
+    @property
+    def status(self) -> str | None:
+        """From the gate: `FAIL`, `INSUFFICIENT_DATA` or `ERROR`."""
+        return self.decision.get("status")
+
+    @property
+    def evidence_id(self) -> str | None:
+        """What to give to `ambitgate explain`, if the answer was recorded."""
+        evidence: dict[str, str] = self.decision.get("evidence", {})
+        return evidence.get("id")
+
+
+def not_passed(decision: dict[str, Any]) -> Denied:
+    status = decision["status"]
+    if status != "FAIL":
+        reason = f"{status}: {decision['reason']}"
+        return Denied(decision["code"], reason, decision.get("help"), decision)
+    denied = decision["denied"]
+    first = (f"{it['chunk_id']!r} ({', '.join(it['reasons'])})" for it in denied[:_DENIALS_SHOWN])
+    reason = (
+        f"FAIL: {len(denied)} of {decision['candidate_count']} chunks denied: {'; '.join(first)}"
+    )
+    help = f"run `ambitgate explain {decision['evidence']['id']}`"
+    return Denied("chunks_denied", reason, help, decision)

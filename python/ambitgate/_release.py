@@ -1,0 +1,128 @@
+"""Releases and stamps: which version of which source a chunk came from."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
+from datetime import timedelta
+from functools import cache
+from typing import Any, TypeVar
+
+from . import _native
+from ._calls import StrPath
+from ._errors import Error
+from ._native import CONTEXT_RELEASE_ID, KEY_PREFIX, SOURCE_CONTENT_SHA256, SOURCE_ID
+
+T = TypeVar("T")
+
+KEYS = (SOURCE_ID, SOURCE_CONTENT_SHA256, CONTEXT_RELEASE_ID)
+
+_SOURCES_SHOWN = 5
+_log = logging.getLogger("ambitgate")
+
+
+class Release:
+    """A release whose signature has been checked, for stamping, filtering and syncing.
+
+    It is read once, need not be active, and leaves no record. `Gate.release` instead follows the
+    gate. The arguments are those of `Gate`.
+    """
+
+    def __init__(
+        self,
+        manifest: StrPath,
+        *,
+        signature: StrPath | None = None,
+        key: StrPath | None = None,
+        certificate_identity: str | None = None,
+        certificate_oidc_issuer: str | None = None,
+        trusted_root: StrPath | None = None,
+    ) -> None:
+        trust = signer(key, certificate_identity, certificate_oidc_issuer, trusted_root)
+        self._native = _native.Release(manifest, signature, trust)
+
+    @property
+    def id(self) -> str:
+        return self._native.approves([])[0]
+
+    def condition(self, valid_for: timedelta = timedelta()) -> tuple[str, list[str]]:
+        """For a filter in any store: the release id to match, and the source ids to leave out."""
+        facts = self._native.filter(KEY_PREFIX, valid_for)
+        return facts["release_id"], facts["expired"]
+
+    @classmethod
+    def _of_gate(cls, connection: _native.Connection) -> "Release":
+        release = cls.__new__(cls)
+        release._native = _native.Release.of_gate(connection)
+        return release
+
+
+def stamp(file: StrPath, root: StrPath, release: Release | None = None) -> dict[str, str]:
+    """The metadata to store with each chunk of `file`, which is in the corpus folder `root`.
+
+    It has the id of `release` only if that approves this version of the file.
+    """
+    source_id, digest = _native.stamp(root, file)
+    metadata = {SOURCE_ID: source_id, SOURCE_CONTENT_SHA256: digest}
+    if release is not None:
+        keep_approved([metadata], lambda it: it, release)
+    return metadata
+
+
+def candidate(chunk_id: str, metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored chunk as the gate takes it. What its stamp lacks is left out, and is an ERROR."""
+    members = {"chunk_id": chunk_id}
+    for key in KEYS:
+        name = key.removeprefix(KEY_PREFIX)
+        if key in metadata or name in metadata:
+            members[name] = metadata[key if key in metadata else name]
+    return members
+
+
+def stamp_all(
+    metadatas: Iterable[MutableMapping[str, Any]],
+    root: StrPath,
+    file: StrPath | None,
+    path_key: str,
+) -> None:
+    """Writes the source id and the digest of `file`, or else of the file that each one names."""
+    stamp_of = cache(lambda path: stamp(path, root))
+    for position, metadata in enumerate(metadatas):
+        path = file or metadata.get(path_key)
+        if not path:
+            reason = f"document {position} has no `{path_key}` in its metadata"
+            raise Error("source_invalid", reason, "name its file with `file=` or `path_key=`")
+        for key, value in stamp_of(os.fspath(path)).items():
+            if metadata.setdefault(key, value) != value:
+                # Nothing shows that this text came from today's file.
+                reason = f"document {position} has the stamp of another version of {str(path)!r}"
+                raise Error("source_invalid", reason, "load the file again")
+
+
+def keep_approved(
+    items: Iterable[T], metadata_of: Callable[[T], MutableMapping[str, Any]], release: Release
+) -> list[T]:
+    """The items whose source id and digest are both in `release`, which now have its id."""
+    items = list(items)
+    stamps = [
+        (str(metadata.get(SOURCE_ID, "")), str(metadata.get(SOURCE_CONTENT_SHA256, "")))
+        for metadata in map(metadata_of, items)
+    ]
+    release_id, approved = release._native.approves(stamps)
+    kept = [item for item, is_approved in zip(items, approved, strict=True) if is_approved]
+    for item in kept:
+        metadata_of(item)[CONTEXT_RELEASE_ID] = release_id
+    if others := sorted({it[0] for it, ok in zip(stamps, approved, strict=True) if not ok}):
+        shown = ", ".join(map(repr, others[:_SOURCES_SHOWN]))
+        _log.warning("not in release %r, or changed since (%d): %s", release_id, len(others), shown)
+    return kept
+
+
+def signer(
+    key: StrPath | None, identity: str | None, issuer: str | None, trusted_root: StrPath | None
+) -> dict[str, object]:
+    return {
+        "key": key,
+        "certificate_identity": identity,
+        "certificate_oidc_issuer": issuer,
+        "trusted_root": trusted_root,
+    }
