@@ -7,7 +7,7 @@ use crate::session::*;
 
 fn connect(fixture: &Fixture, server: &Listening, options: &[&str]) -> Session {
     let mut command = fixture.gateway(&[&["--url", &server.url], options].concat());
-    command.env("WIKI_TOKEN", "sesame\n");
+    command.env("WIKI_TOKEN", "sesame\n").env("SSL_CERT_FILE", fixture.write("none.pem", ""));
     Session::start(command)
 }
 

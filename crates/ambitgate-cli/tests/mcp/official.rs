@@ -133,6 +133,8 @@ fn both_clients_work_in_the_stateless_era_over_stdio_and_http() {
     let Some(peers) = Peers::find() else { return };
     let program = peer("sdk_server.py");
     let http = Listening::start(Command::new(&peers.python).args([&program, "http"]));
+    let listed = Fixture::new().run(&["mcp", "tools", "--name", "shop", "--url", &http.url]);
+    listed.exits(0).says("shop/close_shop");
     for target in [&["--", &peers.python, &program][..], &["--url", &http.url]] {
         for sdk in [Sdk::Python, Sdk::TypeScript] {
             let fixture = Fixture::granting(&["refund", "stock"], &["refund"]);

@@ -21,6 +21,25 @@ fn every_page_is_listed_as_entries_over_either_transport() {
 }
 
 #[test]
+fn a_server_that_refuses_the_handshake_is_asked_in_the_stateless_way() {
+    let fixture = Fixture::new();
+    let tools = |discovered| {
+        let answers = [
+            json!({"jsonrpc": "2.0", "id": 1, "error": {"code": -32022, "message": "too old"}}),
+            json!({"jsonrpc": "2.0", "id": 2, "result": discovered}),
+            json!({"jsonrpc": "2.0", "id": 3, "result": {"tools": [{"name": "new"}]}}),
+        ];
+        let script =
+            answers.map(|it| format!("head -n 1 >> received.jsonl; echo '{it}'\n")).concat();
+        fixture.run(&["mcp", "tools", "--name", "m", "--", "sh", "-c", &script])
+    };
+    assert_eq!(tools(json!({"capabilities": {"tools": {}}})).exits(0).json(), json!(["m/new"]));
+    let meta = &fixture.received()[2]["params"]["_meta"];
+    assert_eq!(meta["io.modelcontextprotocol/protocolVersion"], "2026-07-28");
+    tools(json!({})).exits(2).says("too old");
+}
+
+#[test]
 fn a_server_that_fails_is_reported() {
     let fixture = Fixture::new();
     let tools =

@@ -115,7 +115,10 @@ impl Session<'_> {
             "io.modelcontextprotocol/clientCapabilities": {},
             "io.modelcontextprotocol/clientInfo": client,
         }));
-        self.ask("server/discover", json!({}))?.map_err(|_| failed(refusal))
+        let discovered = self.ask("server/discover", json!({}))?.ok();
+        discovered
+            .filter(|result| result["capabilities"].is_object())
+            .ok_or_else(|| failed(refusal))
     }
 
     /// The inner error is a refusal of this request alone.

@@ -71,7 +71,12 @@ impl Http {
                 false => attempt.stop(),
             }
         });
-        let client = Client::builder()
+        // Plain HTTP must also work where no certificates are installed, as in a small container.
+        let client = match url.scheme() {
+            "http" => Client::builder().tls_certs_only([]),
+            _ => Client::builder(),
+        };
+        let client = client
             .user_agent(concat!("ambitgate/", env!("CARGO_PKG_VERSION")))
             .default_headers(headers)
             .redirect(redirects)
