@@ -11,24 +11,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import ambitgate, peer, report, rust_bench, seconds
+from harness import ROOT, ambitgate, peer, report, rust_bench, seconds
 
 ROUNDS = 7
-MANIFEST = {
-    "schema_version": "1.2",
-    "agent": {"name": "bench", "kind": "external", "runtime_agent": "unknown"},
-    "intent": {"purpose": "measure the proxy"},
-    "allow": {
-        "tools": ["run"],
-        "read_paths": [],
-        "write_paths": [],
-        "hosts": ["127.0.0.1"],
-        "commands": [],
-    },
-    "deny": {"commands": [], "paths": [], "hosts": []},
-    "budget": {},
-    "approvals": [],
-}
 # It logs each connection, without syncing, and checks no password.
 SQUID = """
 http_port 127.0.0.1:{port}
@@ -86,7 +71,9 @@ class Home:
     def __init__(self, folder: Path, port: int) -> None:
         self.command: list[str | Path] = [ambitgate(), "--home", folder / "home"]
         self.manifest = folder / "agent.json"
-        self.manifest.write_text(json.dumps(MANIFEST))
+        manifest = json.loads((ROOT / "examples/agent.json").read_text())
+        manifest["allow"]["hosts"] = ["127.0.0.1"]
+        self.manifest.write_text(json.dumps(manifest))
         self.run("init")
         (folder / "home/policy.toml").write_text(f'providers = ["http://127.0.0.1:{port}"]')
 

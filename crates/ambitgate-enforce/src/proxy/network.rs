@@ -45,6 +45,22 @@ pub(super) async fn connect(network: &dyn Network, address: SocketAddr) -> io::R
     Ok(stream)
 }
 
+pub(super) const CLIENTS_INHERIT_TUNING: bool = cfg!(target_os = "linux");
+
+/// Sets what accepted connections inherit. It only affects speed, so a failure is ignored.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub(super) fn tune(listener: &std::net::TcpListener) {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::net::sockopt::{set_tcp_congestion, set_tcp_nodelay};
+        let _ = set_tcp_nodelay(listener, true);
+        // Loopback has no congestion, and the pacing of an algorithm such as BBR halves its speed.
+        if listener.local_addr().is_ok_and(|address| address.ip().is_loopback()) {
+            let _ = set_tcp_congestion(listener, "reno");
+        }
+    }
+}
+
 pub(super) fn open_file_limit() -> usize {
     #[cfg(unix)]
     if let Some(limit) = rustix::process::getrlimit(rustix::process::Resource::Nofile).current {

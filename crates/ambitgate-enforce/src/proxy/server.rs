@@ -12,7 +12,7 @@ use super::lobby::Lobby;
 use super::recorder::Recorder;
 use super::relay::Pipes;
 use super::session::Sessions;
-use super::{Proxy, failed, forward, socks, tunnel};
+use super::{Proxy, failed, forward, network, socks, tunnel};
 
 /// How long to leave the queue alone when the process has no file descriptor to spare.
 const OUT_OF_FILES_PAUSE: Duration = Duration::from_millis(20);
@@ -41,6 +41,7 @@ pub(super) fn run(
         settings,
     });
     listener.set_nonblocking(true).map_err(failed)?;
+    network::tune(&listener);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(failed)?;
     let served = runtime.block_on(async {
@@ -84,7 +85,9 @@ async fn accept(server: &Arc<Server>, listener: TcpListener) {
 }
 
 async fn greet(server: Arc<Server>, mut client: TcpStream) {
-    let _ = client.set_nodelay(true);
+    if !network::CLIENTS_INHERIT_TUNING {
+        let _ = client.set_nodelay(true);
+    }
     let mut received = Vec::with_capacity(FIRST_READ);
     let opening = server.lobby.wait(async {
         match client.read_buf(&mut received).await {

@@ -110,9 +110,10 @@ impl Stage {
     fn run(&self, line: &str) -> BTreeSet<PathBuf> {
         fs::create_dir_all(self.cwd().join("sub")).unwrap();
         let mut bash = Command::new(self.root.join("bin/bash"));
-        bash.args(["--norc", "-c", line]).current_dir(self.cwd()).stdin(Stdio::null()).env_clear();
+        // Every process of the line holds descriptor 9, so those in the background are waited for.
+        let line = format!("exec 9>&1\n{line}");
+        bash.args(["--norc", "-c", &line]).current_dir(self.cwd()).stdin(Stdio::null()).env_clear();
         bash.env("PATH", self.root.join("bin")).env("HOME", self.cwd());
-        // Every process of the line holds the pipes, so this waits for those in the background.
         bash.output().unwrap();
         let left = files_under(&self.root.join("files"));
         left.iter().for_each(|file| fs::remove_file(file).unwrap());

@@ -146,6 +146,9 @@ impl Shell<'_> {
 
     fn simple(&mut self, command: &SimpleCommand, at: &Directories) -> Known<After> {
         let name = command.word_or_name.as_ref().map(|name| name.value.as_str());
+        if name == Some("time") {
+            return Err(unknown("`time` is followed only at the start of a pipeline"));
+        }
         let mut words = Vec::from_iter(name.map(|name| self.word(name, at)).transpose()?);
         let before = command.prefix.iter().flat_map(|items| &items.0).map(|item| (item, true));
         let after = command.suffix.iter().flat_map(|items| &items.0).map(|item| (item, false));

@@ -53,7 +53,7 @@ fn every_command_is_found_through_pipes_lists_and_substitutions() {
         ("[[ -n $(a) && $(b) == x ]]", "a b"),
         ("a <<END\n$(b) '`c`' \\$(no)\nEND\nd", "a b c d"),
         ("a \"$(case x in x) b;; esac;)\"", "a b"),
-        ("a \"$(b # )\nc)\"", "a b c"),
+        ("é \"$(b  é \\\n x\nc)\"  $(d)", "b c d é"),
         ("r\\m; \"g\"i't'; l\\\ns", "git ls rm"),
         ("/tmp/git; ./x", "/tmp/git /w/./x"),
     ]);
@@ -126,6 +126,7 @@ fn a_command_that_is_not_in_the_text_cannot_be_known() {
         "env $X ls", "env A=$X ls", "xargs env", "xargs -I@ @", "xargs -I@ sh -c 'ls @'",
         "timeout $T ls", "find $d", "find . -exec {} \\;", "find . -exec sh -c 'ls {}' \\;",
         "sh -c '((rm))'", "sh -c '[[ a || rm ]]'",
+        "cat <<E; a $(rm)\nE", "a \"$(cat <<E; b $(rm)\nE\n)\"", "time time X=1 rm",
         "watch ls", "exec -a x rm", "set -k", "coproc rm", "ls *(e:rm:)", "ls 'open", "ls\rrm",
     ]);
 }
