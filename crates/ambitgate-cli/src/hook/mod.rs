@@ -103,7 +103,7 @@ impl LeaseArgs {
                 renew: self.renew,
             });
         }
-        let of_run = || env::var("AMBITGATE_LEASE").ok()?.parse().ok();
+        let of_run = || env::var(ambitgate_enforce::run::LEASE_VARIABLE).ok()?.parse().ok();
         self.lease.or_else(of_run).map(Authority::Lease).ok_or_else(no_lease)
     }
 }

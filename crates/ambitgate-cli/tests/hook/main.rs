@@ -72,9 +72,7 @@ impl Project {
 }
 
 fn manifest() -> Value {
-    json!({
-        "schema_version": "1.2",
-        "agent": {"name": "coder", "kind": "external", "runtime_agent": "unknown"},
+    ambitgate_testkit::lease::manifest(json!({
         "intent": {"purpose": "fix the \u{1b}[2Jbug"},
         "allow": {
             "tools": [
@@ -88,9 +86,8 @@ fn manifest() -> Value {
             "commands": ["cat", "git", "make", "xargs"],
         },
         "deny": {"commands": ["printf"], "paths": ["private/**"], "hosts": []},
-        "budget": {},
         "approvals": ["make", "files/move"],
-    })
+    }))
 }
 
 /// No objection is status 0 and not a byte of output.

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{fs, io, thread};
 
 use ambitgate::evidence::{Log, LogEntry};
-use ambitgate::lease::{Issue, LeaseId, Manifest, Reason};
+use ambitgate::lease::{Issue, LeaseId, Reason};
 use ambitgate::{Engine, Home};
 use ambitgate_enforce::proxy::{Network, Pending, Proxy, Running};
+use ambitgate_testkit::lease::manifest;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -98,11 +99,9 @@ impl Rig {
 }
 
 fn issue(engine: &Engine, folder: &TempDir, host: &str, budget: Value) -> LeaseId {
-    let mut manifest = Manifest::new("agent".parse().unwrap(), "test".parse().unwrap()).to_json();
-    manifest["allow"]["tools"] = json!(["run"]);
-    manifest["allow"]["hosts"] = json!([host]);
-    manifest["deny"]["hosts"] = json!(["bad.test", "xn--bcher-kva.test"]);
-    manifest["budget"] = budget;
+    let (allow, deny) =
+        (json!({"hosts": [host]}), json!({"hosts": ["bad.test", "xn--bcher-kva.test"]}));
+    let manifest = manifest(json!({"allow": allow, "deny": deny, "budget": budget}));
     let issue = Issue::new(manifest).in_workspace(folder.path()).unwrap();
     engine.call(issue).unwrap().into_lease().unwrap().lease_id
 }
@@ -115,11 +114,7 @@ pub fn decisions(engine: &Engine) -> Vec<LogEntry> {
 
 #[track_caller]
 pub fn eventually(mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
-    while !holds() {
-        assert!(Instant::now() < deadline, "it never came true");
-        thread::sleep(Duration::from_millis(10));
-    }
+    ambitgate_testkit::eventually("the condition", || holds().then_some(()));
 }
 
 /// Notes what the proxy asks for. It opens sockets only to servers that the test has started.
