@@ -42,7 +42,7 @@ impl Shell<'_> {
             _ if OPAQUE.contains(&name) => {
                 return Err(unknown(format!("what {} does is not in the line", quote(name))));
             }
-            "exit" if arguments.len() < 2 => after = Directories::NOWHERE.unchanged(),
+            "exit" if always_exits(arguments) => after = Directories::NOWHERE.unchanged(),
             _ if INERT.contains(&name) => {}
             "cd" | "pushd" | "popd" => {
                 self.moves += 1;
@@ -155,6 +155,14 @@ pub(super) fn is_harmless(option: &str, letters: &str) -> bool {
     let given = option.strip_prefix(['-', '+']).filter(|given| !given.is_empty());
     HARMLESS_OPTIONS.contains(&option)
         || given.is_some_and(|it| it.chars().all(|c| letters.contains(c)))
+}
+
+/// With any other argument, such as `--help`, the shell may go on.
+fn always_exits(arguments: &[Word]) -> bool {
+    match arguments {
+        [status] => status.exact().is_some_and(|status| status.parse::<u8>().is_ok()),
+        _ => arguments.is_empty(),
+    }
 }
 
 fn is_job(word: &Word) -> bool {

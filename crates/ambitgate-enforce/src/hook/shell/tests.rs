@@ -98,6 +98,7 @@ fn redirections_are_paths_from_wherever_the_shell_may_be() {
         ("{ a; } >'x y'; >made", ">made >x y a"),
         ("cd sub && a >f", ">sub/f a"),
         ("cd sub || exit 1; a >f", ">sub/f a"),
+        ("cd sub || exit --help; a >f", ">f >sub/f a"),
         ("cd sub; a >f", ">f >sub/f a"),
         ("(cd sub); cd other & a >f", ">f a"),
         ("cd sub >log && cd .. && a >../f", ">/f >log a"),
