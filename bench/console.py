@@ -5,15 +5,14 @@ import datetime
 import functools
 import http.client
 import json
-import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from harness import ROOT, ambitgate, medians, report, rust_bench, seconds
+import harness
+from harness import ROOT, medians, report, rust_bench, seconds, serving
 
 SOURCES = 1000
 WAITING = 10
@@ -39,12 +38,6 @@ def main() -> None:
             )
 
 
-def run(home: Path, *args: str | Path) -> Any:
-    env = {**os.environ, "COSIGN_PASSWORD": "", "AMBITGATE_HOME": str(home)}
-    done = subprocess.run([ambitgate(), "--json", *args], env=env, capture_output=True, check=True)
-    return json.loads(done.stdout)
-
-
 def build_release(folder: Path) -> None:
     (folder / "docs").mkdir()
     for n in range(SOURCES):
@@ -52,14 +45,16 @@ def build_release(folder: Path) -> None:
         (folder / f"docs/{n}.md").write_text(
             f"---\nowner: team-{n % 20}\nexpires: {expires}\n---\n"
         )
-    run(folder, "release", "keygen", "--out", folder / "docs")
+    harness.call(folder, "release", "keygen", "--out", folder / "docs")
     options: list[str | Path] = ["--out", folder / "release", "--key", folder / "docs.key"]
-    run(folder, "release", "build", folder / "docs", *options, "--reviewed", str(NOW.date()))
+    harness.call(
+        folder, "release", "build", folder / "docs", *options, "--reviewed", str(NOW.date())
+    )
 
 
 def fill(folder: Path, records: int) -> Path:
     home = folder / f"home-{records}"
-    run(home, "release", "activate", folder / "release", "--key", folder / "docs.pub")
+    harness.call(home, "release", "activate", folder / "release", "--key", folder / "docs.pub")
     (home / "policy.toml").write_text('approvals = ["Write"]\n')
     assert rust_bench("console", str(home), str(MANIFEST), str(records)) >= records
     return home
@@ -68,15 +63,8 @@ def fill(folder: Path, records: int) -> Path:
 @contextlib.contextmanager
 def serve(home: Path) -> Iterator[Callable[..., bytes]]:
     """Yields a function that calls an operation."""
-    headers = {
-        "authorization": f"Bearer {run(home, 'token', 'create', '--role', 'admin')['token']}"
-    }
-    command = ["serve", "--json", "--listen", "127.0.0.1:0", "--log-level", "off"]
-    with subprocess.Popen(
-        [ambitgate(), "--home", home, *command], stdout=subprocess.PIPE
-    ) as server:
-        assert server.stdout
-        url = json.loads(server.stdout.readline())["url"]
+    with serving(home) as (url, token):
+        headers = {"authorization": f"Bearer {token}"}
         connection = http.client.HTTPConnection(url.removeprefix("http://"))
 
         def call(operation: str, **request: object) -> bytes:
@@ -86,10 +74,7 @@ def serve(home: Path) -> Iterator[Callable[..., bytes]]:
             assert response.getheader("ambitgate-outcome"), answer
             return answer
 
-        try:
-            yield call
-        finally:
-            server.terminate()
+        yield call
 
 
 def views(call: Callable[..., bytes]) -> dict[str, Callable[[], object]]:

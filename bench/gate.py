@@ -1,13 +1,12 @@
 """The gate beside the reference listing, and replay and verification of a large journal.
 
-    python3 bench/gate.py [decide] [cold] [replay [DECISIONS]]
+python3 bench/gate.py [decide] [cold] [replay [DECISIONS]]
 """
 
 import functools
 import json
 import sys
 import tempfile
-from collections.abc import Sequence
 from pathlib import Path
 
 import reference

@@ -1,13 +1,17 @@
 """What every benchmark shares: the release build, the peers, timing and the report's format."""
 
+import contextlib
 import functools
+import importlib
 import json
 import os
 import re
+import shutil
 import statistics
 import subprocess
+import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,27 +20,57 @@ TOOLS = Path(os.environ.get("AMBITGATE_TEST_TOOLS", ROOT / ".tools"))
 SHARED = Path(os.environ.get("AMBITGATE_TEST_SHARED", ROOT.parent / "shared"))
 
 
-def _build(name: str, *cargo: str) -> Path:
-    command = ["cargo", *cargo, "--message-format=json-render-diagnostics", "--quiet"]
-    lines = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout
-    built = (json.loads(line) for line in lines.splitlines())
-    return next(Path(b["executable"]) for b in built if b.get("executable") and _is(b, name))
-
-
-def _is(artifact: Any, name: str) -> bool:
-    return bool(artifact["target"]["name"] == name)
-
-
 @functools.cache
+def _built() -> dict[str, Path]:
+    """One build of everything, since cargo would choose other features for each part alone."""
+    command = ["cargo", "build", "--release", "--workspace", "--locked", "--quiet"]
+    command += ["--lib", "--bin", "ambitgate", "--bench", "*"]
+    command += ["--message-format=json-render-diagnostics"]
+    lines = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout
+    made = (json.loads(line) for line in lines.splitlines())
+    return {it["target"]["name"]: Path(it["executable"]) for it in made if it.get("executable")}
+
+
 def ambitgate() -> Path:
     """The optimised command."""
-    return _build("ambitgate", "build", "--release", "--workspace", "--bin", "ambitgate")
+    return _built()["ambitgate"]
 
 
 def rust_bench(name: str, *args: str) -> Any:
     """Runs `benches/NAME.rs` of some crate, and returns the JSON that it prints."""
-    program = _build(name, "build", "--release", "--workspace", "--bench", name)
-    return json.loads(subprocess.run([program, *args], check=True, stdout=subprocess.PIPE).stdout)
+    done = subprocess.run([_built()[name], *args], check=True, stdout=subprocess.PIPE)
+    return json.loads(done.stdout)
+
+
+def call(home: Path, *args: str | Path) -> Any:
+    """Runs a command in `home`, which must succeed, and returns its JSON."""
+    env = {**os.environ, "COSIGN_PASSWORD": "", "AMBITGATE_HOME": str(home)}
+    command = [ambitgate(), "--json", *args]
+    return json.loads(subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE).stdout)
+
+
+@contextlib.contextmanager
+def serving(home: Path) -> Iterator[tuple[str, str]]:
+    """Yields the URL of a server on `home`, and an admin's token."""
+    token = call(home, "token", "create", "--role", "admin")["token"]
+    command: list[str | Path] = [ambitgate(), "--home", home, "serve", "--json"]
+    command += ["--listen", "127.0.0.1:0", "--log-level", "off"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+        try:
+            assert server.stdout
+            yield json.loads(server.stdout.readline())["url"], token
+        finally:
+            server.terminate()
+
+
+def package(folder: Path) -> Any:
+    """The Python package with its optimised extension, copied into `folder`."""
+    name = "libambitgate_python." + ("dylib" if sys.platform == "darwin" else "so")
+    copy = folder / "ambitgate"
+    shutil.copytree(ROOT / "python/ambitgate", copy, ignore=shutil.ignore_patterns("*.so"))
+    shutil.copy(ambitgate().with_name(name), copy / "_native.abi3.so")
+    sys.path.insert(0, str(folder))
+    return importlib.import_module("ambitgate")
 
 
 def peer(name: str) -> Path:

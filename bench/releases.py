@@ -2,13 +2,11 @@
 
 import hashlib
 import json
-import os
 import random
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import ambitgate
+from harness import call
 
 RELEASE_ID = "2027-q1-4f1c2ab9e07d"
 
@@ -31,10 +29,7 @@ class Release:
         """Each draws its sources at random: from `used` of them, by default from all."""
         rng = random.Random(self.sources)
         pool = range(0, self.sources, self.sources // (used or self.sources))
-        return [
-            [_candidate(rng.choice(pool), n) for n in range(candidates)]
-            for _ in range(count)
-        ]
+        return [[_candidate(rng.choice(pool), n) for n in range(candidates)] for _ in range(count)]
 
 
 def release(parent: Path, sources: int) -> Release:
@@ -57,13 +52,9 @@ def release(parent: Path, sources: int) -> Release:
             )
         out.write("]}")
 
-    def run(*args: str | Path) -> None:
-        env = {**os.environ, "COSIGN_PASSWORD": ""}
-        subprocess.run([ambitgate(), "release", *args], check=True, env=env, capture_output=True)
-
     if not made.key.exists():
-        run("keygen", "--out", parent / "bench")
-    run("sign", made.folder, "--key", parent / "bench.key")
+        call(parent, "release", "keygen", "--out", parent / "bench")
+    call(parent, "release", "sign", made.folder, "--key", parent / "bench.key")
     return made
 
 
