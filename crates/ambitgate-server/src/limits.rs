@@ -13,7 +13,7 @@ pub struct Limits {
     pub calls: usize,
     /// How long a call waits for its turn before it is refused.
     pub queue: Duration,
-    /// The bytes that all large bodies may take together.
+    /// The bytes that all large bodies may take together, and each role's large unread answers.
     pub body_memory: usize,
     /// The time for a request's head, and again for its body, which gets a second more for each MiB.
     pub patience: Duration,

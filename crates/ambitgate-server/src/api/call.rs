@@ -70,10 +70,12 @@ impl Call {
     /// The token is checked here whatever was checked before, so a revocation holds even for a
     /// call whose body was still arriving.
     fn run(&self, body: Body) -> Response<Bytes> {
+        let Api { engine, backlog, .. } = &*self.api;
         match self.authenticate() {
             Ok(caller) => {
-                let answer = (self.route.run)(&self.api.engine, &caller, &body.bytes);
-                self.finish(Some(&caller), answer)
+                let room = backlog.has_room(caller.role());
+                let answer = room.and_then(|()| (self.route.run)(engine, &caller, &body.bytes));
+                self.finish(Some(&caller), answer).map(|json| backlog.count(caller.role(), json))
             }
             Err(error) => self.finish(None, Err(error)),
         }

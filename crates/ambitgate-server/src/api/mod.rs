@@ -1,5 +1,6 @@
 //! From a request to its response.
 
+mod backlog;
 mod body;
 mod call;
 mod openapi;
@@ -16,6 +17,7 @@ use hyper::body::Incoming;
 use hyper::header::{ALLOW, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode};
 
+use self::backlog::Backlog;
 use self::body::Bodies;
 pub use self::openapi::openapi;
 use self::routes::Routes;
@@ -34,6 +36,7 @@ pub(crate) struct Api {
     connections: Arc<Connections>,
     routes: Routes,
     bodies: Bodies,
+    backlog: Backlog,
     lookups: Lookups,
 }
 
@@ -41,7 +44,8 @@ impl Api {
     pub fn new(engine: Engine, settings: Settings, connections: Arc<Connections>) -> Self {
         let (workers, bodies) = (Workers::new(&settings.limits), Bodies::new(&settings.limits));
         let (metrics, routes, lookups) = (Metrics::default(), Routes::all(), Lookups::default());
-        Self { engine, settings, workers, metrics, connections, routes, bodies, lookups }
+        let backlog = Backlog::new(&settings.limits);
+        Self { engine, settings, workers, metrics, connections, routes, bodies, backlog, lookups }
     }
 
     pub async fn respond(

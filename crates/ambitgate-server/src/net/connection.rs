@@ -131,6 +131,8 @@ pub(super) async fn serve(
     });
     let mut connection = http1::Builder::new()
         .max_buf_size(HEAD_BYTES)
+        // Otherwise an answer may be copied into a buffer that no limit counts.
+        .writev(true)
         .serve_connection(TokioIo::new(stream), service);
     let mut stopped = false;
     let timed_out = loop {

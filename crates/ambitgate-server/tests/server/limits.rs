@@ -7,6 +7,8 @@ use std::time::Duration;
 use ambitgate::api::Role;
 use ambitgate_server::Limits;
 use ambitgate_testkit::eventually;
+use ambitgate_testkit::release::candidate;
+use serde_json::json;
 
 use crate::{Fixture, asking_for};
 
@@ -103,6 +105,28 @@ fn large_bodies_share_one_allowance_that_small_ones_do_not_need() {
     gate(&admin, 2 * MIB).is(200);
     drop(hog);
     eventually("the allowance to return", || (gate(&token, MIB).status() == 200).then_some(()));
+}
+
+#[test]
+fn a_role_that_leaves_large_answers_unread_gets_no_more_until_it_reads() {
+    let idle = Duration::from_secs(300);
+    let fixture = Fixture::limited(Limits { body_memory: MIB, idle, ..patient() });
+    let (admin, retriever) = (fixture.token(Role::Admin), fixture.token(Role::Retriever));
+    // The answer repeats the ids, and is more than the sockets hold.
+    let long = |n: usize| {
+        let mut chunk = candidate("r1", "fresh.md");
+        chunk["chunk_id"] = json!(format!("{n:04000}"));
+        chunk
+    };
+    let body = json!(Vec::from_iter((0..3000).map(long))).to_string();
+    let mut unread = fixture.connect();
+    unread.announce("gate", &admin, body.len()).send(body);
+
+    let status = |token| fixture.connect().call("release/show", Some(token), "").status();
+    eventually("a refusal", || (status(&admin) == 503).then_some(()));
+    assert_eq!(status(&retriever), 200);
+    unread.reply().is(200);
+    eventually("service to return", || (status(&admin) == 200).then_some(()));
 }
 
 #[test]
