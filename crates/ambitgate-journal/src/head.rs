@@ -45,7 +45,11 @@ impl Head {
     pub fn require_signer(&self, keys: &[LogVerifier]) -> Result<()> {
         let checkpoint = self.checkpoint()?;
         if !keys.iter().any(|key| checkpoint.is_signed_by(key)) {
-            return Err(Error::Damaged("the head is not signed by the log's key".into()));
+            return Err(Error::Damaged(
+                "the head is not signed by the log's key: it was altered, or the key in use here \
+                 is another log's or has been rotated"
+                    .into(),
+            ));
         }
         Ok(())
     }

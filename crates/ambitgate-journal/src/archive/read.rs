@@ -42,6 +42,12 @@ impl ArchiveStore {
             return Ok(Arc::clone(rows));
         }
         let rows: Arc<[Row]> = layout::read_segment(&self.bucket, start)?.into();
+        // A scan would pass over a segment that starts inside this one, and a look-up would use it.
+        let inside = start.saturating_add(1)..start.saturating_add(rows.len() as u64);
+        if let Some(&intruder) = self.contents.segments.range(inside).next() {
+            let (name, path) = (&self.bucket.name, layout::segment_path(intruder));
+            return Err(Error::Damaged(format!("{name}/{path} starts inside another segment")));
+        }
         let mut recent = self.recent.lock();
         recent.push_front((start, Arc::clone(&rows)));
         recent.truncate(CACHED_SEGMENTS);

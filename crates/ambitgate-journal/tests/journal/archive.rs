@@ -185,3 +185,20 @@ fn an_unusable_location_is_refused_before_any_request() {
         assert_eq!(parse(location), Err(expected), "{location}");
     }
 }
+
+/// Object lock stops a change to an object, but not a new one.
+#[test]
+fn a_segment_that_was_added_inside_another_is_caught() {
+    let place = Place::sqlite();
+    let (journal, keys, (path, archive)) =
+        (place.open(), [place.key.verifier()], folder_of(&place));
+    fill(&journal, 5);
+    journal.archive(&archive, &keys).unwrap();
+    let segment = |start: u64| path.join(format!("segments/{start:020}.jsonl"));
+    let records = fs::read_to_string(segment(0)).unwrap();
+    let first = records.lines().next().unwrap();
+    fs::write(segment(3), first.replacen(r#""index":0"#, r#""index":3"#, 1)).unwrap();
+
+    let faults = read(&archive).verify(&keys, None).unwrap().faults;
+    assert!(faults.concat().contains("3.jsonl starts inside another"), "{faults:?}");
+}

@@ -153,7 +153,8 @@ fn cutting_off_is_caught_against_a_checkpoint() {
 fn a_log_rebuilt_without_the_key_is_neither_accepted_nor_continued() {
     let place = Place::sqlite();
     fill(&place.open_with(&place.key.successor().unwrap()), 4);
-    assert_eq!(place.faults(None), ["the head is not signed by the log's key"]);
+    let faults = place.faults(None);
+    assert!(matches!(&faults[..], [only] if only.starts_with("the head is not signed")));
     assert!(matches!(append(&place.open(), noted("")), Err(Error::Damaged(_))));
 }
 
