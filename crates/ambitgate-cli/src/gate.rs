@@ -54,7 +54,9 @@ pub(crate) struct Gate {
 
 impl Gate {
     fn run(self, context: &Context) -> Result<Exit> {
-        let mut request = match input::read(&self.candidates, limits::REQUEST_BYTES) {
+        let json = input::read(&self.candidates, limits::REQUEST_BYTES);
+        let was_read = json.is_ok();
+        let mut request = match json {
             Ok(json) => GateRequest::parse(&json),
             Err(error) => Err(JsonError::at("", error)).into(),
         };
@@ -74,9 +76,12 @@ impl Gate {
         let file = input::name(&self.candidates);
         if let Decision::Error(fault) = &mut decision
             && fault.code == "candidate_invalid"
-            && !fault.reason.starts_with(&file)
         {
-            fault.reason = format!("{file}: {}", fault.reason);
+            // A file that could not be read is named already, and its format is beside the point.
+            match was_read {
+                true => fault.reason = format!("{file}: {}", fault.reason),
+                false => fault.help = None,
+            }
         }
         context.print(&decision, |out| show(&decision, out))?;
         Ok(Outcome::from(decision.status()).into())

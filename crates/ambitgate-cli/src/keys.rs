@@ -4,7 +4,7 @@ use ambitgate::Result;
 use clap::Subcommand;
 use serde_json::json;
 
-use crate::{Context, Exit};
+use crate::{Context, Exit, journal};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -16,6 +16,9 @@ pub(crate) enum Command {
 impl Command {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let Self::Rotate = self;
+        if context.remote()?.is_some() {
+            return Err(journal::not_remote());
+        }
         let engine = context.engine()?;
         let (key, lease_key) = (engine.rotate_log_key()?, engine.rotate_lease_key()?);
         context.print(&json!({"key": key, "lease_key_fingerprint": lease_key}), |out| {

@@ -6,6 +6,7 @@ mod transfer;
 use std::sync::Arc;
 
 use ambitgate_journal::{Journal, Store};
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::evidence::{Manifests, registry};
 use crate::lease::Leases;
@@ -29,6 +30,7 @@ struct Shared {
     releases: Releases,
     manifests: Manifests,
     leases: Leases,
+    scanning: Mutex<()>,
 }
 
 impl Engine {
@@ -72,8 +74,8 @@ impl Engine {
     }
 
     fn new(home: Home, journal: Journal, writable: bool) -> Self {
-        let (releases, manifests, leases) = Default::default();
-        let shared = Shared { home, journal, writable, releases, manifests, leases };
+        let (releases, manifests, leases, scanning) = Default::default();
+        let shared = Shared { home, journal, writable, releases, manifests, leases, scanning };
         Self { shared: Arc::new(shared), release: Arc::default() }
     }
 
@@ -91,6 +93,12 @@ impl Engine {
 
     pub(crate) fn manifests(&self) -> &Manifests {
         &self.shared.manifests
+    }
+
+    /// Scans of the whole journal take turns. Each uses every core, and keeps one connection while
+    /// it asks for others, so several could leave none for each other or for the gate.
+    pub(crate) fn turn_to_scan(&self) -> MutexGuard<'_, ()> {
+        self.shared.scanning.lock()
     }
 
     /// What this engine keeps in memory for leases.

@@ -41,6 +41,7 @@ mod keys;
 pub mod lease;
 pub mod release;
 pub mod token;
+pub mod words;
 
 pub use ambitgate_core::{Digest, Period, Time, context};
 pub use ambitgate_journal::{self as journal, EvidenceId, Recorded};

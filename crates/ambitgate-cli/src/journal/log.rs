@@ -3,12 +3,12 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
+use ambitgate::Result;
 use ambitgate::evidence::{self, LogEntry};
-use ambitgate::{Result, Time};
 use ambitgate_core::text::Printable;
 use clap::Args;
 
-use super::moment;
+use super::window::Window;
 use crate::output::{self, Stream};
 use crate::{Context, Exit};
 
@@ -36,12 +36,8 @@ pub(crate) struct Log {
     /// Such as gate, assembly or release
     #[arg(long)]
     kind: Option<String>,
-    /// A time, a date, or how long ago
-    #[arg(long, value_name = "TIME", value_parser = moment)]
-    since: Option<Time>,
-    /// Up to this time, given in the same way
-    #[arg(long, value_name = "TIME", value_parser = moment)]
-    until: Option<Time>,
+    #[command(flatten)]
+    window: Window,
     /// Only the last N, up to 1,000
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
     last: Option<u16>,
@@ -52,6 +48,7 @@ pub(crate) struct Log {
 
 impl Log {
     pub fn run(self, context: &Context) -> Result<Exit> {
+        let (since, until) = self.window.ends()?;
         let backend = context.searcher()?;
         let mut query = evidence::Log {
             lease_id: self.lease,
@@ -60,8 +57,8 @@ impl Log {
             corpus: self.corpus,
             status: self.status,
             kind: self.kind,
-            since: self.since,
-            until: self.until,
+            since,
+            until,
             ..evidence::Log::default()
         };
         let mut page = match self.last.map(usize::from) {

@@ -4,12 +4,14 @@ mod log;
 mod proof;
 mod replay;
 mod storage;
+mod window;
 
 use ambitgate::Result;
 use ambitgate::evidence::{Checkpoint, Key};
 use clap::Subcommand;
 
 pub(crate) use self::log::line as log_line;
+pub(crate) use self::storage::not_remote;
 use crate::{Context, Exit};
 
 #[derive(Subcommand)]
@@ -54,11 +56,4 @@ impl Command {
             Self::Grant(command) => command.run(context),
         }
     }
-}
-
-/// A time argument: RFC 3339, a date, or a length of time before now.
-fn moment(text: &str) -> Result<ambitgate::Time, String> {
-    let ago = |_| text.parse::<ambitgate::Period>().map(|period| period.before(ambitgate::now()));
-    let time = text.parse().or_else(|_| format!("{text}T00:00:00Z").parse()).or_else(ago);
-    time.map_err(|_| "expected 2027-03-01T09:00:00Z, 2027-03-01, or how long ago, as in 2h".into())
 }

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use ambitgate::api::Outcome;
-use ambitgate::journal::{LogVerifier, Receipt};
+use ambitgate::journal::{Checkpoint, LogVerifier, Receipt};
+use ambitgate::words::counted;
 use ambitgate::{Error, EvidenceId, Result, evidence, files};
 use ambitgate_core::json::{self, JsonError};
 use ambitgate_core::text::Printable;
@@ -31,7 +32,7 @@ impl Verify {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let checkpoint = self.checkpoint.as_deref().map(saved_checkpoint).transpose()?;
         let log_keys = log_keys(&self.log_key)?.iter().map(ToString::to_string).collect();
-        let against = if checkpoint.is_some() { ", which extend the checkpoint" } else { "" };
+        let against = if checkpoint.is_some() { " against the checkpoint" } else { "" };
         context.answer(
             &context.reader()?,
             evidence::Verify { checkpoint, log_keys },
@@ -41,7 +42,7 @@ impl Verify {
                     .iter()
                     .try_for_each(|fault| writeln!(out, "fault: {}", Printable(fault)))?;
                 match found.valid {
-                    true => writeln!(out, "verified {} records{against}", found.records),
+                    true => writeln!(out, "verified {}{against}", counted(found.records, "record")),
                     false => writeln!(out, "the journal does not hold"),
                 }
             },
@@ -49,13 +50,16 @@ impl Verify {
     }
 }
 
-/// What `journal checkpoint` printed, with or without `--json`, and however its lines now end.
+/// What `journal checkpoint` printed, with or without `--json`.
 fn saved_checkpoint(path: &Path) -> Result<String> {
     let text = input::read_text(path)?;
-    match serde_json::from_str::<evidence::SignedCheckpoint>(&text) {
-        Ok(signed) => Ok(signed.checkpoint),
-        Err(_) => Ok(text.trim().lines().flat_map(|line| [line, "\n"]).collect()),
-    }
+    let signed = serde_json::from_str::<evidence::SignedCheckpoint>(&text);
+    let note = signed.map_or(text, |signed| signed.checkpoint);
+    note.parse::<Checkpoint>().map(|_| note).map_err(|error| {
+        Error::invalid("checkpoint_invalid", error)
+            .about(input::name(path))
+            .help("give a file that holds what `journal checkpoint` printed")
+    })
 }
 
 /// Print a receipt for one record, which anyone can check with the journal's public key alone

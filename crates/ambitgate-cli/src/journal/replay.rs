@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use ambitgate::api::Operation as _;
 use ambitgate::evidence::{self, KeptContext};
-use ambitgate::{Error, EvidenceId, Result, Time};
+use ambitgate::{Error, EvidenceId, Result};
 use ambitgate_core::text::Printable;
 use clap::Args;
 
-use super::moment;
+use super::window::Window;
 use crate::trust::SigstoreArgs;
 use crate::{Context, Exit, input};
 
@@ -19,12 +20,8 @@ Exit status: 0 all reproduced, 1 a mismatch, 3 something is incomplete.
 Example:
   ambitgate journal replay --key docs.pub --since 30d")]
 pub(crate) struct Replay {
-    /// A time, a date, or how long ago
-    #[arg(long, value_name = "TIME", value_parser = moment)]
-    since: Option<Time>,
-    /// Up to this time, given in the same way
-    #[arg(long, value_name = "TIME", value_parser = moment)]
-    until: Option<Time>,
+    #[command(flatten)]
+    window: Window,
     /// Only this decision
     #[arg(long, value_name = "EVIDENCE_ID", conflicts_with_all = ["since", "until"])]
     only: Option<EvidenceId>,
@@ -40,13 +37,18 @@ pub(crate) struct Replay {
 
 impl Replay {
     pub fn run(self, context: &Context) -> Result<Exit> {
+        let (since, until) = self.window.ends()?;
         let keyless = self.sigstore.with_key(None);
+        // The signers that are pinned would be accepted without the proof that was asked for.
+        let root_alone =
+            keyless.trusted_root.is_some() && keyless.is_empty() && self.key.is_empty();
         let keys = self.key.into_iter().map(|key| ambitgate::release::TrustSettings {
             identity: None,
             issuer: None,
             ..self.sigstore.with_key(Some(key))
         });
         let given = keys.chain((!keyless.is_empty()).then(|| keyless.clone()));
+        let given = given.chain(root_alone.then(|| keyless.clone().or_environment()));
         let trust = given.map(|trust| trust.load()).collect::<Result<_>>()?;
 
         let kept = |[id, file]: &[String; 2]| {
@@ -54,8 +56,7 @@ impl Replay {
             Ok(KeptContext { evidence_id, context_sha256: input::digest(Path::new(file))? })
         };
         let contexts = self.context.as_chunks().0.iter().map(kept).collect::<Result<_>>()?;
-        let (since, until, evidence_id) = (self.since, self.until, self.only);
-        let replay = evidence::Replay { trust, since, until, evidence_id, contexts };
+        let replay = evidence::Replay { trust, since, until, evidence_id: self.only, contexts };
 
         let settings = ambitgate::release::ReleaseSettings { trust: keyless, ..Default::default() };
         let backend = match context.reader()? {
@@ -64,14 +65,20 @@ impl Replay {
             }
             remote => remote,
         };
-        context.answer(&backend, replay, |report, out| {
+        let report = backend.call(replay)?;
+        if let Some(id) = self.only.filter(|_| report.replayed == 0) {
+            return Err(Error::invalid("usage", format!("record {id} is not a decision"))
+                .help("an assembly is replayed with the decision that it came from"));
+        }
+        context.print(&report, |out| {
             for problem in &report.problems {
                 let what = if problem.mismatched { "mismatch" } else { "incomplete" };
                 let id = problem.id.map(|id| format!(" {id}")).unwrap_or_default();
                 writeln!(out, "{what}{id}: {}", Printable(&problem.reason))?;
             }
-            let evidence::ReplayReport { replayed, mismatched, incomplete, .. } = report;
+            let evidence::ReplayReport { replayed, mismatched, incomplete, .. } = &report;
             writeln!(out, "{replayed} replayed, {mismatched} mismatched, {incomplete} incomplete")
-        })
+        })?;
+        Ok(evidence::Replay::outcome(&report).into())
     }
 }

@@ -3,6 +3,7 @@
 use ambitgate::api::Backend;
 use ambitgate::journal::postgres::Role;
 use ambitgate::journal::{self, PostgresStore};
+use ambitgate::words::counted;
 use ambitgate::{Error, Result};
 use ambitgate_core::text::Printable;
 use clap::{ArgGroup, Args};
@@ -35,8 +36,9 @@ impl Archive {
         context.print(&archived, |out| {
             writeln!(
                 out,
-                "archived {} new records, {} in all",
-                archived.new_records, archived.records
+                "archived {}, {} in all",
+                counted(archived.new_records, "new record"),
+                archived.records
             )
         })?;
         Ok(Exit(0))
@@ -59,7 +61,7 @@ impl Restore {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let restored = home(context)?.restore_journal(&self.location, self.into.as_deref())?;
         context.print(&restored, |out| {
-            writeln!(out, "restored {} records", restored.records)?;
+            writeln!(out, "restored {}", counted(restored.records, "record"))?;
             writeln!(out, "repeat any revocation or activation made after the last of them")
         })?;
         Ok(Exit(0))
@@ -83,7 +85,7 @@ impl Move {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let moved = home(context)?.move_journal(&self.database)?;
         context.print(&moved, |out| {
-            writeln!(out, "moved {} records", moved.records)?;
+            writeln!(out, "moved {}", counted(moved.records, "record"))?;
             writeln!(out, "from now on, name the database with --store or AMBITGATE_STORE")
         })?;
         Ok(Exit(0))
@@ -132,7 +134,7 @@ fn home(context: &Context) -> Result<ambitgate::Home> {
     context.remote()?.map_or_else(|| context.home(), |_| Err(not_remote()))
 }
 
-fn not_remote() -> Error {
+pub(crate) fn not_remote() -> Error {
     Error::invalid("usage", "this command works on the journal itself, not through a server")
         .help("run it without --url and AMBITGATE_URL")
 }

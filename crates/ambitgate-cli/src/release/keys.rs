@@ -6,7 +6,6 @@ use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use ambitgate::context::files::SIGNATURE;
 use ambitgate::files::{self, shown};
 use ambitgate::{Digest, Error, Result};
 use ambitgate_core::text::Printable;
@@ -16,6 +15,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::corpus_error;
+use crate::trust::PathArgs;
 use crate::{Context, Exit, input};
 
 /// Make a key pair that cosign can use too. The password is $COSIGN_PASSWORD, or is asked for
@@ -69,15 +69,8 @@ impl Keygen {
 #[derive(Args)]
 #[command(after_help = "Example:\n  ambitgate release sign release --key docs.key")]
 pub(crate) struct Sign {
-    /// The folder that `release build` wrote
-    #[arg(value_name = "OUT", required_unless_present = "manifest", conflicts_with = "manifest")]
-    folder: Option<PathBuf>,
-    /// The manifest, instead of a folder
-    #[arg(long, value_name = "FILE")]
-    manifest: Option<PathBuf>,
-    /// Where the bundle goes [default: manifest.sigstore.json beside the manifest]
-    #[arg(long, value_name = "FILE")]
-    signature: Option<PathBuf>,
+    #[command(flatten)]
+    release: PathArgs,
     /// The private key
     #[arg(long, value_name = "FILE")]
     key: PathBuf,
@@ -85,9 +78,8 @@ pub(crate) struct Sign {
 
 impl Sign {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let given = self.folder.or(self.manifest).unwrap_or_default();
+        let (given, signature) = self.release.files();
         let (path, bytes, manifest) = Published::read_manifest(&given).map_err(corpus_error)?;
-        let signature = self.signature.unwrap_or_else(|| path.with_file_name(SIGNATURE));
         let target = signature.canonicalize().ok();
         if target.is_some() && [&path, &self.key].iter().any(|p| p.canonicalize().ok() == target) {
             let error = Error::invalid("usage", "the bundle would replace this file");

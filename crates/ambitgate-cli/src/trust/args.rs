@@ -102,6 +102,21 @@ impl ReleaseArgs {
 /// A release on disk, and its signer.
 #[derive(Args, Clone)]
 pub(crate) struct FolderArgs {
+    #[command(flatten)]
+    pub paths: PathArgs,
+    #[command(flatten)]
+    trust: TrustArgs,
+}
+
+impl FolderArgs {
+    pub fn anchor(&self) -> Result<Anchor> {
+        self.trust.settings().or_environment().load()
+    }
+}
+
+/// A release on disk.
+#[derive(Args, Clone)]
+pub(crate) struct PathArgs {
     /// The folder that `release build` wrote
     #[arg(value_name = "OUT", required_unless_present = "manifest", conflicts_with = "manifest")]
     folder: Option<PathBuf>,
@@ -111,11 +126,9 @@ pub(crate) struct FolderArgs {
     /// Its bundle [default: manifest.sigstore.json beside it]
     #[arg(long, value_name = "FILE")]
     signature: Option<PathBuf>,
-    #[command(flatten)]
-    trust: TrustArgs,
 }
 
-impl FolderArgs {
+impl PathArgs {
     /// The manifest and its signature.
     pub fn files(&self) -> (PathBuf, PathBuf) {
         let given = self.folder.clone().or_else(|| self.manifest.clone()).unwrap_or_default();
@@ -124,9 +137,5 @@ impl FolderArgs {
         let signature =
             self.signature.clone().unwrap_or_else(|| manifest.with_file_name(files::SIGNATURE));
         (manifest, signature)
-    }
-
-    pub fn anchor(&self) -> Result<Anchor> {
-        self.trust.settings().or_environment().load()
     }
 }

@@ -10,7 +10,7 @@ use ambitgate_core::text::Printable;
 use clap::Subcommand;
 use serde_json::json;
 
-pub(crate) use self::args::{FolderArgs, ReleaseArgs, SigstoreArgs};
+pub(crate) use self::args::{FolderArgs, PathArgs, ReleaseArgs, SigstoreArgs};
 use crate::{Context, Exit};
 
 #[derive(Subcommand)]
@@ -47,7 +47,7 @@ impl Command {
     pub fn run(self, context: &Context) -> Result<Exit> {
         match self {
             Self::Verify { release } => {
-                let (manifest, signature) = release.files();
+                let (manifest, signature) = release.paths.files();
                 let (files, anchor) =
                     (ReleaseFiles::read(&manifest, &signature)?, release.anchor()?);
                 let release = files.verify(&anchor, None).map_err(|error| match &*error.code {
@@ -64,7 +64,7 @@ impl Command {
                 Ok(Exit::OK)
             }
             Self::Activate { release, corpus, rollback } => {
-                let (manifest, signature) = release.files();
+                let (manifest, signature) = release.paths.files();
                 let activate = Activate::from_files(&manifest, &signature, release.anchor()?)?;
                 context.answer(
                     &context.backend()?,

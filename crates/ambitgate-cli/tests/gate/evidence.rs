@@ -38,6 +38,7 @@ fn the_log_is_searched_by_request_source_and_status() {
     assert_eq!(found(&["--source", "old.md"]), json!(["FAIL"]));
     assert_eq!(found(&["--source", "a.md", "--last", "2"]), json!(["FAIL", "PASS"]));
     assert_eq!(found(&["--status", "FAIL", "--since", "1h"]), json!(["FAIL"]));
+    assert_eq!(found(&["--status", "fail", "--kind", "Gate"]), json!(["FAIL"]));
     assert_eq!(found(&["--until", "2001-01-01"]), json!([]));
 }
 
@@ -100,6 +101,8 @@ fn rotating_keys_loses_no_evidence() {
     assert!(keys["key"] != old && keys["retired"] == json!([old]), "{keys}");
     site.json(0, &["journal", "check-proof", "receipt.json", "--log-key", old.as_str().unwrap()]);
     site.json(0, &["journal", "verify", "--checkpoint", "checkpoint.txt"]);
+    let outdated = site.json(1, &["journal", "verify", "--log-key", old.as_str().unwrap()]);
+    assert!(outdated["faults"][0].as_str().unwrap().contains("rotated"), "{outdated}");
     site.json(0, &["journal", "replay", "--key", "key.pub"]);
 }
 
@@ -162,4 +165,40 @@ fn an_auditor_needs_no_secret() {
     assert_eq!(site.gate(2, &["pass.json"])["code"], "evidence_unavailable");
     site.json(0, &["journal", "verify"]);
     site.json(2, &["journal", "verify", "--home", "mistyped"]);
+}
+
+#[test]
+fn a_replay_is_not_clean_for_having_looked_at_nothing() {
+    let site = Site::new();
+    let evidence = site.gate(0, &["pass.json"])["evidence"].clone();
+    let replay = |status, more: &[&str]| {
+        site.json(status, &[&["journal", "replay", "--key", "key.pub"], more].concat())
+    };
+    let day = &evidence["decided_at"].as_str().unwrap()[..10];
+    assert_eq!(replay(3, &["--since", day, "--until", day])["incomplete"], 1);
+    assert_eq!(replay(2, &["--since", "1h", "--until", "2h"])["code"], "usage");
+
+    let id = evidence["id"].as_str().unwrap();
+    let assembly = site.json(0, &["assemble", id, "pass.json", "--chunk", "a.md#0"]);
+    assert_eq!(replay(0, &["--only", id])["replayed"], 1);
+    replay(2, &["--only", assembly["evidence"]["id"].as_str().unwrap()]);
+    let log = site.run(&["journal", "log"]).stdout;
+    assert!(log.contains("1 of 1 chunk admitted") && log.contains("1 chunk of"), "{log}");
+}
+
+#[test]
+fn a_file_that_is_no_checkpoint_is_named() {
+    let site = Site::new();
+    site.decided(0, "pass.json");
+    let refused = site.json(2, &["journal", "verify", "--checkpoint", "pass.json"]);
+    assert!(refused["reason"].as_str().unwrap().starts_with("pass.json: "), "{refused}");
+}
+
+#[test]
+fn rotating_a_servers_keys_does_not_rotate_local_ones_instead() {
+    let site = Site::new();
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", server.local_addr().unwrap());
+    assert_eq!(site.json(2, &["keys", "rotate", "--url", &url])["code"], "usage");
+    assert!(!site.home().exists());
 }

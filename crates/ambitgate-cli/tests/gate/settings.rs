@@ -120,3 +120,28 @@ fn the_default_home_is_private_and_in_the_state_directory() {
         assert_eq!(home.join(name).metadata().unwrap().permissions().mode() & 0o077, 0, "{name}");
     }
 }
+
+#[test]
+fn a_trusted_root_demands_a_log_proof_of_an_activated_release_too() {
+    let Some(root) = shared("conformance/sigstore/public-good-root.json") else { return };
+    let (site, root) = (Site::new(), root.to_str().unwrap());
+    site.json(0, &["release", "activate", "release", "--key", "key.pub"]);
+    let refused = site.json(2, &["gate", "pass.json", "--trusted-root", root]);
+    assert_eq!(refused["code"], "signature_invalid");
+    for (status, more) in [(2, None), (0, Some(KEY_ONLY))] {
+        let mut gate = site.command(&["gate", "pass.json"]);
+        Outcome::of(gate.env("AMBITGATE_TRUSTED_ROOT", root).envs(more)).exits(status);
+    }
+    let replay = site.json(2, &["journal", "replay", "--trusted-root", root]);
+    assert_eq!(replay["code"], "trust_invalid");
+}
+
+#[test]
+fn a_mistaken_path_is_called_what_it_is() {
+    let site = Site::new();
+    let folder = site.json(3, &["gate", "pass.json", "--manifest", "release", "--key", "key.pub"]);
+    assert!(folder["reason"].as_str().unwrap().contains("is a folder"), "{folder}");
+    let missing = site.gate(2, &["absent.json"]);
+    assert_eq!(missing["reason"], "absent.json: no such file");
+    assert_eq!(missing["help"], Value::Null);
+}

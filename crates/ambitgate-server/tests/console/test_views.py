@@ -196,7 +196,7 @@ def test_markup_is_text_and_hidden_characters_show_in_every_view(scene, page, co
     shows(source)
     page.get_by_role("link", name=source).first.click()
     shows(f"Requests that retrieved {source}")
-    page.get_by_role("link", name="chunks denied").click()
+    page.get_by_role("link", name="chunk denied").click()
     shows("What was wrong", f"{source}#0")
 
 

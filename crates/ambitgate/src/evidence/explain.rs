@@ -55,7 +55,7 @@ impl Operation for Explain {
             ..Finding::default()
         }));
         let record = LogEntry::expanded(engine, &entry, &*event)?;
-        let followed_by = engine.sequels(&entry)?;
+        let followed_by = engine.sequels(&entry, Log::PAGE)?;
         let followed_by = followed_by.iter().filter(|entry| is_visible(entry, caller));
         let followed_by = followed_by.map(LogEntry::abridged).collect::<Result<_>>()?;
         Ok(Explanation { record, findings, followed_by })
@@ -110,13 +110,13 @@ impl Engine {
         })
     }
 
-    /// The records that cite a gate decision.
-    pub(super) fn sequels(&self, decision: &Entry) -> Result<Vec<Entry>> {
+    /// The first `limit` records that cite a gate decision.
+    pub(super) fn sequels(&self, decision: &Entry, limit: usize) -> Result<Vec<Entry>> {
         if decision.kind != <GateRecord as ambitgate_journal::Event>::KIND {
             return Ok(Vec::new());
         }
         let terms = vec![("decision".into(), decision.id.to_string())];
-        Ok(self.journal().search(&Query { terms, limit: Log::PAGE, ..Query::default() })?)
+        Ok(self.journal().search(&Query { terms, limit, ..Query::default() })?)
     }
 }
 

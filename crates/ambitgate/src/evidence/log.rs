@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use super::{Evidence, registry};
 use crate::api::{Caller, Operation, Role};
+use crate::gate::Status;
 use crate::{Engine, Error, EvidenceId, Result, Time};
 
 /// Find records. All the filters that are given must hold.
@@ -100,8 +101,8 @@ impl Operation for Log {
             ("request", self.request_id),
             ("source", self.source_id),
             ("corpus", self.corpus),
-            ("status", self.status),
-            ("kind", self.kind),
+            ("status", self.status.map(|status| recorded_spelling(&status))),
+            ("kind", self.kind.map(|kind| kind.to_ascii_lowercase())),
         ];
         let query = Query {
             terms: terms
@@ -117,6 +118,12 @@ impl Operation for Log {
         };
         engine.journal().search(&query)?.iter().map(LogEntry::abridged).collect()
     }
+}
+
+/// The gate's statuses are recorded in capitals, and all others in lower case.
+fn recorded_spelling(status: &str) -> String {
+    let of_gate = Status::deserialize(Value::from(status.to_ascii_uppercase()));
+    of_gate.map_or_else(|_| status.to_ascii_lowercase(), |status| status.to_string())
 }
 
 /// Export one page of records, whole. A gate decision comes with each comparison that it made.

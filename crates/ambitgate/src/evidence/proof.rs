@@ -97,6 +97,7 @@ impl Operation for Verify {
             text.parse::<ambitgate_journal::Checkpoint>()
                 .map_err(|error| Error::invalid("checkpoint_invalid", error))?;
         }
+        let _turn = engine.turn_to_scan();
         Ok(engine.journal().verify(&keys, self.checkpoint.as_deref())?)
     }
 

@@ -12,6 +12,7 @@ use super::{GateRecord, Status};
 use crate::api::{Caller, EvidenceRef, Operation, Outcome, Role};
 use crate::evidence::Evidence;
 use crate::release::{Held, ReleaseRef};
+use crate::words::counted;
 use crate::{Digest, Engine, Error, EvidenceId, Result, Time};
 
 /// By the id of the decision.
@@ -177,8 +178,8 @@ impl Evidence for AssemblyRecord {
         let Self { decision, context_sha256, .. } = self;
         match &self.refusal {
             None => format!(
-                "{} chunks of {decision} sent as {context_sha256:.12}",
-                self.chunk_ids.len()
+                "{} of {decision} sent as {context_sha256:.12}",
+                counted(self.chunk_ids.len(), "chunk")
             ),
             Some(refusal) => format!("assembly from {decision} refused: {refusal}"),
         }
@@ -264,7 +265,7 @@ impl Event for Abandonment {
 
 impl Evidence for Abandonment {
     fn summary(&self) -> String {
-        format!("{} went unused: {}", self.decision, quote(&self.reason))
+        format!("{} was abandoned: {}", self.decision, quote(&self.reason))
     }
 }
 

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::api::Outcome;
+use crate::words::counted;
 use crate::{Digest, Error, ErrorKind, EvidenceId, Time};
 
 /// One of four answers. Only `PASS` lets anything through.
@@ -117,14 +118,21 @@ impl fmt::Display for Decision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: ", self.status())?;
         match self {
-            Self::Pass(all) => write!(f, "{0} of {0} chunks admitted", all.candidate_count),
-            Self::Fail(all) => {
-                write!(f, "{} of {} chunks denied", all.denied.len(), all.candidate_count)
+            Self::Pass(all) | Self::Fail(all) => {
+                f.write_str(&verdict(all.denied.len(), all.candidate_count))
             }
             Self::InsufficientData(fault) | Self::Error(fault) => {
                 write!(f, "{} [{}]", fault.reason, fault.code)
             }
         }
+    }
+}
+
+/// What became of `all` candidates, in words.
+pub(super) fn verdict(denied: usize, all: usize) -> String {
+    match denied {
+        0 => format!("{all} of {} admitted", counted(all, "chunk")),
+        _ => format!("{denied} of {} denied", counted(all, "chunk")),
     }
 }
 

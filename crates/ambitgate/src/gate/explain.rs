@@ -5,19 +5,18 @@ use ambitgate_core::text::quote;
 use serde_json::{Map, Value, json};
 
 use super::GateRecord;
+use super::decision::verdict;
 use crate::evidence::{Evidence, Finding};
+use crate::words::counted;
 use crate::{Engine, Error, Result, Time};
 
 impl Evidence for GateRecord {
     fn summary(&self) -> String {
-        let (status, request, all) = (self.status, quote(&self.request_id), self.candidates.len());
-        match (&self.fault, self.denied.len()) {
-            (Some(fault), _) => format!("{status} for request {request}: {fault}"),
-            (None, 0) => format!("{status} for request {request}: {all} of {all} chunks admitted"),
-            (None, denied) => {
-                format!("{status} for request {request}: {denied} of {all} chunks denied")
-            }
-        }
+        let outcome = match &self.fault {
+            Some(fault) => fault.to_string(),
+            None => verdict(self.denied.len(), self.candidates.len()),
+        };
+        format!("{} for request {}: {outcome}", self.status, quote(&self.request_id))
     }
 
     fn fault(&self) -> Option<&Error> {
@@ -66,7 +65,10 @@ impl Evidence for GateRecord {
 fn finding(manifest: &Manifest, chunk: Candidate<'_>, reason: Reason, at: Time) -> Finding {
     let (expected, actual, remedy) = match (reason, manifest.source(chunk.source_id)) {
         (Reason::SourceNotInSignedRelease, _) | (_, None) => (
-            format!("one of the {} sources of the release", manifest.sources().len()),
+            format!(
+                "a source in the release, which has {}",
+                counted(manifest.sources().len(), "source")
+            ),
             chunk.source_id.into(),
             "delete the chunk with `index sync`, or make its source eligible and release again",
         ),

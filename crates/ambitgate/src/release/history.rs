@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Release, ReleaseRef};
 use crate::api::Caller;
 use crate::evidence::Evidence;
+use crate::words::counted;
 use crate::{Digest, Error, EvidenceId, Result, Time};
 
 pub(super) const CORPORA: Table<Current> = Table::new("corpora");
@@ -76,7 +77,10 @@ impl Adoption {
         }
         let seen = SEEN.get(state, &seen_key(&self.corpus, manifest))?.is_some();
         let why = match (now.newest_build, self.build.map(|build| build.built_at)) {
-            _ if seen => format!("was replaced on {:.0}", now.adopted_at),
+            _ if seen => {
+                let current = quote(&now.adoption.release.release_id);
+                format!("was replaced; the corpus took {current} at {:.0}", now.adopted_at)
+            }
             (Some(newest), Some(built)) if built < newest => {
                 format!(
                     "is older: it was built at {built}, and the corpus has had one from {newest}"
@@ -121,11 +125,11 @@ impl Event for Adoption {
 impl Evidence for Adoption {
     fn summary(&self) -> String {
         format!(
-            "{} {} release {}, with {} sources",
+            "{} {} release {}, with {}",
             quote(&self.corpus),
             if self.rollback { "rolled back to" } else { "took" },
             quote(&self.release.release_id),
-            self.source_count,
+            counted(self.source_count, "source"),
         )
     }
 }

@@ -36,7 +36,7 @@ impl TrustSettings {
             self.key = variable("CONTEXT_GOVERNANCE_VERIFY_KEY");
             self.require_log |= !key_only;
         }
-        if self.trusted_root.is_none() && !(key_only && self.key.is_some()) {
+        if self.trusted_root.is_none() && !(key_only && self.identity.is_none()) {
             self.trusted_root = variable("AMBITGATE_TRUSTED_ROOT");
         }
         self

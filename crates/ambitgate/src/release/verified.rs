@@ -27,7 +27,8 @@ pub struct ReleaseFiles {
 impl ReleaseFiles {
     pub fn read(manifest: &Path, signature: &Path) -> Result<Self> {
         if let Some(missing) = [manifest, signature].into_iter().find(|path| !path.is_file()) {
-            return Err(Error::insufficient("artifact_missing", "no such file")
+            let reason = if missing.is_dir() { "is a folder, not a file" } else { "no such file" };
+            return Err(Error::insufficient("artifact_missing", reason)
                 .about(files::shown(missing))
                 .help("a release needs its manifest and its signature bundle"));
         }

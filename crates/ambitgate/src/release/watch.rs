@@ -13,7 +13,7 @@ use super::history::{Adoption, Current, current};
 use super::owners::Owners;
 use super::settings::{Place, Signer, Source};
 use super::stamp::{Stamp, Stamps};
-use super::{Release, ReleaseFiles, ReleaseRef};
+use super::{Anchor, Release, ReleaseFiles, ReleaseRef};
 use crate::api::Caller;
 use crate::{Engine, Error, ErrorKind, EvidenceId, Result, files};
 
@@ -24,6 +24,8 @@ pub(crate) struct Releases(Mutex<HashMap<Source, Arc<Mutex<Option<Loaded>>>>>);
 /// A failure is kept too: a bad replacement is checked once, not for each request.
 struct Loaded {
     stamps: Stamps,
+    /// For a corpus: its activation before loading. A failure holds only until the next.
+    activation: Option<EvidenceId>,
     held: Result<Arc<Held>>,
 }
 
@@ -78,30 +80,32 @@ impl Engine {
             Some(slot) => slot,
             None => {
                 // Callers choose the name, so one that does not exist must not take up a slot.
-                if let Place::Corpus(name) = &source.place {
-                    active(self.journal(), name)?;
-                }
+                source.activation(self.journal())?;
                 self.releases().0.lock().entry(source.clone()).or_default().clone()
             }
         };
         let stamps = source.stamps();
         let mut slot = slot.lock();
         if let Some(loaded) = slot.as_ref().filter(|loaded| loaded.stamps == stamps) {
-            let held = loaded.held.clone()?;
-            if !stale.is_some_and(|stale| Arc::ptr_eq(stale, &held)) {
-                return Ok(held);
+            let still_holds = match &loaded.held {
+                Ok(held) => !stale.is_some_and(|stale| Arc::ptr_eq(stale, held)),
+                Err(_) => loaded.activation == source.activation(self.journal())?,
+            };
+            if still_holds {
+                return loaded.held.clone();
             }
         }
         // Dropped first, so that two large releases are not in memory for longer than requests need.
         *slot = None;
+        let activation = source.activation(self.journal())?;
         let (stamps, held) = source.load_steady(self);
         let lasting = match (&held, &source.place) {
             (Ok(_), _) => true,
             (Err(error), Place::Files { .. }) => error.kind != ErrorKind::Unavailable,
-            (Err(_), Place::Corpus(_)) => false,
+            (Err(error), Place::Corpus(_)) => error.kind == ErrorKind::Invalid,
         };
         if let Some(stamps) = stamps.filter(|_| lasting) {
-            *slot = Some(Loaded { stamps, held: held.clone() });
+            *slot = Some(Loaded { stamps, activation, held: held.clone() });
         }
         held
     }
@@ -167,6 +171,13 @@ impl Source {
         }
     }
 
+    fn activation(&self, journal: &Journal) -> Result<Option<EvidenceId>> {
+        match &self.place {
+            Place::Corpus(name) => Ok(Some(active(journal, name)?.adopted_by)),
+            Place::Files { .. } => Ok(None),
+        }
+    }
+
     fn stamps(&self) -> Stamps {
         let release = match &self.place {
             Place::Files { manifest, signature } => Some([
@@ -202,7 +213,10 @@ impl Source {
                 let Current { adoption, adopted_by, .. } = active(journal, name)?;
                 let anchor = match &self.trust {
                     Signer::Configured(trust) if trust.is_empty() => {
-                        adoption.release.trust.restore(journal)
+                        // The signer is the activation's, but a root still demands its proof.
+                        let activated = adoption.release.trust.restore(journal)?;
+                        let trusted_root = trust.load()?.trusted_root.or(activated.trusted_root);
+                        Ok(Anchor { trusted_root, ..activated })
                     }
                     _ => anchor(),
                 };

@@ -1,12 +1,16 @@
 //! Replay reproduces honest records, and catches a dishonest writer who holds the log's key.
 
-use std::fs;
+use std::sync::Barrier;
 use std::time::Duration;
+use std::{fs, thread};
 
 use ambitgate::evidence::{KeptContext, Replay, ReplayReport};
+use ambitgate::gate::{Assemble, GateRequest};
 use ambitgate::journal::Event;
+use ambitgate::lease::{Issue, Revoke};
 use ambitgate::release::ReleaseSettings;
-use ambitgate::{Digest, Engine, EvidenceId};
+use ambitgate::{Digest, Engine, EvidenceId, Home};
+use ambitgate_testkit::postgres::Postgres;
 use ambitgate_testkit::release::{FRESH, Signer, manifest};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -67,7 +71,7 @@ fn honest_records_replay_at_their_own_time_without_the_files() {
         site.admit("r1", &["b.md"]).record_assembly(["b.md#0"], "prompt").unwrap();
     }
     site.decide(json!([]));
-    std::thread::sleep(soon.saturating_since(ambitgate::now()));
+    thread::sleep(soon.saturating_since(ambitgate::now()));
     assert_eq!(json!(site.decide(chunks("r1", &["a.md"])))["status"], "FAIL");
     fs::remove_dir_all(site.path("release")).unwrap();
     assert_eq!(counts(&site.replay(site.trusting())), [303, 0, 0]);
@@ -162,4 +166,52 @@ fn a_kept_prompt_is_checked_against_its_assembly() {
             );
         }
     }
+}
+
+#[test]
+fn a_prompt_is_not_vouched_for_by_a_refused_assembly_of_a_mistyped_id() {
+    let site = Site::new();
+    let context_sha256 = Digest::of("prompt");
+    let evidence_id = "999999999999999999-0123456789abcdef".parse().unwrap();
+    let refused = site.engine.call(Assemble { evidence_id, chunk_ids: vec![], context_sha256 });
+    let evidence_id = refused.unwrap().evidence.id;
+    let contexts = vec![KeptContext { evidence_id, context_sha256 }];
+    let report = site.replay(Replay { contexts, ..site.trusting() });
+    assert_eq!((counts(&report), report.problems[0].id), ([1, 1, 0], Some(evidence_id)));
+}
+
+#[test]
+fn a_decision_under_a_lease_that_had_ended_is_a_mismatch() {
+    let site = Site::new();
+    let manifest_file = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/agent.json");
+    let issued = site.engine.call(Issue::from_file(manifest_file.as_ref()).unwrap()).unwrap();
+    let lease_id = issued.into_lease().unwrap().lease_id;
+    let asked = crate::request(chunks("r1", &["a.md"]));
+    let admitted = site.engine.gate(GateRequest { lease_id: Some(lease_id.to_string()), ..asked });
+    let admitted = admitted.unwrap();
+    admitted.record_assembly(["a.md#0"], "prompt").unwrap();
+    site.engine.call(Revoke { lease_id, reason: "done".into(), by: None }).unwrap();
+    assert_eq!(counts(&site.replay(site.trusting()))[1..], [0, 0]);
+
+    site.forge::<true>(admitted.decision().evidence.id, |_| ());
+    let report = site.replay(site.trusting());
+    assert_eq!(counts(&report)[1..], [1, 0]);
+    assert!(report.problems[0].reason.contains("its lease was not live"), "{report:?}");
+}
+
+#[test]
+fn more_replays_than_connections_all_finish() {
+    let Some(server) = Postgres::start() else { return };
+    let mut site = Site::new();
+    let home = Home::locate(Some(&site.path("replica"))).unwrap();
+    site.engine = Engine::open_store(home, Some(&server.url())).unwrap();
+    site.activate("release", None, false).unwrap();
+    site.admit("r1", &["a.md"]).abandon("unused").unwrap();
+    let together = Barrier::new(32);
+    let replay = || {
+        let replay = site.trusting();
+        together.wait();
+        assert_eq!(counts(&site.engine.call(replay).unwrap()), [1, 0, 0]);
+    };
+    thread::scope(|scope| (0..32).for_each(|_| drop(scope.spawn(replay))));
 }

@@ -60,7 +60,8 @@ fn the_replays_of_each_record_add_up_to_that_of_the_journal() {
     bustle(&site, &mut fastrand::Rng::with_seed(9));
     let records = site.engine.call(Log::default()).unwrap();
     let has = |text| records.iter().any(|record| record.summary.contains(text));
-    for text in ["steps_exhausted", "lease refused", "approved by", "lease_revoked", "went unused"]
+    for text in
+        ["steps_exhausted", "lease refused", "approved by", "lease_revoked", "was abandoned"]
     {
         assert!(has(text), "the journal has no `{text}`");
     }

@@ -187,3 +187,24 @@ fn a_report_that_is_copied_in_last_still_dates_the_corpus() {
     site.publish_built("release", 1, 10);
     site.refuses("ERROR", "release_superseded");
 }
+
+#[test]
+fn an_active_release_that_the_gate_distrusts_is_checked_once() {
+    let mut site = Site::new();
+    let other = Signer::new(site.path("other.pub"));
+    // A manifest of this size is stored as a file, which can be taken away.
+    site.publish(format!("{}{}", first(), " ".repeat(2 << 20)));
+    site.activate("release", None, false).unwrap();
+    let trust = ReleaseSettings::folder("", &other.public_key).trust;
+    site.engine = site.engine.with_release(ReleaseSettings { trust, ..Default::default() });
+    // Nothing is kept while the key file is so new that it could change unnoticed.
+    std::thread::sleep(std::time::Duration::from_millis(2100));
+    site.refuses("ERROR", "signature_invalid");
+    fs::remove_dir_all(site.path("home/journal/journal.db-blobs")).unwrap();
+    site.refuses("ERROR", "signature_invalid");
+
+    other.publish(&site.path("release"), first().to_string());
+    site.signer = other;
+    site.activate("release", None, false).unwrap();
+    site.admit("r1", &["a.md"]).abandon("unused").unwrap();
+}

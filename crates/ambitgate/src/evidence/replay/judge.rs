@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use crate::evidence::{Evidence, Replayed, registry};
 use crate::gate::{Abandonment, AssemblyRecord, GateRecord, Status};
 use crate::release::{Adoption, Anchor, ReleaseFiles, ReleaseRef};
-use crate::{Digest, Engine, Error, ErrorKind, EvidenceId, Result};
+use crate::{Digest, Engine, Error, ErrorKind, EvidenceId, Result, Time};
 
 /// What one record adds to the tally.
 pub(super) enum Step {
@@ -20,6 +20,8 @@ pub(super) enum Step {
         id: EvidenceId,
         passed: bool,
         used: Option<Used>,
+        /// The lease that must have been live, and when.
+        lease: Option<(String, Time)>,
         replayed: Replayed,
     },
     Assembly {
@@ -91,10 +93,12 @@ impl<'a> Judge<'a> {
                 (record.status == Status::Pass, record.uses(record.release.as_ref()));
             let replayed = self.gate(&record, &entry)?.err().unwrap_or(Replayed::Same);
             let used = used.filter(|_| record.is_judged());
+            let lease = record.lease_id.as_ref().filter(|_| record.is_judged());
+            let lease = lease.map(|lease_id| (lease_id.clone(), entry.at));
             if passed && record.candidates.len() <= RECENT_CANDIDATES {
                 *self.recent(entry.id).lock() = Some((entry.id, record.into()));
             }
-            return Ok(Some(Step::Gate { id: entry.id, passed, used, replayed }));
+            return Ok(Some(Step::Gate { id: entry.id, passed, used, lease, replayed }));
         }
         if let Some(record) = event::<AssemblyRecord>(&entry)? {
             let decision = record.decision;

@@ -87,7 +87,10 @@ impl Operation for Replay {
         // Damage anywhere can stop a search. A scan then tells which record is at fault.
         let scanned = match only.and_then(|decision| related::records(engine, decision).ok()) {
             Some(related) => related.map(step).try_for_each(count),
-            None => engine.journal().read(|all| all.scan(0..all.size(), step, count)),
+            None => {
+                let _turn = engine.turn_to_scan();
+                engine.journal().read(|all| all.scan(0..all.size(), step, count))
+            }
         };
         match scanned {
             Err(error) if error.code == "journal_damaged" => return tally.cut_short(error.reason),
@@ -95,7 +98,7 @@ impl Operation for Replay {
         }
         for kept in &self.contexts {
             let entry = engine.visible_entry(kept.evidence_id, caller)?;
-            kept.check(&entry, &engine.sequels(&entry)?, &mut tally)?;
+            kept.check(engine, &entry, &mut tally)?;
         }
         tally.finish()
     }
@@ -110,14 +113,16 @@ impl Operation for Replay {
 }
 
 impl KeptContext {
-    fn check(&self, entry: &Entry, sequels: &[Entry], tally: &mut Tally<'_>) -> Result<()> {
+    fn check(&self, engine: &Engine, entry: &Entry, tally: &mut Tally<'_>) -> Result<()> {
         let mut decision = entry.id;
-        for entry in sequels.iter().chain([entry]) {
-            if let Some(assembly) = entry.event::<AssemblyRecord>()? {
-                if assembly.refusal.is_none() && assembly.context_sha256 == self.context_sha256 {
+        for record in engine.sequels(entry, usize::MAX)?.iter().chain([entry]) {
+            // A refused assembly names whatever id its caller gave, which may be no record at all.
+            let assembly = record.event::<AssemblyRecord>()?.filter(|it| it.refusal.is_none());
+            if let Some(assembly) = assembly {
+                if assembly.context_sha256 == self.context_sha256 {
                     return Ok(());
                 }
-                decision = assembly.decision;
+                decision = assembly.decision.min(entry.id);
             }
         }
         let reason =

@@ -29,10 +29,10 @@ impl Related<'_> {
         for corpus in values(decision, "corpus")? {
             self.add(&[("kind", Adoption::KIND), ("corpus", &corpus)], None, |_| Ok(true))?;
         }
-        match decision.kind == GateRecord::KIND {
-            true => self.add(&[("decision", &decision.id.to_string())], None, |_| Ok(true)),
-            false => self.add_leases(decision),
+        if decision.kind == GateRecord::KIND {
+            self.add(&[("decision", &decision.id.to_string())], None, |_| Ok(true))?;
         }
+        self.add_leases(decision)
     }
 
     /// A budget is shared, so all that a lease's whole tree did before the decision counts.

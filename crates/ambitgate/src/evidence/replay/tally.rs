@@ -7,8 +7,10 @@ use ambitgate_journal::{Entry, MemoryTables};
 
 use super::judge::{Step, Used};
 use super::{Problem, ReplayReport};
+use crate::api::Caller;
 use crate::evidence::{Evidence, Replayed, registry};
 use crate::gate::Abandonment;
+use crate::lease::require_live;
 use crate::release::Adoption;
 use crate::{Digest, Engine, EvidenceId, Result};
 
@@ -47,10 +49,15 @@ impl<'a> Tally<'a> {
 
     pub fn count(&mut self, step: Step) -> Result<()> {
         match step {
-            Step::Gate { id, passed, used, replayed } => {
+            Step::Gate { id, passed, used, lease, replayed } => {
                 self.open.set(id.index(), passed);
                 self.note(id, replayed);
                 self.require_current(id, used);
+                if let Some((lease_id, at)) = lease
+                    && let Err(error) = require_live(&self.tables, &Caller::Operator, &lease_id, at)
+                {
+                    self.mismatch(id, format!("its lease was not live: {error}"));
+                }
             }
             Step::Assembly { decision, used, replayed } => {
                 self.open.set(decision.index(), false);
