@@ -1,15 +1,19 @@
 //! A CSV file or an xlsx workbook as rows of text.
 
+use std::fmt::Display;
 use std::io::Cursor;
 
 use ambitgate_core::text::{self, quote};
-use calamine::{DataRef, Reader as _, SheetType, SheetVisible, Xlsx, XlsxError};
+use calamine::{DataRef, Reader as _, SheetType, SheetVisible, Xlsx};
+use zip::ZipArchive;
 
 use super::header::{Header, TITLE_ROWS};
 use crate::error::quote_all;
 
 /// Cells, counting the empty ones before the last of each row.
 const CELLS: usize = 50_000_000;
+/// The XML of a sheet with every row in use takes about half of this.
+const UNPACKED_BYTES: u64 = 1 << 30;
 
 /// A row, and its line or its number in the sheet.
 pub(super) type Row = (usize, Vec<String>);
@@ -35,6 +39,11 @@ fn delimited(bytes: &[u8]) -> Result<Vec<Row>, Problem> {
     let text = text::decode(bytes)
         .map_err(|_| ("is not UTF-8 text".into(), "save it as CSV UTF-8, or as xlsx"))?;
     let text = format!("{}\n{END}", text.replace("\r\n", "\n").replace('\r', "\n"));
+    // Before any row is read, since one row may have them all.
+    count(
+        &mut 0,
+        text.bytes().filter(|b| matches!(b, b'|' | b'\t' | b';' | b',' | b'\n')).count(),
+    )?;
     let columns = |separator: &u8| {
         let top: Vec<_> = rows(&text, *separator).take(TITLE_ROWS).collect();
         Header::find(&top).map(|(_, header)| header.columns.len())
@@ -42,11 +51,7 @@ fn delimited(bytes: &[u8]) -> Result<Vec<Row>, Problem> {
     let separator = b"|\t;,".iter().copied().max_by_key(columns).filter(|s| columns(s).is_some());
     let Some(separator) = separator else { return Ok(Vec::new()) };
 
-    let (mut all, mut cells) = (Vec::new(), 0);
-    for row in rows(&text, separator) {
-        count(&mut cells, row.1.len())?;
-        all.push(row);
-    }
+    let mut all: Vec<_> = rows(&text, separator).collect();
     match all.pop() {
         Some((line, cells)) if cells != [END] => {
             Err((format!("row {line}: a quote is never closed"), "close it, or write it as \"\""))
@@ -75,6 +80,7 @@ fn unquote(cell: &str) -> String {
 
 fn workbook(bytes: &[u8], wanted: Option<&str>) -> Result<Vec<Row>, Problem> {
     const CHOOSE: &str = "name the register's sheet with `--sheet`, or `sheet` in ambitgate.toml";
+    refuse_huge_contents(bytes)?;
     let mut book = Xlsx::new(Cursor::new(bytes)).map_err(damaged)?;
     let sheets = book.sheets_metadata().to_vec();
     if let Some(wanted) = wanted.filter(|wanted| !sheets.iter().any(|s| s.name == *wanted)) {
@@ -93,6 +99,20 @@ fn workbook(bytes: &[u8], wanted: Option<&str>) -> Result<Vec<Row>, Problem> {
         return Err((format!("the sheets {names} each look like a register"), CHOOSE));
     }
     Ok(found.pop().map(|(_, rows)| rows).unwrap_or_default())
+}
+
+/// The reader keeps a workbook's strings in memory, and a small file can unpack to gigabytes. No
+/// part is read past the size that it declares.
+fn refuse_huge_contents(workbook: &[u8]) -> Result<(), Problem> {
+    let mut parts = ZipArchive::new(Cursor::new(workbook)).map_err(damaged)?;
+    let mut unpacked = 0_u64;
+    for at in 0..parts.len() {
+        unpacked = unpacked.saturating_add(parts.by_index_raw(at).map_err(damaged)?.size());
+    }
+    if unpacked > UNPACKED_BYTES {
+        return Err(("unpacks to more than the limit of 1 GiB".into(), "save it as CSV UTF-8"));
+    }
+    Ok(())
 }
 
 /// Reads cell by cell: as a dense range, one stray cell far away would cost gigabytes.
@@ -156,6 +176,6 @@ fn count(cells: &mut usize, more: usize) -> Result<(), Problem> {
     Ok(())
 }
 
-fn damaged(error: XlsxError) -> Problem {
+fn damaged(error: impl Display) -> Problem {
     (format!("is not a readable xlsx workbook: {error}"), "save it again as xlsx or as CSV UTF-8")
 }

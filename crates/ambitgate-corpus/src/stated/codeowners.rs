@@ -1,6 +1,7 @@
 //! Owners from a CODEOWNERS file, as GitHub and GitLab write it.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use ambitgate_core::text::quote;
 
@@ -19,7 +20,8 @@ pub(crate) struct CodeOwners {
     /// The corpus root's path from the folder that the patterns start at.
     prefix: String,
     patterns: Patterns,
-    owners: Vec<Stated>,
+    /// For each pattern. The lines of a section share its owners, however many there are of both.
+    owners: Vec<Arc<Stated>>,
 }
 
 impl CodeOwners {
@@ -40,12 +42,12 @@ impl CodeOwners {
     fn read(path: &Path, prefix: &str) -> Result<Self, Error> {
         let text = read_text(path)?.replace("\r\n", "\n");
         let (mut patterns, mut owners, mut lines) = (Vec::new(), Vec::new(), Vec::new());
-        let mut section = Vec::new();
+        let mut section = Arc::default();
         for (line, text) in (1..).zip(text.split(['\r', '\n'])) {
             // NUL stands in for an escaped space while the line is split.
             let text = text.trim().replace("\\ ", "\0");
             if let Some(after) = section_heading(&text) {
-                section = names(after);
+                section = owned_by(after).unwrap_or_default();
                 continue;
             }
             let (pattern, after) = text.split_once(char::is_whitespace).unwrap_or((&text, ""));
@@ -53,16 +55,14 @@ impl CodeOwners {
                 continue;
             }
             // GitLab's `!path` takes the owners away. Brackets and braces are plain characters.
-            let (pattern, names) = match (pattern.strip_prefix('!'), names(after)) {
-                (Some(pattern), _) => (pattern, Vec::new()),
-                (None, names) if names.is_empty() => (pattern, section.clone()),
-                (None, names) => (pattern, names),
+            let (pattern, stated) = match pattern.strip_prefix('!') {
+                Some(pattern) => (pattern, Arc::default()),
+                None => (pattern, owned_by(after).unwrap_or_else(|| Arc::clone(&section))),
             };
             let literal = |p: String, c: char| p.replace(&format!("\\{c}"), &c.to_string());
             let escape = |p: String, c: char| literal(p, c).replace(c, &format!("\\{c}"));
             patterns.push("[]{}".chars().fold(pattern.replace('\0', " "), escape));
-            let owner = (!names.is_empty()).then(|| Ok(names.join(", ")));
-            owners.push(Stated { owner, ..Stated::default() });
+            owners.push(stated);
             lines.push(line);
         }
         let patterns = Patterns::new(&patterns).map_err(|(at, problem)| {
@@ -86,7 +86,10 @@ fn section_heading(line: &str) -> Option<&str> {
     (after.is_empty() || after.starts_with(char::is_whitespace)).then_some(after)
 }
 
-fn names(text: &str) -> Vec<String> {
+/// The owners that `text` names, if any.
+fn owned_by(text: &str) -> Option<Arc<Stated>> {
     let words = text.split_whitespace().take_while(|word| !word.starts_with('#'));
-    words.map(|word| word.trim_end_matches(',').into()).collect()
+    let names = words.map(|word| word.trim_end_matches(',')).filter(|name| !name.is_empty());
+    let owner = names.collect::<Vec<_>>().join(", ");
+    (!owner.is_empty()).then(|| Arc::new(Stated { owner: Some(Ok(owner)), ..Stated::default() }))
 }

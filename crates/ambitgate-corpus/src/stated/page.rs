@@ -55,10 +55,13 @@ fn front_matter(text: &str) -> Result<Option<Pairs<'_>>, String> {
     let (mut length, mut closed) = (0, false);
     for line in rest.split_inclusive(['\r', '\n']) {
         closed = ends.contains(&line.trim_end());
-        if closed || length > FRONT_MATTER_BYTES {
+        if closed {
             break;
         }
         length += line.len();
+        if length > FRONT_MATTER_BYTES {
+            break;
+        }
     }
     let block = &rest[..length];
     let parsed = match (closed, separator) {

@@ -7,6 +7,7 @@ use std::fs::{self, FileType};
 use std::path::{Path, PathBuf};
 
 use ambitgate_core::context::{files, limits};
+use ambitgate_core::text::shorten;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use rayon::prelude::*;
 
@@ -169,7 +170,9 @@ impl Ignores {
         for path in IGNORE_FILES.map(|name| folder.join(name)).iter().filter(|p| p.is_file()) {
             for (line, text) in (1..).zip(nfc(&read_text(path)?).lines()) {
                 let added = rules.add_line(None, text);
-                added.map_err(|error| Error::input(path, format!("line {line}: {error}"), HELP))?;
+                // The library's message has the whole pattern in it.
+                let problem = |error| format!("line {line}: {}", shorten(&format!("{error}"), 300));
+                added.map_err(|error| Error::input(path, problem(error), HELP))?;
             }
         }
         Ok(Self { start, rules: rules.build().map_err(|error| Error::input(folder, error, HELP))? })
