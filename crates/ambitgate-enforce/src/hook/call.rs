@@ -60,6 +60,11 @@ impl ToolCall {
         Ok(call)
     }
 
+    /// Whether its text tells all that the call could do. One that does not is always blocked.
+    pub fn can_be_checked(&self) -> bool {
+        self.needs().is_ok()
+    }
+
     pub(super) fn conversation(&self) -> Result<&str> {
         self.session_id.as_deref().filter(|id| !id.is_empty()).ok_or_else(|| {
             Error::invalid("hook_input_invalid", "the hook's input has no `session_id`")

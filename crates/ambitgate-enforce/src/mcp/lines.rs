@@ -8,7 +8,7 @@ use super::message::{LARGEST_MESSAGE, Message, Unreadable};
 const SEARCHED: u64 = 3 * LARGEST_MESSAGE as u64;
 
 /// The messages of a stream, until it ends or fails. A line of any length takes bounded memory.
-pub(super) struct Lines<R> {
+pub struct Lines<R> {
     input: BufReader<R>,
     /// The rest of a line that was too long is still to come.
     mid_line: bool,

@@ -24,13 +24,13 @@ const LARGEST_ID: u64 = 1 << 53;
 
 /// A well-formed message. It is relayed as the text that was parsed, so that unknown members and
 /// the digits of numbers are kept.
-pub(super) struct Message {
+pub struct Message {
     pub kind: Kind,
     value: Value,
     line: String,
 }
 
-pub(super) enum Kind {
+pub enum Kind {
     Request(Id),
     Notification,
     /// Only an error can lack an id.
@@ -39,7 +39,7 @@ pub(super) enum Kind {
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
 #[serde(untagged)]
-pub(super) enum Id {
+pub enum Id {
     Number(i64),
     Text(String),
 }
@@ -193,13 +193,13 @@ impl Id {
 
 /// A JSON-RPC error of the gateway's own.
 #[derive(Debug, Clone, Serialize)]
-pub(super) struct Fault {
+pub struct Fault {
     code: i32,
     pub message: String,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Code {
+pub enum Code {
     Parse = -32700,
     InvalidRequest = -32600,
     MethodNotFound = -32601,
@@ -229,7 +229,7 @@ impl Display for Fault {
 }
 
 /// What can be told of a message that is refused, so that whoever waits on it gets an answer.
-pub(super) struct Unreadable {
+pub struct Unreadable {
     pub fault: Fault,
     pub id: Option<Id>,
     pub has_method: bool,

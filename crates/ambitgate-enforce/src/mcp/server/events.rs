@@ -6,7 +6,7 @@ use crate::mcp::message::LARGEST_MESSAGE;
 
 /// Reads a stream that arrives in pieces, and keeps what is needed to resume it.
 #[derive(Default)]
-pub(super) struct Events {
+pub struct Events {
     /// The id of the last whole event.
     pub last_id: Option<Vec<u8>>,
     /// How long the server wants a client to wait before it reconnects.
@@ -24,7 +24,7 @@ struct Partial {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct TooLarge;
+pub struct TooLarge;
 
 impl Events {
     /// Returns the data of each message event that `piece` completes.

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use ambitgate::Result;
 
+pub use self::events::Events;
 pub use self::http::Endpoint;
 use super::message::{Fault, Id, Message, Unreadable};
 

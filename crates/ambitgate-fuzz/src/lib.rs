@@ -1,0 +1,76 @@
+//! A fuzz target for each of our parsers of outside bytes.
+//!
+//! A target takes any bytes, and panics if the parser does or if a property fails. `cargo test`
+//! gives each a few random edits of its seeds, and `scripts/fuzz` runs each under libFuzzer.
+
+#![forbid(unsafe_code)]
+#![expect(clippy::unwrap_used, reason = "a panic here is a finding")]
+
+mod context;
+mod corpus;
+mod hook;
+mod journal;
+mod lease;
+mod mcp;
+mod proxy;
+mod signing;
+
+use std::fmt::{Debug, Display};
+use std::str::FromStr;
+
+pub struct Target {
+    pub name: &'static str,
+    pub run: fn(&[u8]),
+    /// Well-formed inputs to start from.
+    pub seeds: fn() -> Vec<Vec<u8>>,
+}
+
+pub const TARGETS: &[Target] = &[
+    context::JSON,
+    context::TIME,
+    context::MANIFEST,
+    context::REQUEST,
+    lease::DOCUMENT,
+    lease::VALIDATE,
+    lease::POLICY,
+    lease::GLOB,
+    lease::HOST,
+    signing::KEY_FILE,
+    signing::SEALED_KEY,
+    signing::BUNDLE,
+    journal::CHECKPOINT,
+    journal::RECEIPT,
+    journal::NAMES,
+    journal::SEGMENT,
+    corpus::FRONT_MATTER,
+    corpus::COMMENT,
+    corpus::DATE,
+    corpus::CODEOWNERS,
+    corpus::REGISTER,
+    corpus::SETTINGS,
+    corpus::EXPORT,
+    proxy::HEAD,
+    proxy::SOCKS,
+    proxy::TUNNEL,
+    mcp::MESSAGES,
+    mcp::EVENTS,
+    hook::INPUT,
+    hook::SHELL,
+    hook::SETTINGS,
+];
+
+fn seeds<T: AsRef<[u8]>>(all: impl IntoIterator<Item = T>) -> Vec<Vec<u8>> {
+    all.into_iter().map(|seed| seed.as_ref().into()).collect()
+}
+
+/// The value, if the bytes spell one.
+fn parsed<T: FromStr>(bytes: &[u8]) -> Option<T> {
+    str::from_utf8(bytes).ok()?.parse().ok()
+}
+
+/// Whatever is read is written in a form that reads as the same value.
+fn round_trip<T: FromStr + Display + Debug + PartialEq>(bytes: &[u8]) {
+    if let Some(value) = parsed::<T>(bytes) {
+        assert_eq!(value.to_string().parse().ok(), Some(value));
+    }
+}

@@ -1,0 +1,29 @@
+//! Runs the target that `FUZZ_TARGET` names under libFuzzer, after writing its seeds to the folder
+//! `FUZZ_INPUTS`. With no such target, lists them all.
+
+#![no_main]
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::{env, fs, process};
+
+use ambitgate_fuzz::{TARGETS, Target};
+
+static TARGET: LazyLock<&Target> = LazyLock::new(|| {
+    let name = env::var("FUZZ_TARGET").unwrap_or_default();
+    let Some(target) = TARGETS.iter().find(|target| target.name == name) else {
+        TARGETS.iter().for_each(|target| println!("{}", target.name));
+        process::exit(i32::from(!name.is_empty()));
+    };
+    if let Some(folder) = env::var_os("FUZZ_INPUTS").map(PathBuf::from) {
+        for (number, seed) in (target.seeds)().iter().enumerate() {
+            fs::write(folder.join(format!("seed-{number}")), seed).expect("a writable folder");
+        }
+    }
+    target
+});
+
+libfuzzer_sys::fuzz_target!(
+    init: { LazyLock::force(&TARGET); },
+    |bytes: &[u8]| (TARGET.run)(bytes)
+);
