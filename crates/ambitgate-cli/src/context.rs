@@ -53,7 +53,11 @@ impl Context {
 
     /// For a search: writable where it can be, to bring the index up to date, else read-only.
     pub fn searcher(&self) -> Result<Backend> {
-        self.backend().or_else(|error| self.reader().map_err(|_| error))
+        self.backend().or_else(|unwritable| {
+            // That an archive cannot be written to says nothing of why it cannot be read.
+            let is_read_only = unwritable.code == "store_invalid";
+            self.reader().map_err(|unreadable| if is_read_only { unreadable } else { unwritable })
+        })
     }
 
     /// The backend that is not in this process, if there is one.

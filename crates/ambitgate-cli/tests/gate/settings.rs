@@ -144,4 +144,6 @@ fn a_mistaken_path_is_called_what_it_is() {
     let missing = site.gate(2, &["absent.json"]);
     assert_eq!(missing["reason"], "absent.json: no such file");
     assert_eq!(missing["help"], Value::Null);
+    let archive = site.json(2, &["journal", "log", "--store", "absent"]);
+    assert!(archive["reason"].as_str().unwrap().contains("absent is not a folder"), "{archive}");
 }
