@@ -26,6 +26,37 @@ fn revoking_cancels_what_runs_and_denies_what_follows() {
 }
 
 #[test]
+fn a_task_is_reached_only_by_the_live_lease_that_made_it() {
+    let fixture = Fixture::new();
+    let mut session = fixture.mock();
+    let eras = [json!({"task": {"taskId": "old"}}), json!({"resultType": "task", "taskId": "new"})];
+    for result in eras {
+        session.ask(call(1, "echo", json!({"do": "return", "result": result})));
+    }
+    let news = |task: &str| notification("notifications/tasks", json!({"taskId": task}));
+    let answer = json!({"jsonrpc": "2.0", "id": 1, "result": {}});
+    let lines = [news("other"), news("new"), answer.clone()].map(|line| line.to_string());
+    session.send(call(1, "echo", json!({"do": "say", "lines": lines})));
+    assert_eq!([session.next(), session.next()], [news("new"), answer]);
+    let mut ask =
+        |method: &str, task: &str| session.ask(request(2, method, json!({"taskId": task})));
+    let listed = ask("tasks/list", "");
+    assert_eq!(listed["result"]["tasks"], json!([{"taskId": "old"}, {"taskId": "new"}]));
+    let methods = ["tasks/get", "tasks/result", "tasks/update"];
+    for method in methods {
+        assert_eq!(ask(method, "old")["result"]["served"], method);
+        assert_error(&ask(method, "other"), -32602, "made that task");
+    }
+    fixture.run(&["lease", "revoke", &fixture.lease_id(), "--reason", "enough"]).exits(0);
+    for method in methods {
+        assert_error(&ask(method, "new"), 403, "the lease was revoked");
+    }
+    assert_eq!(ask("tasks/list", "")["result"]["tasks"], json!([]));
+    assert_eq!(ask("tasks/cancel", "new")["result"]["served"], "tasks/cancel");
+    assert_error(&ask("tasks/cancel", "other"), -32602, "made that task");
+}
+
+#[test]
 fn a_manifests_lease_is_replaced_after_its_lifetime_but_not_after_its_budget() {
     for (budget, is_replaced) in [(json!({}), true), (json!({"wall_clock_ms": 2000}), false)] {
         let fixture = Fixture::new().with_policy("lifetime = '2s'").with_budget(budget);

@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::message::{Code, Fault, Id, Message};
 use super::need::LISTEN;
+use super::tasks::Tasks;
 
 const MOST_IN_FLIGHT: usize = 1024;
 /// How long calls have left once the server has written something that is not a message. It may
@@ -25,6 +26,7 @@ pub(super) struct Calls {
     /// The server's own requests. While the client owes an answer, the server is not late.
     asked: HashSet<Id>,
     retries: VecDeque<Retry>,
+    pub tasks: Tasks,
     pub end: Option<End>,
 }
 
@@ -71,8 +73,8 @@ struct Retry {
 
 impl Calls {
     pub fn new(timeout: Duration) -> Self {
-        let (open, abandoned, asked, retries) = Default::default();
-        Self { timeout, open, abandoned, asked, retries, end: None }
+        let (open, abandoned, asked, retries, tasks) = Default::default();
+        Self { timeout, open, abandoned, asked, retries, tasks, end: None }
     }
 
     pub fn is_open(&self, id: &Id) -> bool {
@@ -126,13 +128,14 @@ impl Calls {
         self.abandoned.remove(id);
         self.open.get(id).filter(|call| call.is_sent())?;
         let call = self.open.remove(id)?;
-        if let (Some(permit), Some(result)) = (&call.permit, result)
-            && result["resultType"] == "input_required"
-        {
-            if self.retries.len() >= MOST_IN_FLIGHT {
-                self.retries.pop_front();
+        if let (Some(permit), Some(result)) = (&call.permit, result) {
+            self.tasks.note(result, permit);
+            if result["resultType"] == "input_required" {
+                if self.retries.len() >= MOST_IN_FLIGHT {
+                    self.retries.pop_front();
+                }
+                self.retries.push_back(Retry::new(&call.method, permit, result));
             }
-            self.retries.push_back(Retry::new(&call.method, permit, result));
         }
         Some(call)
     }

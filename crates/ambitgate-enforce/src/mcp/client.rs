@@ -73,6 +73,10 @@ impl Client {
                 if call.method == "tools/list" && message.result().is_some() {
                     return self.send(&self.only_granted(id.clone(), message));
                 }
+                if call.method == "tasks/list" && message.result().is_some() {
+                    let listing = message.with_result(|result| self.calls().tasks.filter(result));
+                    return self.send(&listing);
+                }
             }
             Kind::Response(None) => {
                 let why = "the server could not read a message";
@@ -82,6 +86,14 @@ impl Client {
             Kind::Notification if message.method() == PROGRESS => {
                 let token = Id::of(&message.params()["progressToken"]);
                 token.inspect(|token| self.calls().note_progress(token));
+            }
+            // A subscription can name any task, and its news carries the task's result.
+            Kind::Notification if message.method().starts_with("notifications/tasks") => {
+                let id = message.params()["taskId"].as_str().unwrap_or_default();
+                let lease_id = self.calls().tasks.permit(id).map(|permit| permit.lease_id);
+                if lease_id.is_none_or(|lease_id| self.guard.objection(lease_id) != Ok(None)) {
+                    return;
+                }
             }
             Kind::Notification => {
                 message.cancels().inspect(|id| self.calls().note_settled(id));

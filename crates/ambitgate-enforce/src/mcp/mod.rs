@@ -14,6 +14,7 @@ mod relay;
 mod request;
 mod server;
 mod survey;
+mod tasks;
 
 use std::io::{Read, Write};
 use std::sync::Arc;

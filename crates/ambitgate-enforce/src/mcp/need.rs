@@ -8,6 +8,7 @@ use super::message::{Code, Fault, Message, refuse_lookalikes};
 use super::names::{PROMPTS, RESOURCES};
 
 pub(super) const LISTEN: &str = "subscriptions/listen";
+pub(super) const CANCEL_TASK: &str = "tasks/cancel";
 
 /// The parameters that carry the protocol, and are no part of what is asked.
 const PLUMBING: [&str; 3] = ["_meta", "inputResponses", "requestState"];
@@ -19,6 +20,8 @@ pub(super) enum Need {
         grant: Option<&'static str>,
         nothing: Value,
     },
+    /// That an allowed call made this task, and that its lease is still live.
+    Task(String),
     /// A recorded decision, which spends a step.
     Decision(Use),
 }
@@ -41,13 +44,13 @@ impl Need {
         exact(params, &["name", "arguments", "uri", "ref", "notifications", "requestState"])?;
         match request.method() {
             "initialize" | "server/discover" | "ping" | "logging/setLevel" => Ok(Self::Nothing),
-            // A task is the outcome of a call that was checked.
-            "tasks/get"
-            | "tasks/result"
-            | "tasks/list"
-            | "tasks/update"
-            | "tasks/cancel"
-            | "resources/unsubscribe" => Ok(Self::Nothing),
+            "resources/unsubscribe" => Ok(Self::Nothing),
+            "tasks/get" | "tasks/result" | "tasks/update" | CANCEL_TASK => {
+                exact(params, &["taskId"])?;
+                let id = params["taskId"].as_str().map(|id| Self::Task(id.into()));
+                id.ok_or_else(|| invalid("`taskId` must be text".into()))
+            }
+            "tasks/list" => list(None, "tasks"),
             "tools/list" => list(None, "tools"),
             "resources/list" => list(Some(RESOURCES), "resources"),
             "resources/templates/list" => list(Some(RESOURCES), "resourceTemplates"),

@@ -13,7 +13,7 @@ use super::calls::Permit;
 use super::client::Client;
 use super::guard::Guard;
 use super::message::{CANCELLED, Code, Fault, Id, Kind, Message, Unreadable};
-use super::need::{Need, Use};
+use super::need::{CANCEL_TASK, Need, Use};
 use super::request::Request;
 use super::server::{Heard, Link};
 
@@ -99,9 +99,27 @@ impl Relay {
                     Err(error) => self.undecided(&request, &error),
                 }
             }
+            Ok(Need::Task(id)) => self.follow_task(request, &id),
             Ok(Need::Decision(wanted)) => self.decide(request, wanted),
             Err(fault) => self.answer(&request, &request.failure(&fault)),
         }
+    }
+
+    fn follow_task(&self, request: Request, id: &str) {
+        let permit = self.client.calls().tasks.permit(id).cloned();
+        let fault = match permit {
+            None => Fault::new(Code::InvalidParams, "no call through this gateway made that task"),
+            // Stopping work needs no leave.
+            Some(_) if request.message.method() == CANCEL_TASK => {
+                return self.forward(request, None);
+            }
+            Some(permit) => match self.guard.objection(permit.lease_id) {
+                Ok(None) => return self.forward(request, Some(permit)),
+                Ok(Some(reason)) => Fault::new(Code::Denied, reason.explanation()),
+                Err(error) => return self.undecided(&request, &error),
+            },
+        };
+        self.answer(&request, &request.failure(&fault));
     }
 
     fn decide(self: &Arc<Self>, request: Request, wanted: Use) {

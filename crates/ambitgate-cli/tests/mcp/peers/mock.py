@@ -45,6 +45,8 @@ def handle(request):
         yield answer(request, {"protocolVersion": "2025-06-18", "capabilities": capabilities})
     elif method == "tools/list":
         yield answer(request, listing(params))
+    elif method == "tasks/list":
+        yield answer(request, {"tasks": [{"taskId": name} for name in ["old", "new", "other"]]})
     elif method == "tools/call":
         yield from call(request, params, (params.get("arguments") or {}).get("do"))
     else:
@@ -70,6 +72,8 @@ def call(request, params, behaviour):
         yield said(request, "done")
     elif behaviour == "say":
         yield from params["arguments"]["lines"]
+    elif behaviour == "return":
+        yield answer(request, params["arguments"]["result"])
     elif behaviour == "flood":
         yield said(request, "x" * (17 << 20))
     elif behaviour == "environment":
