@@ -62,7 +62,7 @@ fn grant(entries: usize) -> Grant {
         },
     }));
     let user_home = Some("/home/user".into());
-    let place = Place { workspace: "/home/user/work".into(), user_home, issuer_home: None };
+    let place = Place { workspace: "/home/user/work".into(), user_home, ..Place::default() };
     Grant::new(Manifest::from_json(&document).unwrap(), Default::default(), place)
 }
 

@@ -75,6 +75,34 @@ fn a_later_working_directory_only_resolves_relative_arguments() {
 }
 
 #[test]
+fn a_deny_under_the_home_holds_where_it_is_a_link_into_the_workspace() {
+    let home = home();
+    home.write("../user/.aws/plain", "");
+    home.write("dotfiles/ssh/id", "");
+    for (name, target) in
+        [(".ssh", "ssh"), (".aws/credentials", "aws"), (".aws/project", ""), (".config", "config")]
+    {
+        let (target, name) = (home.path("dotfiles").join(target), home.path("../user").join(name));
+        std::os::unix::fs::symlink(target, name).unwrap();
+    }
+    let allow = json!({"read_paths": ["**"]});
+    let parent = issue(&home, json!({"allow": allow}), &["--workspace", "dotfiles"]);
+    let changes = json!({"allow": allow, "deny": {"paths": ["~/.config/gh/*.yml"]}});
+    let child = issue(&home, changes, &["--parent", &parent]);
+    let check =
+        |id: &str, path| home.run(&["lease", "check", id, "--read", &format!("dotfiles/{path}")]);
+    for id in [&parent, &child] {
+        check(id, "ssh/id").exits(1).says("by `~/.ssh/**`");
+        check(id, "aws").exits(1).says("by `~/.aws/**`");
+        check(id, "config/gh/notes.md").exits(0);
+    }
+    check(&parent, "config/gh/hosts.yml").exits(0);
+    check(&child, "config/gh/hosts.yml").exits(1).says("by `~/.config/gh/*.yml`");
+    fs::remove_file(home.path("../user/.ssh")).unwrap();
+    home.run(&["journal", "replay"]).exits(0);
+}
+
+#[test]
 fn processes_that_race_share_one_budget() {
     let home = home();
     let root = issue(&home, json!({"budget": {"steps": 5}}), &[]);

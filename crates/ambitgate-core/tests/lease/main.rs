@@ -27,6 +27,7 @@ fn grant(manifest: Manifest, policy: &str) -> Grant {
         workspace: "/home/u/work".into(),
         user_home: Some("/home/u".into()),
         issuer_home: Some("/home/u/work/.state".into()),
+        ..Place::default()
     };
     Grant::new(manifest, Arc::new(Policy::parse(policy.as_bytes()).unwrap()), place)
 }

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::cache::Terms;
 use super::issue::{keyed, scoped};
 use super::issue_records::{Granted, NarrowedRecord, Refused};
+use super::links::with_links;
 use super::policy::RootPolicy;
 use super::resolve::place;
 use super::ruling::{self, Award, Objections, Parent, rule};
@@ -42,7 +43,7 @@ pub(super) struct Application {
 
 enum Under {
     Policy(RootPolicy, Place),
-    Lease(LeaseId, Option<Arc<Terms>>),
+    Lease(LeaseId, Option<(Arc<Terms>, Place)>),
 }
 
 pub(super) enum Answer {
@@ -64,13 +65,27 @@ impl Application {
         }
         let named = issue.manifest["parent_lease_id"].as_str().and_then(|id| id.parse().ok());
         let parent = issue.parent.or(named).or(held_by(caller)?);
+        let declared = ruling::declared(&issue.manifest);
+        let with_own_links = |place, policy: &_| match &declared {
+            Ok(declared) => with_links(place, declared, policy),
+            Err(_) => place,
+        };
         let under = match parent {
-            Some(id) => Under::Lease(id, engine.terms(id)?),
+            Some(id) => {
+                let placed = |terms: Arc<Terms>| {
+                    let place = with_own_links(terms.grant.place().clone(), terms.grant.policy());
+                    (terms, place)
+                };
+                Under::Lease(id, engine.terms(id)?.map(placed))
+            }
             None => {
                 let (workspace, user_home) =
                     (issue.workspace.as_deref(), issue.user_home.as_deref());
                 let place = place(workspace, user_home, Some(engine.home().path()))?;
-                Under::Policy(engine.root_policy()?, place)
+                let root = engine.root_policy()?;
+                let place = with_links(place, &root.policy.as_parent(), &root.policy);
+                let place = with_own_links(place, &root.policy);
+                Under::Policy(root, place)
             }
         };
         let random_id = || home::random().map(LeaseId::from_random);
@@ -78,7 +93,7 @@ impl Application {
         Ok(Self {
             caller: caller.clone(),
             lease_id: random_id()?,
-            declared: ruling::declared(&issue.manifest),
+            declared,
             declared_hash: Digest::of(canonical),
             under,
             key: issue.key.map(|key| scoped(parent, &key)),
@@ -104,9 +119,9 @@ impl Application {
                 let policy = root.record(tx, &self.caller)?;
                 (Parent::Policy(root.policy.clone()), Some((place.clone(), policy)))
             }
-            Under::Lease(id, terms) => {
-                let inherited = terms.as_ref().map(|it| (it.grant.place().clone(), it.policy));
-                (Parent::Lease(*id, terms.clone()), inherited)
+            Under::Lease(id, found) => {
+                let inherited = found.as_ref().map(|(terms, place)| (place.clone(), terms.policy));
+                (Parent::Lease(*id, found.as_ref().map(|(terms, _)| terms.clone())), inherited)
             }
         };
         let declared = match &self.declared {

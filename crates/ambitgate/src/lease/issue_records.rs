@@ -76,9 +76,9 @@ impl Evidence for Granted {
             return Ok(Replayed::Differs("no root policy was recorded before it".into()));
         };
         let inherits = match &parent {
-            Parent::Lease(_, terms) => terms
-                .as_ref()
-                .is_some_and(|it| it.policy == self.policy && *it.grant.place() == self.place),
+            Parent::Lease(_, terms) => terms.as_ref().is_some_and(|it| {
+                it.policy == self.policy && self.place.inherits(it.grant.place())
+            }),
             Parent::Policy(_) => policy_in_force(before)?.is_some_and(|(id, _)| id == self.policy),
         };
         let award = match rule(before, declared, &parent, at)? {

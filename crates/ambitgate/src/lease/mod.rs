@@ -26,6 +26,7 @@ mod end;
 mod issue;
 mod issue_records;
 mod keys;
+mod links;
 mod list;
 mod offline;
 mod policy;

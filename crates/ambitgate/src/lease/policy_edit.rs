@@ -105,7 +105,7 @@ fn push(item: &mut Item, mut new: Value) {
 
 /// A deny wins, so allowing what is denied would only seem to work.
 fn refuse_denied(policy: Policy, entries: &[Entry]) -> Result<()> {
-    let place = Place { workspace: "/".into(), user_home: None, issuer_home: None };
+    let place = Place { workspace: "/".into(), ..Place::default() };
     let grant = Grant::new(policy.as_parent(), Arc::new(policy), place);
     for Entry { list, value } in entries {
         let action = match list {

@@ -89,5 +89,6 @@ pub(super) fn place(
         workspace: resolved(workspace.unwrap_or(Path::new(".")))?,
         user_home: user_home.as_deref().map(resolved).transpose()?,
         issuer_home: issuer_home.map(resolved).transpose()?,
+        ..Place::default()
     })
 }

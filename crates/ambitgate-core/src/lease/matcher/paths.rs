@@ -1,16 +1,17 @@
 //! Paths: allowed inside the workspace, denied inside it or under the user's home.
 
+use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Below, Globs, Grant, glob};
+use super::{Below, Globs, Grant, Position, glob};
 use crate::lease::{Access, Denial, List, Reason, Rule};
 
 /// What a lease's globs are relative to. It is fixed when the root of a tree is issued, and each
 /// path is absolute, with symbolic links resolved.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Place {
     pub workspace: PathBuf,
     /// What `~` stands for.
@@ -19,6 +20,19 @@ pub struct Place {
     /// The issuer's keys and journal, which no lease reaches even inside its workspace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub issuer_home: Option<PathBuf>,
+    /// Names under `~` that are denied and lead into the workspace, each with where it leads. A
+    /// child adds those of its own denies.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub links: BTreeMap<PathBuf, PathBuf>,
+}
+
+impl Place {
+    /// Whether a child of a lease at `parent` can be here.
+    pub fn inherits(&self, parent: &Self) -> bool {
+        let keeps = |(name, target)| self.links.get(name) == Some(target);
+        parent.links.iter().all(keeps)
+            && *parent == Self { links: parent.links.clone(), ..self.clone() }
+    }
 }
 
 impl Grant {
@@ -47,12 +61,8 @@ impl Grant {
         {
             return denied(entry.to_owned());
         }
-        if let Some(relative) = self.in_user_home(path)
-            && let Some(entry) = self.denied_in_home().at(relative).matched()
-        {
-            return denied(format!("~{entry}"));
-        }
-        Ok(())
+        let in_home = self.names_in_home(path).find_map(|position| position.matched());
+        in_home.map_or(Ok(()), |entry| denied(format!("~{entry}")))
     }
 
     /// How much under an absolute directory is allowed and not denied, whatever files exist.
@@ -70,9 +80,11 @@ impl Grant {
         if self.check_path_not_denied(directory).is_err() {
             return Below::Everything;
         }
-        let Place { workspace, user_home, issuer_home } = &self.place;
+        let Place { workspace, user_home, issuer_home, links } = &self.place;
         let in_home = user_home.iter().map(|home| below(self.denied_in_home(), home, directory));
-        let protected = issuer_home.iter().filter(|home| home.starts_with(directory));
+        let in_home = in_home.chain(self.names_in_home(directory).map(|name| name.below()));
+        let protected = issuer_home.iter().chain(links.values());
+        let protected = protected.filter(|path| path.starts_with(directory));
         let in_workspace = below(self.denied_in_workspace(), workspace, directory);
         in_home.chain(protected.map(|_| Below::Some)).fold(in_workspace, Below::max)
     }
@@ -119,8 +131,14 @@ impl Grant {
         path.strip_prefix(&self.place.workspace).ok()
     }
 
-    fn in_user_home<'a>(&self, path: &'a Path) -> Option<&'a Path> {
-        path.strip_prefix(self.place.user_home.as_ref()?).ok()
+    /// Where the denies under `~` stand at each name that `path` has there.
+    fn names_in_home<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = Position<'a>> {
+        let home = self.place.user_home.iter().map(|home| (Path::new(""), home));
+        let links = self.place.links.iter().map(|(name, target)| (name.as_path(), target));
+        home.chain(links).filter_map(move |(name, target)| {
+            let rest = path.strip_prefix(target).ok()?;
+            Some(self.denied_in_home().at(&name.iter().chain(rest).collect::<PathBuf>()))
+        })
     }
 }
 

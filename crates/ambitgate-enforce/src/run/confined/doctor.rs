@@ -59,7 +59,7 @@ fn trial() -> Result<()> {
         Manifest::new("doctor".parse().map_err(failed)?, "trial".parse().map_err(failed)?);
     manifest.allow.commands.push("sh".parse().map_err(failed)?);
     manifest.allow.write_paths.push("allowed".parse().map_err(failed)?);
-    let place = Place { workspace, user_home: None, issuer_home: None };
+    let place = Place { workspace, ..Place::default() };
     let grant = Grant::new(manifest, Policy::default().into(), place);
     let launch =
         Launch { arguments: ["sh", "-c", TRIAL].map(Into::into).into(), ..Launch::default() };

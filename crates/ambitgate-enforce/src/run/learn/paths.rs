@@ -174,8 +174,7 @@ mod tests {
         std::fs::create_dir(workspace.path().join("out")).unwrap();
         let policy = format!("[allow]\nread_paths = {policy}\nwrite_paths = {policy}");
         let policy = Policy::parse(policy.as_bytes()).unwrap();
-        let place =
-            Place { workspace: workspace.path().into(), user_home: None, issuer_home: None };
+        let place = Place { workspace: workspace.path().into(), ..Place::default() };
         let grant = Grant::new(policy.as_parent(), policy.into(), place);
         let used: Vec<_> = used.iter().map(|(path, how)| (path.to_string(), how.clone())).collect();
         let usage = Usage::new(&used, workspace.path());
