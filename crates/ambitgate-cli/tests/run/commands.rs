@@ -172,7 +172,7 @@ static void *swap(void *unused) {
 }
 int main(void) {
     int ended[3] = {0};
-    for (int round = 0; round < 150; round++) {
+    for (int round = 0; round < 150 || !ended[0] || !ended[2]; round++) {
         int status;
         if (!fork()) {
             pthread_t thread;
@@ -185,12 +185,12 @@ int main(void) {
         wait(&status);
         ended[WEXITSTATUS(status) % 3]++;
     }
-    printf("%s %d\n", ended[0] && ended[2] ? "raced" : "idle", ended[1]);
+    printf("false ran %d times\n", ended[1]);
 }"#,
     );
     user.outside("cc -o race race.c -pthread");
     let outcome = Outcome::of(&mut user.confined("--command true --read **", &["./race"]));
-    assert_eq!(outcome.exits(0).stdout, "raced 0\n");
+    assert_eq!(outcome.exits(0).stdout, "false ran 0 times\n");
 }
 
 #[test]

@@ -84,7 +84,8 @@ fn a_named_state_keeps_the_home_between_runs() {
 #[test]
 fn no_other_process_can_be_seen_and_none_has_a_privilege() {
     let code = "
-import ctypes
+import ctypes, resource
+fails(resource.prlimit, 1, resource.RLIMIT_NOFILE, (0, 0))
 print([name for name in os.listdir('/proc') if name.isdigit()] == [str(os.getpid())], os.listdir('/proc/self/fd'))
 print({fails(open, f'/proc/1/{name}') for name in ['mem', 'environ', 'fd/3', 'task/1/mem', 'root/etc/passwd']})
 print({line.split()[1] for line in open('/proc/self/status') if line.startswith(('CapEff', 'CapPrm'))})
@@ -171,6 +172,7 @@ print(open('fifo').read())
 child, far = pty.fork()
 if not child: open('/dev/tty', 'w').write('own terminal'); os._exit(0)
 print(os.read(far, 99))
+before = os.sched_getaffinity(0); open('/etc/passwd'); assert os.sched_getaffinity(0) == before
 ";
     let outcome = user.python(ALL, code).exits(0);
     assert_eq!(outcome.stdout, "b'pair'\nb'pair'\n[1, 2] 3\nthrough\nb'own terminal'\n");

@@ -158,6 +158,24 @@ print(fails(os.link, 'docs/a.md', 'out/deep/a'), fails(os.rename, 'logs/old', '/
     assert_eq!(user.read("logs/old"), "logs/old+");
 }
 
+/// Two names for one file stand in for a file system that ignores case.
+#[test]
+fn a_deny_ignores_case_where_the_file_system_does() {
+    let user = User::new();
+    user.outside("mkdir same apart; echo SECRET > same/.env; ln same/.env same/.ENV; echo other > apart/.ENV");
+    let outcome = user.sh("cat", ALL, "cat same/.ENV apart/.ENV; echo > same/.Env");
+    assert_eq!(outcome.stdout, "other\n");
+    assert_eq!(user.recorded("deny"), ["read same/.ENV", "write same/.Env"]);
+}
+
+#[test]
+fn a_denied_name_and_a_credential_are_denied_at_both_ends_of_a_link() {
+    let user = User::new();
+    user.outside("echo SECRET | tee local > netrc; ln -s local .env; ln -s $PWD/netrc ~/.netrc");
+    assert_eq!(user.sh("cat", ALL, "cat .env netrc").exits(1).stdout, "");
+    assert_eq!(user.recorded("deny"), ["read .env", "read netrc"]);
+}
+
 #[test]
 fn a_link_out_of_the_workspace_leads_nowhere() {
     let user = User::new();

@@ -26,6 +26,14 @@ print(errors, open('.claude/settings.json').read())
 }
 
 #[test]
+fn what_the_root_s_git_is_pointed_at_is_protected_too() {
+    let user = User::new();
+    user.outside("git init -q --separate-git-dir .bare; git config include.path ../shared; git config core.hooksPath own");
+    let code = "print({fails(open, name, 'a') for name in ['.bare/config', '.bare/hooks/pre-commit', 'shared']}, fails(os.mkdir, 'own'))";
+    assert_eq!(user.python(ALL, code).exits(0).stdout, "{'EACCES'} EACCES\n");
+}
+
+#[test]
 fn a_new_clone_is_allowed_and_listed() {
     let user = User::new();
     user.outside("git init -q; git commit -q --allow-empty -m one");
@@ -35,6 +43,12 @@ fn a_new_clone_is_allowed_and_listed() {
         user.sh("git rm", ALL, script).exits(0).says("copy/.git is new").says("tree/.git is new");
     assert!(!outcome.stderr.contains("gone"), "{}", outcome.stderr);
     user.sh("", ALL, "echo >> copy/.git/config").exits(2);
+}
+
+#[test]
+fn a_repository_that_a_child_made_is_listed_for_the_user_too() {
+    let script = "ambitgate run --read '**' --write '**' -- git init -q quiet 2> /dev/null";
+    User::new().sh("git", ALL, script).exits(0).says("quiet/.git is new");
 }
 
 #[test]

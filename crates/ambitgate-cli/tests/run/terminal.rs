@@ -15,7 +15,7 @@ use crate::fixture::{User, python};
 const FULL_SCREEN: &str = "
 import curses
 def main(screen):
-    key = None
+    key = None; screen.timeout(200)
     while True:
         if key == ord('s'): open('saved', 'w').write('by the editor')
         screen.clear(); screen.addstr(0, 0, 'size=%dx%d' % screen.getmaxyx() + ',saved' * (key == ord('s')))

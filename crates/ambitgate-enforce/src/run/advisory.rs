@@ -16,8 +16,8 @@ use ambitgate::{Engine, Result};
 use parking_lot::Mutex;
 
 use super::outcome::{End, Outcome, Tally};
-use super::{Job, LIVENESS_POLL, approval, environment, failed, local};
-use crate::proxy::{Proxy, Upstream};
+use super::{Job, LIVENESS_POLL, approval, environment, failed, local, upstream};
+use crate::proxy::Proxy;
 
 /// An unconfined command needs the machine's own directories.
 const KEPT: [&str; 8] =
@@ -43,7 +43,7 @@ pub fn run_advisory(
     let url = format!("http://lease:{token}@{}", listener.local_addr().map_err(failed)?);
     let noted = tally.clone();
     let proxy = Proxy::for_tokens(engine.clone())
-        .upstream(Upstream::from_environment()?)
+        .upstream(upstream(&grant)?)
         .on_denial(move |action, denial| noted.lock().deny(action, denial))
         .start(listener)?;
 
@@ -82,7 +82,7 @@ pub fn run_advisory(
     if job.completes {
         engine.call(Complete { lease_id })?;
     }
-    Ok(std::mem::take(&mut *tally.lock()).finish(lease_id, &grant, end))
+    Ok(tally.lock().finish(lease_id, &grant, end))
 }
 
 fn watch(engine: &Engine, job: &Job, mut child: Child, stop: &AtomicBool) -> Result<End> {

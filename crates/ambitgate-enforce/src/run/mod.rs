@@ -28,7 +28,7 @@ use std::io::{PipeReader, PipeWriter};
 use std::time::Duration;
 
 use ambitgate::api::Backend;
-use ambitgate::lease::LeaseId;
+use ambitgate::lease::{Grant, LeaseId};
 use ambitgate::{Engine, Error, Result};
 
 pub use self::advisory::run_advisory;
@@ -37,6 +37,7 @@ pub use self::diagnosis::Diagnosis;
 pub use self::environment::{LEASE_VARIABLE, Variable};
 pub use self::learn::{learned_manifest, widest_manifest};
 pub use self::outcome::{Denied, End, Outcome};
+use crate::proxy::Upstream;
 
 /// The tool that a manifest made for a run asks for, since a lease must hold one.
 pub const RUN_TOOL: &str = "run";
@@ -93,6 +94,11 @@ fn local(backend: &Backend) -> Result<&Engine> {
             ))
         }
     }
+}
+
+/// A lease with no hosts does not depend on the settings for a company's proxy.
+fn upstream(grant: &Grant) -> Result<Option<Upstream>> {
+    if grant.manifest().allow.hosts.is_empty() { Ok(None) } else { Upstream::from_environment() }
 }
 
 fn failed(cause: impl std::fmt::Display) -> Error {

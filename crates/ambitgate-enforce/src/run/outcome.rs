@@ -89,7 +89,7 @@ impl Tally {
         self.denied.push((action.clone(), denial.clone()));
     }
 
-    pub fn finish(mut self, lease_id: LeaseId, grant: &Grant, end: End) -> Outcome {
+    pub fn finish(&mut self, lease_id: LeaseId, grant: &Grant, end: End) -> Outcome {
         let policy = std::cell::LazyCell::new(|| {
             Grant::new(grant.policy().as_parent(), grant.policy().clone(), grant.place().clone())
         });
@@ -104,10 +104,10 @@ impl Tally {
             lease_id,
             workspace: grant.place().workspace.clone(),
             end,
-            denied: self.denied.into_iter().map(judged).collect(),
+            denied: self.denied.drain(..).map(judged).collect(),
             more_denied: self.more_denied,
-            new_repositories: self.new_repositories,
-            used: self.used,
+            new_repositories: self.new_repositories.clone(),
+            used: std::mem::take(&mut self.used),
         }
     }
 }

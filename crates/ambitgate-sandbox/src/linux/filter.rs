@@ -69,6 +69,7 @@ pub fn compile(kernel: &Kernel) -> Code {
         (libc::SYS_unshare, no_user_namespace()),
         (libc::SYS_socket, socket(traps_sockets)),
         (libc::SYS_prctl, prctl()),
+        (libc::SYS_prlimit64, own_limits()),
     ];
     #[cfg(target_arch = "x86_64")]
     rules.extend([(libc::SYS_open, open(1)), (libc::SYS_access, access(1))]);
@@ -138,6 +139,11 @@ fn if_datagram(action: u32) -> Code {
 /// without effect.
 fn prctl() -> Code {
     [argument(0), when(BPF_JEQ, libc::PR_SET_DUMPABLE as u32, fail(0)), end(ALLOW)].concat()
+}
+
+/// Init has the same user, and must not be starved of the files that its checks open.
+fn own_limits() -> Code {
+    [argument(0), when(BPF_JEQ, 0, end(ALLOW)), fail(libc::EPERM)].concat()
 }
 
 fn instruction(code: u32, k: u32, jt: usize, jf: usize) -> Code {

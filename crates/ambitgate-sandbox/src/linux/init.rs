@@ -62,7 +62,6 @@ struct Init<'a> {
 
 fn start<'a>(control: &'a Channel, keeper: &'a Keeper) -> Result<Start<'a>, Error> {
     process::set_parent_process_death_signal(Some(Signal::KILL)).step("follow the keeper")?;
-    process::setsid().step("start a session")?;
     sys::raise_loopback().step("bring up loopback").map_err(kernel::blame_namespaces)?;
     let proxy = TcpListener::bind(PROXY_ADDRESS).step("listen for the proxy")?;
     let root = Root::stage()?;

@@ -94,6 +94,10 @@ fn enter_namespaces(control: &Channel, lifeline: &Channel) -> Result<(), Error> 
     sys::reset_signals();
     // Away from the supervisor's terminal and process group, which `kill(0)` would reach.
     setsid().step("start a session")?;
+    // Where the kernel shares time between sessions, a new one would otherwise escape `nice`.
+    if let Ok(niceness @ (..=-1 | 1..)) = rustix::process::getpriority_process(None) {
+        let _ = fs::write("/proc/self/autogroup", niceness.to_string());
+    }
     rustix::process::chdir("/").step("enter /")?;
     let null = File::options().read(true).write(true).open("/dev/null").step("open /dev/null")?;
     rustix::stdio::dup2_stdin(&null)

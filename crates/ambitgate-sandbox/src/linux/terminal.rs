@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, ioctl_fionbio, read, retry_on_intr, write};
-use rustix::process::{getpgrp, ioctl_tiocsctty};
+use rustix::process::{getpgrp, ioctl_tiocsctty, setsid};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::stdio::{stdin, stdout};
 use rustix::termios::{
@@ -24,7 +24,7 @@ use crate::Error;
 const SUSPEND_WINDOW: Duration = Duration::from_secs(2);
 
 /// Makes a terminal like the one on the first stream, puts it in place of every stream that is a
-/// terminal, and returns its far end. It becomes the controlling terminal of this session.
+/// terminal, and returns its far end. It becomes the controlling terminal of a new session.
 pub(super) fn replace(streams: &mut [OwnedFd]) -> Result<OwnedFd, Error> {
     let mut make = || -> io::Result<OwnedFd> {
         let outer = streams.first().ok_or(Errno::NOTTY)?;
@@ -34,6 +34,7 @@ pub(super) fn replace(streams: &mut [OwnedFd]) -> Result<OwnedFd, Error> {
         let near = ioctl_tiocgptpeer(&far, flags)?;
         tcsetattr(&near, OptionalActions::Now, &tcgetattr(outer)?)?;
         tcsetwinsize(&near, tcgetwinsize(outer)?)?;
+        setsid()?;
         ioctl_tiocsctty(&near)?;
         for stream in streams.iter_mut().filter(|stream| isatty(stream)) {
             *stream = near.try_clone()?;

@@ -16,7 +16,8 @@ const MOST_NESTED: usize = 256;
 
 static NESTED: AtomicUsize = AtomicUsize::new(0);
 
-pub fn connection(engine: &Engine, lease_id: LeaseId, client: &Channel) {
+/// Returns the repositories that a nested run made.
+pub fn connection(engine: &Engine, lease_id: LeaseId, client: &Channel) -> Vec<String> {
     let caller = Caller::Holder { lease_id: lease_id.to_string() };
     match client.receive() {
         Ok((Opening::Call { name, body }, _)) => {
@@ -26,16 +27,19 @@ pub fn connection(engine: &Engine, lease_id: LeaseId, client: &Channel) {
         }
         Ok((Opening::Run(request), streams)) => {
             let others = NESTED.fetch_add(1, Ordering::Relaxed);
-            if let Err(error) = nested(engine, &caller, others, request, streams, client) {
-                let _ = client.send(&Update::Finished(Err(error).into()), &[]);
-            }
+            let ran = nested(engine, &caller, others, request, streams, client);
             NESTED.fetch_sub(1, Ordering::Relaxed);
+            match ran {
+                Ok(repositories) => return repositories,
+                Err(error) => drop(client.send(&Update::Finished(Err(error).into()), &[])),
+            }
         }
         Err(error) => {
             let error = Error::invalid("request_invalid", error);
             let _ = client.send(&Err::<(), _>(error), &[]);
         }
     }
+    Vec::new()
 }
 
 fn nested(
@@ -45,7 +49,7 @@ fn nested(
     request: Request,
     streams: Vec<OwnedFd>,
     client: &Channel,
-) -> Result<()> {
+) -> Result<Vec<String>> {
     // This fails for any lease but the caller's own and its descendants.
     engine.call_as(caller, GetStatus { lease_id: request.lease_id })?;
     if request.state.is_some() {
@@ -59,6 +63,6 @@ fn nested(
             format!("{MOST_NESTED} runs are already going on"),
         ));
     }
-    supervise::run(engine, Sandbox::prepare().map_err(unavailable)?, request, streams, client);
-    Ok(())
+    let sandbox = Sandbox::prepare().map_err(unavailable)?;
+    Ok(supervise::run(engine, sandbox, request, streams, client))
 }

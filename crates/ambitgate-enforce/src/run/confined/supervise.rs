@@ -5,7 +5,6 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::sync::{Arc, Weak};
 use std::thread::{self, Scope};
-use std::time::Instant;
 
 use ambitgate::api::{Backend, Caller};
 use ambitgate::lease::{
@@ -18,21 +17,23 @@ use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::{Request, Update, plan, serve, unavailable};
-use crate::proxy::{Proxy, Upstream};
+use crate::proxy::Proxy;
 use crate::run::outcome::{End, Outcome, Tally};
-use crate::run::{LIVENESS_POLL, approval, failed};
+use crate::run::{LIVENESS_POLL, approval, failed, upstream};
 
 /// Connections from inside that are open at once. Each has a thread.
 const MOST_CONNECTIONS: usize = 300;
 
 /// Runs the request to its end, and tells `client` the outcome.
+///
+/// Returns the repositories that it made, which the user of an outer run must hear of too.
 pub fn run(
     engine: &Engine,
     sandbox: Sandbox,
     request: Request,
     streams: Vec<OwnedFd>,
     client: &Channel,
-) {
+) -> Vec<String> {
     let (lease_id, completes) = (request.lease_id, request.completes);
     let supervisor = Supervisor {
         engine,
@@ -49,8 +50,10 @@ pub fn run(
         let completed = engine.call(Complete { lease_id });
         outcome = outcome.and_then(|outcome| completed.map(|_| outcome));
     }
+    let made = std::mem::take(&mut supervisor.tally.lock().new_repositories);
     drop(supervisor);
     let _ = client.send(&Update::Finished(outcome.into()), &[]);
+    made
 }
 
 struct Supervisor<'a> {
@@ -91,14 +94,15 @@ impl Supervisor<'_> {
         }
         let tally = self.tally.clone();
         let proxy = Proxy::for_lease(engine.clone(), lease_id)
-            .upstream(Upstream::from_environment()?)
+            .upstream(upstream(&grant)?)
             .on_denial(move |action, denial| tally.lock().deny(action, denial))
             .start(proxy)?;
 
         let (over, is_over) = Channel::pair().map_err(failed)?;
         let ending = thread::scope(|scope| {
             let (listener, is_over) = (&supervisor, &is_over);
-            self.spawn(scope, move || self.watch(scope, listener, is_over));
+            self.spawn(scope, move || self.end_on_error(self.watch_lease(is_over)));
+            self.spawn(scope, move || self.attend(scope, listener, is_over));
             let ending = self.follow_events(scope);
             self.awaited.lock().clear();
             over.close();
@@ -107,7 +111,7 @@ impl Supervisor<'_> {
         proxy.stop()?;
         self.failure.lock().take().map_or(Ok(()), Err)?;
         let end = self.end(ending)?;
-        Ok(std::mem::take(&mut *self.tally.lock()).finish(lease_id, &grant, end))
+        Ok(self.tally.lock().finish(lease_id, &grant, end))
     }
 
     fn follow_events<'s>(&'s self, scope: &'s Scope<'s, '_>) -> Ending {
@@ -119,7 +123,9 @@ impl Supervisor<'_> {
                 }
                 Event::Exec(Exec { id, action, to_approve: Some(invocation) }) => {
                     self.awaited.lock().insert(id);
-                    self.spawn(scope, move || self.ask_a_person(id, &action, &invocation));
+                    self.spawn(scope, move || {
+                        self.end_on_error(self.ask_a_person(id, &action, &invocation))
+                    });
                 }
                 Event::Abandoned(id) => {
                     self.awaited.lock().remove(&id);
@@ -177,23 +183,28 @@ impl Supervisor<'_> {
         self.end_on_error(self.engine.call_as(&self.holder(), record).map(drop));
     }
 
-    /// Until the run is over: passes signals in, takes connections, and watches the lease.
-    fn watch<'s>(
-        &'s self,
-        scope: &'s Scope<'s, '_>,
-        listener: &UnixListener,
-        is_over: &Channel,
-    ) -> Result<()> {
-        let mut connections: Vec<Weak<Channel>> = Vec::new();
-        let mut checked = Instant::now();
+    /// Ends the sandbox with its lease. It talks to nobody, so nothing inside can hold it up.
+    fn watch_lease(&self, is_over: &Channel) -> Result<()> {
         let patience = Timespec::try_from(LIVENESS_POLL).ok();
-        let outcome = loop {
+        while poll(&mut [PollFd::new(is_over, PollFlags::IN)], patience.as_ref()) != Ok(1) {
+            if self.status()? != Status::Live {
+                self.sandbox.kill();
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Until the run is over: passes signals in, and takes connections from inside.
+    fn attend<'s>(&'s self, scope: &'s Scope<'s, '_>, listener: &UnixListener, is_over: &Channel) {
+        let mut connections: Vec<Weak<Channel>> = Vec::new();
+        loop {
             let mut ready = [is_over.as_fd(), self.client.as_fd(), listener.as_fd()]
                 .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-            let _ = poll(&mut ready, patience.as_ref());
+            let _ = poll(&mut ready, None);
             let [over, signalled, called] = ready.map(|fd| !fd.revents().is_empty());
             if over || (signalled && !self.pass_signal()) {
-                break Ok(());
+                break;
             }
             if called && let Ok((stream, _)) = listener.accept() {
                 connections.retain(|connection| connection.strong_count() > 0);
@@ -201,23 +212,15 @@ impl Supervisor<'_> {
                     let connection = Arc::new(Channel::from(stream));
                     connections.push(Arc::downgrade(&connection));
                     self.spawn(scope, move || {
-                        serve::connection(self.engine, self.lease_id, &connection);
-                        Ok(())
+                        let made = serve::connection(self.engine, self.lease_id, &connection);
+                        self.tally.lock().new_repositories.extend(made);
                     });
                 }
             }
-            if checked.elapsed() >= LIVENESS_POLL {
-                checked = Instant::now();
-                match self.status() {
-                    Ok(Status::Live) => {}
-                    ended => break ended.map(drop),
-                }
-            }
-        };
+        }
         self.sandbox.kill();
         // That ends the runs that were started from inside, whoever holds their other ends.
         connections.iter().filter_map(Weak::upgrade).for_each(|connection| connection.close());
-        outcome
     }
 
     /// Returns false if the client is gone, or wants the sandbox gone.
@@ -246,12 +249,8 @@ impl Supervisor<'_> {
         })
     }
 
-    fn spawn<'s>(
-        &'s self,
-        scope: &'s Scope<'s, '_>,
-        work: impl FnOnce() -> Result<()> + Send + 's,
-    ) {
-        let spawned = thread::Builder::new().spawn_scoped(scope, move || self.end_on_error(work()));
+    fn spawn<'s>(&'s self, scope: &'s Scope<'s, '_>, work: impl FnOnce() + Send + 's) {
+        let spawned = thread::Builder::new().spawn_scoped(scope, work);
         self.end_on_error(spawned.map(drop).map_err(failed));
     }
 
@@ -271,7 +270,7 @@ impl Supervisor<'_> {
         Caller::Holder { lease_id: self.lease_id.to_string() }
     }
 
-    /// If the client is gone, the watcher ends the run.
+    /// If the client is gone, `attend` ends the run.
     fn tell(&self, update: &Update) {
         let _ = self.client.send(update, &[]);
     }

@@ -4,12 +4,12 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use ambitgate_core::lease::{Access, Action, Denial, List, Reason};
-use rustix::fs::{FileType, Mode, OFlags, ResolveFlags, openat2};
+use rustix::fs::{FileType, Mode, OFlags, PROC_SUPER_MAGIC, ResolveFlags, fstatfs, openat2};
 use rustix::io::{Errno, Result};
 
 use super::call::Name;
 use super::caller::{Caller, Process};
-use super::locate::{Located, Tail, locate_path, tail, written};
+use super::locate::{Located, Tail, locate_path, tail, tidy, written};
 use super::metadata::plain_mode;
 use super::{Mediator, Reply};
 use crate::Use;
@@ -79,17 +79,36 @@ impl Mediator<'_> {
         let request = Request::new(asked);
         let path = written(caller, name)?.ok_or(Errno::NOENT)?;
         let exclusive = asked.contains(OFlags::CREATE | OFlags::EXCL);
+        let named = tidy(&path).filter(|_| tail(&path) == Tail::Name);
+        // Most files are made this way. The one call settles it, unless the path has a link in it.
+        if let Some(path) =
+            named.as_ref().filter(|path| exclusive && self.rules.is_plainly_writable(path))
+        {
+            match self.create(caller, path, request, mode) {
+                Err(Errno::LOOP) => {}
+                settled => return settled,
+            }
+        }
         let follow = tail(&path) != Tail::Name || !(exclusive || asked.contains(OFlags::NOFOLLOW));
         let located = locate_path(caller, &path, follow)?;
+        if let Some(named) = named.filter(|named| located.found.is_some() && *named != located.path)
+        {
+            let access = if request.writes { Access::Write } else { Access::Read };
+            self.rules.through_link(access, &named)?;
+        }
         match located.found {
             Some(_) if exclusive => Err(Errno::EXIST),
             Some(_) => self.open_existing(caller, located, request),
             None if !asked.contains(OFlags::CREATE) => Err(Errno::NOENT),
             None if located.tail != Tail::Name => Err(Errno::ISDIR),
-            None => self.create(caller, &located.path, request, mode),
+            None => {
+                self.rules.write(&located.path, FileType::RegularFile)?;
+                self.create(caller, &located.path, request, mode)
+            }
         }
     }
 
+    /// Makes a file at a path that may be written.
     fn create(
         &mut self,
         caller: Caller,
@@ -97,7 +116,6 @@ impl Mediator<'_> {
         request: Request,
         mode: u32,
     ) -> Result<Reply> {
-        self.rules.write(path, FileType::RegularFile)?;
         let mut flags = request.flags;
         // A file that is new has nothing to disclose, so it needs no leave to read.
         if request.reads && !self.rules.may_read(path) {
@@ -138,6 +156,12 @@ impl Mediator<'_> {
         }
 
         let area = self.rules.view.area(&path);
+        // Init's own memory is in any other /proc too, as in a chroot that is kept in the workspace.
+        let is_proc =
+            || fstatfs(&found.handle).is_ok_and(|system| system.f_type == PROC_SUPER_MAGIC);
+        if area != Area::Processes && found.stat.st_size == 0 && is_proc() {
+            return Err(Errno::ACCESS);
+        }
         if request.reads {
             self.rules.read(&path, Some(&found))?;
             self.rules.used(&path, if kind.is_dir() { Use::Listed } else { Use::Read });

@@ -178,23 +178,35 @@ fn is_present(path: &Path) -> bool {
 
 /// Where the root's protected names lead, if they are symbolic links or git is told to look elsewhere.
 fn link_targets(workspace: &Path) -> Vec<PathBuf> {
-    let hooks = workspace.join(".git/hooks");
-    let settings = SETTINGS.iter().map(|names| workspace.join(names.join("/")));
-    let named = settings.chain(entries(&hooks)).chain([hooks, workspace.join(".git/config")]);
+    let link = workspace.join(".git");
+    let elsewhere =
+        text_of(&link).and_then(|text| Some(workspace.join(text.strip_prefix("gitdir:")?.trim())));
+    let git = elsewhere.as_ref().unwrap_or(&link);
+    let (hooks, config) = (git.join("hooks"), git.join("config"));
+    let settings = text_of(&config).unwrap_or_default();
+    let redirected = values(&settings, "hookspath").map(|path| workspace.join(path));
+    let redirected = redirected.chain(values(&settings, "path").map(|included| git.join(included)));
+    let redirected =
+        redirected.chain(elsewhere.iter().flat_map(|git| IN_GIT.map(|name| git.join(name))));
+
+    let named = SETTINGS.iter().map(|names| workspace.join(names.join("/")));
+    let named = named.chain(entries(&hooks)).chain([hooks, config]);
     let is_linked = |path: &PathBuf| match Found::at(path) {
         Ok(found) => found.kind() == FileType::Symlink,
         Err(errno) => errno == Errno::LOOP,
     };
-    let paths = named.filter(is_linked).chain(hooks_path(workspace));
+    let paths = named.filter(is_linked).chain(redirected);
     let targets = paths.filter_map(|path| resolve(&path, |path, _| read_link(path)).ok());
     targets.filter(|target| target.starts_with(workspace) && target != workspace).collect()
 }
 
-/// The repository's `core.hooksPath`.
-fn hooks_path(workspace: &Path) -> Option<PathBuf> {
-    let config = workspace.join(".git/config");
-    let config = config.is_file().then(|| fs::read_to_string(config).ok())??;
-    let mut settings = config.lines().filter_map(|line| line.split_once('='));
-    let (_, value) = settings.rfind(|(key, _)| key.trim().eq_ignore_ascii_case("hookspath"))?;
-    Some(workspace.join(value.trim().trim_matches('"')))
+fn text_of(file: &Path) -> Option<String> {
+    file.is_file().then(|| fs::read_to_string(file).ok())?
+}
+
+/// The values of a key in any section of a git configuration.
+fn values<'a>(config: &'a str, key: &'a str) -> impl Iterator<Item = &'a str> {
+    let settings = config.lines().filter_map(|line| line.split_once('='));
+    let named = settings.filter(move |(name, _)| name.trim().eq_ignore_ascii_case(key));
+    named.map(|(_, value)| value.trim().trim_matches('"'))
 }

@@ -9,6 +9,7 @@ use ambitgate_core::lease::{Access, Action, Below, Denial, Grant, Prefix, Reason
 use rustix::fs::FileType;
 use rustix::io::Errno;
 
+use super::case::FoldedDenies;
 use super::protected::Protected;
 use super::report::Reporter;
 use crate::Use;
@@ -21,6 +22,7 @@ pub struct Rules<'a> {
     pub view: View,
     pub reporter: Reporter<'a>,
     protected: Protected,
+    folded: FoldedDenies,
     /// The directories that write entries begin with, such as `a/b` for `a/b/*.ts`.
     write_prefixes: Vec<PathBuf>,
 }
@@ -36,6 +38,7 @@ impl<'a> Rules<'a> {
         Self {
             write_prefixes: write_prefixes.collect(),
             protected: Protected::new(&grant),
+            folded: FoldedDenies::new(&grant),
             grant,
             view,
             reporter,
@@ -68,15 +71,21 @@ impl<'a> Rules<'a> {
         match self.view.area(path) {
             Area::Private => Ok(()),
             Area::Workspace | Area::Repository => {
-                let leased = self.as_leased(path);
-                let granted =
-                    self.not_secret(&leased).and(self.grant.check_path(Access::Write, &leased));
-                granted
-                    .and_then(|()| self.protected.check(&leased, kind, &self.reporter))
-                    .map_err(|denial| self.deny(Access::Write, path, denial))
+                self.writable(path, kind).map_err(|denial| self.deny(Access::Write, path, denial))
             }
             Area::Programs | Area::Public | Area::Devices | Area::Processes => Err(Errno::ROFS),
         }
+    }
+
+    /// Whether a file may be made at this path in the workspace. No denial is reported.
+    pub fn is_plainly_writable(&mut self, path: &Path) -> bool {
+        self.view.area(path) == Area::Workspace
+            && self.writable(path, FileType::RegularFile).is_ok()
+    }
+
+    /// A deny holds for a path as it is named, as well as for where it leads.
+    pub fn through_link(&mut self, access: Access, named: &Path) -> Result<(), Errno> {
+        self.grant.check_path_not_denied(named).map_err(|denial| self.deny(access, named, denial))
     }
 
     /// A lease that may write `a/b/**` may make `a` on the way there.
@@ -136,6 +145,14 @@ impl<'a> Rules<'a> {
         leased.strip_prefix(&self.grant.place().workspace).ok().map(Path::to_owned)
     }
 
+    fn writable(&mut self, path: &Path, kind: FileType) -> Result<(), Denial> {
+        let leased = self.as_leased(path);
+        self.not_secret(&leased)?;
+        self.grant.check_path(Access::Write, &leased)?;
+        self.folded.check(&leased)?;
+        self.protected.check(&leased, kind, &self.reporter)
+    }
+
     /// A directory can be listed if the lease may read it, or anything that could be under it.
     fn readable(&self, path: &Path, kind: FileType) -> Result<(), Denial> {
         self.not_secret(path)?;
@@ -143,7 +160,8 @@ impl<'a> Rules<'a> {
             let leads_to_grant =
                 kind.is_dir() && self.grant.allowed_below(Access::Read, path) != Below::Nothing;
             if leads_to_grant { Ok(()) } else { Err(denial) }
-        })
+        })?;
+        self.folded.check(path)
     }
 
     fn not_hidden(&self, path: &Path) -> Result<(), Denial> {

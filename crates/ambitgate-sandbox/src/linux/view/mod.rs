@@ -106,6 +106,8 @@ pub struct View {
     /// Symbolic links on the way to something that is mounted.
     links: Vec<(PathBuf, PathBuf)>,
     secrets: Vec<PathBuf>,
+    /// Listed apart, since it may be in the workspace.
+    own_program: Option<PathBuf>,
     runs_workspace_programs: bool,
     kernel_may_read: bool,
     notices: Vec<String>,
@@ -118,11 +120,13 @@ impl View {
         check_workspace(&workspace)?;
         let user_home = grant.place().user_home.as_deref();
         let secrets = user_home.iter().flat_map(|home| SECRETS.map(|name| home.join(name)));
+        let secrets = secrets.flat_map(|path| path.canonicalize().into_iter().chain([path]));
         let mut view = Self {
             areas: vec![("/dev".into(), Area::Devices), ("/proc".into(), Area::Processes)],
             mounts: Vec::new(),
             links: commands.links().to_vec(),
             secrets: secrets.collect(),
+            own_program: plan.own_program.clone(),
             runs_workspace_programs: !grant.policy().sandbox.executable.is_empty(),
             kernel_may_read: false,
             notices: Vec::new(),
@@ -197,7 +201,8 @@ impl View {
         let has_programs = |area| {
             area == Area::Programs || (area == Area::Workspace && self.runs_workspace_programs)
         };
-        self.areas().filter(move |(_, area)| has_programs(*area)).map(|(path, _)| path)
+        let trees = self.areas().filter(move |(_, area)| has_programs(*area));
+        trees.map(|(path, _)| path).chain(self.own_program.as_deref())
     }
 
     /// Whether every file in [`program_trees`](Self::program_trees) is the command's to read. If

@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use ambitgate_core::text;
+
 use crate::linux::paths::{entries, is_within};
 
 /// What is shown of an installation such as `/opt/node` or a conda environment.
@@ -82,9 +84,10 @@ pub fn behind_shims(directory: PathBuf, workspace: &Path) -> Vec<PathBuf> {
     };
     let files = workspace.ancestors().map(|folder| folder.join(format!(".{language}-version")));
     let is_small = |file: &PathBuf| file.metadata().is_ok_and(|it| it.is_file() && it.len() < 4096);
-    let chosen = std::env::var(format!("{}_VERSION", manager.to_uppercase()))
-        .ok()
-        .or_else(|| fs::read_to_string(files.chain([root.join("version")]).find(is_small)?).ok());
+    let chosen = std::env::var(format!("{}_VERSION", manager.to_uppercase())).ok().or_else(|| {
+        let saved = fs::read(files.chain([root.join("version")]).find(is_small)?).ok()?;
+        Some(text::decode(&saved).ok()?.into_owned())
+    });
     let installed: Vec<PathBuf> = entries(&root.join("versions")).collect();
     let versions = chosen.iter().flat_map(|text| text.split([':', ' ', '\t', '\r', '\n']));
     versions.filter_map(|version| Some(newest(&installed, version)?.join("bin"))).collect()

@@ -1,0 +1,1 @@
+from_npm @anthropic-ai/sandbox-runtime
