@@ -126,6 +126,7 @@ fn glob_is_judged_by_its_directory_and_its_pattern() {
     let glob = |input| it.tool("Glob", input);
     passes(glob(json!({"pattern": "**/*.{rs,md}"})));
     passes(glob(json!({"pattern": "[...slug]/*", "path": "src"})));
+    assert!(!it.project.home.run(&["journal", "export"]).exits(0).stdout.contains("slug"));
     blocks(glob(json!({"pattern": "*", "path": "private"})), "the path is denied");
     blocks(glob(json!({"pattern": "private/*"})), "the path is denied");
     blocks(glob(json!({"pattern": "**/.env"})), "the path is denied");

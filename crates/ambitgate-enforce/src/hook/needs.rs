@@ -24,6 +24,8 @@ pub(super) enum Need {
     Write(PathBuf),
     /// A program's argument, read as a path. It counts only if that is a file that is denied.
     Mention(PathBuf),
+    /// A search pattern, read as a path. It is an argument, so it is recorded only if it is denied.
+    Pattern(PathBuf),
 }
 
 impl Need {
@@ -82,6 +84,7 @@ impl Needs {
                 Need::Read(path) => Some(on_path(lease, ActionKind::Read, &path)),
                 Need::Write(path) => Some(on_path(lease, ActionKind::Write, &path)),
                 Need::Mention(path) => mention(lease, &path)?,
+                Need::Pattern(path) => denied_read(lease, &path)?.map(|(check, _)| check),
             });
         }
         for search in self.searches {
@@ -120,10 +123,15 @@ fn mention(lease: &Lease, path: &Path) -> Result<Option<Check>> {
     if path.symlink_metadata().is_err() {
         return Ok(None);
     }
+    let is_named = |code: &Reason| matches!(code, Reason::PathDenied | Reason::PathProtected);
+    Ok(denied_read(lease, path)?.filter(|(_, code)| is_named(code)).map(|(check, _)| check))
+}
+
+/// The check of a read that the grant denies, and why it does.
+fn denied_read(lease: &Lease, path: &Path) -> Result<Option<(Check, Reason)>> {
     let (check, grant) = (on_path(lease, ActionKind::Read, path), lease.grant()?);
     let verdict = grant.decide(&check.clone().action(Some(grant))?);
-    let code = verdict.denial().map(|denial| denial.code);
-    Ok(matches!(code, Some(Reason::PathDenied | Reason::PathProtected)).then_some(check))
+    Ok(verdict.denial().map(|denial| (check, denial.code)))
 }
 
 /// `path` with each `..` taking away the name before it, as a shell's `cd` reads it.

@@ -22,7 +22,7 @@ pub(super) fn listed(directory: &Path, pattern: &Path) -> Result<[Need; 2], Unkn
         let why = "the pattern may leave its directory; give that directory as `path`";
         return Err(Unknowable::new(ActionKind::Read, why));
     }
-    Ok([Need::Read(directory.join(fixed)), Need::Read(directory.join(pattern))])
+    Ok([Need::Read(directory.join(fixed)), Need::Pattern(directory.join(pattern))])
 }
 
 /// A search of contents. Grep is ripgrep, so ripgrep's own walker tells which files it opens.
