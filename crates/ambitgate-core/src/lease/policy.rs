@@ -273,7 +273,8 @@ impl FromStr for Provider {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let parse = || {
-            let url = Url::parse(text).ok()?;
+            // The origin of an unknown scheme is `null`, which could not be read back.
+            let url = Url::parse(text).ok().filter(|url| url.origin().is_tuple())?;
             let host: Host = url.host_str()?.parse().ok()?;
             let port = url.port_or_known_default()?;
             let origin = url.origin().ascii_serialization();

@@ -53,6 +53,7 @@ fn a_fault_names_its_line_and_its_remedy() {
         ("budget.cost_usd = -1", "0 or more"),
         ("lifetime = '0s'", "not a length of time"),
         ("providers = ['api.example.com']", "not a URL"),
+        ("providers = ['htps://api.example.com:443']", "not a URL"),
         ("egress.ports = [0]", "from 1 to 65535"),
         ("egress.resolve = { '*.test' = '10.0.0.1' }", "not one name"),
         ("sandbox.read_only = ['tools']", "must start with"),
