@@ -31,6 +31,7 @@ pub const SHELL: Target = Target {
             "cd a && A=1 env -i timeout 5 grep -r \"x $(cat 'b')\" *.rs 2>&1 | tee -a ~/c; echo `ls`",
             "cat >f <<-E <<'F'\n\t${a:-$(id)} $((1+2))\nE\n$x\nF\n",
             "for a in b {c,d}; do if [[ -f $a ]]; then (ls) & else { wc <(ls) <<<$'\\n'; }; fi; done",
+            "<<'' $(a) ${b} 2<&-\n\n",
             "f() { case $1 in a|b) xargs -n1 ls;; esac; }; find . -exec sh -c 'ls' \\; # c",
         ])
     },

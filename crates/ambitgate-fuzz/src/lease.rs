@@ -51,7 +51,7 @@ pub const VALIDATE: Target = Target {
 pub const POLICY: Target = Target {
     name: "policy",
     seeds: || {
-        let short = "providers = ['llm.test:8443']\nallow.hosts = ['*.a.test']\n\
+        let short = "providers = ['https://llm.test:8443']\nallow.hosts = ['*.a.test']\n\
             budget.steps = 5\negress.resolve = { 'wiki.test' = '10.0.0.7' }";
         seeds([DEFAULT_POLICY, short])
     },

@@ -16,6 +16,7 @@ mod proxy;
 mod signing;
 
 use std::fmt::{Debug, Display};
+use std::panic;
 use std::str::FromStr;
 
 pub struct Target {
@@ -58,6 +59,18 @@ pub const TARGETS: &[Target] = &[
     hook::SHELL,
     hook::SETTINGS,
 ];
+
+/// Keeps from the panic handler, which sees every panic, those that the product turns into a
+/// refusal: the shell tokenizer's.
+pub fn pass_over_caught_panics() {
+    let handler = panic::take_hook();
+    panic::set_hook(Box::new(move |info| {
+        let file = info.location().map_or("", |place| place.file());
+        if !(file.contains("brush-parser") && file.ends_with("tokenizer.rs")) {
+            handler(info);
+        }
+    }));
+}
 
 fn seeds<T: AsRef<[u8]>>(all: impl IntoIterator<Item = T>) -> Vec<Vec<u8>> {
     all.into_iter().map(|seed| seed.as_ref().into()).collect()

@@ -24,6 +24,7 @@ static TARGET: LazyLock<&Target> = LazyLock::new(|| {
 });
 
 libfuzzer_sys::fuzz_target!(
-    init: { LazyLock::force(&TARGET); },
+    init: { LazyLock::force(&TARGET);
+        ambitgate_fuzz::pass_over_caught_panics(); },
     |bytes: &[u8]| (TARGET.run)(bytes)
 );

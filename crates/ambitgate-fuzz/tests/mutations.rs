@@ -35,6 +35,7 @@ fn every_target_survives_edits_of_its_seeds() {
         PANICS.fetch_add(1, Ordering::SeqCst);
         report(info);
     }));
+    ambitgate_fuzz::pass_over_caught_panics();
 
     let mut findings = Vec::new();
     for target in TARGETS {

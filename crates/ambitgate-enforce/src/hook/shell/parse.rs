@@ -1,9 +1,10 @@
 //! The parser, kept within bounds and corrected where it reads a line otherwise than bash does.
 
 use std::cell::LazyCell;
+use std::panic;
 
 use ambitgate_core::text::quote;
-use brush_parser::ast::Program;
+use brush_parser::ast::{IoFd, Program};
 use brush_parser::{ParserOptions, Token};
 
 use super::{DEEPEST, Known, Shell, too_complex, unknown};
@@ -22,7 +23,17 @@ impl Shell<'_> {
         }
         let options = ParserOptions { enable_extended_globbing: false, ..Default::default() };
         let shown = |error: &dyn std::error::Error| quote(&error.to_string());
-        let tokens = match brush_parser::uncached_tokenize_str(text, &options.tokenizer_options()) {
+        // The tokenizer fills all memory if the text ends on the line of an empty delimiter.
+        let text = match text.contains("<<") {
+            true if text.ends_with('\\') => return Ok(Err("it ends in a backslash".into())),
+            true => &format!("{text}\n"),
+            false => text,
+        };
+        // It panics if the text ends inside some expansions that follow a here-document's start.
+        let tokenize = || brush_parser::uncached_tokenize_str(text, &options.tokenizer_options());
+        let tokenized = panic::catch_unwind(tokenize)
+            .map_err(|_| unknown("an expansion after `<<` is never closed"))?;
+        let tokens = match tokenized {
             Ok(tokens) => tokens,
             Err(error) => return Ok(Err(shown(&error))),
         };
@@ -33,6 +44,9 @@ impl Shell<'_> {
             return Err(unknown(
                 "an expansion has a comment in it, or follows `<<` on its line; move it",
             ));
+        }
+        if tokens.windows(2).any(is_huge_descriptor) {
+            return Err(unknown("a number before `<` or `>` is too large; put a space after it"));
         }
         let tokens = subshells_apart(tokens);
         Ok(brush_parser::parse_tokens(&tokens, &options).map_err(|error| shown(&error)))
@@ -55,7 +69,6 @@ fn nesting(tokens: &[Token]) -> usize {
 /// The parser takes any two opening parentheses for arithmetic, even in `( (rm x) )`. Bash does
 /// so only if both pairs touch at both ends, so others get a line break between them.
 fn subshells_apart(mut tokens: Vec<Token>) -> Vec<Token> {
-    let touch = |pair: &[Token]| pair[0].location().end.index == pair[1].location().start.index;
     for at in (1..tokens.len()).rev() {
         if tokens[at - 1].to_str() != "(" || tokens[at].to_str() != "(" {
             continue;
@@ -71,6 +84,19 @@ fn subshells_apart(mut tokens: Vec<Token>) -> Vec<Token> {
         }
     }
     tokens
+}
+
+/// The parser panics on a descriptor that does not fit its type.
+fn is_huge_descriptor(pair: &[Token]) -> bool {
+    let number = pair[0].to_str();
+    matches!(&pair[1], Token::Operator(operator, _) if operator.starts_with(['<', '>']))
+        && touch(pair)
+        && number.bytes().all(|byte| byte.is_ascii_digit())
+        && number.parse::<IoFd>().is_err()
+}
+
+fn touch(pair: &[Token]) -> bool {
+    pair[0].location().end.index == pair[1].location().start.index
 }
 
 /// The tokenizer rebuilds an expansion from its parts, and loses them while a here-document is

@@ -165,6 +165,11 @@ fn text_that_bash_would_evaluate_cannot_be_known() {
 }
 
 #[test]
+fn a_line_that_would_hang_or_crash_the_parser_is_refused() {
+    cannot_be_known(&["<<'' $(", "<<'' #\\", "a 4444444444<b", "${a<<''}${"]);
+}
+
+#[test]
 fn a_line_past_the_limits_is_refused_and_one_within_them_is_read() {
     let refused = crate::hook::guarded(std::time::Duration::MAX, || {
         let nested = |open: &str, close: &str, n| format!("{}a{}", open.repeat(n), close.repeat(n));
