@@ -172,7 +172,6 @@ print(open('fifo').read())
 child, far = pty.fork()
 if not child: open('/dev/tty', 'w').write('own terminal'); os._exit(0)
 print(os.read(far, 99))
-before = os.sched_getaffinity(0); open('/etc/passwd'); assert os.sched_getaffinity(0) == before
 ";
     let outcome = user.python(ALL, code).exits(0);
     assert_eq!(outcome.stdout, "b'pair'\nb'pair'\n[1, 2] 3\nthrough\nb'own terminal'\n");

@@ -7,7 +7,6 @@ mod caller;
 mod case;
 mod entries;
 mod exec;
-mod handover;
 mod identify;
 mod locate;
 mod metadata;
@@ -157,9 +156,9 @@ impl<'a> Mediator<'a> {
 
 fn reply(listener: &Listener, caller: Caller, outcome: Result<Reply>) {
     match outcome {
-        Ok(Reply::Done) => listener.answer(caller.call, Ok(0)),
+        Ok(Reply::Done) => listener.answer(caller.call, Ok(())),
         Ok(Reply::File { file, close_on_exec }) => {
-            handover::hand_over(listener, caller, file.as_fd(), close_on_exec);
+            listener.answer_with(caller.call, file.as_fd(), close_on_exec);
         }
         Ok(Reply::Pass) => listener.pass(caller.call),
         Ok(Reply::Later) => {}

@@ -63,14 +63,9 @@ impl Listener {
     }
 
     /// Ends the call with this outcome, without the kernel performing it.
-    pub fn answer(&self, id: u64, outcome: Result<i32>) {
+    pub fn answer(&self, id: u64, outcome: Result<()>) {
         let error = outcome.err().map_or(0, |errno| -errno.raw_os_error());
-        self.send(libc::seccomp_notif_resp {
-            id,
-            val: outcome.unwrap_or(0).into(),
-            error,
-            flags: 0,
-        });
+        self.send(libc::seccomp_notif_resp { id, val: 0, error, flags: 0 });
     }
 
     /// Lets the kernel perform the call. The caller may have changed its memory since it was read,
@@ -80,11 +75,23 @@ impl Listener {
         self.send(libc::seccomp_notif_resp { id, val: 0, error: 0, flags });
     }
 
+    /// Ends the call with a copy of `file` as its result.
+    pub fn answer_with(&self, id: u64, file: BorrowedFd, close_on_exec: bool) {
+        if let Err(errno) = self.add(id, file, close_on_exec, libc::SECCOMP_ADDFD_FLAG_SEND as u32)
+        {
+            self.answer(id, Err(errno));
+        }
+    }
+
     /// Gives the caller a copy of `file`, and returns its number there. The call goes on waiting.
     pub fn give(&self, id: u64, file: BorrowedFd, close_on_exec: bool) -> Result<i32> {
+        self.add(id, file, close_on_exec, 0)
+    }
+
+    fn add(&self, id: u64, file: BorrowedFd, close_on_exec: bool, flags: u32) -> Result<i32> {
         let newfd_flags = if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 };
         let srcfd = file.as_raw_fd().cast_unsigned();
-        let request = libc::seccomp_notif_addfd { id, flags: 0, srcfd, newfd: 0, newfd_flags };
+        let request = libc::seccomp_notif_addfd { id, flags, srcfd, newfd: 0, newfd_flags };
         // SAFETY: this request reads one `seccomp_notif_addfd`.
         let number = checked(unsafe {
             libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request)
