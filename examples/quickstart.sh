@@ -9,7 +9,8 @@ examples=$(cd "$(dirname "$0")" && pwd)
 sources=$(cd "${1:-$examples/handbook}" && pwd)
 
 cd "$examples/.."
-cargo build --locked --workspace --bin ambitgate
+# These targets choose the same features as the tests, so that the two share one build.
+cargo build --locked --workspace --bins --examples
 target=$(cd "${CARGO_TARGET_DIR:-target}" && pwd)
 PATH=$target/debug:$PATH
 rm -rf "$target/quickstart"
@@ -66,11 +67,20 @@ expect 0 ambitgate explain "$(evidence_id)"
 step "A worker's lease is narrowed to what its parent holds"
 expect 0 ambitgate init
 expect 0 ambitgate lease issue "$examples/agent.json" --workspace "$sources" --quiet
-expect 0 ambitgate lease issue "$examples/worker.json" --parent "$(cat last.txt)" --quiet
+agent=$(cat last.txt)
+expect 0 ambitgate lease issue "$examples/worker.json" --parent "$agent" --quiet
 worker=$(cat last.txt)
 expect 0 ambitgate lease show "$worker"
 expect 0 ambitgate lease check "$worker" --host api.anthropic.com
 expect 1 ambitgate lease check "$worker" --host api.openai.com
+
+step "The kernel holds a real process to its lease, which has \`ls\` but not \`wc\`"
+if ambitgate doctor > last.txt 2>&1; then
+    expect 126 ambitgate run --lease "$agent" -- sh -c 'ls "$0" | wc -l' "$sources"
+else
+    echo "Skipped, since this machine cannot confine a process:"
+    cat last.txt
+fi
 
 step "Anyone with the public keys can check the evidence, and decide it all again"
 expect 0 ambitgate journal log
