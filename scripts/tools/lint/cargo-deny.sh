@@ -1,0 +1,1 @@
+from_conda "cargo-deny=0.19"
