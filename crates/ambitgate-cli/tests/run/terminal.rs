@@ -37,9 +37,10 @@ impl Terminal {
         let far = File::from(openpt(flags).unwrap());
         unlockpt(&far).unwrap();
         let near = ioctl_tiocgptpeer(&far, flags).unwrap();
-        let mut shell = user.program("setsid");
+        // Tests started as a background job ignore SIGINT, and the shell would inherit that.
+        let mut shell = user.program("env");
         shell
-            .args(["--ctty", "bash", "--norc", "--noediting", "-i"])
+            .args(["--default-signal", "setsid", "--ctty", "bash", "--norc", "--noediting", "-i"])
             .env("TERM", "vt100")
             .env("PS1", "ready$? ");
         shell.stdin(near.try_clone().unwrap()).stdout(near.try_clone().unwrap()).stderr(near);
