@@ -1,32 +1,21 @@
 """`ambitgate.enforce` beside the reference listing, and beside a bare durable append."""
 
-import importlib
 import itertools
 import os
-import shutil
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import reference
-from harness import ROOT, SHARED, ambitgate, medians, peer, report, seconds
+from harness import SHARED, medians, package, peer, report, seconds
 from releases import Release, release
 
 SOURCES, CANDIDATES = 10_000, 20
 
 
-def package(folder: Path, signed: Release) -> Any:
+def configured(folder: Path, signed: Release) -> Any:
     """The package with its optimised extension, configured as the listing is."""
-    build = ["cargo", "build", "--quiet", "--release", "--workspace", "--lib"]
-    subprocess.run(build, cwd=ROOT, check=True)
-    name = "libambitgate_python." + ("dylib" if sys.platform == "darwin" else "so")
-    copy = folder / "ambitgate"
-    shutil.copytree(ROOT / "python/ambitgate", copy, ignore=shutil.ignore_patterns("*.so"))
-    shutil.copy(ambitgate().with_name(name), copy / "_native.abi3.so")
-    sys.path.insert(0, str(folder))
     os.environ.update(
         AMBITGATE_HOME=str(folder / "home"),
         AMBITGATE_KEY_ONLY="1",
@@ -37,14 +26,14 @@ def package(folder: Path, signed: Release) -> Any:
         CONTEXT_GOVERNANCE_VERIFY_KEY=str(signed.key),
         VERIFIED_CONTEXT_GOVERNANCE_VERIFY_TIMEOUT_SECONDS="120",
     )
-    return importlib.import_module("ambitgate")
+    return package(folder)
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         signed = release(folder, SOURCES)
-        ours = package(folder, signed)
+        ours = configured(folder, signed)
         listing = reference.load(SHARED, signed.manifest, signed.signature, signed.key)
         reference.with_cosign(listing, peer("cosign3") / "bin/cosign")
         requests = itertools.cycle(signed.requests(1000, CANDIDATES))

@@ -9,8 +9,7 @@ examples=$(cd "$(dirname "$0")" && pwd)
 sources=$(cd "${1:-$examples/handbook}" && pwd)
 
 cd "$examples/.."
-# These targets choose the same features as the tests, so that the two share one build.
-cargo build --locked --workspace --bins --examples
+scripts/build
 target=$(cd "${CARGO_TARGET_DIR:-target}" && pwd)
 PATH=$target/debug:$PATH
 rm -rf "$target/quickstart"
