@@ -81,6 +81,7 @@ pub(crate) enum Command {
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(ambitgate completions bash)")]
     Completions {
+        /// The shell to complete for
         shell: clap_complete::Shell,
     },
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use ambitgate::words::counted;
 use ambitgate_core::text::{Printable, quote};
 use ambitgate_corpus::index::{Action, Audit, Finding, Staging};
 use serde::Serialize;
@@ -114,10 +115,6 @@ fn row(out: &mut dyn Write, label: &str, count: u64, noun: &str, note: &str) -> 
         0 => Ok(()),
         _ => writeln!(out, "  {label:<10} {}, {note}", counted(count, noun)),
     }
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn list(

@@ -14,7 +14,7 @@ pub(crate) enum Command {
     /// Add entries to the root policy, for leases issued from now on. Each flag repeats
     #[command(after_help = "\
 Example:
-  ambitgate policy allow --host pypi.org --host files.pythonhosted.org --tool files/read_text_file")]
+  ambitgate policy allow --host docs.example.com --host api.example.com --tool files/read_text_file")]
     Allow(Box<Additions>),
 }
 

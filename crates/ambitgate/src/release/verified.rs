@@ -27,7 +27,11 @@ pub struct ReleaseFiles {
 impl ReleaseFiles {
     pub fn read(manifest: &Path, signature: &Path) -> Result<Self> {
         if let Some(missing) = [manifest, signature].into_iter().find(|path| !path.is_file()) {
-            let reason = if missing.is_dir() { "is a folder, not a file" } else { "no such file" };
+            let reason = match (missing.is_dir(), missing.exists()) {
+                (true, _) => "is a folder, not a file",
+                (false, true) => "is not a regular file",
+                (false, false) => "no such file",
+            };
             return Err(Error::insufficient("artifact_missing", reason)
                 .about(files::shown(missing))
                 .help("a release needs its manifest and its signature bundle"));
