@@ -1,4 +1,8 @@
 //! The top of the command line. Each area declares its own commands.
+//!
+//! `defer` builds only the arguments of the command that runs, which saves a tenth of a hook's
+//! time. With it, a command's description belongs on its variant: a doc comment on an `Args` struct
+//! would replace that, so those have plain comments.
 
 use std::path::PathBuf;
 
@@ -45,6 +49,7 @@ pub(crate) struct Global {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     #[command(flatten)]
     Gate(gate::Command),
@@ -65,12 +70,14 @@ pub(crate) enum Command {
     Hook(hook::Command),
     #[command(flatten)]
     Approvals(approvals::Command),
+    /// Show what a record expected, what it got, and the remedy
     Explain(explain::Explain),
     /// Search, verify, replay and export the evidence
     #[command(subcommand)]
     Journal(journal::Command),
     #[command(flatten)]
     Serve(serve::Command),
+    /// Start the web console on this machine, and print a one-time link that signs in to it
     Console(console::Open),
     /// Create, list and revoke the tokens that a server accepts
     #[command(subcommand)]
@@ -87,6 +94,7 @@ pub(crate) enum Command {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Release {
     #[command(flatten)]
     Author(release::Command),

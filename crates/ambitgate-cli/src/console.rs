@@ -14,7 +14,6 @@ use serde_json::json;
 use crate::trust::ReleaseArgs;
 use crate::{Context, Exit, output};
 
-/// Start the web console on this machine, and print a one-time link that signs in to it
 #[derive(Args)]
 #[command(after_help = "\
 A server has the same console at its own address, where people sign in with a token.

@@ -10,7 +10,6 @@ use clap::Args;
 
 use crate::{Context, Exit, journal};
 
-/// Show what a record expected, what it got, and the remedy
 #[derive(Args)]
 #[command(after_help = "Example:\n  ambitgate explain 7-1f2e3d4c5b6a7988 --root handbook")]
 pub(crate) struct Explain {

@@ -18,8 +18,11 @@ use crate::{Context, Exit, input};
 const LISTED: usize = 20;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
+    /// Decide whether a retrieval's chunks may enter a prompt
     Gate(Gate),
+    /// Record a model call that uses a PASS, before it is made, or that the PASS went unused
     Assemble(AssembleArgs),
 }
 
@@ -32,7 +35,6 @@ impl Command {
     }
 }
 
-/// Decide whether a retrieval's chunks may enter a prompt
 #[derive(Args)]
 #[command(after_help = "\
 Exit status: 0 PASS, 1 FAIL, 2 ERROR, 3 INSUFFICIENT_DATA.
@@ -112,7 +114,6 @@ fn show(decision: &Decision, out: &mut dyn Write) -> io::Result<()> {
     decision.evidence().iter().try_for_each(|evidence| writeln!(out, "evidence {}", evidence.id))
 }
 
-/// Record a model call that uses a PASS, before it is made, or that the PASS went unused
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

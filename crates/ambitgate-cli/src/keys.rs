@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::{Context, Exit, journal};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Sign with new keys from now on. Old leases, receipts and checkpoints still verify
     #[command(after_help = "Example:\n  ambitgate keys rotate")]

@@ -44,7 +44,9 @@ pub fn main(args: Vec<OsString>) -> u8 {
 
 /// The definition of the command line, from which its help and completions are made.
 pub fn command() -> clap::Command {
-    <args::Cli as clap::CommandFactory>::command()
+    let mut command = <args::Cli as clap::CommandFactory>::command();
+    command.build();
+    command
 }
 
 /// Also how `--help` and `--version` arrive.

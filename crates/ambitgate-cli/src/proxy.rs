@@ -11,6 +11,7 @@ use serde_json::json;
 use crate::{Context, Exit};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Serve HTTP CONNECT, plain HTTP and SOCKS5, holding each client to its token's lease
     #[command(after_help = "\

@@ -9,6 +9,7 @@ use clap::{Subcommand, ValueEnum};
 use crate::{Context, Exit};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Print a new bearer token. Only its hash is kept, so it is shown this once
     #[command(after_help = "Example:\n  ambitgate token create --role retriever --name search-api")]

@@ -51,7 +51,9 @@ fn leaves(name: &str, command: &Command) -> Vec<(String, Command)> {
     if !command.has_subcommands() || !command.is_subcommand_required_set() {
         return vec![(name.into(), command.clone())];
     }
-    let shown = command.get_subcommands().filter(|child| !child.is_hide_set());
+    let shown = command
+        .get_subcommands()
+        .filter(|child| !child.is_hide_set() && child.get_name() != "help");
     shown.flat_map(|child| leaves(&format!("{name} {}", child.get_name()), child)).collect()
 }
 

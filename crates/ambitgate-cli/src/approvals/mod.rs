@@ -13,6 +13,7 @@ pub(crate) use self::wait::wait;
 use crate::{Context, Exit, output};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// See and answer the calls that wait for a person
     #[command(subcommand)]
@@ -20,6 +21,7 @@ pub(crate) enum Command {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Approvals {
     /// List the calls that wait, each with its lease's purpose and its exact arguments
     #[command(after_help = "Example:\n  ambitgate approvals list")]

@@ -18,6 +18,7 @@ use crate::{Context, Exit, input, output};
 const BLOCK: Exit = Exit(2);
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Hold Claude Code's tool calls to a lease
     #[command(subcommand)]
@@ -25,6 +26,7 @@ pub(crate) enum Command {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Hook {
     /// Judge the tool call on standard input. Exit status 2 blocks it, and any failure gives 2
     #[command(

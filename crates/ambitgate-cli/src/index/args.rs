@@ -14,7 +14,7 @@ use super::failure;
 use crate::trust::ReleaseArgs;
 use crate::{Context, input};
 
-/// The release to hold an index against.
+// The release to hold an index against.
 #[derive(Args)]
 pub(super) struct Target {
     /// The folder that `release build` wrote. It need not be active yet

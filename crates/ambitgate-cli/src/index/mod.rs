@@ -16,6 +16,7 @@ use self::report::Report;
 use crate::{Context, Exit, input};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Keep a vector index in step with a release
     #[command(subcommand)]
@@ -23,6 +24,7 @@ pub(crate) enum Command {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Index {
     /// List the chunks that the gate would refuse, and the approved sources that have none
     #[command(after_help = "Examples:

@@ -12,7 +12,6 @@ use super::window::Window;
 use crate::output::{self, Stream};
 use crate::{Context, Exit};
 
-/// List records, oldest first
 #[derive(Args)]
 #[command(
     after_help = "Example:\n  ambitgate journal log --source policies/leave.md --status PASS --since 7d"
@@ -98,7 +97,6 @@ pub(crate) fn line(entry: &LogEntry, out: &mut dyn Write) -> io::Result<()> {
     )
 }
 
-/// Print every record as JSON Lines, each gate decision with its candidates and comparisons
 #[derive(Args)]
 #[command(after_help = "Example:\n  ambitgate journal export > evidence.jsonl")]
 pub(crate) struct Export {

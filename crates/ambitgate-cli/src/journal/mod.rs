@@ -15,9 +15,13 @@ pub(crate) use self::storage::not_remote;
 use crate::{Context, Exit};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
+    /// List records, oldest first
     Log(log::Log),
+    /// Check every hash, the signed head and the derived tables
     Verify(proof::Verify),
+    /// Decide everything again at its recorded time, and compare. Nothing is written
     Replay(replay::Replay),
     /// Print a signed checkpoint. Kept elsewhere, it shows later that nothing was cut off
     #[command(after_help = "Example:\n  ambitgate journal checkpoint > checkpoint.txt")]
@@ -25,12 +29,19 @@ pub(crate) enum Command {
     /// Print the public key that checks checkpoints and receipts
     #[command(after_help = "Example:\n  ambitgate journal key > log.key")]
     Key,
+    /// Print a receipt for one record, which anyone can check with the journal's public key alone
     Prove(proof::Prove),
+    /// Check a receipt. It needs no home
     CheckProof(proof::CheckProof),
+    /// Print every record as JSON Lines, each gate decision with its candidates and comparisons
     Export(log::Export),
+    /// Add new records, blobs and a checkpoint to an archive. Nothing there is ever overwritten
     Archive(storage::Archive),
+    /// Rebuild a lost journal from an archive. It needs the home's keys
     Restore(storage::Restore),
+    /// Move the home's embedded journal into an empty PostgreSQL database
     Move(storage::Move),
+    /// Create the tables in PostgreSQL, and give database roles the least that they need
     Grant(storage::Grant),
 }
 

@@ -16,7 +16,6 @@ use crate::{Context, Exit, input, output};
 /// A receipt holds one record, which may be of the largest request.
 const RECEIPT_BYTES: u64 = 16 * files::SMALL;
 
-/// Check every hash, the signed head and the derived tables
 #[derive(Args)]
 #[command(after_help = "Example:\n  ambitgate journal verify --checkpoint checkpoint.txt")]
 pub(crate) struct Verify {
@@ -62,7 +61,6 @@ fn saved_checkpoint(path: &Path) -> Result<String> {
     })
 }
 
-/// Print a receipt for one record, which anyone can check with the journal's public key alone
 #[derive(Args)]
 #[command(after_help = "Example:\n  ambitgate journal prove 7-1f2e3d4c5b6a7988 > receipt.json")]
 pub(crate) struct Prove {
@@ -77,7 +75,6 @@ impl Prove {
     }
 }
 
-/// Check a receipt. It needs no home
 #[derive(Args)]
 #[command(after_help = "Example:\n  ambitgate journal check-proof receipt.json --log-key log.key")]
 pub(crate) struct CheckProof {

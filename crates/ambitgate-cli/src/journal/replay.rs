@@ -12,7 +12,6 @@ use super::window::Window;
 use crate::trust::SigstoreArgs;
 use crate::{Context, Exit, input};
 
-/// Decide everything again at its recorded time, and compare. Nothing is written
 #[derive(Args)]
 #[command(after_help = "\
 Exit status: 0 all reproduced, 1 a mismatch, 3 something is incomplete.

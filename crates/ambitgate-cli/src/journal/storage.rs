@@ -12,7 +12,6 @@ use serde_json::json;
 use super::proof::log_keys;
 use crate::{Context, Exit};
 
-/// Add new records, blobs and a checkpoint to an archive. Nothing there is ever overwritten
 #[derive(Args)]
 #[command(after_help = "\
 S3 is configured by the AWS_* variables. To read an archive, give it as --store.
@@ -45,7 +44,6 @@ impl Archive {
     }
 }
 
-/// Rebuild a lost journal from an archive. It needs the home's keys
 #[derive(Args)]
 #[command(after_help = "Example:\n  ambitgate journal restore s3://evidence/ambitgate")]
 pub(crate) struct Restore {
@@ -68,7 +66,6 @@ impl Restore {
     }
 }
 
-/// Move the home's embedded journal into an empty PostgreSQL database
 #[derive(Args)]
 #[command(after_help = "\
 Evidence ids, checkpoints, leases and tokens stay valid. Afterwards the home needs --store.
@@ -92,7 +89,6 @@ impl Move {
     }
 }
 
-/// Create the tables in PostgreSQL, and give database roles the least that they need
 #[derive(Args)]
 #[command(group = ArgGroup::new("roles").required(true).multiple(true), after_help = "Example:
   ambitgate journal grant postgres://owner@db.internal/ambitgate --service ambitgate")]

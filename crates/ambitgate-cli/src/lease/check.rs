@@ -9,7 +9,6 @@ use clap::{ArgGroup, Args};
 
 use crate::{Context, Exit, approvals};
 
-/// Decide one action under a lease, and record that
 #[derive(Args)]
 #[command(group = ArgGroup::new("action").required(true))]
 #[command(after_help = "\
@@ -76,7 +75,6 @@ impl Check {
     }
 }
 
-/// Spend from a lease and every ancestor. What any of them cannot cover is denied whole
 #[derive(Args)]
 #[command(group = ArgGroup::new("amount").required(true).multiple(true))]
 #[command(after_help = "Example:\n  ambitgate lease spend $LEASE --tokens 1800 --cost-usd 0.02")]

@@ -11,10 +11,15 @@ use super::{check, issue, list, show};
 use crate::{Context, Exit};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
+    /// Issue a lease: what a manifest asks for, narrowed to what the root policy or a parent holds
     Issue(issue::Issue),
+    /// Decide one action under a lease, and record that
     Check(check::Check),
+    /// Spend from a lease and every ancestor. What any of them cannot cover is denied whole
     Spend(check::Spend),
+    /// Draw the tree of leases, newest first
     List(list::List),
     /// Set what a lease declared beside what it was granted, with what is left to spend
     #[command(after_help = "Example:\n  ambitgate lease show $LEASE")]
@@ -61,7 +66,9 @@ pub(crate) enum Command {
         #[arg(long, value_name = "ID")]
         by: Option<LeaseId>,
     },
+    /// Show what one manifest would be granted under another. Nothing is recorded
     Narrow(issue::Narrow),
+    /// Check that a lease is well formed and was signed here, and say what became of it
     Verify(issue::Verify),
 }
 

@@ -13,7 +13,6 @@ use serde_json::json;
 use super::{Saved, show};
 use crate::{Context, Exit};
 
-/// Issue a lease: what a manifest asks for, narrowed to what the root policy or a parent holds
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -104,7 +103,6 @@ fn refused(
     writeln!(out, "refused ({}): {}", Printable(&codes.join(", ")), Printable(reason))
 }
 
-/// Show what one manifest would be granted under another. Nothing is recorded
 #[derive(Args)]
 #[command(after_help = "Example:\n  ambitgate lease narrow worker.json agent.json")]
 pub(crate) struct Narrow {
@@ -130,7 +128,6 @@ impl Narrow {
     }
 }
 
-/// Check that a lease is well formed and was signed here, and say what became of it
 #[derive(Args)]
 #[command(after_help = "Example:\n  ambitgate lease verify lease.json --live")]
 pub(crate) struct Verify {

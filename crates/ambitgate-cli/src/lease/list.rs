@@ -12,7 +12,6 @@ use crate::{Context, Exit};
 /// How many roots people are shown unless they ask for another number.
 const SCREENFUL: usize = 50;
 
-/// Draw the tree of leases, newest first
 #[derive(Args)]
 #[command(after_help = "Example:\n  ambitgate lease list --live")]
 pub(crate) struct List {

@@ -22,6 +22,7 @@ use serde_json::Value;
 use crate::{Context, Exit, input, output};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Create the home, with its keys and a commented root policy. What exists is left alone
     #[command(after_help = "Example:\n  ambitgate init")]
@@ -32,6 +33,7 @@ pub(crate) enum Command {
     /// Show and widen the root policy, which bounds every lease
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Check manifests, leases, lease records and plugin files. Nothing is rewritten or recorded
     Validate(validate::Validate),
     /// Print the JSON Schema of a kind of document
     #[command(after_help = "Example:\n  ambitgate schema agent-lease-manifest")]

@@ -7,6 +7,7 @@ use clap::{Args, Subcommand};
 use crate::{Context, Exit};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Print the root policy, with every default filled in
     #[command(after_help = "Example:\n  ambitgate policy show")]

@@ -14,7 +14,6 @@ use super::documents::{self, LARGEST, Unreadable};
 use super::findings::Source;
 use crate::{Context, Exit, input, output};
 
-/// Check manifests, leases, lease records and plugin files. Nothing is rewritten or recorded
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

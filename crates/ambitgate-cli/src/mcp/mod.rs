@@ -16,6 +16,7 @@ use self::server::ServerArgs;
 use crate::signals::stop_on_signal;
 use crate::{Context, Exit, output};
 
+// Not deferred: its own `--url` must exist before the global one is handed down.
 #[derive(Subcommand)]
 pub(crate) enum Command {
     Mcp(Box<Mcp>),

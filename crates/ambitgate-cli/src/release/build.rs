@@ -15,7 +15,6 @@ use super::keys::{key_error, signing_key};
 use super::{Csv, corpus_error, note, summary};
 use crate::{Context, Exit, output};
 
-/// Make a release from a folder of documents, and say what is left out and why
 #[derive(Args)]
 #[command(after_help = "\
 Owners and dates come from a register, front matter, freshness comments, ambitgate.toml and

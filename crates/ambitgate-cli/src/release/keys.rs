@@ -18,7 +18,6 @@ use super::corpus_error;
 use crate::trust::PathArgs;
 use crate::{Context, Exit, input};
 
-/// Make a key pair that cosign can use too. The password is $COSIGN_PASSWORD, or is asked for
 #[derive(Args)]
 #[command(after_help = "Example:\n  ambitgate release keygen --out docs")]
 pub(crate) struct Keygen {
@@ -65,7 +64,6 @@ impl Keygen {
     }
 }
 
-/// Sign a release's manifest. The password is $COSIGN_PASSWORD, or is asked for
 #[derive(Args)]
 #[command(after_help = "Example:\n  ambitgate release sign release --key docs.key")]
 pub(crate) struct Sign {

@@ -11,11 +11,17 @@ use clap::Subcommand;
 use crate::{Context, Exit};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
+    /// Make a key pair that cosign can use too. The password is $COSIGN_PASSWORD, or is asked for
     Keygen(keys::Keygen),
+    /// Make a release from a folder of documents, and say what is left out and why
     Build(build::Build),
+    /// Sign a release's manifest. The password is $COSIGN_PASSWORD, or is asked for
     Sign(keys::Sign),
+    /// Show what was added, changed, renamed, renewed and removed between two releases, by owner
     Diff(reports::Diff),
+    /// List the sources that the gate will soon deny, by owner. Exits with 1 if there are any
     Expiring(reports::Expiring),
 }
 
@@ -43,7 +49,7 @@ fn corpus_error(error: ambitgate_corpus::Error) -> Error {
     Error { help: error.help().map(Into::into), ..Error::new(kind, code, error) }
 }
 
-/// The `--csv` switch of a command that prints a list.
+// The `--csv` switch of a command that prints a list.
 #[derive(clap::Args)]
 struct Csv {
     /// Print the list as CSV, for a spreadsheet

@@ -18,7 +18,6 @@ use super::summary::owner_name;
 use super::{Csv, corpus_error, note};
 use crate::{Context, Exit};
 
-/// Show what was added, changed, renamed, renewed and removed between two releases, by owner
 #[derive(Args)]
 #[command(after_help = "Example:\n  ambitgate release diff release next --exit-code")]
 pub(crate) struct Diff {
@@ -109,7 +108,6 @@ impl Difference<'_> {
     }
 }
 
-/// List the sources that the gate will soon deny, by owner. Exits with 1 if there are any
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

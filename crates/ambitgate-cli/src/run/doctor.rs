@@ -8,7 +8,6 @@ use clap::Args;
 
 use crate::{Context, Exit};
 
-/// Try a whole sandbox, and say what this machine enforces
 #[derive(Args)]
 #[command(after_help = "Example:\n  ambitgate doctor")]
 pub(crate) struct Doctor {}

@@ -12,7 +12,6 @@ use clap::Args;
 use super::{CommandArgs, summary, tell};
 use crate::{Context, Exit};
 
-/// Run a command under the root policy, and write the smallest manifest that covers what it used
 #[derive(Args)]
 #[command(after_help = "\
 Exit status: as for `run`.

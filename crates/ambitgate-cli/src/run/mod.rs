@@ -18,9 +18,13 @@ use clap::{Args, Subcommand};
 use crate::{Context, Exit};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
+    /// Run a command so that it reaches only a lease's hosts, commands and paths
     Run(Box<start::Run>),
+    /// Run a command under the root policy, and write the smallest manifest that covers what it used
     Learn(learn::Learn),
+    /// Try a whole sandbox, and say what this machine enforces
     Doctor(doctor::Doctor),
 }
 
@@ -40,7 +44,7 @@ impl Command {
     }
 }
 
-/// The command, and what it is given besides its lease.
+// The command, and what it is given besides its lease.
 #[derive(Args)]
 struct CommandArgs {
     /// What the lease's paths are relative to [default: the current directory]

@@ -16,7 +16,6 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use super::{CommandArgs, summary, tell};
 use crate::{Context, Exit};
 
-/// Run a command so that it reaches only a lease's hosts, commands and paths
 #[derive(Args)]
 #[command(after_help = "\
 Exit status: the command's own, 125 if ambitgate failed, 126 if the command was refused or its

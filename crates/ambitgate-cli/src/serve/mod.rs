@@ -8,7 +8,9 @@ use clap::Subcommand;
 use crate::{Context, Exit};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
+    /// Serve the gate, leases, approvals and evidence over HTTP
     Serve(server::Serve),
 }
 

@@ -15,7 +15,6 @@ use serde_json::json;
 use crate::trust::ReleaseArgs;
 use crate::{Context, Exit};
 
-/// Serve the gate, leases, approvals and evidence over HTTP
 #[derive(Args)]
 #[command(after_help = "\
 Every call needs a token from `token create`. Traces go to $OTEL_EXPORTER_OTLP_ENDPOINT, if set.

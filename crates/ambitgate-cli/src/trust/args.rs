@@ -10,7 +10,7 @@ use clap::Args;
 
 use crate::Context;
 
-/// Whom to trust.
+// Whom to trust.
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Trust")]
 pub(crate) struct TrustArgs {
@@ -52,7 +52,7 @@ impl TrustArgs {
     }
 }
 
-/// The release that a gate enforces: a corpus, files, or what the environment says.
+// The release that a gate enforces: a corpus, files, or what the environment says.
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Release")]
 pub(crate) struct ReleaseArgs {
@@ -99,7 +99,7 @@ impl ReleaseArgs {
     }
 }
 
-/// A release on disk, and its signer.
+// A release on disk, and its signer.
 #[derive(Args, Clone)]
 pub(crate) struct FolderArgs {
     #[command(flatten)]
@@ -114,7 +114,7 @@ impl FolderArgs {
     }
 }
 
-/// A release on disk.
+// A release on disk.
 #[derive(Args, Clone)]
 pub(crate) struct PathArgs {
     /// The folder that `release build` wrote

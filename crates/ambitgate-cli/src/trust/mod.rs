@@ -14,6 +14,7 @@ pub(crate) use self::args::{FolderArgs, PathArgs, ReleaseArgs, SigstoreArgs};
 use crate::{Context, Exit};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Check a release's signature and manifest. Nothing is recorded
     #[command(after_help = "Example:\n  ambitgate release verify release --key docs.pub")]
