@@ -166,7 +166,6 @@ def python_calls(site: Site, gate: Any) -> dict[str, Callable[[], Any]]:
     lease = gate.issue(site.manifest, workspace=site.folder)
     return {
         "Gate.admit": lambda: gate.admit("q", site.candidates),
-        "Gate.release": gate.release,
         "Gate.issue": lambda: gate.issue(site.manifest, workspace=site.folder),
         "Admitted.record_assembly": lambda: admitted.record_assembly(admitted.chunk_ids, "prompt"),
         "Lease.check": lambda: lease.check(tool="Read").require(),

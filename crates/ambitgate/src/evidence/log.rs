@@ -4,6 +4,7 @@ use ambitgate_core::json::{self, JsonError};
 use ambitgate_journal::{Entry, Query};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
 use super::{Evidence, registry};
@@ -136,9 +137,15 @@ pub struct Export {
     pub lease_records: bool,
 }
 
+impl Export {
+    /// Enough records to keep every core busy.
+    const PAGE: u64 = 1024;
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Exported {
-    pub records: Vec<Value>,
+    #[schemars(with = "Vec<Value>")]
+    pub records: Vec<Box<RawValue>>,
     /// Absent at the end of the journal.
     pub next: Option<u64>,
 }
@@ -149,23 +156,22 @@ impl Operation for Export {
     type Output = Exported;
 
     fn run(self, engine: &Engine, _: &Caller) -> Result<Exported> {
-        let (entries, next) = engine.journal().read(|snapshot| {
-            let size = snapshot.size();
-            let end = self.from.saturating_add(256).min(size);
-            Ok::<_, Error>((
-                snapshot.entries(self.from.min(end)..end)?,
-                (end < size).then_some(end),
-            ))
-        })?;
-        let mut records = Vec::new();
-        for entry in &entries {
-            let event = registry().decode(entry)?;
-            if self.lease_records {
-                records.extend(event.lease_record(entry.at));
-            } else {
-                records.push(serde_json::json!(LogEntry::expanded(engine, entry, &*event)?));
-            }
-        }
-        Ok(Exported { records, next })
+        let render = |entry: Entry| {
+            let event = registry().decode(&entry)?;
+            let text = match self.lease_records {
+                true => event.lease_record(entry.at).map(|record| to_raw_value(&record)),
+                false => Some(to_raw_value(&LogEntry::expanded(engine, &entry, &*event)?)),
+            };
+            text.transpose().map_err(|error| damaged(&entry, error.into()))
+        };
+        let _turn = engine.turn_to_scan();
+        engine.journal().read(|snapshot| {
+            let end = self.from.saturating_add(Self::PAGE).min(snapshot.size());
+            let mut records = Vec::new();
+            snapshot.scan(self.from.min(end)..end, render, |record: Result<_>| {
+                record.map(|record| records.extend(record))
+            })?;
+            Ok(Exported { records, next: (end < snapshot.size()).then_some(end) })
+        })
     }
 }

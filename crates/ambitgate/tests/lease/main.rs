@@ -82,7 +82,8 @@ impl Site {
         let (mut records, mut next) = (Vec::new(), Some(0));
         while let Some(from) = next {
             let page = self.engine.call(Export { from, lease_records }).unwrap();
-            records.extend(page.records);
+            records
+                .extend(page.records.iter().map(|record| record.get().parse::<Value>().unwrap()));
             next = page.next;
         }
         records
