@@ -76,7 +76,7 @@ def package(folder: Path) -> Any:
 def peer(name: str) -> Path:
     """Installs a recipe of scripts/tools, and returns its folder."""
     subprocess.run([ROOT / "scripts/install", name], check=True)
-    return TOOLS / name
+    return (TOOLS / name).resolve()
 
 
 def medians(rivals: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:

@@ -1,7 +1,6 @@
 """A signed corpus and a fresh home for each test, a server, and PostgreSQL."""
 
 import os
-import shutil
 import socket
 import subprocess
 import tempfile
@@ -54,13 +53,11 @@ def server(corpus):
 def postgres():
     """The URL of a database, with pgvector available."""
     with tempfile.TemporaryDirectory() as folder:
-        # The server refuses to run as root, and the checkout may be closed to others.
-        programs, user = TOOLS / "postgres", {}
+        # The server refuses to run as root.
+        programs, user = (TOOLS / "postgres").resolve(), {}
         if os.geteuid() == 0:
             user = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
             os.chown(folder, NOBODY, NOBODY)
-            if not all(it.stat().st_mode & 1 for it in programs.resolve().parents):
-                programs = shutil.copytree(programs, Path(folder, "programs"), symlinks=True)
 
         def run(program, *arguments):
             line = [programs / "bin" / program, "-D", "data", *arguments]

@@ -1,11 +1,11 @@
 //! A real PostgreSQL server for one test.
 
 use std::fs::{self, File};
-use std::io::{ErrorKind, Write as _};
+use std::io::Write as _;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::unix::fs::{MetadataExt as _, chown};
 use std::os::unix::process::CommandExt as _;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{self, Command};
 
 use tempfile::TempDir;
@@ -94,10 +94,9 @@ impl Postgres {
         let installation = tool("postgres/bin/initdb")?.ancestors().nth(2)?.canonicalize().unwrap();
         let folder = tempfile::tempdir().unwrap();
         let as_root = folder.path().metadata().unwrap().uid() == 0;
-        let mut server = Self { folder, installation, address: free_address(), as_root };
+        let server = Self { folder, installation, address: free_address(), as_root };
         if as_root {
             chown(server.folder.path(), Some(NOBODY), Some(NOBODY)).unwrap();
-            server.bring_installation_within_reach();
         }
         fs::write(server.folder.path().join("password"), PASSWORD).unwrap();
         // One round of SCRAM keeps logins quick in unoptimised builds.
@@ -109,19 +108,6 @@ impl Postgres {
             "listen_addresses = '{host}'\nport = {port}\nunix_socket_directories = ''"
         ));
         Some(server)
-    }
-
-    /// The checkout may lie in a folder that only root can enter.
-    fn bring_installation_within_reach(&mut self) {
-        let tried = self.command("initdb").arg("--version").output();
-        if tried.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
-            let copy = self.folder.path().join("installation");
-            let device = |path: &Path| path.metadata().unwrap().dev();
-            let can_link = device(&self.installation) == device(self.folder.path());
-            let mode = if can_link { "-al" } else { "-a" };
-            run(Command::new("cp").arg(mode).arg(&self.installation).arg(&copy));
-            self.installation = copy;
-        }
     }
 
     fn configure(&self, lines: &str) {
