@@ -75,6 +75,28 @@ impl Engine {
             .ok_or_else(|| damaged(home, SECRET, journal::Error::Invalid("has no key".into())))
     }
 
+    /// Runs a check of the journal with the `given` keys, or else with the home's.
+    ///
+    /// Another process may rotate the key meanwhile, and the new head would then look forged. So a
+    /// check that does not hold is run again if the home's key has changed.
+    pub(crate) fn with_log_keys<T>(
+        &self,
+        given: &[LogVerifier],
+        check: impl Fn(&[LogVerifier]) -> Result<T>,
+        holds: impl Fn(&T) -> bool,
+    ) -> Result<T> {
+        if !given.is_empty() {
+            return check(given);
+        }
+        loop {
+            let key = [self.log_verifier()?];
+            let found = check(&key);
+            if found.as_ref().is_ok_and(&holds) || [self.log_verifier()?] == key {
+                return found;
+            }
+        }
+    }
+
     /// Signs with a new log key from now on, and deletes the old secret. Returns the new public key.
     ///
     /// Old receipts still check with the old public key, which the journal keeps. A crash at any

@@ -139,3 +139,18 @@ fn many_processes_starting_on_one_new_home_share_one_journal_and_one_set_of_keys
         site.assert_intact(&outcomes.iter().filter_map(evidence).collect::<Vec<_>>());
     }
 }
+
+#[test]
+fn a_key_rotation_under_way_is_not_taken_for_tampering() {
+    let site = Site::new();
+    site.json(0, &GATE);
+    thread::scope(|scope| {
+        let rotating =
+            scope.spawn(|| (0..60).for_each(|_| drop(site.json(0, &["keys", "rotate"]))));
+        while !rotating.is_finished() {
+            site.json(0, &["journal", "verify"]);
+            site.json(0, &["journal", "archive", "archive"]);
+        }
+    });
+    site.json(0, &["journal", "verify", "--store", "archive"]);
+}

@@ -13,8 +13,8 @@ impl Engine {
     /// signed the journal.
     pub fn archive(&self, location: &str, keys: &[LogVerifier]) -> Result<Archived> {
         let archive = Archive::new(location).map_err(unusable)?;
-        let own = keys.is_empty().then(|| self.log_verifier()).transpose()?;
-        self.journal().archive(&archive, &[keys, own.as_slice()].concat()).map_err(unusable)
+        let add = |keys: &[LogVerifier]| self.journal().archive(&archive, keys).map_err(unusable);
+        self.with_log_keys(keys, add, |_| true)
     }
 
     fn copy_to(&self, target: &dyn Store) -> Result<Verification> {

@@ -89,16 +89,15 @@ impl Operation for Verify {
         let parse = |key: &String| {
             key.parse::<LogVerifier>().map_err(|error| Error::invalid("key_invalid", error))
         };
-        let keys = match self.log_keys.as_slice() {
-            [] => vec![engine.log_verifier()?],
-            given => given.iter().map(parse).collect::<Result<_>>()?,
-        };
+        let given = self.log_keys.iter().map(parse).collect::<Result<Vec<_>>>()?;
         if let Some(text) = &self.checkpoint {
             text.parse::<ambitgate_journal::Checkpoint>()
                 .map_err(|error| Error::invalid("checkpoint_invalid", error))?;
         }
         let _turn = engine.turn_to_scan();
-        Ok(engine.journal().verify(&keys, self.checkpoint.as_deref())?)
+        let verify =
+            |keys: &[LogVerifier]| Ok(engine.journal().verify(keys, self.checkpoint.as_deref())?);
+        engine.with_log_keys(&given, verify, |found| found.valid)
     }
 
     fn outcome(verification: &Verification) -> Outcome {
