@@ -40,9 +40,10 @@ fn a_denial_is_an_answer_and_a_refusal_is_an_error() {
     let admitted = backend.gate(request("fresh.md")).unwrap();
     admitted.record_assembly(["fresh.md#0"], "prompt").unwrap();
     assert_eq!(backend.call(request("stale.md")).unwrap().status(), Status::Fail);
-    assert_eq!(backend.call(ListTokens {}).unwrap_err().kind, ErrorKind::Forbidden);
     let metrics = fixture.connect().get("/metrics").text();
     assert!(metrics.contains("\nambitgate_connections 2\n"), "the client kept one connection");
+    // Last, since a call that is refused before its body arrives may lose its connection.
+    assert_eq!(backend.call(ListTokens {}).unwrap_err().kind, ErrorKind::Forbidden);
 }
 
 #[test]
