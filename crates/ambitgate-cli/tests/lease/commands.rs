@@ -206,7 +206,7 @@ fn a_third_party_checks_a_grant_with_the_public_key_alone() {
 #[test]
 fn an_agents_text_cannot_steer_the_terminal() {
     let home = home();
-    let text = "a\u{1b}[2J\nb";
+    let text = "a\u{1b}[2J\nspoof";
     let allow = json!({"read_paths": [text]});
     let id = issue(
         &home,
@@ -224,7 +224,7 @@ fn an_agents_text_cannot_steer_the_terminal() {
     for args in commands {
         let Outcome { stdout, stderr, .. } = home.run(args);
         assert!(
-            stderr.is_empty() && !stdout.contains('\u{1b}') && !stdout.contains("\nb"),
+            stderr.is_empty() && !stdout.contains('\u{1b}') && !stdout.contains("\nspoof"),
             "{stdout}{stderr}"
         );
     }
