@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ambitgate::api::Backend;
 use ambitgate::lease::{Issue, Manifest};
+use ambitgate::words::counted;
 use ambitgate::{Error, Result, files};
 use ambitgate_enforce::run::{End, Job, Launcher, learned_manifest, widest_manifest};
 use clap::Args;
@@ -54,10 +55,10 @@ impl Learn {
         summary::report(context, &outcome, &self.command.program(), manifest.as_ref())?;
         if let Some(Manifest { allow, .. }) = &manifest {
             let counts = [
-                summary::count(allow.commands.len(), "command"),
-                summary::count(allow.hosts.len(), "host"),
-                summary::count(allow.read_paths.len(), "read path"),
-                summary::count(allow.write_paths.len(), "write path"),
+                counted(allow.commands.len(), "command"),
+                counted(allow.hosts.len(), "host"),
+                counted(allow.read_paths.len(), "read path"),
+                counted(allow.write_paths.len(), "write path"),
             ];
             tell(&format!("wrote {}: {}", files::shown(&self.out), counts.join(", ")));
             if outcome.status() != 0 {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use ambitgate::Result;
 use ambitgate::lease::{Action, Entry, List, Manifest, Reason};
+use ambitgate::words::counted;
 use ambitgate_core::text::{Printable, quote, shorten};
 use ambitgate_enforce::run::{Denied, End, Outcome};
 use serde_json::json;
@@ -40,10 +41,6 @@ pub(super) fn report(
     })
 }
 
-pub(super) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 fn write(outcome: &Outcome, program: &str, out: &mut dyn Write) -> io::Result<()> {
     let ending = match &outcome.end {
         End::Exited(_) | End::Signalled(_) => None,
@@ -76,7 +73,7 @@ fn write_denials(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
         return Ok(());
     }
     let total = denied.len() + outcome.more_denied as usize;
-    writeln!(out, "ambitgate: denied {}", count(total, "action"))?;
+    writeln!(out, "ambitgate: denied {}", counted(total, "action"))?;
     let mut shown: Vec<&Denied> = Vec::new();
     for next in denied {
         let alike = shown.iter().filter(|shown| shown.action.kind() == next.action.kind());
