@@ -1,4 +1,4 @@
-"""A small corpus in three signed editions, and the journal as an auditor sees it."""
+"""A small corpus in four signed editions, and the journal as an auditor sees it."""
 
 import json
 import shutil
@@ -27,21 +27,24 @@ def command(*arguments):
     return json.loads(done.stdout)
 
 
-def build(root, out, key, at=None):
+def build(root, out, key, at=None, *flags):
     when = ["--at", at, "--reviewed", at] if at else ["--reviewed", _today()]
-    defaults = ["--owner", "docs", "--max-age", "36500d", *when]
+    defaults = ["--owner", "docs", "--max-age", "36500d", *when, *flags]
     return command("release", "build", root, "--out", out, "--key", key, *defaults)
 
 
 def prepare(folder):
-    """Signing is slow, so each edition is built once. In `lapsed`, phones.md has expired."""
+    """Signing is slow, so each edition is built once.
+
+    In `lapsed`, phones.md has expired. `renamed` is `edited` under another release id.
+    """
     command("release", "keygen", "--out", folder / "docs")
     editions = [("lapsed", PAGES, "2020-01-01"), ("first", PAGES, None), ("edited", EDITED, None)]
-    for name, pages, at in editions:
+    for name, pages, at, *flags in [*editions, ("renamed", EDITED, None, "--release-id=next")]:
         for page, text in {**pages, "draft.md": DRAFT}.items():
             (folder / name / "docs" / page).parent.mkdir(parents=True, exist_ok=True)
             (folder / name / "docs" / page).write_text(text)
-        build(folder / name / "docs", folder / name / "release", folder / "docs.key", at)
+        build(folder / name / "docs", folder / name / "release", folder / "docs.key", at, *flags)
     return folder
 
 

@@ -22,7 +22,7 @@ mod survey;
 
 pub use dates::{DateOrder, When, parse_period};
 pub use error::Error;
-pub use release::{Published, Release, replace_file};
+pub use release::{Edition, Published, Release, ReleaseId, replace_file};
 pub use source::{Excluded, Objection, Reason, Source, Trust};
 pub use stamp::Stamp;
 pub use survey::{InMemory, Options, Survey};

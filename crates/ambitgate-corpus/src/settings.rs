@@ -10,15 +10,17 @@ use toml::Spanned;
 use crate::input::read_text;
 use crate::patterns::Patterns;
 use crate::stated::{Field, Key, Reading, Stated, Status, Value, Vocabulary};
-use crate::{DateOrder, Error, Trust};
+use crate::{DateOrder, Error, ReleaseId, Trust};
 
 pub(crate) const FILE_NAME: &str = "ambitgate.toml";
 
-const HELP: &str = "[defaults] takes owner, reviewed, max_age and commit_is_review; a [[rule]] \
+const HELP: &str = "release_id, register, sheet and date_order go above the first table; \
+    [defaults] takes owner, reviewed, max_age and commit_is_review; a [[rule]] \
     also path, expires, status, trust, critical, precedence, claims and code_paths";
 
 #[derive(Debug, Default)]
 pub(crate) struct Settings {
+    pub release_id: Option<ReleaseId>,
     pub register: Option<PathBuf>,
     pub sheet: Option<String>,
     pub date_order: Option<DateOrder>,
@@ -39,6 +41,7 @@ pub(crate) struct Rule {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
+    release_id: Option<ReleaseId>,
     register: Option<PathBuf>,
     sheet: Option<String>,
     date_order: Option<DateOrder>,
@@ -75,6 +78,7 @@ impl Settings {
         let file: File = toml::from_str(text)
             .map_err(|error| (error.span().map_or(0, |span| span.start), error.message().into()))?;
         let mut settings = Self {
+            release_id: file.release_id,
             register: file.register,
             sheet: file.sheet,
             date_order: date_order.or(file.date_order),

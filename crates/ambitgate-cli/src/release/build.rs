@@ -4,9 +4,11 @@ use std::env;
 use std::path::PathBuf;
 
 use ambitgate::files::shown;
-use ambitgate::{Digest, Error, Period, Result, Time};
+use ambitgate::{Error, Period, Result, Time};
 use ambitgate_core::text::quote;
-use ambitgate_corpus::{DateOrder, Excluded, Options, Release, Survey, When, parse_period};
+use ambitgate_corpus::{
+    DateOrder, Edition, Excluded, Options, Release, ReleaseId, Survey, When, parse_period,
+};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
@@ -33,6 +35,10 @@ pub(crate) struct Build {
     /// Sign with this private key [default: leave the release unsigned]
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
+    /// What chunks are stamped with. A new one needs every chunk stamped again
+    /// [default: `release_id` in ambitgate.toml, else main]
+    #[arg(long, value_name = "ID")]
+    release_id: Option<ReleaseId>,
     /// A CSV or xlsx table of sources [default: register.csv or register.xlsx in DIR]
     #[arg(long, value_name = "FILE")]
     register: Option<PathBuf>,
@@ -77,9 +83,9 @@ struct Answer<'a> {
 
 #[derive(Serialize)]
 struct Built<'a> {
-    release_id: &'a str,
+    #[serde(flatten)]
+    edition: &'a Edition,
     source_count: usize,
-    manifest_sha256: Digest,
     signed: bool,
 }
 
@@ -101,9 +107,8 @@ impl Build {
         let notes = [survey.notes(), overruled].concat();
         if context.json() {
             let built = release.as_ref().ok().map(|release| Built {
-                release_id: release.id(),
+                edition: release.edition(),
                 source_count: survey.sources().len(),
-                manifest_sha256: Digest::of(release.manifest()),
                 signed: key.is_some(),
             });
             let (error, excluded) = (release.as_ref().err(), survey.excluded());
@@ -114,7 +119,7 @@ impl Build {
         } else {
             output::print(|to| {
                 summary::by_owner(to, &survey, &notes, self.all)?;
-                let Ok(id) = release.as_ref().map(Release::id) else { return Ok(()) };
+                let Ok(id) = release.as_ref().map(Release::edition) else { return Ok(()) };
                 match (out.map(shown), &key) {
                     (None, _) => writeln!(to, "release {id} would be built; nothing was written"),
                     (Some(out), Some(_)) => writeln!(to, "release {id} is in {out}, signed"),
@@ -157,6 +162,7 @@ impl Build {
     fn survey(&self, at: Time) -> Result<Survey> {
         let standard_input = |path: PathBuf| if path == *"-" { "/dev/stdin".into() } else { path };
         let options = Options {
+            release_id: self.release_id.clone(),
             register: self.register.clone().map(standard_input),
             sheet: self.sheet.clone(),
             date_order: self.date_order,

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use ambitgate::api::Outcome;
 use ambitgate::files::shown;
 use ambitgate::release::ListExpiring;
-use ambitgate::{Period, Result, Time};
+use ambitgate::{Digest, Period, Result, Time};
 use ambitgate_core::text::Printable;
 use ambitgate_corpus::report::{self, Change, by_owner, csv_line};
-use ambitgate_corpus::{Published, When, parse_period};
+use ambitgate_corpus::{Edition, Published, When, parse_period};
 use clap::Args;
 use serde::Serialize;
 use serde_json::json;
@@ -36,6 +36,8 @@ pub(crate) struct Diff {
 struct Difference<'a> {
     old_release_id: &'a str,
     new_release_id: &'a str,
+    old_manifest_sha256: Digest,
+    new_manifest_sha256: Digest,
     #[serde(flatten)]
     diff: report::Diff<'a>,
 }
@@ -46,11 +48,13 @@ impl Diff {
         let difference = Difference {
             old_release_id: old.manifest().release_id(),
             new_release_id: new.manifest().release_id(),
+            old_manifest_sha256: old.edition().manifest_sha256,
+            new_manifest_sha256: new.edition().manifest_sha256,
             diff: report::Diff::between(&old, &new),
         };
         context.print(&difference, |out| match csv {
             true => difference.as_csv(out),
-            false => difference.for_people(out),
+            false => difference.for_people(out, old.edition(), new.edition()),
         })?;
         Ok(if self.exit_code && !difference.diff.is_empty() {
             Outcome::No.into()
@@ -66,7 +70,7 @@ impl Difference<'_> {
         kinds.flat_map(|(kind, changes)| changes.iter().map(move |change| (kind, change)))
     }
 
-    fn for_people(&self, out: &mut dyn Write) -> io::Result<()> {
+    fn for_people(&self, out: &mut dyn Write, old: &Edition, new: &Edition) -> io::Result<()> {
         for (owner, changes) in by_owner(self.changes(), |(_, change)| change.owner) {
             writeln!(out, "{}", owner_name(owner))?;
             for (kind, change) in changes {
@@ -83,10 +87,11 @@ impl Difference<'_> {
             write!(out, "{} {kind}, ", changes.len())?;
         }
         writeln!(out, "{} unchanged", self.diff.unchanged)?;
-        match (Printable(self.old_release_id), Printable(self.new_release_id)) {
-            (old, new) if old.0 == new.0 => writeln!(out, "the release id stays {new}"),
-            (old, new) => writeln!(out, "the release id goes from {old} to {new}"),
+        writeln!(out, "from release {old} to {new}")?;
+        if old.release_id != new.release_id {
+            writeln!(out, "the release id changes, so `index sync` must stamp every chunk again")?;
         }
+        Ok(())
     }
 
     fn as_csv(&self, out: &mut dyn Write) -> io::Result<()> {

@@ -43,8 +43,10 @@ impl Corpus {
     /// Builds a release into `out`, and returns its id.
     fn build(&self, out: &str) -> String {
         let defaults = "--owner docs --reviewed 2024-01-01 --max-age 500y";
-        let built =
-            self.json(0, &format!("release build docs --out {out} --key docs.key {defaults}"));
+        let built = self.json(
+            0,
+            &format!("release build docs --out {out} --release-id {out} --key docs.key {defaults}"),
+        );
         built["release_id"].as_str().unwrap().into()
     }
 

@@ -1,8 +1,9 @@
 use std::fs;
 
+use ambitgate::Digest;
 use ambitgate_testkit::TestHome;
 
-use crate::{home, json, run};
+use crate::{home, json, read, run};
 
 /// Releases `old` and `new`, built on 2025-06-01.
 fn two_releases() -> TestHome {
@@ -28,8 +29,13 @@ it
   renamed    d.md, from b.md
   removed    c.md (archived)
 1 renamed, 1 renewed, 1 removed, 0 unchanged
-the release id goes from rel-";
-    run(&home, "release diff old new").exits(0).says(expected);
+";
+    let [old, new] =
+        ["old", "new"].map(|it| Digest::of(read(&home, &format!("{it}/manifest.json"))));
+    let editions = format!("from release main (edition {old:.12}) to main (edition {new:.12})\n");
+    assert_eq!(run(&home, "release diff old new").exits(0).stdout, [expected, &editions].concat());
+    run(&home, "release build docs --out next --at 2025-06-01 --release-id next").exits(0);
+    run(&home, "release diff new next").exits(0).says("must stamp every chunk again");
     assert_eq!(json(&home, 1, "release diff old new --exit-code")["renamed"][0]["from"], "b.md");
     run(&home, "release diff new new/manifest.json --exit-code").exits(0).says("2 unchanged");
     let csv = run(&home, "release diff old new --csv").exits(0).stdout;

@@ -1,5 +1,6 @@
 //! The bytes of a release: its manifest, and the three documents that the manifest covers.
 
+mod name;
 mod precedence;
 mod publish;
 mod published;
@@ -9,21 +10,22 @@ use std::io::Write as _;
 
 use ambitgate_core::context::{FreshnessReport, Manifest, ManifestHeader, SourceState, limits};
 use ambitgate_core::text::quote;
-use ambitgate_core::{Digest, Hasher, Time};
+use ambitgate_core::{Digest, Time};
 use serde::{Deserialize, Serialize};
 
+pub use self::name::{Edition, ReleaseId};
 use self::precedence::Policy;
 pub use self::publish::replace_file;
 pub(crate) use self::publish::{FILES, is_ours};
 pub use self::published::Published;
-use crate::{Error, Reason, Source, Survey};
+use crate::{Error, Reason, Survey};
 
 const SOURCES_SCHEMA: &str = "ambitgate.sources.v1";
 
 /// A release in memory, not yet signed.
 #[derive(Debug)]
 pub struct Release {
-    id: String,
+    edition: Edition,
     manifest: Vec<u8>,
     sources: Vec<u8>,
     freshness_report: Vec<u8>,
@@ -54,17 +56,10 @@ impl Release {
             first_expiry,
             excluded: survey.reasons(),
         });
-        let (id, (sources, sources_sha256)) = rayon::join(
-            || release_id(&survey.sources),
-            || {
-                let sources = list_sources(survey);
-                let digest = Digest::of(&sources);
-                (sources, digest)
-            },
-        );
+        let sources = list_sources(survey);
         let header = ManifestHeader {
-            release_id: id.clone(),
-            sources_sha256,
+            release_id: survey.release_id.as_str().into(),
+            sources_sha256: Digest::of(&sources),
             freshness_report_sha256: Digest::of(&freshness_report),
             precedence_policy_sha256: Digest::of(&precedence_policy),
         };
@@ -80,11 +75,13 @@ impl Release {
             return Err(Error::input("manifest.json".as_ref(), problem, "split the corpus"));
         }
         let overruled = policy.overruled().collect();
-        Ok(Self { id, manifest, sources, freshness_report, precedence_policy, overruled })
+        let edition =
+            Edition { release_id: header.release_id, manifest_sha256: Digest::of(&manifest) };
+        Ok(Self { edition, manifest, sources, freshness_report, precedence_policy, overruled })
     }
 
-    pub fn id(&self) -> &str {
-        &self.id
+    pub fn edition(&self) -> &Edition {
+        &self.edition
     }
 
     /// The bytes to sign.
@@ -96,16 +93,6 @@ impl Release {
     pub fn overruled(&self) -> &[String] {
         &self.overruled
     }
-}
-
-/// Depends on ids and content alone, so that a renewal needs no chunk stamped again.
-fn release_id(sources: &[Source]) -> String {
-    let mut hasher = Hasher::default();
-    for Source { source_id, content_sha256, .. } in sources {
-        let length = (source_id.len() as u64).to_be_bytes();
-        hasher.update(length).update(source_id).update(content_sha256.0);
-    }
-    format!("rel-{:.32}", hasher.finish())
 }
 
 /// The gate reads this at every cold start, so it has totals and no rows.

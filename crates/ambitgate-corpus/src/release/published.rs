@@ -6,7 +6,7 @@ use ambitgate_core::Digest;
 use ambitgate_core::context::{Manifest, files, limits};
 use serde::Deserialize;
 
-use super::{Row, SOURCES_SCHEMA};
+use super::{Edition, Row, SOURCES_SCHEMA};
 use crate::input::read;
 use crate::{Error, Reason};
 
@@ -14,6 +14,7 @@ use crate::{Error, Reason};
 #[derive(Debug)]
 pub struct Published {
     manifest: Manifest,
+    edition: Edition,
     /// In order of id.
     rows: Option<Vec<Row<String>>>,
 }
@@ -28,7 +29,11 @@ struct Sources {
 impl Published {
     /// `path` is a release's manifest.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let (_, manifest) = Self::read_manifest(path)?;
+        let (bytes, manifest) = Self::read_manifest(path)?;
+        let edition = Edition {
+            release_id: manifest.release_id().into(),
+            manifest_sha256: Digest::of(bytes),
+        };
         let list = read(&path.with_file_name(files::SOURCES), 2 * limits::MANIFEST_BYTES).ok();
         let list = list.filter(|bytes| Digest::of(bytes) == manifest.header().sources_sha256);
         let list = list.and_then(|bytes| serde_json::from_slice::<Sources>(&bytes).ok());
@@ -37,7 +42,7 @@ impl Published {
             rows.sort_by(|a, b| a.source_id.cmp(&b.source_id));
             rows
         });
-        Ok(Self { manifest, rows })
+        Ok(Self { manifest, edition, rows })
     }
 
     /// A manifest's exact bytes, and what they say.
@@ -50,6 +55,10 @@ impl Published {
 
     pub fn manifest(&self) -> &Manifest {
         &self.manifest
+    }
+
+    pub fn edition(&self) -> &Edition {
+        &self.edition
     }
 
     /// False if the list of sources is absent, another tool's, or not the one the manifest covers.

@@ -16,12 +16,13 @@ use super::{Options, Survey};
 use crate::register::{Entry, Register};
 use crate::settings::Settings;
 use crate::stated::{CodeOwners, Page, Stated, fold};
-use crate::{Excluded, Objection, Reason, When};
+use crate::{Excluded, Objection, Reason, ReleaseId, When};
 
 pub(super) type Verdict = Result<Eligible, Excluded>;
 
 /// All that is known about sources before any of them is read.
 pub(super) struct Judge {
+    release_id: ReleaseId,
     now: Time,
     pub settings: Settings,
     register: Register,
@@ -49,7 +50,9 @@ impl Judge {
             ..Stated::default()
         };
         let matched = settings.paths.iter().map(|_| AtomicBool::new(false)).collect();
-        Self { now, settings, register, codeowners, commits, defaults, matched }
+        let release_id = options.release_id.as_ref().or(settings.release_id.as_ref());
+        let release_id = release_id.cloned().unwrap_or_default();
+        Self { release_id, now, settings, register, codeowners, commits, defaults, matched }
     }
 
     pub fn source(
@@ -112,7 +115,8 @@ impl Judge {
         let (sources, excluded) =
             checked.partition_map(|verdict| verdict.map_or_else(Either::Right, Either::Left));
         let notes = std::mem::take(&mut self.register.notes);
-        let mut survey = Survey { at: self.now, sources, excluded, notes };
+        let release_id = self.release_id.clone();
+        let mut survey = Survey { release_id, at: self.now, sources, excluded, notes };
         survey.excluded.extend(self.unmatched_rules(&mut survey.notes));
         survey.sources.sort_by(|a, b| a.source_id.cmp(&b.source_id));
         survey.excluded.sort_by(|a, b| a.source_id.cmp(&b.source_id));

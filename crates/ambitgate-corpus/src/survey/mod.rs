@@ -22,11 +22,12 @@ use self::judge::Judge;
 use crate::register::Register;
 use crate::settings::Settings;
 use crate::stated::{CodeOwners, Page};
-use crate::{DateOrder, Error, Excluded, Reason, Source, When};
+use crate::{DateOrder, Error, Excluded, Reason, ReleaseId, Source, When};
 
 /// What the caller adds to the corpus's own settings, and overrides in them.
 #[derive(Debug, Clone, Default)]
 pub struct Options {
+    pub release_id: Option<ReleaseId>,
     pub register: Option<PathBuf>,
     /// The register's sheet, in a workbook that has several.
     pub sheet: Option<String>,
@@ -44,6 +45,7 @@ pub struct Options {
 /// Every source of a corpus, judged at one instant.
 #[derive(Debug)]
 pub struct Survey {
+    pub(crate) release_id: ReleaseId,
     pub(crate) at: Time,
     pub(crate) sources: Vec<Source>,
     pub(crate) excluded: Vec<Excluded>,

@@ -92,10 +92,10 @@ fn the_register_overrides_front_matter_and_a_review_there_keeps_the_digest() {
     let register = |date| format!("path,owner,status,last reviewed\na.md,new,approved,{date}");
     corpus.write("register.csv", register("2025-11-01"));
     assert_eq!(corpus.outcome(), ["a.md new 2025-12-01"]);
-    let before = corpus.release();
+    let before = corpus.source("a.md");
     corpus.write("register.csv", register("2025-11-10"));
     assert_eq!(corpus.outcome(), ["a.md new 2025-12-10"]);
-    assert_eq!(corpus.release().id(), before.id());
+    assert_eq!(corpus.source("a.md").content_sha256, before.content_sha256);
 }
 
 #[test]

@@ -51,15 +51,21 @@ fn touching_a_file_or_moving_the_root_changes_nothing() {
 }
 
 #[test]
-fn the_release_id_follows_ids_and_content_but_not_dates() {
+fn the_release_id_outlasts_an_edit_until_it_is_set() {
     let mut corpus = Corpus::with_defaults();
-    let first = corpus.write("a.md", "text").release();
-    corpus.options.reviewed = Some("2025-11-10".parse().unwrap());
-    let renewed = corpus.release();
-    assert!(renewed.id() == first.id() && renewed.manifest() != first.manifest());
-    let edited = corpus.write("a.md", "text\n").release();
-    let renamed = Corpus::with_defaults().write("b.md", "text").release();
-    assert!(edited.id() != first.id() && renamed.id() != first.id());
+    let first = corpus.write("a.md", "text").release().edition().clone();
+    let edited = corpus.write("a.md", "text\n").release().edition().clone();
+    assert_eq!([&first.release_id, &edited.release_id], ["main", "main"]);
+    assert_ne!(first.manifest_sha256, edited.manifest_sha256);
+
+    corpus.write("ambitgate.toml", "release_id = 'handbook'");
+    assert_eq!(corpus.publish("out").manifest().release_id(), "handbook");
+    corpus.options.release_id = Some("v2".parse().unwrap());
+    assert_eq!(corpus.publish("out").manifest().release_id(), "v2");
+    for id in ["''", "'main '", r#""a\nb""#] {
+        corpus.write("ambitgate.toml", format!("\nrelease_id = {id}"));
+        assert_has(&corpus.failure(), &["line 2: a release id has"]);
+    }
 }
 
 #[test]
