@@ -8,3 +8,4 @@ mod open_files;
 pub mod proxy;
 pub mod run;
 mod values;
+mod watch;

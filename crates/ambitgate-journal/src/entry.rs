@@ -8,6 +8,7 @@ use std::str::FromStr;
 use ambitgate_core::text::quote;
 use ambitgate_core::{Digest, Time};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::Serialize;
 
 use crate::store::Row;
 use crate::{Error, Event, Result, tree};
@@ -104,6 +105,11 @@ impl Entry {
         &self.leaf[self.body_start..self.leaf.len() - 1]
     }
 
+    /// The [account](crate::account) that this record is charged to.
+    pub fn account(&self) -> Option<&str> {
+        Some(self.body().strip_prefix(r#"{"charged_to":""#)?.split_once('"')?.0)
+    }
+
     /// The event, or `None` if the record is of another kind.
     pub fn event<E: Event>(&self) -> Result<Option<E>> {
         (self.kind == E::KIND).then(|| self.parse_body()).transpose()
@@ -117,13 +123,23 @@ impl Entry {
     }
 
     /// The leaf that records `event`.
-    pub(crate) fn encode<E: Event>(at: Time, event: &E) -> Result<Vec<u8>> {
+    pub(crate) fn encode<E: Event>(at: Time, account: Option<&str>, event: &E) -> Result<Vec<u8>> {
+        #[derive(Serialize)]
+        struct Charged<'a, E> {
+            charged_to: &'a str,
+            #[serde(flatten)]
+            event: &'a E,
+        }
         let refuse = |why: &dyn fmt::Display| {
             Error::Invalid(format!("a `{}` cannot be recorded: {why}", E::KIND))
         };
         let mut leaf = Vec::with_capacity(4096);
         write!(leaf, r#"{{"at":"{at:.6}","kind":"{}","body":"#, E::KIND).map_err(|e| refuse(&e))?;
-        serde_json::to_writer(&mut leaf, event).map_err(|e| refuse(&e))?;
+        match account {
+            Some(charged_to) => serde_json::to_writer(&mut leaf, &Charged { charged_to, event }),
+            None => serde_json::to_writer(&mut leaf, event),
+        }
+        .map_err(|e| refuse(&e))?;
         leaf.push(b'}');
         if leaf.len() > MAX_RECORD_BYTES {
             return Err(Error::RecordTooLarge);

@@ -6,9 +6,9 @@ use ambitgate_core::{Digest, Time};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{ClockConfirmed, Entry, Error, EvidenceId, KeyRotated, Result, Tables};
+use crate::{ClockConfirmed, Entry, Error, EvidenceId, KeyRotated, Result, Tables, account};
 
-/// Something that happened. Its JSON is the body of a record.
+/// Something that happened. Its JSON is the body of a record, and has no member `charged_to`.
 pub trait Event: Serialize + DeserializeOwned + 'static {
     /// Names the event in records. It needs no escaping in JSON.
     const KIND: &'static str;
@@ -80,7 +80,10 @@ impl Kinds {
     /// Folds one record into `tables`.
     pub fn apply(&self, entry: &Entry, tables: &mut dyn Tables) -> Result<()> {
         let kind = self.get(&entry.kind)?;
-        if kind.changes_state { (kind.apply)(entry, tables) } else { Ok(()) }
+        if kind.changes_state {
+            (kind.apply)(entry, tables)?;
+        }
+        entry.account().map_or(Ok(()), |name| account::charge_record(tables, name, entry.bytes()))
     }
 
     /// Gives each search term of a record, starting with its `kind`.

@@ -7,6 +7,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod account;
 mod archive;
 mod blobs;
 mod checkpoint;

@@ -111,6 +111,8 @@ pub struct Row {
 pub struct Batch {
     pub rows: Vec<Row>,
     pub changes: BTreeMap<String, Option<String>>,
+    /// Whether it may use the space that the store keeps for a full disk.
+    pub is_urgent: bool,
 }
 
 /// The search index at one moment.

@@ -257,7 +257,8 @@ fn examine(kinds: &Kinds, sums: Option<&Sums>, row: Row) -> Examined {
             terms.extend(sums.map(|sums| sums.term(field, value)));
         })?;
         let index_sum = sums.map_or(0, |sums| sums.of_record(row.index, terms));
-        Ok(Content { at: entry.at, blobs, index_sum, to_fold: kind.changes_state.then_some(entry) })
+        let changes_state = kind.changes_state || entry.account().is_some();
+        Ok(Content { at: entry.at, blobs, index_sum, to_fold: changes_state.then_some(entry) })
     });
     Examined { index: row.index, stored_hashes: row.hashes, leaf_hash, content }
 }

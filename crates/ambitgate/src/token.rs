@@ -113,7 +113,7 @@ impl Operation for RevokeToken {
 
     fn run(self, engine: &Engine, caller: &Caller) -> Result<Token> {
         let by = caller.to_string();
-        let revoked = engine.journal().write(move |tx| {
+        let revoked = engine.journal().write_urgently(move |tx| {
             // The message leaves the id out, in case it was the secret that was pasted.
             let token = find(tx, &self.id)?.ok_or_else(|| {
                 Error::not_found("token_unknown", "no live token has that id")
@@ -150,13 +150,12 @@ impl Engine {
         lease_id: Option<String>,
     ) -> Result<NewToken> {
         let secret = format!("ambit_{}", const_hex::encode(home::random::<32>()?));
-        let caller = caller.clone();
-        let created = self.journal().write(move |tx| {
+        let by = caller.clone();
+        let created = self.write_for(caller, None, move |tx| {
             if let Some(lease_id) = &lease_id {
-                lease::require_live(tx, &caller, lease_id, tx.now())?;
+                lease::require_live(tx, &by, lease_id, tx.now())?;
             }
-            let (sha256, created_at, created_by) =
-                (Digest::of(&secret), tx.now(), caller.to_string());
+            let (sha256, created_at, created_by) = (Digest::of(&secret), tx.now(), by.to_string());
             let id = id_of(sha256);
             let token =
                 Token { id: id.clone(), sha256, role, name, lease_id, created_at, created_by };

@@ -59,6 +59,7 @@ impl Check {
             resolved,
             arguments,
             arguments_sha256,
+            origin: lease::Origin::Asked,
         };
         let here = env::current_dir()
             .map_err(|error| Error::invalid("usage", error).about("the current directory"))?;

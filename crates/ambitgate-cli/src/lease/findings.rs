@@ -22,10 +22,19 @@ pub(super) struct Source<'a> {
 
 impl Source<'_> {
     pub fn write_all(self, findings: &[Finding], out: &mut dyn Write) -> io::Result<()> {
+        self.write_as("error", findings, out)
+    }
+
+    pub fn write_as(
+        self,
+        level: &str,
+        findings: &[Finding],
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
         // One fault's excerpt could show the credential that another is about.
         let is_secret = findings.iter().any(Finding::is_secret);
         for (index, finding) in findings.iter().enumerate() {
-            writeln!(out, "error: {}", Printable(&finding.to_string()))?;
+            writeln!(out, "{level}: {}", Printable(&finding.to_string()))?;
             match (index < MOST_UNDERLINED).then(|| finding.span(self.text)).flatten() {
                 Some(span) => self.underline(span, is_secret, out)?,
                 None => writeln!(out, "  --> {}:{}", self.name, self.first_line)?,

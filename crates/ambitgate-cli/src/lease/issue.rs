@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ambitgate::Result;
 use ambitgate::api::{Operation as _, Outcome};
-use ambitgate::lease::{self, Finding, Issued, Lease, LeaseId, Manifest, Narrowed, Refusal};
+use ambitgate::lease::{self, Finding, Issued, Lease, LeaseId, Manifest, Narrowed, Refusal, Shape};
 use ambitgate_core::text::{Printable, quote};
 use clap::Args;
 use serde_json::json;
@@ -51,8 +51,9 @@ impl Issue {
             }
         };
         let declared = Manifest::from_json(&manifest).ok();
-        for member in declared.iter().flat_map(Manifest::ignored) {
-            let _ = writeln!(io::stderr(), "warning: {} grants and limits nothing", quote(&member));
+        for member in Shape::Manifest.unknown_members(&manifest).iter().filter(|it| !it.is_refused)
+        {
+            let _ = writeln!(io::stderr(), "warning: {}", member.finding.message);
         }
         let issue = lease::Issue { parent: self.parent, ..lease::Issue::new(manifest) };
         let issue = issue.in_workspace(self.workspace.as_deref().unwrap_or(Path::new(".")))?;

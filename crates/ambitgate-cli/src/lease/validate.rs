@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, slice};
 
 use ambitgate::api::Outcome;
-use ambitgate::lease::{Finding, LeaseId, Shape, Validator};
+use ambitgate::lease::{Finding, LeaseId, Shape, Validation, Validator};
 use ambitgate::{Error, Result};
 use clap::Args;
 use serde::Serialize;
@@ -97,7 +97,15 @@ impl Report {
         let read = input::open(path).and_then(|file| {
             let visit = |first_line, document: Result<&str, Unreadable>| {
                 let (text, findings) = match document {
-                    Ok(text) => (text, self.validator.validate(text).findings),
+                    Ok(text) => {
+                        let Validation { findings, warnings, .. } = self.validator.validate(text);
+                        // An excerpt beside a fault could show the credential that it is about.
+                        if findings.is_empty() && !warnings.is_empty() {
+                            let source = Source { name, text, first_line };
+                            let _ = source.write_as("warning", &warnings, &mut io::stderr());
+                        }
+                        (text, findings)
+                    }
                     Err(Unreadable::NotText(why)) => ("", vec![Finding::new("", why.to_string())]),
                     Err(Unreadable::TooLarge) => {
                         let message = format!("a document has at most {} MiB", LARGEST >> 20);

@@ -1,5 +1,6 @@
 //! A real file system that is full, and one that is read-only.
 
+use std::io::Write as _;
 use std::process::Command;
 use std::{env, fs, thread};
 
@@ -30,6 +31,29 @@ fn on_a_full_disk_each_answer_is_recorded_or_an_error_and_service_returns() {
             site.json(0, &check);
         }
         assert!(errors > 0, "the disk never filled");
+        site.assert_intact(&answered);
+    });
+}
+
+#[test]
+fn leases_and_tokens_can_be_revoked_on_a_full_disk() {
+    on_a_small_disk(|site| {
+        let leases = [(); 12].map(|()| site.lease());
+        let token = site.json(0, &["token", "create", "--role", "retriever"]);
+        let mut filler = fs::File::create(site.home().join("filler")).unwrap();
+        let check = ["lease", "check", &leases[0], "--host", "api.anthropic.com"];
+        let mut answered = Vec::new();
+        for lease in &leases {
+            // Neither another program nor ordinary records get the space that is left over.
+            while filler.write_all(&[1; 4096]).is_ok() {}
+            assert!((0..200).any(|_| site.run(&check).status == Some(2)), "the disk never filled");
+            let revoked = site.run(&["lease", "revoke", lease, "--reason", "enough", "--json"]);
+            answered.extend(evidence(&revoked.exits(0)));
+            assert_eq!(site.json(0, &["lease", "show", lease])["status"], "revoked");
+        }
+        site.run(&["token", "revoke", token["id"].as_str().unwrap()]).exits(0);
+        filler.set_len(0).unwrap();
+        site.json(0, &GATE);
         site.assert_intact(&answered);
     });
 }

@@ -67,7 +67,8 @@ impl Project {
         let log = self.home.json(0, &["journal", "log"]);
         let is_decision = |it: &&Value| it["kind"] == "lease.check" || it["kind"] == "lease.denial";
         let decisions = log.as_array().unwrap().iter().filter(is_decision);
-        decisions.map(|it| it["summary"].as_str().unwrap().into()).collect()
+        let summaries = decisions.map(|it| it["summary"].as_str().unwrap());
+        summaries.map(|it| it.strip_prefix("hook: ").unwrap_or(it).into()).collect()
     }
 }
 

@@ -136,15 +136,6 @@ fn a_refusal_is_the_contracts_record_and_never_an_id() {
 }
 
 #[test]
-fn a_misspelt_limit_does_not_pass_in_silence() {
-    let home = home();
-    home.write("agent.json", manifest(json!({"budget": {"max_steps": 5}})).to_string());
-    home.run(&["lease", "issue", "agent.json"])
-        .exits(0)
-        .says("`budget.max_steps` grants and limits nothing");
-}
-
-#[test]
 fn narrowing_records_nothing() {
     let home = home();
     home.write("parent.json", manifest(json!({"budget": {"depth": 2}})).to_string());

@@ -89,3 +89,48 @@ fn schema_prints_the_committed_file() {
     let committed = fs::read_to_string(repository().join("schemas/lease-record.schema.json"));
     assert_eq!(home().run(&["schema", "lease-record"]).exits(0).stdout, committed.unwrap());
 }
+
+#[test]
+fn a_misspelt_or_unenforced_restriction_is_valid_but_warned_of_and_never_issued() {
+    let home = home();
+    for (changes, advice) in [
+        (json!({"deny": {"path": ["secrets/**"]}}), "write `deny.paths`"),
+        (json!({"deny": {"Hosts": ["a.test"]}}), "write `deny.hosts`"),
+        (json!({"deny": {"write_paths": ["a"]}}), "write `deny.paths`"),
+        (json!({"deny": {"tools": ["Bash"]}}), "leave those tools out of `allow.tools`"),
+        (json!({"deny": {"ports": [22]}}), "the members here are `commands`, `paths`, `hosts`"),
+        (json!({"deny": {"approvals": ["Read"]}}), "write `approvals`"),
+        (json!({"budget": {"step": 1}}), "write `budget.steps`"),
+        (json!({"budget": {"maxTokens": 1}}), "write `budget.tokens`"),
+        (json!({"budget": {"wallClockMs": 1}}), "write `budget.wall_clock_ms`"),
+        (json!({"budget": {"memory_mb": 1}}), "`budget.memory_mb` would restrict nothing"),
+        (json!({"allow": {"readpath": ["a"]}}), "write `allow.read_paths`"),
+        (json!({"allow": {"ports": [443]}}), "`allow.ports` would restrict nothing"),
+        (json!({"aprovals": ["Read"]}), "write `approvals`"),
+        (json!({"deniedHosts": ["a.test"]}), "write `deny.hosts`"),
+        (json!({"steps": 1}), "write `budget.steps`"),
+        (json!({"limits": {"steps": 1}}), "`limits` would restrict nothing"),
+        (json!({"parent_lease": "x"}), "write `parent_lease_id`"),
+    ] {
+        home.write("agent.json", manifest(changes).to_string());
+        home.run(&["validate", "agent.json"]).exits(0).says("warning: ").says(advice);
+        let issued = home.run(&["lease", "issue", "agent.json"]).exits(1);
+        issued.says("vendor:ambitgate:unknown_member").says(advice);
+    }
+    home.run(&["run", "agent.json", "--", "true"]).exits(126).says("write `parent_lease_id`");
+    home.run(&["mcp", "--manifest", "agent.json", "--name", "s", "--", "true"])
+        .exits(1)
+        .says("write `parent_lease_id`");
+    home.run(&["journal", "replay"]).exits(0);
+
+    let remarks = json!({
+        "$schema": "lease.json",
+        "exports": "to nobody",
+        "agent": {"team": "search", "max_context": 1},
+        "deny": {"comment": "none yet", "tools": [], "x-audit": true},
+    });
+    home.write("agent.json", manifest(remarks).to_string());
+    home.run(&["lease", "issue", "agent.json"])
+        .exits(0)
+        .says("`exports` grants and limits nothing");
+}

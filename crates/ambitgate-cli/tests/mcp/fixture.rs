@@ -142,7 +142,7 @@ impl Deref for Fixture {
 
 /// A server on loopback, whose first line of output ends in its URL.
 pub struct Listening {
-    child: Child,
+    pub child: Child,
     pub url: String,
 }
 

@@ -1,6 +1,7 @@
 //! Where the gateway's lease comes from, and what happens when it ends.
 
 use ambitgate_testkit::{Outcome, eventually};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use crate::fixture::{Fixture, Listening, MOCK};
@@ -19,10 +20,32 @@ fn revoking_cancels_what_runs_and_denies_what_follows() {
     assert_denied(&session.ask(call(2, "echo", json!({}))), "the lease was revoked");
     assert_eq!(session.ask(request(3, "tools/list", json!({})))["result"], json!({"tools": []}));
     assert_eq!(session.close(), Some(0));
+    assert!(fixture.records("lease.check").iter().all(|record| record["origin"] == "gateway"));
     fixture
         .run(&["mcp", "--lease", &lease, "--name", "s", "--", "true"])
         .exits(1)
         .says("is revoked");
+}
+
+#[test]
+fn a_call_is_cancelled_when_the_server_that_decided_it_dies_or_hangs() {
+    for signal in [Signal::KILL, Signal::STOP] {
+        let fixture = Fixture::new();
+        let engine = Listening::start(&mut fixture.command(&["serve", "--listen", "127.0.0.1:0"]));
+        let lease = fixture.run(&["lease", "issue", "agent.json", "-q"]).exits(0).stdout;
+        let token = fixture.run(&["lease", "token", lease.trim()]).exits(0).stdout;
+        let gateway = ["--url", &engine.url, "mcp", "--lease", lease.trim(), "--name", "s"];
+        let mut command = fixture.command(&[&gateway[..], &MOCK].concat());
+        command.env("AMBITGATE_TOKEN", token.trim());
+        let mut session = Session::start(command);
+        session.send(order(1, "hold"));
+        fixture.receives(|message| message["id"] == 1);
+        kill_process(Pid::from_child(&engine.child), signal).unwrap();
+        assert_error(&session.next(), 403, "the lease cannot be shown to be live");
+        fixture.receives(|message| message["params"]["requestId"] == 1);
+        // The holder of a token runs this gateway, so its records are only that holder's word.
+        assert_eq!(fixture.records("lease.check")[0]["origin"], "asked");
+    }
 }
 
 #[test]

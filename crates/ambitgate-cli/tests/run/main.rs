@@ -8,6 +8,7 @@
 mod approvals;
 mod commands;
 mod delegation;
+mod evidence;
 mod fixture;
 mod isolation;
 mod lifetime;

@@ -78,16 +78,6 @@ impl Manifest {
         })
     }
 
-    /// Members that look like a grant or a limit and are neither, such as a misspelt `budget.step`.
-    pub fn ignored(&self) -> Vec<String> {
-        let Self { allow, deny, budget, .. } = self;
-        let parts = [("allow", &allow.other), ("deny", &deny.other), ("budget", &budget.other)];
-        let names = parts
-            .into_iter()
-            .flat_map(|(part, members)| members.keys().map(move |name| format!("{part}.{name}")));
-        names.collect()
-    }
-
     pub fn to_json(&self) -> Value {
         serde_json::to_value(self).expect("a manifest has only string keys")
     }

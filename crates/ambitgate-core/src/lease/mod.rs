@@ -30,7 +30,7 @@ pub use narrow::{differences, narrow};
 pub use policy::{DEFAULT_POLICY, Policy, PolicyError, Provider};
 pub use record::{Containment, LONGEST_PLATFORM, LONGEST_REASON, Lease, hash, milliseconds};
 pub use refusal::Refusal;
-pub use schema::{Finding, LARGEST_DOCUMENT, Shape, Validation, Validator};
+pub use schema::{Finding, LARGEST_DOCUMENT, Shape, UnknownMember, Validation, Validator};
 pub use spelling::{InvalidEntry, Spelling};
 pub use target::{Host, InvalidTarget, Target, is_public};
 pub use verdict::{Denial, Entry, List, Reason, Verdict};

@@ -32,11 +32,18 @@ pub struct Policy {
     pub approvals: Vec<ToolName>,
     pub approval_timeout: Period,
     pub lifetime: Period,
+    /// A policy that was recorded without it has the default.
+    #[serde(default = "default_journal_quota")]
+    pub journal_quota_mib: u64,
     pub allow: PolicyAllow,
     pub deny: PolicyDeny,
     pub budget: PolicyBudget,
     pub egress: Egress,
     pub sandbox: Sandbox,
+}
+
+fn default_journal_quota() -> u64 {
+    512
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

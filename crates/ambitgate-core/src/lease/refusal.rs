@@ -24,6 +24,7 @@ pub enum Refusal {
     AmbiguousHost,
     GlobTooLarge,
     NoLifetime,
+    UnknownMember,
 }
 
 impl Refusal {
@@ -63,6 +64,10 @@ impl Refusal {
             }
             Self::GlobTooLarge => ("vendor:ambitgate:glob_too_large", "a glob is too large"),
             Self::NoLifetime => ("vendor:ambitgate:no_lifetime", "`wall_clock_ms` leaves no time"),
+            Self::UnknownMember => (
+                "vendor:ambitgate:unknown_member",
+                "a member is misspelt, or is a restriction that would not be enforced",
+            ),
         }
     }
 

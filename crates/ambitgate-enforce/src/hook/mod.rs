@@ -16,7 +16,7 @@ use ambitgate::Result;
 use ambitgate::api::Backend;
 use ambitgate::lease::{
     Action, ActionKind, Check, CheckAll, Decision, FindLease, Grant, Issue, LeaseId, Observed,
-    Reason, RecordDenials, Show, Status, Verdict,
+    Origin, Reason, RecordDenials, Show, Status, Verdict,
 };
 use ambitgate_core::text::quote;
 use serde_json::{Value, json};
@@ -72,6 +72,7 @@ pub fn judge(backend: &Backend, authority: &Authority, call: &ToolCall) -> Resul
         let why = format!("it names more than {} programs and files", CheckAll::MOST);
         return lease.block_unchecked(Unknowable::new(ActionKind::Command, why));
     }
+    let checks = checks.into_iter().map(|check| Check { origin: Origin::Hook, ..check }).collect();
     let gravest = backend.call(CheckAll { checks })?;
     Ok(match gravest.first().map(|decision| &decision.verdict) {
         Some(Verdict::Allow) => Answer::NoObjection,
@@ -125,7 +126,12 @@ impl Lease<'_> {
     fn block_unchecked(&self, Unknowable { kind, why }: Unknowable) -> Result<Answer> {
         let (action, denial) = (Action::Malformed(kind), Reason::CannotBeChecked.into());
         let denials = vec![Observed { action, denial, repeats: 0 }];
-        self.backend.call(RecordDenials { lease_id: self.id, denials, unrecorded: 0 })?;
+        self.backend.call(RecordDenials {
+            lease_id: self.id,
+            denials,
+            unrecorded: 0,
+            origin: Origin::Hook,
+        })?;
         Ok(Answer::Block(format!("this call cannot be checked beforehand: {why}")))
     }
 

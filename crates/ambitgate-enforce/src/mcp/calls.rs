@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use ambitgate::Digest;
 use ambitgate::lease::LeaseId;
+use ambitgate::{Digest, Time};
 use serde_json::Value;
 
 use super::message::{Code, Fault, Id, Message};
@@ -67,6 +67,7 @@ enum Stage {
 #[derive(Clone, PartialEq)]
 pub(super) struct Permit {
     pub lease_id: LeaseId,
+    pub expires_at: Time,
     pub name: String,
     pub arguments_sha256: Digest,
 }
@@ -191,9 +192,8 @@ impl Calls {
     }
 
     /// The calls that the server is at work on under a lease.
-    pub fn permitted(&self) -> Vec<(Id, LeaseId)> {
-        let lease = |call: &Call| call.permit.as_ref().map(|permit| permit.lease_id);
-        self.open.iter().filter_map(|(id, call)| Some((id.clone(), lease(call)?))).collect()
+    pub fn permitted(&self) -> Vec<(Id, Permit)> {
+        self.open.iter().filter_map(|(id, call)| Some((id.clone(), call.permit.clone()?))).collect()
     }
 
     pub fn overdue(&self) -> Vec<(Id, Fault)> {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use ambitgate::api::Backend;
 use ambitgate::lease::{
-    Action, ActionKind, Check, Complete, GetStatus, Grant, Issue, LeaseId, Reason, Show, Status,
-    ToolName,
+    Action, ActionKind, Check, Complete, GetStatus, Grant, Issue, LeaseId, Origin, Reason, Show,
+    Status, ToolName,
 };
 use ambitgate::{Digest, Error, Result, Time};
 use parking_lot::Mutex;
@@ -33,7 +33,7 @@ pub(super) struct Terms {
     pub id: LeaseId,
     pub grant: Grant,
     declared: Vec<ToolName>,
-    expires_at: Time,
+    pub expires_at: Time,
 }
 
 impl Guard {
@@ -88,6 +88,7 @@ impl Guard {
         let entry = self.name.entry(&wanted.name);
         let is_shown = lease.grant.grants_tool(&entry) && lease.grant.needs_approval(&entry);
         let mut check = Check::new(lease.id, ActionKind::Tool, entry);
+        check.origin = Origin::Gateway;
         check.arguments_sha256 = Some(digest);
         check.arguments = is_shown.then_some(wanted.arguments);
         check
@@ -95,7 +96,10 @@ impl Guard {
 
     /// For a name that stands for two things, and so for no one tool. It is denied and recorded.
     pub fn check_ambiguous(lease: &Terms) -> Check {
-        Check::of(lease.id, &Action::Malformed(ActionKind::Tool))
+        Check {
+            origin: Origin::Gateway,
+            ..Check::of(lease.id, &Action::Malformed(ActionKind::Tool))
+        }
     }
 
     pub fn finish(&self) -> Result<()> {

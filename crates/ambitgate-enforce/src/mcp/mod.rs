@@ -39,8 +39,6 @@ pub use self::survey::{Offer, Offered, survey};
 use crate::run::{Job, Launcher, Variable};
 
 const TICK: Duration = Duration::from_millis(100);
-/// Revocation reaches a call in flight within a second.
-const LEASE_POLL: Duration = Duration::from_millis(400);
 /// How long calls in flight may still be answered once the client has closed its end.
 const DRAIN: Duration = Duration::from_secs(10);
 /// How long requests are still answered after the client has learnt that the server is gone.
@@ -119,7 +117,7 @@ fn watch(
     while !stop.load(Ordering::Relaxed) {
         thread::sleep(TICK);
         relay.cancel_overdue_calls();
-        if polled_at.elapsed() >= LEASE_POLL {
+        if polled_at.elapsed() >= crate::watch::INTERVAL {
             polled_at = Instant::now();
             relay.cancel_calls_of_ended_leases();
         }

@@ -16,6 +16,7 @@ use super::message::{CANCELLED, Code, Fault, Id, Kind, Message, Unreadable};
 use super::need::{CANCEL_TASK, Need, Use};
 use super::request::Request;
 use super::server::{Heard, Link};
+use crate::watch::Watch;
 
 /// Clients that are kept waiting hear so this often, in seconds.
 const REMINDER: u64 = 5;
@@ -68,13 +69,15 @@ impl Relay {
     }
 
     pub fn cancel_calls_of_ended_leases(&self) {
-        let (permitted, mut objections) = (self.client.calls().permitted(), HashMap::new());
-        for (id, lease_id) in permitted {
-            // An engine that cannot be reached allows no new call, and recalls no recorded one.
-            let objection = || self.guard.objection(lease_id).ok().flatten();
-            if let Some(reason) = objections.entry(lease_id).or_insert_with(objection) {
-                self.cancel(id, &Fault::new(Code::Denied, reason.explanation()));
-            }
+        let (permitted, mut polled) = (self.client.calls().permitted(), HashMap::new());
+        for (id, Permit { lease_id, expires_at, .. }) in permitted {
+            let backend = self.guard.backend.clone();
+            let watch = Watch { backend, lease_id, expires_at, token: None };
+            let why = match polled.entry(lease_id).or_insert_with(|| watch.poll()) {
+                Ok(status) => status.objection().map(|reason| reason.explanation().into()),
+                Err(error) => Some(format!("the lease cannot be shown to be live: {error}")),
+            };
+            why.into_iter().for_each(|why| self.cancel(id.clone(), &Fault::new(Code::Denied, why)));
         }
     }
 
@@ -128,8 +131,12 @@ impl Relay {
             Err(error) => return self.undecided(&request, &error),
         };
         let digest = wanted.arguments.sha256();
-        let permit =
-            Permit { lease_id: lease.id, name: wanted.name.clone(), arguments_sha256: digest };
+        let permit = Permit {
+            lease_id: lease.id,
+            expires_at: lease.expires_at,
+            name: wanted.name.clone(),
+            arguments_sha256: digest,
+        };
         let is_retry = self.client.calls().take_retry(&request.message, &permit);
         if is_retry && self.guard.objection(lease.id) == Ok(None) {
             return self.forward(request, Some(permit));

@@ -1,4 +1,5 @@
-//! The one decision behind every protocol: judge the name, resolve it once, record, then dial.
+//! The one decision behind every protocol: judge the name, then record before each step that
+//! leaves this machine, the lookup and the dial.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -6,7 +7,8 @@ use std::time::Duration;
 
 use ambitgate::Recorded;
 use ambitgate::lease::{
-    Action, ActionKind, Denial, Host, Observed, Permit, Reason, RecordDenials, Target, Verdict,
+    Action, ActionKind, Denial, Host, Observed, Origin, Permit, Reason, RecordDenials, Target,
+    Verdict,
 };
 use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
@@ -92,12 +94,10 @@ impl Holder {
     pub async fn open(&self, target: Target, purpose: Purpose) -> Result<Opened, Refusal> {
         let place = self.session.take_place()?;
         if let Some(ending) = self.session.ending() {
-            // Even a DNS query is too much for a lease that has ended.
             let action = Action::Host(target.clone());
             if !self.session.flood.itemises(&action) {
                 return Err(self.denied(action, ending.into()));
             }
-            drop(self.record(action).await?);
         }
         let upstream = self.upstream_for(&target.host);
         let (stream, early) = match upstream {
@@ -112,9 +112,15 @@ impl Holder {
     pub async fn deny_mismatch(&self, other: Action) -> Refusal {
         let denial = Denial::from(Reason::HostMismatch);
         if self.session.flood.itemises(&other) {
-            let (engine, lease_id) = (self.server.settings.engine.clone(), self.session.lease_id);
+            let (engine, lease_id) =
+                (self.server.settings.engine.clone(), self.session.watch.lease_id);
             let observed = Observed { action: other.clone(), denial: denial.clone(), repeats: 0 };
-            let denials = RecordDenials { lease_id, denials: vec![observed], unrecorded: 0 };
+            let denials = RecordDenials {
+                lease_id,
+                denials: vec![observed],
+                unrecorded: 0,
+                origin: Origin::Proxy,
+            };
             if let Err(error) = off_loop(move || engine.call(denials)).await.flatten() {
                 return error.into();
             }
@@ -135,10 +141,6 @@ impl Holder {
                 Err(error) => failure = Some(format!("cannot connect to {target}: {error}")),
             }
         }
-        if failure.is_none() {
-            // Nothing was dialled, but the query has left this machine.
-            drop(self.record(Action::Host(target.clone())).await?);
-        }
         Err(Refusal::Unreachable(failure.unwrap_or(format!("{} does not resolve", target.host))))
     }
 
@@ -150,20 +152,30 @@ impl Holder {
         target: &Target,
         purpose: Purpose,
     ) -> Result<(TcpStream, Vec<u8>), Refusal> {
-        for address in self.resolve(&target.host, CHAINED_RESOLVE_TIMEOUT).await {
+        let permit = self.record(Action::Host(target.clone())).await?;
+        let addresses = match self.session.grant.known_address(&target.host) {
+            Some(known) => vec![known],
+            None => self.resolve(&permit, CHAINED_RESOLVE_TIMEOUT).await,
+        };
+        for address in addresses {
             if let Err(denial) = self.session.grant.check_connection(target, address) {
                 let action = Action::Connect { target: target.clone(), address };
                 return Err(self.deny(action, denial).await);
             }
         }
-        let permit = self.record(Action::Host(target.clone())).await?;
         let dialled = upstream.dial(&*self.server.settings.network, permit, purpose).await;
         dialled.map_err(|error| Refusal::Unreachable(format!("the upstream proxy: {error}")))
     }
 
     /// The addresses of `target` that the grant allows. It is a denial if it allows none of them.
     async fn addresses(&self, target: &Target) -> Result<Vec<IpAddr>, Refusal> {
-        let resolved = self.resolve(&target.host, RESOLVE_TIMEOUT).await;
+        let resolved = match self.session.grant.known_address(&target.host) {
+            Some(known) => vec![known],
+            None => {
+                let permit = self.record(Action::Host(target.clone())).await?;
+                self.resolve(&permit, RESOLVE_TIMEOUT).await
+            }
+        };
         let judge = |address| self.session.grant.check_connection(target, address);
         let allowed = resolved.iter().copied().filter(|&address| judge(address).is_ok());
         let allowed: Vec<_> = allowed.take(MOST_ADDRESSES_TRIED).collect();
@@ -176,10 +188,9 @@ impl Holder {
         Ok(allowed)
     }
 
-    async fn resolve(&self, host: &Host, wait: Duration) -> Vec<IpAddr> {
-        if let Some(known) = self.session.grant.known_address(host) {
-            return vec![known];
-        }
+    /// A query carries its name out of this machine, so it needs a permit as a connection does.
+    async fn resolve(&self, permit: &Recorded<Permit>, wait: Duration) -> Vec<IpAddr> {
+        let Action::Host(Target { host, .. }) = permit.action() else { return Vec::new() };
         let found = timeout(wait, self.server.settings.network.resolve(host.as_str())).await;
         found.into_iter().flatten().flatten().map(|address| address.to_canonical()).collect()
     }

@@ -3,8 +3,7 @@
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
-use ambitgate::api::Caller;
-use ambitgate::lease::{Action, Checked};
+use ambitgate::lease::{Action, Checked, Origin};
 use ambitgate::{Engine, Result};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -74,14 +73,12 @@ fn record(engine: &Engine, asked: &mpsc::Receiver<Question>) {
                 let _ = answer.send(Err(error));
                 continue;
             }
-            checks.push((session.lease_id, action));
+            checks.push((session.watch.lease_id, action));
             answers.push(answer);
             last_valid = Some(session);
         }
-        match engine.check_each(&Caller::Operator, checks) {
-            Ok(decided) => {
-                answers.into_iter().zip(decided).for_each(|(to, it)| drop(to.send(Ok(it))))
-            }
+        match engine.enforce_each(Origin::Proxy, checks) {
+            Ok(decided) => answers.into_iter().zip(decided).for_each(|(to, it)| drop(to.send(it))),
             Err(error) => answers.into_iter().for_each(|to| drop(to.send(Err(error.clone())))),
         }
     }

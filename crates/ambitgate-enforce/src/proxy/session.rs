@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use ambitgate::api::Caller;
-use ambitgate::lease::{GetStatus, Grant, LeaseId, Reason, RecordDenials};
-use ambitgate::{Engine, Result};
+use ambitgate::lease::{
+    GetStatus, Grant, LeaseId, Liveness, Origin, Reason, RecordDenials, Status,
+};
+use ambitgate::{Engine, ErrorKind, Result};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
@@ -14,17 +15,15 @@ use super::failed;
 use super::flood::Flood;
 use super::refusal::Refusal;
 use super::server::Server;
+use crate::watch::{INTERVAL, Watch};
 
-/// Revocation must reach an open tunnel within a second.
-const POLL: Duration = Duration::from_millis(200);
-const POLLS_IN_A_SECOND: u32 = 5;
+const POLLS_IN_A_SECOND: u128 = 1000 / INTERVAL.as_millis();
 /// Wrong tokens are never remembered, so each costs a read. This keeps them to a few threads.
 const LOOKUPS_AT_ONCE: usize = 4;
 
 /// The clients that present one token, or all clients if the proxy has one lease.
 pub(super) struct Session {
-    pub lease_id: LeaseId,
-    pub token: Option<String>,
+    pub watch: Watch,
     pub grant: Arc<Grant>,
     pub flood: Arc<Flood>,
     /// Shared by all of a lease's tokens, as `flood` is: a holder can make more of those.
@@ -49,21 +48,13 @@ impl Session {
     }
 
     pub fn check_token(&self, engine: &Engine) -> Result<()> {
-        self.token.as_ref().map_or(Ok(()), |token| engine.authenticate(token).map(drop))
+        self.watch.token.as_ref().map_or(Ok(()), |token| engine.authenticate(token).map(drop))
     }
 
-    fn poll(&self, engine: &Engine) {
-        let ending = match self.check_token(engine) {
-            Ok(()) => ending_of(engine, self.lease_id),
-            Err(_) => Some(Reason::CannotBeChecked),
-        };
+    fn note(&self, polled: Result<Status>) {
+        let ending = polled.map_or(Some(Reason::CannotBeChecked), Status::objection);
         self.ending.send_if_modified(|was| std::mem::replace(was, ending) != ending);
     }
-}
-
-fn ending_of(engine: &Engine, lease_id: LeaseId) -> Option<Reason> {
-    let polled = engine.call(GetStatus { lease_id });
-    polled.map_or(Some(Reason::CannotBeChecked), |lease| lease.status.objection())
 }
 
 pub(super) struct Sessions {
@@ -87,18 +78,20 @@ impl Server {
         }
         let _turn = self.sessions.lookups.acquire().await;
         let (engine, secret) = (engine.clone(), token.clone());
-        let (lease_id, grant, ending) = off_loop(move || {
+        let (grant, Liveness { lease_id, status, expires_at }) = off_loop(move || {
             let lease_id = fixed.map_or_else(|| lease_of(&engine, secret), Ok)?;
-            Ok::<_, Refusal>((lease_id, engine.grant(lease_id)?, ending_of(&engine, lease_id)))
+            Ok::<_, Refusal>((engine.grant(lease_id)?, engine.call(GetStatus { lease_id })?))
         })
         .await??;
         let mut sessions = self.sessions.by_token.lock();
-        let (flood, room) = match sessions.values().find(|other| other.lease_id == lease_id) {
+        let (flood, room) = match sessions.values().find(|other| other.watch.lease_id == lease_id) {
             Some(other) => (other.flood.clone(), other.room.clone()),
             None => (Arc::default(), Semaphore::new(self.settings.limits.connections).into()),
         };
-        let ending = watch::Sender::new(ending);
-        let session = Session { lease_id, token: token.clone(), grant, flood, room, ending };
+        let ending = watch::Sender::new(status.objection());
+        let backend = self.settings.engine.clone().into();
+        let watch = Watch { backend, lease_id, expires_at, token: token.clone() };
+        let session = Session { watch, grant, flood, room, ending };
         Ok(sessions.entry(token).or_insert(session.into()).clone())
     }
 }
@@ -116,13 +109,15 @@ impl Sessions {
     /// Polls the leases in use, for ever. It only reads, so a busy journal cannot hold it up.
     pub async fn watch(&self, engine: &Engine) {
         for round in (1..=POLLS_IN_A_SECOND).cycle() {
-            tokio::time::sleep(POLL).await;
+            tokio::time::sleep(INTERVAL).await;
             if round == POLLS_IN_A_SECOND {
                 self.each_second(engine);
             }
-            let (engine, sessions) = (engine.clone(), self.all());
+            let sessions = self.all();
             if !sessions.is_empty() {
-                let _ = off_loop(move || sessions.iter().for_each(|it| it.poll(&engine))).await;
+                let watches = Vec::from_iter(sessions.iter().map(|it| it.watch.clone()));
+                let poll = move || Watch::poll_all(&watches, |at, found| sessions[at].note(found));
+                let _ = off_loop(poll).await;
             }
         }
     }
@@ -147,8 +142,12 @@ impl Sessions {
 
 fn record_flood(engine: &Engine, session: &Session) -> Result<()> {
     session.flood.report(|unrecorded| {
-        let counted = RecordDenials { lease_id: session.lease_id, denials: Vec::new(), unrecorded };
-        engine.call(counted).map(drop)
+        let (lease_id, origin) = (session.watch.lease_id, Origin::Proxy);
+        match engine.call(RecordDenials { lease_id, denials: Vec::new(), unrecorded, origin }) {
+            // A lease that is past its quota will never have another record.
+            Err(error) if error.kind != ErrorKind::Refused => Err(error),
+            _ => Ok(()),
+        }
     })
 }
 

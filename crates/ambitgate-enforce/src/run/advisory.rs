@@ -7,17 +7,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use ambitgate::Result;
 use ambitgate::api::Backend;
 use ambitgate::lease::{
-    ActionKind, Attach, Attachment, Check, Complete, Containment, GetStatus, Status, Verdict,
+    ActionKind, Attach, Attachment, Check, Complete, Containment, GetStatus, Origin, Status,
+    Verdict,
 };
 use ambitgate::token::CreateLeaseToken;
-use ambitgate::{Engine, Result};
 use parking_lot::Mutex;
 
 use super::outcome::{End, Outcome, Tally};
-use super::{Job, LIVENESS_POLL, approval, environment, failed, local, upstream};
+use super::{Job, approval, environment, failed, local, upstream};
 use crate::proxy::Proxy;
+use crate::watch::{self, Watch};
 
 /// An unconfined command needs the machine's own directories.
 const KEPT: [&str; 8] =
@@ -33,7 +35,10 @@ pub fn run_advisory(
     tell: impl FnMut(&str),
 ) -> Result<Outcome> {
     let (engine, lease_id) = (local(backend)?, job.lease_id);
-    engine.call(Attach { lease_id, attachment: Attachment::here(Containment::Advisory) })?;
+    let (attachment, origin) = (Attachment::here(Containment::Advisory), Origin::Launcher);
+    engine.call(Attach { lease_id, attachment, origin })?;
+    let expires_at = engine.call(GetStatus { lease_id })?.expires_at;
+    let lease = Watch { backend: backend.clone(), lease_id, expires_at, token: None };
     let grant = engine.grant(lease_id)?;
     let tally = Arc::new(Mutex::new(Tally::default()));
 
@@ -57,6 +62,7 @@ pub fn run_advisory(
     let here = std::env::current_dir().map_err(failed)?;
     let check =
         Check::new(lease_id, ActionKind::Command, program.to_string_lossy()).resolved_from(&here);
+    let check = Check { origin, ..check };
     let is_wanted = || !stop.load(Ordering::Relaxed);
     let decision = approval::decide(backend, check, (&job.arguments, &here), tell, is_wanted)?;
     let end = match decision.verdict {
@@ -67,7 +73,7 @@ pub fn run_advisory(
                 command.stdout(io::stderr());
             }
             match command.spawn() {
-                Ok(child) => watch(engine, &job, child, stop)?,
+                Ok(child) => wait(&lease, child, stop)?,
                 Err(error) if error.kind() == io::ErrorKind::NotFound => End::NotFound,
                 Err(error) => End::NotStarted(error.to_string()),
             }
@@ -85,7 +91,7 @@ pub fn run_advisory(
     Ok(tally.lock().finish(lease_id, &grant, end))
 }
 
-fn watch(engine: &Engine, job: &Job, mut child: Child, stop: &AtomicBool) -> Result<End> {
+fn wait(lease: &Watch, mut child: Child, stop: &AtomicBool) -> Result<End> {
     let mut checked = Instant::now();
     let interruption = loop {
         if let Some(status) = child.try_wait().map_err(failed)? {
@@ -94,9 +100,9 @@ fn watch(engine: &Engine, job: &Job, mut child: Child, stop: &AtomicBool) -> Res
         if stop.load(Ordering::Relaxed) {
             break Ok(End::Killed);
         }
-        if checked.elapsed() >= LIVENESS_POLL {
+        if checked.elapsed() >= watch::INTERVAL {
             checked = Instant::now();
-            match engine.call(GetStatus { lease_id: job.lease_id }).map(|live| live.status) {
+            match lease.poll() {
                 Ok(Status::Live) => {}
                 other => break other.map(End::Lease),
             }

@@ -25,7 +25,6 @@ mod outcome;
 
 use std::ffi::OsString;
 use std::io::{PipeReader, PipeWriter};
-use std::time::Duration;
 
 use ambitgate::api::Backend;
 use ambitgate::lease::{Grant, LeaseId};
@@ -41,9 +40,6 @@ use crate::proxy::Upstream;
 
 /// The tool that a manifest made for a run asks for, since a lease must hold one.
 pub const RUN_TOOL: &str = "run";
-
-/// How often a running lease's status is read, which bounds how long a revoked one goes on.
-const LIVENESS_POLL: Duration = Duration::from_millis(200);
 
 /// A command to run under a lease.
 #[derive(Debug, Clone)]

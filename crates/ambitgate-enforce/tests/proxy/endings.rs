@@ -141,7 +141,7 @@ fn stopping_the_proxy_closes_its_tunnels() {
 }
 
 #[test]
-fn nothing_is_dialled_if_the_record_cannot_be_written() {
+fn nothing_is_looked_up_or_dialled_if_the_record_cannot_be_written() {
     let rig = Rig::with(|engine, lease_id| {
         let read_only = ambitgate::Engine::open_read_only(engine.home().clone(), None);
         Proxy::for_lease(read_only.unwrap(), lease_id)
@@ -149,5 +149,5 @@ fn nothing_is_dialled_if_the_record_cannot_be_written() {
     rig.client().connect("ok.test:443").answered(503);
     rig.client().get("http://ok.test/", "ok.test").answered(503);
     assert_eq!(rig.client().socks("ok.test", 443), 1);
-    assert!(rig.network.dials().is_empty());
+    assert!(rig.network.queries().is_empty() && rig.network.dials().is_empty());
 }

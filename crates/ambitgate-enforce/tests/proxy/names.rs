@@ -14,7 +14,7 @@ fn denied(rig: &Rig, host: &str, port: u16, record: &str) {
     rig.client().connect(&target).answered(403);
     assert_eq!(rig.client().socks(host, port), 2);
     rig.client().get(&format!("http://{target}/"), &target).answered(403);
-    assert_eq!(rig.records()[before..], [record; 3]);
+    assert_eq!(rig.records()[before..].join("; "), [record; 3].join("; "));
     assert!(rig.network.dials().is_empty());
 }
 
@@ -78,7 +78,7 @@ fn a_granted_name_with_an_address_that_is_not_public_is_denied() {
     for address in ["127.0.0.1", "10.1.2.3", "169.254.7.7", "::1", "fe80::1", "fd00::1"] {
         rig.network.name("ok.test", &[address]);
         let record = format!("deny host ok.test:80 at {address} (address_not_public)");
-        denied(&rig, "ok.test", 80, &record);
+        denied(&rig, "ok.test", 80, &format!("allow host ok.test:80; {record}"));
     }
 }
 
@@ -107,7 +107,8 @@ fn only_allowed_addresses_are_tried_and_each_try_is_recorded() {
     rig.network.name("ok.test", &["10.1.2.3", "93.184.216.35", PUBLIC]);
     rig.client().connect("ok.test:443").answered(502);
     assert_eq!(rig.network.dials(), ["93.184.216.35:443".into(), format!("{PUBLIC}:443")]);
-    assert_eq!(rig.records(), rig.network.state.lock().recorded_before);
+    assert_eq!(rig.records()[0], "allow host ok.test:443");
+    assert_eq!(rig.records()[1..], rig.network.state.lock().recorded_before);
 }
 
 #[test]

@@ -20,7 +20,10 @@ fn the_server_gets_the_request_without_what_was_meant_for_the_proxy() {
     arrived.sort_unstable();
     let first = "POST /secret?q=1 HTTP/1.1";
     assert_eq!(arrived, ["", "Content-Length: 4", "Host: ok.test", first, "body", "x-KEPT: 1"]);
-    assert_eq!(rig.records(), [format!("allow host ok.test:80 at {PUBLIC}")]);
+    assert_eq!(
+        rig.records(),
+        ["allow host ok.test:80".into(), format!("allow host ok.test:80 at {PUBLIC}")]
+    );
 }
 
 #[test]
@@ -33,7 +36,7 @@ fn a_kept_alive_connection_is_reused_for_one_host_and_judged_again_for_another()
     client.get("http://bad.test/", "bad.test").answered(403);
     assert_eq!(client.rest(), b"");
     assert_eq!(rig.network.queries(), ["ok.test", "other.test"]);
-    assert_eq!(rig.records().len(), 3);
+    assert_eq!(rig.records().len(), 5, "two lookups, two dials and a denial");
 }
 
 #[test]
@@ -86,7 +89,7 @@ fn an_answer_streams_and_a_server_that_closed_is_dialled_again() {
         drop(server);
         assert_eq!(client.bytes(5), b"0\r\n\r\n");
     }
-    assert_eq!(rig.records().len(), 2);
+    assert_eq!(rig.records().len(), 4, "two lookups and two dials");
 }
 
 #[test]

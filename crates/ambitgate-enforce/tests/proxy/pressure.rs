@@ -27,7 +27,7 @@ fn a_malformed_or_huge_request_is_told_so() {
     rig.client().send("CONNECT ok.test:443 HTTP/1.1\r\n").stop_sending().answered(400);
     rig.client().connect_with("ok.test:443", &"A: b\r\n".repeat(101)).answered(431);
     rig.client().connect(&"a".repeat(200_000)).answered(431);
-    assert_eq!(rig.records()[1..], ["deny host (malformed) (malformed_request)"; 7]);
+    assert_eq!(rig.records()[2..], ["deny host (malformed) (malformed_request)"; 7]);
     bystander.echoes();
 }
 

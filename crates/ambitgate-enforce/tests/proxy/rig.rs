@@ -94,8 +94,13 @@ impl Rig {
 
     /// The checks and denials in the journal, such as `deny host bad.test:443 (host_denied)`.
     pub fn records(&self) -> Vec<String> {
-        decisions(&self.engine).into_iter().map(|entry| entry.summary).collect()
+        decisions(&self.engine).iter().map(seen).collect()
     }
+}
+
+/// The summary of a record, which must say that the proxy saw the act.
+fn seen(entry: &LogEntry) -> String {
+    entry.summary.strip_prefix("proxy: ").unwrap().into()
 }
 
 fn issue(engine: &Engine, folder: &TempDir, host: &str, budget: Value) -> LeaseId {
@@ -160,7 +165,7 @@ impl Network for Stub {
         let latest = Log { newest_first: true, limit: Some(1), ..Log::default() };
         let mut state = self.state.lock();
         state.dials.push(address.to_string());
-        state.recorded_before.extend(self.engine.call(latest).unwrap().pop().map(|it| it.summary));
+        state.recorded_before.extend(self.engine.call(latest).unwrap().first().map(seen));
         let own_server = state.routes.get(&address).copied();
         Box::pin(async move {
             tokio::net::TcpStream::connect(own_server.ok_or(io::ErrorKind::HostUnreachable)?).await

@@ -111,12 +111,27 @@ impl Transaction for Log<'_> {
     }
 
     fn commit(mut self: Box<Self>, batch: &Batch, head: &[u8]) -> Result<()> {
+        if batch.is_urgent {
+            // The disk may well have room without it.
+            let _ = self.store.reserve.release(space_for(batch));
+        } else {
+            self.store.reserve.fill()?;
+        }
         self.stage(batch)?;
         self.session.execute("REPLACE INTO head VALUES (0, ?)", [ValueRef::Text(head)])?;
         self.session.finish()?;
         self.store.high_water.write(self.high_water);
+        if batch.is_urgent {
+            // What is left over is kept from whatever is filling the disk.
+            let _ = self.store.reserve.fill();
+        }
         Ok(())
     }
+}
+
+/// More than a commit can take: each changed row may dirty a page and split it.
+fn space_for(batch: &Batch) -> u64 {
+    (32 + 2 * (batch.rows.len() + batch.changes.len()) as u64) * 4096
 }
 
 /// Without `bytes`, the row says that the blob's file is complete.

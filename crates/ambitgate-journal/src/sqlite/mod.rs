@@ -6,6 +6,7 @@ mod fork;
 mod high_water;
 mod index;
 mod log;
+mod reserve;
 mod session;
 mod state;
 
@@ -18,6 +19,7 @@ use self::files::Folder;
 pub use self::fork::ForkPause;
 use self::high_water::HighWater;
 use self::log::Log;
+use self::reserve::Reserve;
 use crate::store::{self, Holding, IndexUpdate, IndexView, Transaction, View};
 use crate::{Error, Result, Store};
 
@@ -28,6 +30,7 @@ const MAX_INLINE_BYTES: usize = 1 << 20;
 pub struct SqliteStore {
     log: Database,
     high_water: HighWater,
+    reserve: Reserve,
     index: Database,
     large_blobs: Folder,
     held: Folder,
@@ -68,6 +71,7 @@ impl SqliteStore {
             ["-blobs", "-held"].map(|end| Folder(database::beside(&path, end)));
         let high_water = HighWater(database::beside(&path, "-size"));
         Ok(Self {
+            reserve: Reserve(database::beside(&path, "-reserve")),
             log: Database::new(path, access, &log::SCHEMA),
             high_water,
             index,

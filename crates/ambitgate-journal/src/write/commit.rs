@@ -8,7 +8,7 @@ use ambitgate_core::Time;
 use super::tx::{Draft, Tx};
 use super::{Work, Writer};
 use crate::head::Head;
-use crate::store::{self, View};
+use crate::store::{self, Batch, View};
 use crate::tree::Frontier;
 use crate::{Error, Journal, Result};
 
@@ -32,6 +32,7 @@ impl Writer {
     pub(super) fn commit(
         &self,
         journal: &Journal,
+        is_urgent: bool,
         take: &mut dyn FnMut() -> Vec<Work>,
     ) -> Result<()> {
         let mut tip = self.tip.lock();
@@ -58,7 +59,7 @@ impl Writer {
         }
 
         let (mut tree, at, key) = (tip.tree.clone(), draft.at, draft.key.clone());
-        let batch = draft.into_batch(&mut tree);
+        let batch = Batch { is_urgent, ..draft.into_batch(&mut tree) };
         let head = Head::sign(&key, &tree, at).encode()?;
         transaction.commit(&batch, &head)?;
 

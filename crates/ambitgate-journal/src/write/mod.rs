@@ -72,8 +72,36 @@ impl Journal {
         })
     }
 
+    /// As [`write`](Self::write), for a record that takes authority away. It has a commit of its
+    /// own, which an embedded store can make even on a full disk.
+    pub fn write_urgently<T, E>(
+        &self,
+        f: impl FnOnce(&mut Tx<'_>) -> Result<T, E> + Send + 'static,
+    ) -> Result<Recorded<T>, E>
+    where
+        T: Send + 'static,
+        E: From<Error> + Send + 'static,
+    {
+        self.submit(true, |tx| {
+            clock::require_believable(tx.clock, tx.now(), tx)?;
+            f(tx)
+        })
+    }
+
     pub(crate) fn write_whatever_the_clock<T, E>(
         &self,
+        f: impl FnOnce(&mut Tx<'_>) -> Result<T, E> + Send + 'static,
+    ) -> Result<Recorded<T>, E>
+    where
+        T: Send + 'static,
+        E: From<Error> + Send + 'static,
+    {
+        self.submit(false, f)
+    }
+
+    fn submit<T, E>(
+        &self,
+        is_urgent: bool,
         f: impl FnOnce(&mut Tx<'_>) -> Result<T, E> + Send + 'static,
     ) -> Result<Recorded<T>, E>
     where
@@ -89,8 +117,14 @@ impl Journal {
             *answer.lock() = Some(result);
             keep
         });
-        // Even a failure of `f` waits for the commit: it may rest on a neighbour's changes.
-        writer.queue.submit(work, |take| writer.commit(self, take))?;
+        if is_urgent {
+            writer.refuse_reentry()?;
+            let mut alone = vec![work];
+            writer.commit(self, true, &mut || std::mem::take(&mut alone))?;
+        } else {
+            // Even a failure of `f` waits for the commit: it may rest on a neighbour's changes.
+            writer.queue.submit(work, |take| writer.commit(self, false, take))?;
+        }
         match slot.lock().take().ok_or_else(queue::abandoned)? {
             Ok(result) => result.map(Recorded),
             Err(payload) => panic::resume_unwind(payload),

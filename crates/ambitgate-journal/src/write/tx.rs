@@ -8,8 +8,8 @@ use super::commit::RowCache;
 use crate::store::{Batch, Row, View};
 use crate::tree::{self, Frontier};
 use crate::{
-    Entry, Error, Event, EvidenceId, Journal, LogKey, Result, State, Tables, clock, snapshot,
-    tables,
+    Entry, Error, Event, EvidenceId, Journal, LogKey, Result, State, Tables, account, clock,
+    snapshot, tables,
 };
 
 /// The journal as it stands with everything appended so far, this caller's records included.
@@ -20,6 +20,7 @@ pub struct Tx<'a> {
     draft: &'a mut Draft,
     /// What the clock read when this caller's turn began.
     pub(crate) clock: Time,
+    account: Option<String>,
 }
 
 impl<'a> Tx<'a> {
@@ -29,7 +30,7 @@ impl<'a> Tx<'a> {
         cache: &'a RowCache,
         draft: &'a mut Draft,
     ) -> Self {
-        Self { journal, view, cache, draft, clock: (journal.clock.0)() }
+        Self { journal, view, cache, draft, clock: (journal.clock.0)(), account: None }
     }
 
     /// The time of this caller's records. It is never before an earlier record's.
@@ -48,6 +49,14 @@ impl<'a> Tx<'a> {
         self.draft.start + self.draft.leaves.len() as u64
     }
 
+    /// Runs `work`, and charges what it appends to an [account], whose name needs no escaping.
+    pub fn on_account<T>(&mut self, name: &str, work: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.account.replace(name.into());
+        let done = work(self);
+        self.account = outer;
+        done
+    }
+
     /// Appends a record and applies it to the tables. On an error it has done neither.
     pub fn append<E: Event>(&mut self, event: &E) -> Result<EvidenceId> {
         self.journal.kinds.get(E::KIND)?;
@@ -55,7 +64,7 @@ impl<'a> Tx<'a> {
             self.journal.known_blobs.require(self.view, digest)?;
         }
         let (now, mark) = (self.now(), self.draft.mark());
-        let leaf = Entry::encode(now, event)?;
+        let leaf = Entry::encode(now, self.account.as_deref(), event)?;
         let hash = tree::leaf_hash(&leaf);
         let id = EvidenceId::new(self.size(), hash);
 
@@ -63,6 +72,10 @@ impl<'a> Tx<'a> {
         if !E::CHANGES_STATE && self.draft.replaced.len() > mark.replaced {
             let kind = E::KIND;
             applied = Err(Error::Invalid(format!("`{kind}` must declare that it changes state")));
+        }
+        if let Some(name) = self.account.clone() {
+            applied =
+                applied.and_then(|()| account::charge_record(&mut Applying(self), &name, &leaf));
         }
         applied.inspect_err(|_| self.draft.undo(mark))?;
         self.draft.leaves.push((hash, leaf));
@@ -177,6 +190,10 @@ impl Draft {
     /// Adds the leaves to `tree`, and gives what to store.
     pub fn into_batch(self, tree: &mut Frontier) -> Batch {
         let row = |(hash, leaf)| Row { index: tree.size, hashes: tree.push(hash), leaf };
-        Batch { rows: self.leaves.into_iter().map(row).collect(), changes: self.changes }
+        Batch {
+            rows: self.leaves.into_iter().map(row).collect(),
+            changes: self.changes,
+            is_urgent: false,
+        }
     }
 }

@@ -21,7 +21,7 @@ fn files_are_private() {
     journal.catch_up().unwrap();
     let files = fs::read_dir(place.folder.path()).unwrap();
     let modes = files.map(|file| file.unwrap().metadata().unwrap().permissions().mode() & 0o777);
-    assert_eq!(modes.collect::<Vec<_>>(), [0o600; 7]);
+    assert_eq!(modes.collect::<Vec<_>>(), [0o600; 8]);
 }
 
 #[test]

@@ -67,7 +67,7 @@ impl Place {
         let transaction = store.write().unwrap();
         let (head, changes) = (transaction.head().unwrap(), [(key.into(), Some(value.into()))]);
         transaction
-            .commit(&Batch { rows: vec![], changes: changes.into() }, &head.unwrap())
+            .commit(&Batch { changes: changes.into(), ..Batch::default() }, &head.unwrap())
             .unwrap();
     }
 

@@ -81,11 +81,13 @@ def test_a_lease_shows_its_grant_and_timeline_and_is_revoked(scene, page, consol
     expect(tools.locator("del")).to_have_text("Write")
     expect(tools.locator("td").last).to_have_text("Read")
     events = page.get_by_role("region", name="Timeline").get_by_role("listitem")
-    lanes = {"Denied": "evil.example", "Did": "Read", "Told": "question-1"}
+    lanes = {"Denied": "evil.example", "Asked": "Read only asked", "Told": "question-1"}
     expect(events).to_contain_text(list(lanes.values()))
     for lane, text in lanes.items():
         page.get_by_role("link", name=lane, exact=True).click()
         expect(events).to_have_text([re.compile(f"^{lane.lower()}.*{text}")])
+    page.get_by_role("link", name="Did", exact=True).click()
+    expect(events).to_have_count(0)
 
     page.get_by_role("link", name=parent).click()
     expect(page.get_by_role("heading", level=1)).to_have_text("planner live")

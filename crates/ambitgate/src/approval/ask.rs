@@ -47,6 +47,7 @@ pub(crate) fn decide(
     let asking = Asking {
         call: Call { lease_id: check.lease_id, action: check.action.clone(), arguments_sha256 },
         timeout: engine.grant(check.lease_id)?.policy().approval_timeout,
+        arguments_bytes: arguments.as_ref().map_or(0, |it| it.as_str().len() as u64),
         obstacle: match &arguments {
             None => Some("a digest of its arguments is nothing to show".into()),
             Some(arguments) if arguments.as_str().len() > Arguments::LARGEST => {
@@ -55,7 +56,9 @@ pub(crate) fn decide(
             Some(_) => None,
         },
     };
-    let decision = engine.journal().write(move |tx| asking.record(tx, check))?.into_inner();
+    let decision =
+        engine.journal().write(move |tx| check.quota.charge(tx, |tx| asking.record(tx, check)));
+    let decision = decision?.into_inner();
     if let (Some(pending), Some(arguments)) = (decision.approval, arguments) {
         engine.journal().hold(&held_key(pending.id), arguments.as_str().as_bytes())?;
     }
@@ -67,6 +70,7 @@ pub(crate) fn decide(
 struct Asking {
     call: Call,
     timeout: Period,
+    arguments_bytes: u64,
     /// Why nobody can be asked.
     obstacle: Option<String>,
 }
@@ -75,7 +79,7 @@ impl Asking {
     fn record(self, tx: &mut Tx<'_>, check: Prepared) -> Result<Decision> {
         // Nobody is asked about, and no answer is spent on, a call that is denied anyway.
         if check.verdict(tx)? != Verdict::ApprovalRequired {
-            return check.record(tx, None);
+            return check.append(tx, None);
         }
         let (now, caller) = (tx.now(), check.caller.clone());
         let mut request = self.call.request(tx)?;
@@ -83,7 +87,7 @@ impl Asking {
             tx.append(&Closed::new(stale, None))?;
         }
         let consent = request.as_ref().and_then(|request| request.consent(now));
-        let mut decision = check.record(tx, consent)?;
+        let mut decision = check.append(tx, consent)?;
 
         let is_full = || Request::count_for(tx, self.call.lease_id, now).map(|n| n >= MOST_OPEN);
         match (request, consent, self.obstacle) {
@@ -103,7 +107,12 @@ impl Asking {
                 let lease = lease::summary(tx, &caller, self.call.lease_id, now)?;
                 let expires_at = self.timeout.after(now).min(lease.expires_at);
                 let (call, caller) = (self.call, caller.to_string());
-                let id = tx.append(&Requested { call, expires_at, caller })?;
+                let id = tx.append(&Requested {
+                    call,
+                    arguments_bytes: Some(self.arguments_bytes),
+                    expires_at,
+                    caller,
+                })?;
                 decision.approval = Some(Pending { id, expires_at });
             }
         }

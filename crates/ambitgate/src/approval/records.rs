@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::request::{Answer, Call, Request};
 use crate::evidence::{Evidence, Replayed};
-use crate::lease::{Action, LeaseId};
+use crate::lease::{Action, LeaseId, charge_held};
 use crate::{Engine, ErrorKind, EvidenceId, Result, Time};
 
 /// A call waits for a person. This record's id is the request's.
@@ -14,6 +14,9 @@ use crate::{Engine, ErrorKind, EvidenceId, Result, Time};
 pub(super) struct Requested {
     #[serde(flatten)]
     pub call: Call,
+    /// The size of the arguments that are held for the person to see.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arguments_bytes: Option<u64>,
     pub expires_at: Time,
     pub caller: String,
 }
@@ -25,6 +28,7 @@ impl Event for Requested {
     fn apply(&self, id: EvidenceId, at: Time, tables: &mut dyn Tables) -> journal::Result<()> {
         let (call, expires_at) = (self.call.clone(), self.expires_at);
         call.close(tables)?;
+        self.arguments_bytes.map_or(Ok(()), |bytes| charge_held(tables, call.lease_id, bytes))?;
         Request { id, call, requested_at: at, expires_at, answer: None }.store(tables)
     }
 

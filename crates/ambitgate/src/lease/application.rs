@@ -17,7 +17,8 @@ use super::ruling::{self, Award, Objections, Parent, rule};
 use super::standing::held_by;
 use super::{
     Attachment, Issue, Issued, LARGEST_DOCUMENT, LONGEST_REASON, Lease, LeaseId, LeaseKey,
-    Manifest, Place, SCHEMA_VERSION, Standing, Status, differences, end, hash,
+    Manifest, Origin, Place, Refusal, SCHEMA_VERSION, Shape, Standing, Status, differences, end,
+    hash,
 };
 use crate::api::Caller;
 use crate::{Digest, Engine, Error, EvidenceId, Result, home};
@@ -67,7 +68,8 @@ impl Application {
         }
         let named = issue.manifest["parent_lease_id"].as_str().and_then(|id| id.parse().ok());
         let parent = issue.parent.or(named).or(held_by(caller)?);
-        let declared = ruling::declared(&issue.manifest);
+        let declared = ruling::declared(&issue.manifest)
+            .and_then(|declared| require_known_members(&issue.manifest).map(|()| declared));
         let with_own_links = |place, policy: &_| match &declared {
             Ok(declared) => with_links(place, declared, policy),
             Err(_) => place,
@@ -100,7 +102,7 @@ impl Application {
             under,
             key: issue.key.as_deref().map(|key| scoped(parent, key)),
             renew: issue.renew,
-            attach: issue.attach.clone().map(Attachment::checked).transpose()?,
+            attach: issue.attach.clone().map(|it| it.checked(caller)).transpose()?,
             signer: LeaseKey::current(engine.home())?,
             session_id: engine.leases().session_id.get_or_init(|| session_id).clone(),
         })
@@ -159,12 +161,12 @@ impl Application {
             tx.append(&NarrowedRecord { lease_id, reason, caller })?;
         }
         if let Some(attachment) = self.attach {
-            attachment.record(tx, &self.caller, lease_id)?;
+            attachment.record(tx, &self.caller, Origin::Asked, lease_id)?;
         }
         Ok(Answer::New(Issued::Granted(granted.lease.into())))
     }
 
-    fn parent_id(&self) -> Option<LeaseId> {
+    pub fn parent_id(&self) -> Option<LeaseId> {
         if let Under::Lease(id, _) = self.under { Some(id) } else { None }
     }
 
@@ -199,6 +201,15 @@ impl Application {
         let evidence = tx.append(&refused)?;
         let answer = refused.answer(tx.now(), evidence, objections.findings);
         Ok(Answer::New(Issued::Refused(answer.into())))
+    }
+}
+
+/// A restriction that is misspelt would otherwise be dropped from the grant.
+fn require_known_members(manifest: &Value) -> Result<(), Objections> {
+    let refused = Shape::Manifest.unknown_members(manifest).into_iter().filter(|it| it.is_refused);
+    match Vec::from_iter(refused.map(|member| member.finding)) {
+        findings if findings.is_empty() => Ok(()),
+        findings => Err(Objections { refusals: vec![Refusal::UnknownMember], findings }),
     }
 }
 

@@ -29,6 +29,7 @@ pub(crate) struct Leases {
 /// A lease's grant, and the records that it was compiled from.
 pub(super) struct Terms {
     pub grant: Arc<Grant>,
+    pub root: LeaseId,
     pub granted: EvidenceId,
     pub policy: EvidenceId,
 }
@@ -70,7 +71,8 @@ impl Engine {
         let (Granted { lease, place, policy, .. }, bytes) =
             self.cited_with_size(standing.granted)?;
         let grant = Arc::new(Grant::new(lease.manifest, self.recorded_policy(policy)?, place));
-        let terms = Arc::new(Terms { grant, granted: standing.granted, policy });
+        let terms =
+            Arc::new(Terms { grant, root: standing.root(), granted: standing.granted, policy });
         self.leases().grants.insert(standing.id, terms.clone(), bytes);
         Ok(terms)
     }

@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::check_record::{CheckRecord, Consent, judge};
-use super::{Action, LeaseId, Reason, Standing, Verdict, end};
+use super::quota::Quota;
+use super::{Action, LeaseId, Origin, Reason, Standing, Verdict, end};
 use crate::api::{Caller, EvidenceRef, Outcome};
 use crate::approval::Pending;
 use crate::{Digest, Engine, EvidenceId, Recorded, Result};
@@ -69,30 +70,43 @@ impl Engine {
     ///
     /// A path in `action` must be resolved already; [`Check`](super::Check) takes any.
     pub fn check(&self, caller: &Caller, lease_id: LeaseId, action: Action) -> Result<Checked> {
-        let prepared = self.prepare(caller, lease_id, action, None)?;
+        let prepared = self.prepare(caller, Origin::Asked, lease_id, action, None)?;
         Ok(permit(self.journal().write(move |tx| prepared.record(tx, None))?))
     }
 
-    /// As [`check`](Self::check) for each of several unrelated actions, in one commit.
-    pub fn check_each(
+    /// As [`check`](Self::check), for a point of enforcement that has seen the attempt.
+    pub fn enforce(&self, origin: Origin, lease_id: LeaseId, action: Action) -> Result<Checked> {
+        let prepared = self.prepare(&Caller::Operator, origin, lease_id, action, None)?;
+        Ok(permit(self.journal().write(move |tx| prepared.record(tx, None))?))
+    }
+
+    /// As [`enforce`](Self::enforce) for each of several unrelated actions, in one commit. A lease
+    /// that is past its quota fails alone.
+    pub fn enforce_each(
         &self,
-        caller: &Caller,
+        origin: Origin,
         actions: impl IntoIterator<Item = (LeaseId, Action)>,
-    ) -> Result<Vec<Checked>> {
-        let all = actions.into_iter().map(|(id, action)| self.prepare(caller, id, action, None));
-        let all: Vec<_> = all.collect::<Result<_>>()?;
+    ) -> Result<Vec<Result<Checked>>> {
+        let prepare = |(id, action)| self.prepare(&Caller::Operator, origin, id, action, None);
+        let all: Vec<_> = actions.into_iter().map(prepare).collect::<Result<_>>()?;
         let decided = self.journal().write(move |tx| {
-            all.into_iter().map(|one| one.record(tx, None)).collect::<Result<Vec<_>>>()
+            let record = |one: Prepared| match one.quota.require_room(tx) {
+                Ok(()) => one.record(tx, None).map(Ok),
+                Err(refusal) => Ok(Err(refusal)),
+            };
+            all.into_iter().map(record).collect::<Result<Vec<_>>>()
         })?;
         let mut decisions = Vec::new();
         let commit = decided.map(|all| decisions = all);
-        Ok(decisions.into_iter().map(|one| permit(commit.clone().map(|()| one))).collect())
+        let checked = |one| permit(commit.clone().map(|()| one));
+        Ok(decisions.into_iter().map(|one| one.map(checked)).collect())
     }
 
     /// Asks the matcher. Call it before the write in which the check is recorded.
     pub(crate) fn prepare(
         &self,
         caller: &Caller,
+        origin: Origin,
         lease_id: LeaseId,
         action: Action,
         arguments_sha256: Option<Digest>,
@@ -101,7 +115,9 @@ impl Engine {
             Some(terms) => terms.grant.decide(&action),
             None => Verdict::Deny(Reason::LeaseUnknown.into()),
         };
-        Ok(Prepared { caller: caller.clone(), lease_id, action, arguments_sha256, granted })
+        let (origin, quota) = (origin.vouched_by(caller), self.quota(caller, Some(lease_id))?);
+        let caller = caller.clone();
+        Ok(Prepared { caller, lease_id, action, arguments_sha256, origin, quota, granted })
     }
 }
 
@@ -120,6 +136,8 @@ pub(crate) struct Prepared {
     pub lease_id: LeaseId,
     pub action: Action,
     pub arguments_sha256: Option<Digest>,
+    origin: Origin,
+    pub quota: Quota,
     granted: Verdict,
 }
 
@@ -136,13 +154,19 @@ impl Prepared {
 
     /// Decides and appends. `consent` counts only where an approval is all that is lacking.
     pub fn record(self, tx: &mut Tx<'_>, consent: Option<Consent>) -> Result<Decision> {
-        let Self { caller, lease_id, action, arguments_sha256, granted } = self;
+        self.quota.charge(tx, |tx| self.append(tx, consent))
+    }
+
+    /// As [`record`](Self::record), as part of a write that is [charged](Quota::charge) whole.
+    pub fn append(self, tx: &mut Tx<'_>, consent: Option<Consent>) -> Result<Decision> {
+        let Self { caller, lease_id, action, arguments_sha256, origin, granted, .. } = self;
         let standing = Standing::find_for(tx, &caller, lease_id)?;
         end::note_expiry(tx, standing.as_ref())?;
         let consent = consent.filter(|_| granted == Verdict::ApprovalRequired);
         let verdict = judge(tx, standing.as_ref(), &action, granted, consent, tx.now())?;
-        let caller = caller.to_string();
-        let record = CheckRecord { lease_id, action, verdict, arguments_sha256, consent, caller };
+        let (origin, caller) = (Some(origin), caller.to_string());
+        let record =
+            CheckRecord { lease_id, action, verdict, arguments_sha256, consent, origin, caller };
         let evidence = EvidenceRef { id: tx.append(&record)? };
         let CheckRecord { action, verdict, .. } = record;
         Ok(Decision { reason: reason(&verdict), verdict, action, evidence, approval: None })

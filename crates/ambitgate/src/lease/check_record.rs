@@ -3,8 +3,9 @@
 use ambitgate_journal::{self as journal, Event, State, Tables};
 use serde::{Deserialize, Serialize};
 
+use super::origin::labelled;
 use super::standing::objection;
-use super::{Action, Amount, Denial, LeaseId, Reason, Standing, Verdict};
+use super::{Action, Amount, Denial, LeaseId, Origin, Reason, Standing, Verdict};
 use crate::approval::Call;
 use crate::evidence::{Evidence, Finding, Replayed, variants};
 use crate::{Digest, Engine, EvidenceId, Result, Time};
@@ -19,6 +20,8 @@ pub(super) struct CheckRecord {
     pub arguments_sha256: Option<Digest>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub consent: Option<Consent>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
     pub caller: String,
 }
 
@@ -87,7 +90,7 @@ impl Evidence for CheckRecord {
     }
 
     fn summary(&self) -> String {
-        summary(&self.verdict, &self.action)
+        labelled(self.origin, summary(&self.verdict, &self.action))
     }
 
     fn findings(&self, _: &Engine, _: Time) -> Result<Vec<Finding>> {

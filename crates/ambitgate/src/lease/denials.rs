@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::check_record::{finding, summary};
-use super::{Action, Denial, LeaseId, Noted, Standing, Verdict};
+use super::origin::labelled;
+use super::{Action, Denial, LeaseId, Noted, Origin, Standing, Verdict};
 use crate::api::{Caller, Operation, Role};
 use crate::evidence::{Evidence, Finding};
 use crate::{Engine, Error, Result, Time};
@@ -20,6 +21,9 @@ pub struct RecordDenials {
     /// How many more there were, in a flood, that are not recorded one by one.
     #[serde(default)]
     pub unrecorded: u64,
+    /// The point of enforcement that saw them. It counts only from an admin.
+    #[serde(default, skip_serializing_if = "Origin::is_asked")]
+    pub origin: Origin,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -42,18 +46,18 @@ impl Operation for RecordDenials {
     type Output = Vec<Noted>;
 
     fn run(self, engine: &Engine, caller: &Caller) -> Result<Vec<Noted>> {
-        let Self { lease_id, denials, unrecorded } = self;
+        let Self { lease_id, denials, unrecorded, origin } = self;
         if denials.len() > Self::MOST {
             let reason = format!("give at most {} denials, and count the rest", Self::MOST);
             return Err(Error::invalid("request_invalid", reason));
         }
         let flood = (unrecorded > 0).then_some(Stopped::Many { unrecorded });
-        let caller = caller.clone();
-        let noted = engine.journal().write(move |tx| {
+        let (origin, by) = (Some(origin.vouched_by(caller)), caller.clone());
+        let noted = engine.write_for(caller, Some(lease_id), move |tx| {
             // The last denials of a run may arrive after its lease has ended.
-            Standing::reached(tx, &caller, lease_id)?;
+            Standing::reached(tx, &by, lease_id)?;
             let note = |stopped| {
-                let record = DenialsRecord { lease_id, stopped, caller: caller.to_string() };
+                let record = DenialsRecord { lease_id, stopped, origin, caller: by.to_string() };
                 Ok(Noted::new(lease_id, tx.append(&record)?))
             };
             let one = |Observed { action, denial, repeats }| Stopped::One {
@@ -72,6 +76,8 @@ pub(super) struct DenialsRecord {
     lease_id: LeaseId,
     #[serde(flatten)]
     stopped: Stopped,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    origin: Option<Origin>,
     caller: String,
 }
 
@@ -100,7 +106,7 @@ impl Event for DenialsRecord {
 
 impl Evidence for DenialsRecord {
     fn summary(&self) -> String {
-        match &self.stopped {
+        let summary = match &self.stopped {
             Stopped::One { action, verdict, repeats: 0 } => summary(verdict, action),
             Stopped::One { action, verdict, repeats } => {
                 format!("{}, and {repeats} more times", summary(verdict, action))
@@ -108,7 +114,8 @@ impl Evidence for DenialsRecord {
             Stopped::Many { unrecorded } => {
                 format!("deny {unrecorded} more, not recorded one by one")
             }
-        }
+        };
+        labelled(self.origin, summary)
     }
 
     fn findings(&self, _: &Engine, _: Time) -> Result<Vec<Finding>> {

@@ -124,16 +124,22 @@ pub(super) fn expire_overdue(tx: &mut Tx<'_>, most: usize) -> Result<usize> {
 /// Ends every live lease as the operator, and returns how many there were.
 pub(crate) fn stop_all(tx: &mut Tx<'_>, reason: &str) -> Result<u64> {
     let mut count = 0;
-    for (id, expires_at) in open_under(tx, None)? {
-        if tx.now() < expires_at {
-            let stop = EndRecord::new(id, Status::Stopped, &Caller::Operator);
-            let (stop, root) =
-                (EndRecord { reason: Some(reason.into()), ..stop }, Standing::get(tx, id)?);
-            tx.append(&stop)?;
-            count += 1 + stop.revoke_descendants(tx, root)?;
-        }
+    for (id, _) in open_under(tx, None)? {
+        count += stop(tx, id, reason)?;
     }
     Ok(count)
+}
+
+/// Ends a lease as the operator, if it is live, and returns how many ended with it and itself.
+pub(super) fn stop(tx: &mut Tx<'_>, id: LeaseId, reason: &str) -> Result<u64> {
+    let standing = Standing::get(tx, id)?;
+    if standing.status(tx.now()) != Status::Live {
+        return Ok(0);
+    }
+    let stop = EndRecord::new(id, Status::Stopped, &Caller::Operator);
+    let stop = EndRecord { reason: Some(reason.into()), ..stop };
+    tx.append(&stop)?;
+    Ok(1 + stop.revoke_descendants(tx, standing)?)
 }
 
 /// Records that a lease has expired, if that is so and is not recorded yet.
@@ -172,8 +178,10 @@ impl EndRecord {
 
     fn carry_out(mut self, engine: &Engine, caller: &Caller) -> Result<Ended> {
         check_reason(self.reason.as_deref())?;
+        // The space that is kept for a full disk is not an agent's to use up.
+        let is_urgent = self.status != Status::Completed && caller.role() == Role::Admin;
         let (caller, lease_id) = (caller.clone(), self.lease_id);
-        let ended = engine.journal().write(move |tx| {
+        let end = move |tx: &mut Tx<'_>| {
             let standing = Standing::reached(tx, &caller, lease_id)?;
             if let Some(by) = self.by {
                 Standing::find_for(tx, &caller, by)?;
@@ -192,7 +200,10 @@ impl EndRecord {
             let evidence = Some(EvidenceRef { id: tx.append(&self)? });
             let descendants = self.revoke_descendants(tx, standing)?;
             Ok(Ended { lease_id, status: self.status, descendants, evidence })
-        });
+        };
+        // A lease ends once, so this needs no quota.
+        let journal = engine.journal();
+        let ended = if is_urgent { journal.write_urgently(end) } else { journal.write(end) };
         let ended = ended?.into_inner();
         // Arguments that waited for a person go with the lease, which has ended even if this fails.
         let _ = engine.tidy_approvals();

@@ -93,7 +93,8 @@ impl Operation for Issue {
     fn run(self, engine: &Engine, caller: &Caller) -> Result<Issued> {
         loop {
             let application = Application::new(&self, engine, caller)?;
-            match engine.journal().write(move |tx| application.decide(tx))?.into_inner() {
+            let parent = application.parent_id();
+            match engine.write_for(caller, parent, move |tx| application.decide(tx))?.into_inner() {
                 Answer::New(issued) => return Ok(issued),
                 Answer::Earlier(granted) => {
                     return Ok(Issued::Granted(engine.cited::<Granted>(granted)?.lease.into()));

@@ -154,7 +154,8 @@ pub(super) struct Refused {
     pub reasons: Vec<String>,
     pub reason: String,
     pub declared_hash: Digest,
-    /// Absent if it broke its schema, for then it may hold anything, such as a URL with a password.
+    /// Absent if it broke its schema or has a refused member, for then it may hold anything, such
+    /// as a URL with a password.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub declared: Option<Manifest>,
     pub caller: String,

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::issue::strict;
 use super::ruling::{self, Objections};
-use super::{Finding, Manifest, Shape, Validator, narrow};
+use super::{Finding, Manifest, Shape, Validation, Validator, narrow};
 use crate::api::{Caller, Operation, Outcome, Role};
 use crate::{Engine, Error, Result};
 
@@ -92,6 +92,9 @@ pub struct Validate {
 pub struct Validated {
     pub valid: bool,
     pub errors: Vec<Finding>,
+    /// Members of a manifest that are valid but do nothing. The issuer refuses some of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Finding>,
 }
 
 impl Operation for Validate {
@@ -100,8 +103,9 @@ impl Operation for Validate {
     type Output = Validated;
 
     fn run(self, _: &Engine, _: &Caller) -> Result<Validated> {
-        let errors = Validator::new(self.shape, None).validate(&self.document.to_string()).findings;
-        Ok(Validated { valid: errors.is_empty(), errors })
+        let Validation { findings: errors, warnings, .. } =
+            Validator::new(self.shape, None).validate(&self.document.to_string());
+        Ok(Validated { valid: errors.is_empty(), errors, warnings })
     }
 
     fn outcome(validated: &Validated) -> Outcome {

@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Containment, LONGEST_PLATFORM, LeaseId, Standing, contract_record, end};
+use super::origin::labelled;
+use super::{Containment, LONGEST_PLATFORM, LeaseId, Origin, Standing, contract_record, end};
 use crate::api::{Caller, EvidenceRef, Operation, Role};
 use crate::evidence::Evidence;
 use crate::{Engine, Error, EvidenceId, Result, Time};
@@ -42,12 +43,15 @@ impl Operation for Heartbeat {
     }
 }
 
-/// Record how a process is held to a lease.
+/// Record how a process is held to a lease. A holder cannot report `enforced`.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Attach {
     pub lease_id: LeaseId,
     pub attachment: Attachment,
+    /// The point of enforcement that holds the process. It counts only from an admin.
+    #[serde(default, skip_serializing_if = "Origin::is_asked")]
+    pub origin: Origin,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -68,7 +72,10 @@ impl Attachment {
         Self { containment, platform: platform.into() }
     }
 
-    pub(super) fn checked(self) -> Result<Self> {
+    pub(super) fn checked(self, caller: &Caller) -> Result<Self> {
+        if self.containment == Containment::Enforced && caller.role() != Role::Admin {
+            return Err(Error::forbidden("a holder cannot vouch for its own containment"));
+        }
         if self.platform.chars().count() > LONGEST_PLATFORM {
             let reason = format!("a platform has at most {LONGEST_PLATFORM} characters");
             return Err(Error::invalid("request_invalid", reason));
@@ -76,9 +83,15 @@ impl Attachment {
         Ok(self)
     }
 
-    pub(super) fn record(self, tx: &mut Tx, caller: &Caller, id: LeaseId) -> Result<EvidenceId> {
-        let caller = caller.to_string();
-        Ok(tx.append(&AttachedRecord { lease_id: id, attachment: self, caller })?)
+    pub(super) fn record(
+        self,
+        tx: &mut Tx,
+        caller: &Caller,
+        origin: Origin,
+        id: LeaseId,
+    ) -> Result<EvidenceId> {
+        let (origin, caller) = (Some(origin.vouched_by(caller)), caller.to_string());
+        Ok(tx.append(&AttachedRecord { lease_id: id, attachment: self, origin, caller })?)
     }
 }
 
@@ -88,8 +101,9 @@ impl Operation for Attach {
     type Output = Noted;
 
     fn run(self, engine: &Engine, caller: &Caller) -> Result<Noted> {
-        let (id, attachment) = (self.lease_id, self.attachment.checked()?);
-        while_live(engine, caller, id, move |tx, caller| attachment.record(tx, caller, id))
+        let (id, origin, attachment) =
+            (self.lease_id, self.origin, self.attachment.checked(caller)?);
+        while_live(engine, caller, id, move |tx, caller| attachment.record(tx, caller, origin, id))
     }
 }
 
@@ -99,13 +113,13 @@ fn while_live(
     lease_id: LeaseId,
     append: impl FnOnce(&mut Tx<'_>, &Caller) -> Result<EvidenceId> + Send + 'static,
 ) -> Result<Noted> {
-    let caller = caller.clone();
-    let noted = engine.journal().write(move |tx| {
-        let standing = Standing::reached(tx, &caller, lease_id)?;
+    let by = caller.clone();
+    let noted = engine.write_for(caller, Some(lease_id), move |tx| {
+        let standing = Standing::reached(tx, &by, lease_id)?;
         end::note_expiry(tx, Some(&standing))?;
         // The refusal travels as a value, since an error would undo the record of the expiry.
         match standing.require_live(tx.now()) {
-            Ok(()) => append(tx, &caller).map(|id| Ok(Noted::new(lease_id, id))),
+            Ok(()) => append(tx, &by).map(|id| Ok(Noted::new(lease_id, id))),
             Err(refusal) => Ok(Err(refusal)),
         }
     });
@@ -146,6 +160,8 @@ pub(super) struct AttachedRecord {
     lease_id: LeaseId,
     #[serde(flatten)]
     attachment: Attachment,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    origin: Option<Origin>,
     caller: String,
 }
 
@@ -171,7 +187,8 @@ impl Event for AttachedRecord {
 impl Evidence for AttachedRecord {
     fn summary(&self) -> String {
         let Attachment { containment, platform } = &self.attachment;
-        format!("lease {} attached, {containment}, on {}", self.lease_id, quote(platform))
+        let on = quote(platform);
+        labelled(self.origin, format!("lease {} attached, {containment}, on {on}", self.lease_id))
     }
 
     fn lease_record(&self, at: Time) -> Option<Value> {

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::resolve::{name, program_name};
 use super::{
-    Access, Action, ActionKind, Decision, Grant, LeaseId, Prepared, Reason, Verdict, resolve,
+    Access, Action, ActionKind, Decision, Grant, LeaseId, Origin, Prepared, Reason, Verdict,
+    resolve,
 };
 use crate::api::{Caller, Operation, Outcome, Role};
 use crate::approval::{self, Arguments};
@@ -49,6 +50,9 @@ pub struct Check {
     /// Their digest alone, for a call that nobody needs to see.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arguments_sha256: Option<Digest>,
+    /// The point of enforcement that has seen the attempt. It counts only from an admin.
+    #[serde(default, skip_serializing_if = "Origin::is_asked")]
+    pub origin: Origin,
 }
 
 impl Check {
@@ -66,6 +70,7 @@ impl Check {
             resolved: None,
             arguments: None,
             arguments_sha256: None,
+            origin: Origin::Asked,
         }
     }
 
@@ -145,7 +150,7 @@ impl Check {
     }
 
     pub(crate) fn prepare(self, engine: &Engine, caller: &Caller) -> Result<Prepared> {
-        let lease_id = self.lease_id;
+        let (lease_id, origin) = (self.lease_id, self.origin);
         let arguments_sha256 =
             self.arguments.as_ref().map(Arguments::sha256).or(self.arguments_sha256);
         if self.arguments_sha256.is_some_and(|stated| Some(stated) != arguments_sha256) {
@@ -153,7 +158,7 @@ impl Check {
             return Err(Error::invalid("request_invalid", reason));
         }
         let action = self.action(engine.terms(lease_id)?.as_ref().map(|terms| &*terms.grant))?;
-        engine.prepare(caller, lease_id, action, arguments_sha256)
+        engine.prepare(caller, origin, lease_id, action, arguments_sha256)
     }
 }
 
@@ -203,12 +208,12 @@ impl Operation for CheckAll {
         }
         let all = self.checks.into_iter().map(|check| check.prepare(engine, caller));
         let all: Vec<_> = all.collect::<Result<_>>()?;
-        let decided = engine.journal().write(move |tx| {
+        let decided = engine.write_for(caller, all.first().map(|one| one.lease_id), move |tx| {
             let gravities = all.iter().map(|one| one.verdict(tx).map(|verdict| gravity(&verdict)));
             let gravities: Vec<_> = gravities.collect::<Result<_>>()?;
             let gravest = gravities.iter().max().copied();
             let telling = all.into_iter().zip(gravities).filter(|(_, it)| Some(*it) == gravest);
-            telling.map(|(one, _)| one.record(tx, None)).collect::<Result<Vec<_>>>()
+            telling.map(|(one, _)| one.append(tx, None)).collect::<Result<Vec<_>>>()
         });
         Ok(decided?.into_inner())
     }

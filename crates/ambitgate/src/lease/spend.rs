@@ -48,12 +48,12 @@ impl Operation for Spend {
             let reason = format!("spend 0 to {count} steps or tokens, and 0 to {cost} dollars");
             return Err(Error::invalid("request_invalid", reason));
         }
-        let (amount, caller) = (Amount { steps, tokens, cost_usd }, caller.clone());
-        let spent = engine.journal().write(move |tx| {
-            let standing = Standing::find_for(tx, &caller, lease_id)?;
+        let (amount, by) = (Amount { steps, tokens, cost_usd }, caller.clone());
+        let spent = engine.write_for(caller, Some(lease_id), move |tx| {
+            let standing = Standing::find_for(tx, &by, lease_id)?;
             end::note_expiry(tx, standing.as_ref())?;
             let verdict = judge(tx, standing.as_ref(), amount, tx.now())?;
-            let record = SpendRecord { lease_id, amount, verdict, caller: caller.to_string() };
+            let record = SpendRecord { lease_id, amount, verdict, caller: by.to_string() };
             let evidence = EvidenceRef { id: tx.append(&record)? };
             let left = Standing::find(tx, lease_id)?.map(|after| after.left(tx)).transpose()?;
             let (verdict, left) = (record.verdict, left.unwrap_or_default().budget());

@@ -124,6 +124,10 @@ impl Standing {
         self.ancestors.last().copied()
     }
 
+    pub fn root(&self) -> LeaseId {
+        self.ancestors.first().copied().unwrap_or(self.id)
+    }
+
     pub fn is_under(&self, ancestor: LeaseId) -> bool {
         self.ancestors.contains(&ancestor)
     }

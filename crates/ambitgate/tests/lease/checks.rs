@@ -2,9 +2,10 @@
 
 use std::fs;
 
-use ambitgate::api::Caller;
 use ambitgate::lease::ActionKind::{self, Command, Host, Read, Tool, Write};
-use ambitgate::lease::{Action, Check, CheckAll, Issue, LeaseId, Observed, Reason, RecordDenials};
+use ambitgate::lease::{
+    Action, Check, CheckAll, Issue, LeaseId, Observed, Origin, Reason, RecordDenials,
+};
 use serde_json::json;
 
 use crate::{Site, outcome};
@@ -107,7 +108,8 @@ fn a_permit_dials_only_an_address_that_was_checked() {
         address: address.parse().unwrap(),
     };
     let actions = [Action::host("api.anthropic.com:443"), connect("9.9.9.9"), connect("10.0.0.1")];
-    let checked = site.engine.check_each(&Caller::Operator, actions.map(|it| (id, it))).unwrap();
+    let checked = site.engine.enforce_each(Origin::Proxy, actions.map(|it| (id, it))).unwrap();
+    let checked = Vec::from_iter(checked.into_iter().map(Result::unwrap));
     let dials = checked.iter().map(|it| it.as_ref().ok().map(|permit| permit.socket_address()));
     assert_eq!(Vec::from_iter(dials), [Some(None), Some("9.9.9.9:443".parse().ok()), None]);
 }
@@ -134,10 +136,15 @@ fn denials_made_elsewhere_are_recorded() {
     let lease_id = site.root(json!({}));
     let (action, denial) = (Action::command("rm"), Reason::CommandNotGranted.into());
     let denials = vec![Observed { action, denial, repeats: 2 }];
-    site.engine.call(RecordDenials { lease_id, denials, unrecorded: 9 }).unwrap();
+    site.engine
+        .call(RecordDenials { lease_id, denials, unrecorded: 9, origin: Origin::Asked })
+        .unwrap();
     let records = site.export(false);
     let [.., one, many] = &records[..] else { panic!() };
-    assert_eq!(one["summary"], "deny command rm (command_not_granted), and 2 more times");
+    assert_eq!(
+        one["summary"],
+        "only asked: deny command rm (command_not_granted), and 2 more times"
+    );
     assert_eq!(many["unrecorded"], 9);
     site.audit();
 }

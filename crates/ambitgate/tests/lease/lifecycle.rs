@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use ambitgate::lease::{
-    Attach, Attachment, Complete, Containment, Heartbeat, LeaseId, ListLeases, Revoke, Shape,
-    Spend, Status, Stop, Validator,
+    Attach, Attachment, Complete, Containment, Heartbeat, LeaseId, ListLeases, Origin, Revoke,
+    Shape, Spend, Status, Stop, Validator,
 };
 use serde_json::json;
 
@@ -16,7 +16,8 @@ fn all_nine_events_are_exported_as_valid_records() {
     let (engine, lease_id) = (&site.engine, site.root(json!({})));
     site.refusal(None, json!({"allow": {"tools": []}}));
     site.refusal(None, json!({"allow": 7}));
-    engine.call(Attach { lease_id, attachment: Attachment::here(Containment::Enforced) }).unwrap();
+    let attachment = Attachment::here(Containment::Enforced);
+    engine.call(Attach { lease_id, attachment, origin: Origin::Sandbox }).unwrap();
     engine.call(Heartbeat { lease_id }).unwrap();
     engine.call(Spend { lease_id, steps: 0, tokens: 12, cost_usd: 0.0 }).unwrap();
     engine.call(Stop { lease_id: site.child(lease_id), reason: None }).unwrap();

@@ -8,6 +8,7 @@ mod evidence;
 mod issuing;
 mod lifecycle;
 mod policy;
+mod quota;
 
 use std::fs;
 use std::path::PathBuf;

@@ -83,6 +83,11 @@ impl Finding {
         Self { source: Source::Offset(offset), ..self }
     }
 
+    /// Underlines `key`, in the object that this is about.
+    pub(super) fn at_key(self, key: &str) -> Self {
+        Self { source: Source::Key(key.into()), ..self }
+    }
+
     /// The contract reports a bad key at the object that holds it.
     pub(super) fn of_key(self, object: impl fmt::Display, key: &str) -> Self {
         let Self { path, message, .. } =

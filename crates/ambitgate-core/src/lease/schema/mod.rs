@@ -10,6 +10,7 @@ mod form;
 mod leases;
 mod node;
 mod plugins;
+mod unknown;
 mod validator;
 
 use std::borrow::Cow;
@@ -21,6 +22,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
 pub use finding::Finding;
+pub use unknown::UnknownMember;
 pub use validator::{Validation, Validator};
 
 use self::form::Form;
@@ -75,6 +77,15 @@ impl Shape {
     /// Everything that the schema has against `document`. [`Validator`] adds rules L1 to L3.
     pub fn check(self, document: &Value) -> Vec<Finding> {
         self.form().check(&Node::from(document))
+    }
+
+    /// The members that this version does not know, if it is a manifest.
+    pub fn unknown_members(self, document: &Value) -> Vec<UnknownMember> {
+        self.unknown_in(&Node::from(document))
+    }
+
+    fn unknown_in(self, document: &Node) -> Vec<UnknownMember> {
+        if self == Self::Manifest { unknown::find(self.form(), document) } else { Vec::new() }
     }
 
     fn form(self) -> &'static Form {

@@ -23,6 +23,8 @@ pub struct Validation {
     /// Absent if the text was not JSON.
     pub shape: Option<Shape>,
     pub findings: Vec<Finding>,
+    /// Members that are valid but do nothing. The issuer refuses some of them.
+    pub warnings: Vec<Finding>,
 }
 
 impl Validator {
@@ -35,7 +37,10 @@ impl Validator {
     pub fn validate(&mut self, text: &str) -> Validation {
         let document: Node = match serde_json::from_str(text) {
             Ok(document) => document,
-            Err(error) => return Validation { shape: None, findings: vec![not_json(text, error)] },
+            Err(error) => {
+                let findings = vec![not_json(text, error)];
+                return Validation { shape: None, findings, warnings: Vec::new() };
+            }
         };
         let shape = self.shape.unwrap_or_else(|| Shape::detect(&document));
         let mut findings = shape.form().check(&document);
@@ -48,7 +53,8 @@ impl Validator {
             }
             Shape::Manifest | Shape::Plugin | Shape::Marketplace => {}
         }
-        Validation { shape: Some(shape), findings }
+        let warnings = shape.unknown_in(&document).into_iter().map(|it| it.finding).collect();
+        Validation { shape: Some(shape), findings, warnings }
     }
 
     /// How many revocations rule L3 could not judge, for want of the lease's ancestors.

@@ -6,12 +6,12 @@ use std::os::unix::net::UnixListener;
 use std::sync::{Arc, Weak};
 use std::thread::{self, Scope};
 
-use ambitgate::api::{Backend, Caller};
+use ambitgate::api::Backend;
 use ambitgate::lease::{
-    Action, Attach, Attachment, Check, Complete, Containment, GetStatus, LeaseId, Observed,
+    Action, Attach, Attachment, Check, Complete, Containment, GetStatus, LeaseId, Observed, Origin,
     RecordDenials, Status, Verdict,
 };
-use ambitgate::{Engine, Error, Result};
+use ambitgate::{Engine, Error, Result, Time};
 use ambitgate_sandbox::{Channel, Ending, Event, Exec, Invocation, Sandbox, Signal, Started};
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -19,7 +19,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use super::{Request, Update, plan, serve, unavailable};
 use crate::proxy::Proxy;
 use crate::run::outcome::{End, Outcome, Tally};
-use crate::run::{LIVENESS_POLL, approval, failed, upstream};
+use crate::run::{approval, failed, upstream};
+use crate::watch::{self, Watch};
 
 /// Connections from inside that are open at once. Each has a thread.
 const MOST_CONNECTIONS: usize = 300;
@@ -87,7 +88,8 @@ impl Supervisor<'_> {
         drop(streams);
         let Started { proxy, supervisor, terminal, notices } = started.map_err(unavailable)?;
 
-        engine.call(Attach { lease_id, attachment: Attachment::here(Containment::Enforced) })?;
+        let attachment = Attachment::here(Containment::Enforced);
+        engine.call(Attach { lease_id, attachment, origin: Origin::Sandbox })?;
         notices.into_iter().for_each(|notice| self.tell(&Update::Notice(notice)));
         if let Some(terminal) = terminal {
             let _ = self.client.send(&Update::Terminal, &[terminal.as_fd()]);
@@ -101,7 +103,9 @@ impl Supervisor<'_> {
         let (over, is_over) = Channel::pair().map_err(failed)?;
         let ending = thread::scope(|scope| {
             let (listener, is_over) = (&supervisor, &is_over);
-            self.spawn(scope, move || self.end_on_error(self.watch_lease(is_over)));
+            self.spawn(scope, move || {
+                self.end_on_error(self.watch_lease(liveness.expires_at, is_over))
+            });
             self.spawn(scope, move || self.attend(scope, listener, is_over));
             let ending = self.follow_events(scope);
             self.awaited.lock().clear();
@@ -147,7 +151,7 @@ impl Supervisor<'_> {
 
     /// A program starts only with the permit that its durable record gives.
     fn admit(&self, exec: u64, action: Action) -> Result<()> {
-        match self.engine.check(&self.holder(), self.lease_id, action)? {
+        match self.engine.enforce(Origin::Sandbox, self.lease_id, action)? {
             Ok(_permit) => self.sandbox.answer(exec, true),
             Err(decision) => self.refuse(exec, &decision.action, &decision.verdict),
         }
@@ -157,7 +161,7 @@ impl Supervisor<'_> {
     fn ask_a_person(&self, exec: u64, action: &Action, invocation: &Invocation) -> Result<()> {
         let decision = approval::decide(
             &Backend::from(self.engine.clone()),
-            Check::of(self.lease_id, action),
+            Check { origin: Origin::Sandbox, ..Check::of(self.lease_id, action) },
             (&invocation.arguments, invocation.directory.as_ref()),
             |notice| self.tell(&Update::Notice(notice.into())),
             || self.awaited.lock().contains(&exec),
@@ -178,15 +182,18 @@ impl Supervisor<'_> {
     }
 
     fn record(&self, denials: Vec<Observed>, unrecorded: u64) {
-        let record = RecordDenials { lease_id: self.lease_id, denials, unrecorded };
-        self.end_on_error(self.engine.call_as(&self.holder(), record).map(drop));
+        let record =
+            RecordDenials { lease_id: self.lease_id, denials, unrecorded, origin: Origin::Sandbox };
+        self.end_on_error(self.engine.call(record).map(drop));
     }
 
     /// Ends the sandbox with its lease. It talks to nobody, so nothing inside can hold it up.
-    fn watch_lease(&self, is_over: &Channel) -> Result<()> {
-        let patience = Timespec::try_from(LIVENESS_POLL).ok();
-        while poll(&mut [PollFd::new(is_over, PollFlags::IN)], patience.as_ref()) != Ok(1) {
-            if self.status()? != Status::Live {
+    fn watch_lease(&self, expires_at: Time, is_over: &Channel) -> Result<()> {
+        let (backend, lease_id) = (self.engine.clone().into(), self.lease_id);
+        let watch = Watch { backend, lease_id, expires_at, token: None };
+        let interval = Timespec::try_from(watch::INTERVAL).ok();
+        while poll(&mut [PollFd::new(is_over, PollFlags::IN)], interval.as_ref()) != Ok(1) {
+            if watch.poll()? != Status::Live {
                 self.sandbox.kill();
                 break;
             }
@@ -264,10 +271,6 @@ impl Supervisor<'_> {
 
     fn status(&self) -> Result<Status> {
         Ok(self.engine.call(GetStatus { lease_id: self.lease_id })?.status)
-    }
-
-    fn holder(&self) -> Caller {
-        Caller::Holder { lease_id: self.lease_id.to_string() }
     }
 
     /// If the client is gone, `attend` ends the run.

@@ -63,11 +63,18 @@ export function statusOf({ kind, status, decision, approved, refusal }) {
 
 /** A record's summary, less the status that a badge shows, and the ids and times that clutter it. */
 export function describe(record) {
-  const [status, { summary, chunk_ids, lease_id }] = [statusOf(record), record];
+  const [status, { origin, chunk_ids, lease_id }] = [statusOf(record), record];
+  const summary = origin ? record.summary.slice(record.summary.indexOf(": ") + 2) : record.summary;
   if (status === "accepted") return `${count(chunk_ids.length, "chunk")} went into a prompt`;
   const rest = summary.startsWith(`${status} `) ? summary.slice(status.length + 1) : summary;
   const plain = rest.replace(/^for /, "").replace(`lease ${lease_id}`, "lease");
   return sentence(plain.replace(/ until [\d-]+T[\d:]+Z$/, ""));
+}
+
+/** Whether a point of enforcement saw the act. It is an element, so no agent's text can mimic it. */
+export function originOf({ origin }) {
+  if (!origin) return null;
+  return [" ", h("span.badge", origin === "asked" ? "only asked" : `seen by the ${origin}`)];
 }
 
 export function recordTable(records = []) {
@@ -86,7 +93,7 @@ function recordRow(record) {
   return [
     instant(record.at),
     badge(statusOf(record)),
-    recordLink(record.id, describe(record)),
+    [recordLink(record.id, describe(record)), originOf(record)],
     lease && leaseLink(lease, h("code", lease.slice(0, 8))),
   ];
 }

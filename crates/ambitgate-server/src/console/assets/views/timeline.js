@@ -3,12 +3,13 @@
 import { append, h, route } from "../dom.js";
 import { instant } from "../format.js";
 import { badge, choices, empty, pager, recordLink, words } from "../parts.js";
-import { describe, search, statusOf } from "./evidence.js";
+import { describe, originOf, search, statusOf } from "./evidence.js";
 
 /** Each lane, and the searches that fill it. */
 const LANES = {
   Told: [{ status: "PASS" }, { kind: "assembly" }],
   Did: [{ status: "allow" }],
+  Asked: [{ status: "allow" }],
   Denied: ["deny", "FAIL", "refused", "rejected"].map((status) => ({ status })),
 };
 const LISTED_CHUNKS = 5;
@@ -18,7 +19,8 @@ export async function timeline(lease_id, params) {
   const link = (only) => [only ?? "All", route(`leases/${lease_id}`, { only }), only === chosen];
   const list = h("ol.card.timeline");
   const queries = (LANES[chosen] ?? [{}]).map((query) => ({ ...query, lease_id }));
-  const more = search(queries, (records) => append(list, records.map(event)));
+  const belongs = (record) => !chosen || statusOf(record) !== "allow" || allowed(record) === chosen;
+  const more = search(queries, (records) => append(list, records.filter(belongs).map(event)));
   const hasMore = await more();
   return [
     h("div.key", choices("timeline", [undefined, ...Object.keys(LANES)].map(link))),
@@ -38,18 +40,23 @@ function event(record) {
     h("div", lane(record)),
     h(
       "div",
-      h("p", recordLink(id, describe(record))),
+      h("p", recordLink(id, describe(record)), originOf(record)),
       h("p.quiet", instant(at), " UTC"),
       chunks.length > 0 && h("p.quiet.chunks", chunks, rest),
     ),
   );
 }
 
+/** An allow that no point of enforcement saw does not show that anything was done. */
+function allowed({ origin }) {
+  return origin === "asked" ? "Asked" : "Did";
+}
+
 function lane(record) {
   const status = statusOf(record);
   if (["PASS", "accepted"].includes(status)) return h("span.badge.told", "told");
-  if (status === "allow") return badge(status, "did");
+  if (status === "allow") return badge(status, allowed(record).toLowerCase());
   if (["deny", "FAIL", "refused"].includes(status)) return badge(status, "denied");
-  if (status === "approval_required") return badge(status, "asked");
+  if (status === "approval_required") return badge(status, "waited");
   return badge(status);
 }

@@ -1,0 +1,108 @@
+//! The watcher of a lease, for whatever goes on after its decision: a run, a tunnel, an MCP call.
+//!
+//! It fails closed. A lease that cannot be shown to be live counts as ended.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use ambitgate::api::Backend;
+use ambitgate::lease::{GetStatus, LeaseId, Status};
+use ambitgate::{Error, Result, Time};
+
+/// How often to poll, so that a revocation takes effect within a second.
+pub(crate) const INTERVAL: Duration = Duration::from_millis(200);
+/// How many intervals the journal may take to answer. Counting them, rather than reading a clock,
+/// leaves out the time for which this process was stopped.
+const MAX_SILENT_INTERVALS: u32 = 15;
+
+#[derive(Clone)]
+pub(crate) struct Watch {
+    pub backend: Backend,
+    pub lease_id: LeaseId,
+    pub expires_at: Time,
+    /// The token through which the lease is held, which must stay valid too.
+    pub token: Option<String>,
+}
+
+impl Watch {
+    /// The lease's status now. Stop on anything but `Ok(Status::Live)`.
+    pub fn poll(&self) -> Result<Status> {
+        let mut found = Err(silent());
+        Self::poll_all(std::slice::from_ref(self), |_, status| found = status);
+        found
+    }
+
+    /// Gives `tell` each lease's position and status, as soon as it is known.
+    pub fn poll_all(all: &[Self], mut tell: impl FnMut(usize, Result<Status>)) {
+        let (answer, answers) = mpsc::channel();
+        // A journal that hangs holds up only that thread. If none starts, nothing is answered.
+        let asked = all.to_vec();
+        let _ = thread::Builder::new()
+            .spawn(move || asked.iter().try_for_each(|watch| answer.send(watch.ask())));
+        let (mut answered, mut silence) = (0, 0);
+        let mut unanswered: Vec<_> = (0..all.len()).rev().collect();
+        while !unanswered.is_empty() && silence < MAX_SILENT_INTERVALS {
+            match answers.recv_timeout(INTERVAL) {
+                Ok(status) => {
+                    if unanswered.pop_if(|next| *next == answered).is_some() {
+                        tell(answered, status);
+                    }
+                    (answered, silence) = (answered + 1, 0);
+                }
+                Err(RecvTimeoutError::Timeout) => {
+                    silence += 1;
+                    let now = ambitgate::now();
+                    let expired = unanswered.extract_if(.., |at| now >= all[*at].expires_at);
+                    expired.for_each(|at| tell(at, Ok(Status::Expired)));
+                }
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+        }
+        unanswered.into_iter().for_each(|at| tell(at, Err(silent())));
+    }
+
+    fn ask(&self) -> Result<Status> {
+        if let (Some(token), Backend::Embedded(engine)) = (&self.token, &self.backend) {
+            engine.authenticate(token)?;
+        }
+        Ok(self.backend.call(GetStatus { lease_id: self.lease_id })?.status)
+    }
+}
+
+fn silent() -> Error {
+    Error::unavailable("evidence_unavailable", "the journal does not say whether the lease is live")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use ambitgate::api::Transport;
+
+    use super::*;
+
+    struct Hung;
+
+    impl Transport for Hung {
+        fn send(&self, _: &str, _: Vec<u8>) -> Result<Vec<u8>> {
+            loop {
+                thread::park();
+            }
+        }
+    }
+
+    #[test]
+    fn a_journal_that_hangs_ends_each_lease_and_an_expired_one_first() {
+        let watch = |expires_at| Watch {
+            backend: Backend::Remote(Arc::new(Hung)),
+            lease_id: LeaseId::from_random([1; 16]),
+            expires_at,
+            token: None,
+        };
+        let later = ambitgate::now().saturating_add(Duration::from_secs(3600));
+        let mut told = Vec::new();
+        Watch::poll_all(&[watch(later), watch(Time::MIN)], |at, status| told.push((at, status)));
+        assert_eq!(told, [(1, Ok(Status::Expired)), (0, Err(silent()))]);
+    }
+}
