@@ -15,6 +15,7 @@
 #![forbid(unsafe_code)]
 
 mod bundle;
+mod chunk;
 mod error;
 mod key_file;
 mod legacy;
@@ -24,6 +25,7 @@ mod root;
 mod signing_key;
 mod trust;
 
+pub use chunk::TextCheck;
 pub use error::{KeyError, VerifyError};
 pub use public_key::PublicKey;
 pub use root::TrustedRoot;

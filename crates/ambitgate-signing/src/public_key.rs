@@ -93,7 +93,7 @@ impl PublicKey {
         matches!(self.key.scheme(), SigningScheme::EcdsaP384Sha384 | SigningScheme::EcdsaP521Sha512)
     }
 
-    fn made(&self, signature: &SignatureBytes, message: &Message) -> bool {
+    pub(crate) fn made(&self, signature: &SignatureBytes, message: &Message) -> bool {
         let prehashed = |scheme| {
             let digest = message.digest(self.hash());
             verify_signature_prehashed(&self.spki, digest, signature, scheme).is_ok()

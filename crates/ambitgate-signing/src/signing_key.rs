@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use ambitgate_core::Digest;
+use ambitgate_core::context::ChunkText;
 use aws_lc_rs::digest::{self, SHA256, SHA384, SHA512};
 use aws_lc_rs::encoding::{AsDer, PublicKeyX509Der};
 use aws_lc_rs::error::Unspecified;
@@ -54,6 +56,22 @@ impl SigningKey {
 
     /// A Sigstore v0.3 bundle for exactly these bytes, with no log entry.
     pub fn sign(&self, bytes: &[u8]) -> Result<Vec<u8>, KeyError> {
+        let (digest, signature) = self.signature(bytes)?;
+        Ok(bundle::write(&self.public, digest.as_ref(), &signature))
+    }
+
+    /// The `ambitgate_chunk_signature` of a chunk of this version of a source.
+    pub fn sign_chunk(
+        &self,
+        source_id: &str,
+        source_content_sha256: &str,
+        text_sha256: Digest,
+    ) -> Result<String, KeyError> {
+        let bytes = ChunkText::signed_bytes(source_id, source_content_sha256, text_sha256);
+        Ok(const_hex::encode(self.signature(&bytes)?.1))
+    }
+
+    fn signature(&self, bytes: &[u8]) -> Result<(digest::Digest, Vec<u8>), KeyError> {
         let algorithm = match self.public.hash() {
             HashAlgorithm::Sha2384 => &SHA384,
             HashAlgorithm::Sha2512 => &SHA512,
@@ -61,7 +79,7 @@ impl SigningKey {
         };
         let digest = digest::digest(algorithm, bytes);
         let signature = self.pair.sign(bytes, &digest).or(Err(KeyError::Library("sign")))?;
-        Ok(bundle::write(&self.public, digest.as_ref(), &signature))
+        Ok((digest, signature))
     }
 
     fn from_pkcs8(pkcs8: Zeroizing<Vec<u8>>) -> Result<Self, KeyError> {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::limits;
 use super::rows::{Members, Refusal, Rows, check_id};
-use super::sources::{SourceState, Sources};
+use super::sources::{SourceDigest, SourceState, Sources};
 use crate::json::{JsonError, Object};
 use crate::text::quote;
 use crate::{Digest, Time};
@@ -24,10 +24,41 @@ const MEMBERS: [&str; 7] = [
 ];
 const STATE_MEMBERS: [&str; 3] = ["source_id", "content_sha256", "expires_at"];
 
+/// Starts the id of the source state that names an ingestion key; the key's SPKI follows, in hex.
+///
+/// A manifest takes no other member, and a key in a file beside it could be deleted unnoticed.
+pub const INGESTION_KEY_PREFIX: &str = "ambitgate:ingestion-key:";
+
 /// A well-formed manifest. Whether anyone signed it is not known here.
 pub struct Manifest {
     header: ManifestHeader,
     pub(super) sources: Sources,
+    ingestion_key: Option<KeyState>,
+}
+
+/// The source state that names an ingestion key. It is kept apart, since it is no document.
+struct KeyState {
+    spki: Vec<u8>,
+    source_id: String,
+    content_sha256: SourceDigest,
+    expires_at: Time,
+}
+
+impl KeyState {
+    /// It expired long ago, so that no chunk can pass as coming from it.
+    fn new(spki: &[u8]) -> Self {
+        Self {
+            spki: spki.into(),
+            source_id: format!("{INGESTION_KEY_PREFIX}{}", const_hex::encode(spki)),
+            content_sha256: Digest::of(spki).into(),
+            expires_at: Time::from_micros(0),
+        }
+    }
+
+    fn state(&self) -> SourceState<'_> {
+        let Self { source_id, content_sha256, expires_at, .. } = self;
+        SourceState { source_id, content_sha256: *content_sha256, expires_at: *expires_at }
+    }
 }
 
 /// The members of a manifest that are not about one source.
@@ -84,6 +115,25 @@ impl Manifest {
         bytes
     }
 
+    /// As [`Self::render`], for a release that may name an ingestion key by its SPKI.
+    pub fn render_with_key<'a>(
+        header: &ManifestHeader,
+        ingestion_key: Option<&[u8]>,
+        states: impl ExactSizeIterator<Item = SourceState<'a>>,
+    ) -> Vec<u8> {
+        let Some(key) = ingestion_key.map(KeyState::new) else {
+            return Self::render(header, states);
+        };
+        let mut states: Vec<SourceState<'_>> = states.collect();
+        states.insert(states.partition_point(|it| *it.source_id < *key.source_id), key.state());
+        Self::render(header, states.into_iter())
+    }
+
+    /// The SPKI of the key that must have signed every chunk, if the release names one.
+    pub fn ingestion_key(&self) -> Option<&[u8]> {
+        self.ingestion_key.as_ref().map(|key| &*key.spki)
+    }
+
     pub fn header(&self) -> &ManifestHeader {
         &self.header
     }
@@ -93,7 +143,9 @@ impl Manifest {
     }
 
     pub fn source(&self, source_id: &str) -> Option<SourceState<'_>> {
-        self.sources.get(source_id)
+        // To the rule, the key's state is a source like any other.
+        let key = || self.ingestion_key.as_ref().filter(|key| key.source_id == source_id);
+        self.sources.get(source_id).or_else(|| key().map(KeyState::state))
     }
 
     /// Does now the work that the first lookup would otherwise wait for.
@@ -127,7 +179,7 @@ impl<'de> Visitor<'de> for ManifestVisitor<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Manifest, A::Error> {
         // `Members` ends only when every one of these has been overwritten.
         let (mut release_id, mut digests, mut count) = (String::new(), [Digest([0; 32]); 3], 0);
-        let mut sources = Sources::default();
+        let (mut sources, mut ingestion_key) = (Sources::default(), None);
         let mut members = Members::new(&MEMBERS);
         while let Some(at) = members.next(&mut map)? {
             *self.pointer = format!("/{}", MEMBERS[at]);
@@ -147,13 +199,13 @@ impl<'de> Visitor<'de> for ManifestVisitor<'_> {
                 "source_states" => map.next_value_seed(Rows {
                     names: &STATE_MEMBERS,
                     pointer: self.pointer,
-                    each: |row: [&str; 3]| add_source(&mut sources, row),
+                    each: |row: [&str; 3]| add_source(&mut sources, &mut ingestion_key, row),
                 })?,
                 _ => digests[at - 2] = map.next_value()?,
             }
             self.pointer.clear();
         }
-        let listed = sources.iter().len();
+        let listed = sources.iter().len() + usize::from(ingestion_key.is_some());
         if count != listed {
             *self.pointer = "/source_count".into();
             return Err(de::Error::custom(format!("is {count}, but {listed} sources are listed")));
@@ -165,12 +217,13 @@ impl<'de> Visitor<'de> for ManifestVisitor<'_> {
             freshness_report_sha256,
             precedence_policy_sha256,
         };
-        Ok(Manifest { header, sources })
+        Ok(Manifest { header, sources, ingestion_key })
     }
 }
 
 fn add_source(
     sources: &mut Sources,
+    key: &mut Option<KeyState>,
     [source_id, digest, expiry]: [&str; 3],
 ) -> Result<(), Refusal> {
     check_id(source_id).map_err(|message| (0, message))?;
@@ -178,15 +231,22 @@ fn add_source(
         return Err((0, format!("is past the limit of {} sources", limits::SOURCES)));
     }
     // UTF-8 bytes sort as their code points do.
-    if let Some(last) = sources.iter().next_back().filter(|last| last.source_id >= source_id) {
-        let (this, last) = (quote(source_id), quote(last.source_id));
+    let last = sources.iter().next_back().map(|last| last.source_id);
+    let last = last.max(key.as_ref().map(|key| &*key.source_id));
+    if let Some(last) = last.filter(|last| *last >= source_id) {
+        let (this, last) = (quote(source_id), quote(last));
         return Err((0, format!("{this} follows {last}; ids must be sorted and unique")));
     }
-    sources.push(SourceState {
-        source_id,
-        content_sha256: digest.parse().map_err(|error| (1, format!("{error}")))?,
-        expires_at: expiry.parse().map_err(|error| (2, format!("{error}")))?,
-    });
+    let content_sha256 = digest.parse().map_err(|error| (1, format!("{error}")))?;
+    let expires_at = expiry.parse().map_err(|error| (2, format!("{error}")))?;
+    match source_id.strip_prefix(INGESTION_KEY_PREFIX).map(const_hex::decode) {
+        None => sources.push(SourceState { source_id, content_sha256, expires_at }),
+        Some(Ok(spki)) if key.is_none() => {
+            *key = Some(KeyState { spki, source_id: source_id.into(), content_sha256, expires_at });
+        }
+        Some(Ok(_)) => return Err((0, "names a second ingestion key".into())),
+        Some(Err(_)) => return Err((0, "names an ingestion key that is not in hex".into())),
+    }
     Ok(())
 }
 

@@ -5,11 +5,13 @@ mod decision;
 mod manifest;
 mod rows;
 mod sources;
+mod text;
 
 pub use candidates::{Candidate, Candidates, GateInput};
 pub use decision::{Denial, Reason, Reasons};
-pub use manifest::{FreshnessReport, Manifest, ManifestHeader};
+pub use manifest::{FreshnessReport, INGESTION_KEY_PREFIX, Manifest, ManifestHeader};
 pub use sources::{SourceDigest, SourceState};
+pub use text::{ChunkText, TextFault, stamp_keys};
 
 /// The files of a release folder.
 pub mod files {
