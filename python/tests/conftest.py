@@ -10,6 +10,8 @@ import ambitgate
 import pytest
 from corpus import Corpus, command, prepare
 
+pytest.register_assert_rewrite("lifecycle.harness")
+
 os.environ.update(ANONYMIZED_TELEMETRY="False", LANGSMITH_TRACING="false", DO_NOT_TRACK="1")
 os.environ.update(LANGCHAIN_TRACING_V2="false", LANGSMITH_TRACING_V2="false", COSIGN_PASSWORD="")
 TOOLS = Path(os.environ.get("AMBITGATE_TEST_TOOLS", Path(__file__).parents[2] / ".tools"))
@@ -38,9 +40,15 @@ def gate(corpus):
 
 
 @pytest.fixture
-def server(corpus):
+def server(empty_server):
     """The URL of a server on this test's home, with the release active."""
     command("release", "activate", "release", "--key", "docs.pub")
+    return empty_server
+
+
+@pytest.fixture
+def empty_server(corpus):
+    """The same, before any release is active."""
     serve = ["ambitgate", "serve", "--listen", "127.0.0.1:0"]
     with subprocess.Popen(serve, stdout=subprocess.PIPE, text=True) as process:
         try:

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import uuid
+from collections.abc import Callable
 
 import chromadb
 from ambitgate.llama_index import guard, stamp
@@ -19,7 +20,7 @@ MODES = ["sync", "async", "stream", "async stream"]
 
 class Model(CustomLLM):
     prompts: list = []  # noqa: RUF012
-    reply: str = "an answer"
+    reply: str | Callable[[str], str] = "an answer"
     window: int = 8000
     is_chat: bool = False
 
@@ -28,12 +29,15 @@ class Model(CustomLLM):
         return LLMMetadata(context_window=self.window, num_output=16, is_chat_model=self.is_chat)
 
     def complete(self, prompt, formatted=False, **kwargs):
-        self.prompts.append(prompt)
-        return CompletionResponse(text=self.reply)
+        return CompletionResponse(text=self.answer(prompt))
 
     def stream_complete(self, prompt, formatted=False, **kwargs):
+        text = self.answer(prompt)
+        yield CompletionResponse(text=text, delta=text)
+
+    def answer(self, prompt):
         self.prompts.append(prompt)
-        yield CompletionResponse(text=self.reply, delta=self.reply)
+        return self.reply(prompt) if callable(self.reply) else self.reply
 
 
 class Embedding(MockEmbedding):
