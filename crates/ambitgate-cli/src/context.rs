@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use ambitgate::api::{Backend, Operation};
 use ambitgate::release::ReleaseSettings;
 use ambitgate::{Engine, Error, Home, Result};
-use ambitgate_server::ClientSettings;
+use ambitgate_client::ClientSettings;
 use serde::Serialize;
 
 use crate::args::Global;
@@ -61,7 +61,7 @@ impl Context {
 
     /// The backend that is not in this process, if there is one.
     pub fn remote(&self) -> Result<Option<Backend>> {
-        ambitgate_server::locate(self.global.url.as_deref(), ClientSettings::default())
+        ambitgate_client::locate(self.global.url.as_deref(), ClientSettings::default())
     }
 
     /// Where the journal is, if it is not the home's own.

@@ -4,7 +4,7 @@ use std::net::{SocketAddr, TcpListener};
 
 use ambitgate::{Error, Result};
 use ambitgate_core::text::quote;
-use ambitgate_enforce::proxy::{Limits, Proxy, Upstream};
+use ambitgate_proxy::{Limits, Proxy, Upstream};
 use clap::{Args, Subcommand};
 use serde_json::json;
 

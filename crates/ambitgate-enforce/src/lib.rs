@@ -4,8 +4,8 @@
 
 pub mod hook;
 pub mod mcp;
-mod open_files;
-pub mod proxy;
 pub mod run;
 mod values;
-mod watch;
+
+use ambitgate::lease::watch;
+use ambitgate_proxy::{self as proxy, open_files};

@@ -8,7 +8,7 @@ use std::{fs, thread};
 
 use ambitgate::lease::Issue;
 use ambitgate::{Engine, Home};
-use ambitgate_enforce::proxy::{Network, Pending, Proxy, Running};
+use ambitgate_proxy::{Network, Pending, Proxy, Running};
 use ambitgate_testkit::lease::manifest;
 use serde_json::json;
 use tempfile::TempDir;

@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
-use ambitgate_enforce::proxy::parsers;
+use ambitgate_proxy::parsers;
 use tokio::io::{AsyncRead, AsyncReadExt as _};
 
 use crate::{Target, proxy, seeds};

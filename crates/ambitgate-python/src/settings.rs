@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use ambitgate::api::Backend;
 use ambitgate::release::{ReleaseSettings, TrustSettings};
 use ambitgate::{Engine, Error, Home, Result};
-use ambitgate_server::ClientSettings;
+use ambitgate_client::ClientSettings;
 use pyo3::prelude::*;
 
 /// The keywords that name a signer.
@@ -85,7 +85,7 @@ impl Settings {
 
     pub fn open(&self) -> Result<Backend> {
         let client = ClientSettings { token: self.token.clone(), ..ClientSettings::default() };
-        match ambitgate_server::locate(self.url.as_deref(), client)? {
+        match ambitgate_client::locate(self.url.as_deref(), client)? {
             Some(_) if self.needs_engine => Err(Error::invalid(
                 "settings_invalid",
                 "a server uses its own journal, releases and trust",

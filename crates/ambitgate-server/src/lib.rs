@@ -1,4 +1,4 @@
-//! The HTTP API, its client, telemetry and the console.
+//! The HTTP API, telemetry and the console.
 //!
 //! Each [`Operation`](ambitgate::api::Operation) is served at `POST /v1/NAME`. Who may call it, and
 //! what it answers, is the engine's business; this crate carries bytes and keeps limits.
@@ -24,7 +24,6 @@
 #![forbid(unsafe_code)]
 
 mod api;
-mod client;
 mod console;
 mod limits;
 mod net;
@@ -33,7 +32,7 @@ mod telemetry;
 mod upkeep;
 mod wire;
 
-pub use client::{Client, ClientSettings, locate};
+pub use ambitgate_client::{Client, ClientSettings};
 pub use console::Console;
 pub use limits::Limits;
 pub use net::{Address, TlsFiles};

@@ -6,8 +6,7 @@ use bytes::Bytes;
 use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::{Response, StatusCode};
 
-/// Present exactly when the body is the operation's own output, and not an [`Error`].
-pub(crate) const OUTCOME: HeaderName = HeaderName::from_static("ambitgate-outcome");
+pub(crate) const OUTCOME: HeaderName = HeaderName::from_static(ambitgate_client::OUTCOME_HEADER);
 pub(crate) const JSON: &str = "application/json";
 
 pub(crate) fn outcome_name(outcome: Outcome) -> &'static str {

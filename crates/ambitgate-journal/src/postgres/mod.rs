@@ -1,6 +1,5 @@
 //! The shared store: one PostgreSQL database for any number of stateless replicas.
 
-mod address;
 mod held;
 mod index;
 mod log;
@@ -11,9 +10,9 @@ use std::sync::Arc;
 
 use ambitgate_core::Digest;
 use ambitgate_core::text::quote;
+use ambitgate_postgres::Address;
+pub use ambitgate_postgres::{ConnectError, connect, describe};
 
-use self::address::Address;
-pub use self::address::{ConnectError, connect, describe};
 use self::pool::{Pool, Server};
 pub use self::schema::Role;
 use crate::runtime::Runtime;

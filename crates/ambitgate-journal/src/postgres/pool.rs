@@ -14,9 +14,9 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSqlOwned, ToSql};
 use tokio_postgres::{Client, Row, Statement};
 
-use super::address::{Address, describe};
 use crate::runtime::Runtime;
 use crate::{Error, Result};
+use ambitgate_postgres::{Address, describe};
 
 /// For any one exchange with the server, and for a free connection. Longer than `lock_timeout`.
 const PATIENCE: Duration = Duration::from_secs(20);

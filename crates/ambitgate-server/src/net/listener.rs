@@ -26,12 +26,6 @@ impl Address {
             Self::Unix(_) => true,
         }
     }
-
-    /// The path in `unix:PATH` or `unix://PATH`.
-    pub(crate) fn socket_path(text: &str) -> Option<PathBuf> {
-        let path = text.strip_prefix("unix://").or_else(|| text.strip_prefix("unix:"))?;
-        std::path::absolute(path).ok()
-    }
 }
 
 impl Default for Address {
@@ -45,7 +39,7 @@ impl FromStr for Address {
 
     fn from_str(text: &str) -> Result<Self> {
         let tcp = || text.to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6).map(Self::Tcp);
-        Self::socket_path(text).map(Self::Unix).or_else(tcp).ok_or_else(|| {
+        ambitgate_client::socket_path(text).map(Self::Unix).or_else(tcp).ok_or_else(|| {
             let reason = format!("{} is not HOST:PORT or unix:PATH", quote(text));
             Error::invalid("settings_invalid", reason)
         })

@@ -9,8 +9,8 @@ pub(crate) use connection::Link;
 pub(crate) use connections::Connections;
 pub use listener::Address;
 pub(crate) use listener::Listener;
+pub(crate) use tls::Tls;
 pub use tls::TlsFiles;
-pub(crate) use tls::{Tls, certificates};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 /// A TCP or unix connection, with or without TLS.

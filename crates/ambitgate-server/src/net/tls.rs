@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ambitgate::{Error, Result, files};
+use ambitgate_client::certificates;
 use parking_lot::Mutex;
 use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs;
@@ -52,12 +53,6 @@ impl Tls {
 }
 
 /// Every certificate in a PEM file, which must have one.
-pub(crate) fn certificates(path: &Path) -> Result<Chain> {
-    let text = files::read_text(path, files::SMALL)?;
-    let all: Result<Chain, _> = CertificateDer::pem_slice_iter(text.as_bytes()).collect();
-    all.ok().filter(|all| !all.is_empty()).ok_or_else(|| invalid(path, "is not a PEM certificate"))
-}
-
 fn acceptor(chain: Chain, key_file: &Path) -> Result<TlsAcceptor> {
     let key = PrivateKeyDer::from_pem_slice(files::read_text(key_file, files::SMALL)?.as_bytes())
         .map_err(|_| invalid(key_file, "is not an unencrypted PEM private key"))?;

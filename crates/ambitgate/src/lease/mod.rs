@@ -40,6 +40,7 @@ mod ruling;
 mod show;
 mod spend;
 mod standing;
+pub mod watch;
 
 pub use ambitgate_core::lease::*;
 use ambitgate_journal::State;

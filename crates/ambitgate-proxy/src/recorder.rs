@@ -8,7 +8,7 @@ use ambitgate::{Engine, Result};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::failed;
+use super::refusal::failed;
 use super::session::Session;
 
 /// Other writers wait while a commit holds the journal's lock.

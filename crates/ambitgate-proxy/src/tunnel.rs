@@ -46,7 +46,7 @@ struct Tunnel {
 impl Tunnel {
     async fn carry(mut self) -> io::Result<()> {
         let holder = self.opened.holder.clone();
-        let last_words = match self.sniff().await? {
+        let final_reply = match self.sniff().await? {
             Traffic::Http if self.passed == 0 => {
                 forward::serve_tunnel(self.opened, self.client, self.received).await;
                 return Ok(());
@@ -64,7 +64,7 @@ impl Tunnel {
             }
         };
         drop(self.opened);
-        holder.server.lobby.dismiss(self.client, &last_words).await;
+        holder.server.handshakes.close_with(self.client, &final_reply).await;
         Ok(())
     }
 
@@ -116,7 +116,7 @@ impl Tunnel {
     async fn names_the_target(&mut self) -> bool {
         let Opened { holder, target, .. } = &self.opened;
         let hello = sniff::server_name(&mut self.client, &mut self.received);
-        let Ok(Ok(name)) = holder.server.lobby.wait(hello).await else {
+        let Ok(Ok(name)) = holder.server.handshakes.wait(hello).await else {
             holder.deny_malformed().await;
             return false;
         };

@@ -6,18 +6,19 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use ambitgate::api::Backend;
-use ambitgate::lease::{GetStatus, LeaseId, Status};
-use ambitgate::{Error, Result, Time};
+use super::{GetStatus, LeaseId, Status};
+use crate::api::Backend;
+use crate::{Error, Result, Time};
 
 /// How often to poll, so that a revocation takes effect within a second.
-pub(crate) const INTERVAL: Duration = Duration::from_millis(200);
+pub const INTERVAL: Duration = Duration::from_millis(200);
 /// How many intervals the journal may take to answer. Counting them, rather than reading a clock,
 /// leaves out the time for which this process was stopped.
 const MAX_SILENT_INTERVALS: u32 = 15;
 
+/// A lease to watch.
 #[derive(Clone)]
-pub(crate) struct Watch {
+pub struct Watch {
     pub backend: Backend,
     pub lease_id: LeaseId,
     pub expires_at: Time,
@@ -52,7 +53,7 @@ impl Watch {
                 }
                 Err(RecvTimeoutError::Timeout) => {
                     silence += 1;
-                    let now = ambitgate::now();
+                    let now = crate::now();
                     let expired = unanswered.extract_if(.., |at| now >= all[*at].expires_at);
                     expired.for_each(|at| tell(at, Ok(Status::Expired)));
                 }
@@ -78,7 +79,7 @@ fn silent() -> Error {
 mod tests {
     use std::sync::Arc;
 
-    use ambitgate::api::Transport;
+    use crate::api::Transport;
 
     use super::*;
 
@@ -100,7 +101,7 @@ mod tests {
             expires_at,
             token: None,
         };
-        let later = ambitgate::now().saturating_add(Duration::from_secs(3600));
+        let later = crate::now().saturating_add(Duration::from_secs(3600));
         let mut told = Vec::new();
         Watch::poll_all(&[watch(later), watch(Time::MIN)], |at, status| told.push((at, status)));
         assert_eq!(told, [(1, Ok(Status::Expired)), (0, Err(silent()))]);

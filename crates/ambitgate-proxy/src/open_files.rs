@@ -8,7 +8,7 @@ pub(crate) fn limit() -> usize {
 }
 
 /// Raises it to `wanted`, or as far as the system allows.
-pub(crate) fn raise_limit(wanted: usize) {
+pub fn raise_limit(wanted: usize) {
     if limit() < wanted {
         let maximum = getrlimit(Resource::Nofile).maximum;
         let current = Some(maximum.unwrap_or(u64::MAX).min(wanted as u64));

@@ -1,62 +1,24 @@
-//! The egress proxy: HTTP CONNECT, plain HTTP and SOCKS5 on one port, through one decision.
-//!
-//! ```no_run
-//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! # let (engine, lease_id): (ambitgate::Engine, _) = unimplemented!();
-//! use ambitgate_enforce::proxy::{Proxy, Upstream};
-//!
-//! let running = Proxy::for_lease(engine, lease_id)
-//!     .upstream(Upstream::from_environment()?)
-//!     .on_denial(|action, denial| eprintln!("{action}: {denial}"))
-//!     .start(std::net::TcpListener::bind("127.0.0.1:0")?)?;
-//! // ... run the agent ...
-//! running.stop()?;
-//! # Ok(())
-//! # }
-//! ```
+//! What a proxy is given before it starts.
 
-mod admit;
-mod flood;
-mod forward;
-mod head;
-mod headers;
-mod lobby;
-mod network;
-#[doc(hidden)]
-pub mod parsers;
-mod recorder;
-mod refusal;
-mod relay;
-mod server;
-mod session;
-mod sniff;
-mod socks;
-mod tunnel;
-mod upstream;
-
-use std::net::TcpListener;
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use ambitgate::Engine;
 use ambitgate::lease::{Action, Denial, LeaseId};
-use ambitgate::{Engine, Error, Result};
-use tokio::sync::oneshot;
 
-pub use self::network::{Network, Pending};
-pub use self::upstream::Upstream;
-pub(crate) use self::upstream::VARIABLES;
+use crate::network::{self, Network};
 use crate::open_files;
+use crate::upstream::Upstream;
 
 /// A proxy's settings.
 pub struct Proxy {
-    engine: Engine,
+    pub(crate) engine: Engine,
     /// The lease of every client. Without one, each client presents a lease's token.
-    lease_id: Option<LeaseId>,
-    upstream: Option<Upstream>,
-    network: Arc<dyn Network>,
-    on_denial: Box<OnDenial>,
-    limits: Limits,
+    pub(crate) lease_id: Option<LeaseId>,
+    pub(crate) upstream: Option<Upstream>,
+    pub(crate) network: Arc<dyn Network>,
+    pub(crate) on_denial: Box<OnDenial>,
+    pub(crate) limits: Limits,
 }
 
 type OnDenial = dyn Fn(&Action, &Denial) + Send + Sync;
@@ -102,19 +64,6 @@ impl Proxy {
     pub fn limits(self, limits: Limits) -> Self {
         Self { limits, ..self }
     }
-
-    /// Serves on a new thread. Nothing is read or set up until the first client comes.
-    pub fn start(self, listener: TcpListener) -> Result<Running> {
-        let (stop, stopped) = oneshot::channel();
-        let serve = move || server::run(self, listener, stopped);
-        let thread = thread::Builder::new().name("proxy".into()).spawn(serve).map_err(failed)?;
-        Ok(Running { stop, thread })
-    }
-
-    /// Serves on this thread, until the process is interrupted or told to terminate.
-    pub fn serve(self, listener: TcpListener) -> Result<()> {
-        server::run(self, listener, server::signalled())
-    }
 }
 
 /// What one client, or one lease, can take from the others.
@@ -146,22 +95,4 @@ impl Default for Limits {
             connections: (files / 4).min(2048),
         }
     }
-}
-
-/// A proxy at work. Dropping it stops it too, without waiting.
-pub struct Running {
-    stop: oneshot::Sender<()>,
-    thread: JoinHandle<Result<()>>,
-}
-
-impl Running {
-    /// Closes every connection, and returns once the last denial is recorded.
-    pub fn stop(self) -> Result<()> {
-        drop(self.stop);
-        self.thread.join().unwrap_or_else(|_| Err(failed("its thread panicked")))
-    }
-}
-
-fn failed(cause: impl std::fmt::Display) -> Error {
-    Error::unavailable("proxy_failed", cause).about("the proxy")
 }

@@ -1,4 +1,6 @@
-//! From a URL to a connection.
+//! From a PostgreSQL URL to a connection, for the journal and for pgvector.
+
+#![forbid(unsafe_code)]
 
 use std::error::Error as _;
 use std::fmt;
@@ -38,7 +40,8 @@ pub enum ConnectError {
     Failed(String),
 }
 
-pub(super) struct Address {
+/// A database, and how to reach it.
+pub struct Address {
     config: Config,
     tls: MakeRustlsConnect,
 }
@@ -53,6 +56,7 @@ struct TlsOptions {
 }
 
 impl Address {
+    /// Reads a URL, as [`connect`] describes.
     pub fn parse(url: &str) -> Result<Self, ConnectError> {
         let (url, options) = TlsOptions::take_from(url.trim())?;
         let mut config: Config = url.parse().map_err(|e| ConnectError::Url(describe(&e)))?;

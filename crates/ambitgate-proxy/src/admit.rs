@@ -14,15 +14,28 @@ use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 
+use super::handshakes::Handshakes;
+use super::network;
+use super::recorder::Recorder;
 use super::refusal::Refusal;
-use super::server::Server;
-use super::session::{Session, off_loop};
-use super::{Upstream, network};
+use super::relay::Pipes;
+use super::session::{Session, Sessions, off_loop};
+use super::settings::Proxy;
+use super::upstream::{Purpose, Upstream};
 
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(15);
 /// Behind a company's proxy, outside names often do not resolve at all.
 const CHAINED_RESOLVE_TIMEOUT: Duration = Duration::from_secs(2);
 const MOST_ADDRESSES_TRIED: usize = 4;
+
+/// What all connections share.
+pub(super) struct Server {
+    pub settings: Proxy,
+    pub handshakes: Handshakes,
+    pub sessions: Sessions,
+    pub recorder: Recorder,
+    pub pipes: Pipes,
+}
 
 /// A client that is held to a lease.
 #[derive(Clone)]
@@ -43,16 +56,22 @@ pub(super) struct Opened {
     pub place: OwnedSemaphorePermit,
 }
 
-/// What a connection is for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Purpose {
-    Tunnel,
-    PlainHttp,
-}
-
 impl Server {
+    pub fn new(settings: Proxy) -> Self {
+        Self {
+            handshakes: Handshakes::new(settings.limits),
+            sessions: Sessions::default(),
+            recorder: Recorder::new(settings.engine.clone()),
+            pipes: Pipes::default(),
+            settings,
+        }
+    }
+
     pub async fn holder(self: &Arc<Self>, token: Option<String>) -> Result<Holder, Refusal> {
-        Ok(Holder { server: self.clone(), session: self.session(token).await? })
+        Ok(Holder {
+            server: self.clone(),
+            session: self.sessions.get(&self.settings, token).await?,
+        })
     }
 
     /// `target` is `HOST:PORT`, as the client spelled it.

@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-use ambitgate_enforce::proxy::{Proxy, Upstream};
+use ambitgate_proxy::{Proxy, Upstream};
 
 use crate::hello::client_hello;
 use crate::rig::{PUBLIC, Rig};

@@ -20,10 +20,10 @@ use tokio::net::TcpStream;
 use tokio::sync::{Mutex, Notify, OwnedSemaphorePermit, watch};
 use tokio::task::JoinSet;
 
-use super::admit::{Holder, Opened, Purpose};
+use super::admit::{Holder, Opened, Server};
 use super::refusal::Refusal;
-use super::server::Server;
 use super::session::Session;
+use super::upstream::Purpose;
 use super::{head, headers};
 
 /// How long a kept-alive connection may take to send its next request.
@@ -33,21 +33,21 @@ type Answer = Response<Either<Incoming, Full<Bytes>>>;
 
 /// Serves a client whose requests each name their own URL.
 pub(super) async fn serve(server: &Arc<Server>, client: TcpStream, received: Vec<u8>) {
-    Conversation::new(server.clone(), None).serve(None, client, received).await;
+    Exchange::new(server.clone(), None).serve(None, client, received).await;
 }
 
 /// Serves a client whose requests must all be for the tunnel's target.
 pub(super) async fn serve_tunnel(opened: Opened, client: TcpStream, received: Vec<u8>) {
     let tunnel = Some((opened.holder.clone(), opened.target.clone()));
-    let conversation = Conversation::new(opened.holder.server.clone(), tunnel);
-    conversation.serve(Some(opened), client, received).await;
+    let exchange = Exchange::new(opened.holder.server.clone(), tunnel);
+    exchange.serve(Some(opened), client, received).await;
 }
 
 /// The requests on one client's connection.
-struct Conversation {
+struct Exchange {
     server: Arc<Server>,
     tunnel: Option<(Holder, Target)>,
-    origin: Mutex<Option<Origin>>,
+    origin: Mutex<Option<OriginConnection>>,
     /// Whose request is being answered.
     session: watch::Sender<Option<Arc<Session>>>,
     origin_closed: Arc<Notify>,
@@ -56,7 +56,7 @@ struct Conversation {
 }
 
 /// A connection to a server, which later requests of the same session for the same target reuse.
-struct Origin {
+struct OriginConnection {
     session: Arc<Session>,
     target: Target,
     at_upstream: bool,
@@ -66,7 +66,7 @@ struct Origin {
     _place: OwnedSemaphorePermit,
 }
 
-impl Conversation {
+impl Exchange {
     fn new(server: Arc<Server>, tunnel: Option<(Holder, Target)>) -> Self {
         let (origin, session, origin_closed, upgrade) = Default::default();
         Self { server, tunnel, origin, session, origin_closed, upgrade }
@@ -74,16 +74,16 @@ impl Conversation {
 
     async fn serve(self, opened: Option<Opened>, client: TcpStream, received: Vec<u8>) {
         if let Some(opened) = opened {
-            *self.origin.lock().await = self.greet(opened).await.ok();
+            *self.origin.lock().await = self.handshake(opened).await.ok();
         }
         tokio::select! {
             biased;
             () = self.lease_ended() => {}
-            () = self.converse(client, received) => {}
+            () = self.answer_all(client, received) => {}
         }
     }
 
-    async fn converse(&self, client: TcpStream, received: Vec<u8>) {
+    async fn answer_all(&self, client: TcpStream, received: Vec<u8>) {
         let answer = hyper::service::service_fn(|request| async {
             Ok::<_, Infallible>(self.forward(request).await.unwrap_or_else(|it| refused(&it)))
         });
@@ -157,7 +157,7 @@ impl Conversation {
             Some(open) => origin.insert(open),
             None if self.tunnel.is_some() => return Err(unreachable("it closed the connection")),
             None => {
-                origin.insert(self.greet(holder.open(target, Purpose::PlainHttp).await?).await?)
+                origin.insert(self.handshake(holder.open(target, Purpose::PlainHttp).await?).await?)
             }
         };
         self.session.send_replace(Some(holder.session));
@@ -205,7 +205,11 @@ impl Conversation {
         Err(Refusal::Malformed(why))
     }
 
-    fn rewrite(&self, request: &mut Request<Incoming>, origin: &Origin) -> Result<(), Refusal> {
+    fn rewrite(
+        &self,
+        request: &mut Request<Incoming>,
+        origin: &OriginConnection,
+    ) -> Result<(), Refusal> {
         let Target { host, port } = origin.target.clone();
         let authority = Target { host, port: port.filter(|&port| port != 80) }.to_string();
         let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
@@ -225,7 +229,7 @@ impl Conversation {
         Ok(())
     }
 
-    async fn greet(&self, opened: Opened) -> Result<Origin, Refusal> {
+    async fn handshake(&self, opened: Opened) -> Result<OriginConnection, Refusal> {
         let Opened { holder, target, stream, at_upstream, place, .. } = opened;
         let (sender, connection) = hyper::client::conn::http1::Builder::new()
             .preserve_header_case(true)
@@ -239,12 +243,24 @@ impl Conversation {
             closed.notify_one();
         });
         let session = holder.session;
-        Ok(Origin { session, target, at_upstream, sender, _driver: driver, _place: place })
+        Ok(OriginConnection {
+            session,
+            target,
+            at_upstream,
+            sender,
+            _driver: driver,
+            _place: place,
+        })
     }
 }
 
-async fn still_open(origin: Option<Origin>, holder: &Holder, target: &Target) -> Option<Origin> {
-    let same = |it: &Origin| Arc::ptr_eq(&it.session, &holder.session) && it.target == *target;
+async fn still_open(
+    origin: Option<OriginConnection>,
+    holder: &Holder,
+    target: &Target,
+) -> Option<OriginConnection> {
+    let same =
+        |it: &OriginConnection| Arc::ptr_eq(&it.session, &holder.session) && it.target == *target;
     let mut origin = origin.filter(same)?;
     origin.sender.ready().await.ok().map(|()| origin)
 }

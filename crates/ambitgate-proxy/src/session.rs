@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use ambitgate::api::Caller;
+use ambitgate::lease::watch::{INTERVAL, Watch};
 use ambitgate::lease::{
     GetStatus, Grant, LeaseId, Liveness, Origin, Reason, RecordDenials, Status,
 };
@@ -11,11 +12,9 @@ use ambitgate::{Engine, ErrorKind, Result};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
-use super::failed;
 use super::flood::Flood;
-use super::refusal::Refusal;
-use super::server::Server;
-use crate::watch::{INTERVAL, Watch};
+use super::refusal::{Refusal, failed};
+use super::settings::Proxy;
 
 const POLLS_IN_A_SECOND: u128 = 1000 / INTERVAL.as_millis();
 /// Wrong tokens are never remembered, so each costs a read. This keeps them to a few threads.
@@ -68,28 +67,32 @@ impl Default for Sessions {
     }
 }
 
-impl Server {
+impl Sessions {
     /// The session of a client that presents `token`.
-    pub async fn session(&self, token: Option<String>) -> Result<Arc<Session>, Refusal> {
-        let (engine, fixed) = (&self.settings.engine, self.settings.lease_id);
+    pub async fn get(
+        &self,
+        settings: &Proxy,
+        token: Option<String>,
+    ) -> Result<Arc<Session>, Refusal> {
+        let (engine, fixed) = (&settings.engine, settings.lease_id);
         let token = token.filter(|_| fixed.is_none());
-        if let Some(session) = self.sessions.by_token.lock().get(&token) {
+        if let Some(session) = self.by_token.lock().get(&token) {
             return Ok(session.clone());
         }
-        let _turn = self.sessions.lookups.acquire().await;
+        let _turn = self.lookups.acquire().await;
         let (engine, secret) = (engine.clone(), token.clone());
         let (grant, Liveness { lease_id, status, expires_at }) = off_loop(move || {
             let lease_id = fixed.map_or_else(|| lease_of(&engine, secret), Ok)?;
             Ok::<_, Refusal>((engine.grant(lease_id)?, engine.call(GetStatus { lease_id })?))
         })
         .await??;
-        let mut sessions = self.sessions.by_token.lock();
+        let mut sessions = self.by_token.lock();
         let (flood, room) = match sessions.values().find(|other| other.watch.lease_id == lease_id) {
             Some(other) => (other.flood.clone(), other.room.clone()),
-            None => (Arc::default(), Semaphore::new(self.settings.limits.connections).into()),
+            None => (Arc::default(), Semaphore::new(settings.limits.connections).into()),
         };
         let ending = watch::Sender::new(status.objection());
-        let backend = self.settings.engine.clone().into();
+        let backend = settings.engine.clone().into();
         let watch = Watch { backend, lease_id, expires_at, token: token.clone() };
         let session = Session { watch, grant, flood, room, ending };
         Ok(sessions.entry(token).or_insert(session.into()).clone())

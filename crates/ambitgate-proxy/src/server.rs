@@ -1,45 +1,56 @@
 //! The proxy's thread: one event loop that accepts clients and tells their protocols apart.
 
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use ambitgate::Result;
 use tokio::io::AsyncReadExt as _;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::oneshot;
 
+use super::admit::Server;
 use super::head::{self, Opening};
-use super::lobby::Lobby;
-use super::recorder::Recorder;
-use super::relay::Pipes;
-use super::session::Sessions;
-use super::{Proxy, failed, forward, network, socks, tunnel};
+use super::refusal::failed;
+use super::settings::Proxy;
+use super::{forward, network, socks, tunnel};
 
 /// How long to leave the queue alone when the process has no file descriptor to spare.
 const OUT_OF_FILES_PAUSE: Duration = Duration::from_millis(20);
 /// Room for nearly every first request.
 const FIRST_READ: usize = 1024;
 
-/// What all connections share.
-pub(super) struct Server {
-    pub settings: Proxy,
-    pub lobby: Lobby,
-    pub sessions: Sessions,
-    pub recorder: Recorder,
-    pub pipes: Pipes,
+impl Proxy {
+    /// Serves on a new thread. Nothing is read or set up until the first client comes.
+    pub fn start(self, listener: std::net::TcpListener) -> Result<Running> {
+        let (stop, stopped) = oneshot::channel();
+        let serve = move || run(self, listener, stopped);
+        let thread = thread::Builder::new().name("proxy".into()).spawn(serve).map_err(failed)?;
+        Ok(Running { stop, thread })
+    }
+
+    /// Serves on this thread, until the process is interrupted or told to terminate.
+    pub fn serve(self, listener: std::net::TcpListener) -> Result<()> {
+        run(self, listener, signalled())
+    }
 }
 
-pub(super) fn run(
-    settings: Proxy,
-    listener: std::net::TcpListener,
-    stopped: impl Future,
-) -> Result<()> {
-    let server = Arc::new(Server {
-        lobby: Lobby::new(settings.limits),
-        sessions: Sessions::default(),
-        recorder: Recorder::new(settings.engine.clone()),
-        pipes: Pipes::default(),
-        settings,
-    });
+/// A proxy at work. Dropping it stops it too, without waiting.
+pub struct Running {
+    stop: oneshot::Sender<()>,
+    thread: JoinHandle<Result<()>>,
+}
+
+impl Running {
+    /// Closes every connection, and returns once the last denial is recorded.
+    pub fn stop(self) -> Result<()> {
+        drop(self.stop);
+        self.thread.join().unwrap_or_else(|_| Err(failed("its thread panicked")))
+    }
+}
+
+fn run(settings: Proxy, listener: std::net::TcpListener, stopped: impl Future) -> Result<()> {
+    let server = Arc::new(Server::new(settings));
     listener.set_nonblocking(true).map_err(failed)?;
     network::tune(&listener);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -58,7 +69,7 @@ pub(super) fn run(
     served.and(server.sessions.record_floods(&server.settings.engine))
 }
 
-pub(super) async fn signalled() {
+async fn signalled() {
     #[cfg(unix)]
     {
         use tokio::signal::unix::{SignalKind, signal};
@@ -75,21 +86,21 @@ pub(super) async fn signalled() {
 async fn accept(server: &Arc<Server>, listener: TcpListener) {
     loop {
         match listener.accept().await {
-            Ok((client, _)) => drop(tokio::spawn(greet(server.clone(), client))),
+            Ok((client, _)) => drop(tokio::spawn(serve_client(server.clone(), client))),
             Err(_) => {
-                server.lobby.push_out_oldest();
+                server.handshakes.evict_oldest();
                 tokio::time::sleep(OUT_OF_FILES_PAUSE).await;
             }
         }
     }
 }
 
-async fn greet(server: Arc<Server>, mut client: TcpStream) {
+async fn serve_client(server: Arc<Server>, mut client: TcpStream) {
     if !network::CLIENTS_INHERIT_TUNING {
         let _ = client.set_nodelay(true);
     }
     let mut received = Vec::with_capacity(FIRST_READ);
-    let opening = server.lobby.wait(async {
+    let opening = server.handshakes.wait(async {
         match client.read_buf(&mut received).await {
             Ok(0) | Err(_) => Ok(None),
             Ok(_) if received[0] == socks::VERSION => Ok(Some(Opening::Socks)),
@@ -110,5 +121,5 @@ async fn greet(server: Arc<Server>, mut client: TcpStream) {
         }
         Err(refusal) => server.note_malformed(refusal).await,
     };
-    server.lobby.dismiss(client, &refusal.to_http()).await;
+    server.handshakes.close_with(client, &refusal.to_http()).await;
 }

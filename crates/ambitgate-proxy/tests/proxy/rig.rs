@@ -9,7 +9,7 @@ use std::{fs, io, thread};
 use ambitgate::evidence::{Log, LogEntry};
 use ambitgate::lease::{Issue, LeaseId, Reason};
 use ambitgate::{Engine, Home};
-use ambitgate_enforce::proxy::{Network, Pending, Proxy, Running};
+use ambitgate_proxy::{Network, Pending, Proxy, Running};
 use ambitgate_testkit::lease::manifest;
 use parking_lot::Mutex;
 use serde_json::{Value, json};

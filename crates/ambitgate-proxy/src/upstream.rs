@@ -14,11 +14,11 @@ use tokio::io::AsyncWriteExt as _;
 use tokio::net::TcpStream;
 use url::Url;
 
-use super::admit::Purpose;
-use super::{Network, head, network};
+use super::head;
+use super::network::{self, Network};
 
 /// The variables that name a proxy. The first that is set is used.
-pub(crate) const VARIABLES: [&str; 6] =
+pub const VARIABLES: [&str; 6] =
     ["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -30,6 +30,13 @@ pub struct Upstream {
     /// The value of `Proxy-Authorization`.
     pub(super) authorization: Option<String>,
     bypassed: Vec<String>,
+}
+
+/// What a connection is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Tunnel,
+    PlainHttp,
 }
 
 impl Upstream {

@@ -3,7 +3,7 @@
 use ambitgate::api::Role;
 use ambitgate::lease::{LeaseId, Revoke};
 use ambitgate::token::{CreateLeaseToken, CreateToken, NewToken, RevokeToken};
-use ambitgate_enforce::proxy::Proxy;
+use ambitgate_proxy::Proxy;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::json;

@@ -1,4 +1,4 @@
-//! Why a client gets no connection, in each protocol's words.
+//! Why a client gets no connection, in each protocol's reply.
 
 use std::fmt;
 
@@ -99,4 +99,9 @@ impl From<Error> for Refusal {
             _ => Self::Undecided(error),
         }
     }
+}
+
+/// A failure of the proxy itself.
+pub(super) fn failed(cause: impl std::fmt::Display) -> Error {
+    Error::unavailable("proxy_failed", cause).about("the proxy")
 }

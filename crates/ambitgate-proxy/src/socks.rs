@@ -7,8 +7,8 @@ use std::sync::Arc;
 use tokio::io::{AsyncRead, AsyncReadExt as _, AsyncWrite, AsyncWriteExt as _};
 use tokio::net::TcpStream;
 
+use super::admit::Server;
 use super::refusal::Refusal;
-use super::server::Server;
 use super::{headers, tunnel};
 
 pub(super) const VERSION: u8 = 5;
@@ -32,15 +32,15 @@ enum Reply {
     AddressNotSupported = 8,
 }
 
-/// The last words for a client whose handshake led nowhere.
-pub(super) struct Farewell(Vec<u8>);
+/// The final reply for a client whose handshake led nowhere.
+pub(super) struct FinalReply(Vec<u8>);
 
 pub(super) async fn serve(server: &Arc<Server>, mut client: TcpStream, received: Vec<u8>) {
     let mut received = Cursor::new(received);
     let (from, to) = client.split();
     let mut both = tokio::io::join((&mut received).chain(from), to);
-    let asked = server.lobby.wait(handshake(server, &mut both)).await;
-    let Farewell(words) = match asked.unwrap_or_else(|slow| Err(Reply::from(slow).into())) {
+    let asked = server.handshakes.wait(handshake(server, &mut both)).await;
+    let FinalReply(reply) = match asked.unwrap_or_else(|slow| Err(Reply::from(slow).into())) {
         Ok((target, token)) => match server.open_tunnel(&target, token).await {
             Ok(opened) => {
                 let early = received.get_ref()[received.position() as usize..].to_vec();
@@ -48,16 +48,16 @@ pub(super) async fn serve(server: &Arc<Server>, mut client: TcpStream, received:
             }
             Err(refusal) => Reply::from(refusal).into(),
         },
-        Err(farewell) => farewell,
+        Err(closing) => closing,
     };
-    server.lobby.dismiss(client, &words).await;
+    server.handshakes.close_with(client, &reply).await;
 }
 
 /// The target, as `HOST:PORT`, and the client's token.
 async fn handshake(
     server: &Server,
     client: &mut (impl AsyncRead + AsyncWrite + Unpin),
-) -> Result<(String, Option<String>), Farewell> {
+) -> Result<(String, Option<String>), FinalReply> {
     client.read_u8().await?;
     let offered = counted(client).await?;
     let token = if server.settings.lease_id.is_some() && offered.contains(&NO_AUTHENTICATION) {
@@ -67,13 +67,13 @@ async fn handshake(
         client.write_all(&[VERSION, PASSWORD]).await?;
         Some(authenticate(server, client).await?)
     } else {
-        return Err(Farewell(vec![VERSION, NO_METHOD]));
+        return Err(FinalReply(vec![VERSION, NO_METHOD]));
     };
     Ok((target(client).await?, token))
 }
 
 /// Reads the request that follows authentication.
-pub(super) async fn target(client: &mut (impl AsyncRead + Unpin)) -> Result<String, Farewell> {
+pub(super) async fn target(client: &mut (impl AsyncRead + Unpin)) -> Result<String, FinalReply> {
     let [version, command, _, kind] = exactly(client).await?;
     let address = match (version, kind) {
         (VERSION, IPV4) => Ok(IpAddr::from(exactly::<4>(client).await?)),
@@ -96,11 +96,13 @@ pub(super) async fn target(client: &mut (impl AsyncRead + Unpin)) -> Result<Stri
 async fn authenticate(
     server: &Server,
     client: &mut (impl AsyncRead + AsyncWrite + Unpin),
-) -> Result<String, Farewell> {
+) -> Result<String, FinalReply> {
     let version = client.read_u8().await?;
     let token = headers::password_or_user(&text(client).await?, &text(client).await?);
-    if version != PASSWORD_VERSION || server.session(Some(token.clone())).await.is_err() {
-        return Err(Farewell(vec![PASSWORD_VERSION, 1]));
+    if version != PASSWORD_VERSION
+        || server.sessions.get(&server.settings, Some(token.clone())).await.is_err()
+    {
+        return Err(FinalReply(vec![PASSWORD_VERSION, 1]));
     }
     client.write_all(&[PASSWORD_VERSION, 0]).await?;
     Ok(token)
@@ -139,13 +141,13 @@ impl From<Refusal> for Reply {
     }
 }
 
-impl From<Reply> for Farewell {
+impl From<Reply> for FinalReply {
     fn from(reply: Reply) -> Self {
         Self(reply.bytes().into())
     }
 }
 
-impl From<io::Error> for Farewell {
+impl From<io::Error> for FinalReply {
     fn from(_: io::Error) -> Self {
         Reply::Failed.into()
     }

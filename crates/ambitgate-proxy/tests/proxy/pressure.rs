@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ambitgate_enforce::proxy::{Limits, Proxy};
+use ambitgate_proxy::{Limits, Proxy};
 
 use crate::rig::{PATIENCE, PUBLIC, Rig, decisions, eventually};
 use crate::wire::{Wire, echo};

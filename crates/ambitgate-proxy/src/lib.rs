@@ -1,0 +1,44 @@
+//! The egress proxy: HTTP CONNECT, plain HTTP and SOCKS5 on one port, through one decision.
+//!
+//! ```no_run
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let (engine, lease_id): (ambitgate::Engine, _) = unimplemented!();
+//! use ambitgate_proxy::{Proxy, Upstream};
+//!
+//! let running = Proxy::for_lease(engine, lease_id)
+//!     .upstream(Upstream::from_environment()?)
+//!     .on_denial(|action, denial| eprintln!("{action}: {denial}"))
+//!     .start(std::net::TcpListener::bind("127.0.0.1:0")?)?;
+//! // ... run the agent ...
+//! running.stop()?;
+//! # Ok(())
+//! # }
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod admit;
+mod flood;
+mod forward;
+mod handshakes;
+mod head;
+mod headers;
+mod network;
+pub mod open_files;
+#[doc(hidden)]
+pub mod parsers;
+mod recorder;
+mod refusal;
+mod relay;
+mod server;
+mod session;
+mod settings;
+mod sniff;
+mod socks;
+mod tunnel;
+mod upstream;
+
+pub use self::network::{Network, Pending};
+pub use self::server::Running;
+pub use self::settings::{Limits, Proxy};
+pub use self::upstream::{Upstream, VARIABLES};
