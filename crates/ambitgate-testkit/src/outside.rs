@@ -31,10 +31,9 @@ fn find(variable: &str, default: &str, path: &str) -> Option<PathBuf> {
     Some(found)
 }
 
-/// Reports that the running test cannot do its work. `scripts/test` lists these; in CI one fails.
+/// Reports that the running test cannot do its work. `scripts/test` lists these, and judges them.
 pub fn skip(reason: &str) {
     let line = format!("{}: {reason}\n", std::thread::current().name().unwrap_or("a test"));
-    assert!(env::var_os("CI").is_none(), "CI skips nothing; {line}");
     eprint!("skipped {line}");
     if let Some(list) = env::var_os("AMBITGATE_TEST_SKIPS") {
         File::options().append(true).open(list).unwrap().write_all(line.as_bytes()).unwrap();
