@@ -11,7 +11,8 @@ from . import _native
 from ._errors import Denied, Error
 from ._gate import Admitted, Gate, aenforce, arecord_assembly, enforce, record_assembly
 from ._lease import Lease, Verdict
-from ._release import Release, candidate, stamp
+from ._native import IngestionKey
+from ._release import Release, candidate, chunk_text, stamp
 
 __version__ = _native.VERSION
 __all__ = [
@@ -19,12 +20,14 @@ __all__ = [
     "Denied",
     "Error",
     "Gate",
+    "IngestionKey",
     "Lease",
     "Release",
     "Verdict",
     "aenforce",
     "arecord_assembly",
     "candidate",
+    "chunk_text",
     "enforce",
     "record_assembly",
     "stamp",

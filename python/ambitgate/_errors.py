@@ -54,10 +54,16 @@ def not_passed(decision: dict[str, Any]) -> Denied:
     if status != "FAIL":
         reason = f"{status}: {decision['reason']}"
         return Denied(decision["code"], reason, decision.get("help"), decision)
-    denied = decision["denied"]
-    first = (f"{it['chunk_id']!r} ({', '.join(it['reasons'])})" for it in denied[:_DENIALS_SHOWN])
-    count = decision["candidate_count"]
+    sources, count = decision["denied_sources"], decision["candidate_count"]
+    shown = [_page(it) for it in sources[:_DENIALS_SHOWN]]
+    shown += ["and others"] if len(sources) > _DENIALS_SHOWN else []
     chunks = f"{count} chunk{'' if count == 1 else 's'}"
-    reason = f"FAIL: {len(denied)} of {chunks} denied: {'; '.join(first)}"
-    help = f"run `ambitgate explain {decision['evidence']['id']}`"
+    reason = f"FAIL: {len(decision['denied'])} of {chunks} denied: {'; '.join(shown)}"
+    remedies = dict.fromkeys(it["remedy"] for it in sources[:_DENIALS_SHOWN])
+    help = "; ".join([*remedies, f"`ambitgate explain {decision['evidence']['id']}` has more"])
     return Denied("chunks_denied", reason, help, decision)
+
+
+def _page(source: dict[str, Any]) -> str:
+    owner = f" (owner {source['owner']!r})" if source["owner"] else ""
+    return f"{source['source_id']!r}{owner}: {', '.join(source['reasons'])}"

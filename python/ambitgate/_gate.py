@@ -1,6 +1,7 @@
 """The gate: decide on a retrieval, then record what was assembled from it."""
 
 import hashlib
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -55,21 +56,26 @@ class Gate:
                 "token": token,
             }
         )
+        self._release = Release._of_gate(self._connection, corpus)
 
     @property
     def release(self) -> Release:
-        """Whichever release this gate enforces at the time of use. A server hands out none."""
-        return Release._of_gate(self._connection)
+        """Whichever release this gate enforces at the time of use."""
+        return self._release
 
     def admit(
         self,
         request_id: str | None,
         candidates: Sequence[dict[str, Any]],
         *,
+        texts: Sequence[dict[str, str]] = (),
         lease: Lease | None = None,
     ) -> "Admitted":
-        """Gates the complete set of one retrieval, and raises `Denied` unless it is a PASS."""
-        decision = self.decide(request_id, candidates, lease=lease)
+        """Gates the complete set of one retrieval, and raises `Denied` unless it is a PASS.
+
+        With `texts`, which has `chunk_text` of each candidate, their texts are checked too.
+        """
+        decision = self.decide(request_id, candidates, texts=texts, lease=lease)
         if decision["status"] != "PASS":
             raise not_passed(decision)
         return Admitted(self._connection, decision)
@@ -79,10 +85,13 @@ class Gate:
         request_id: str | None,
         candidates: Sequence[dict[str, Any]],
         *,
+        texts: Sequence[dict[str, str]] = (),
         lease: Lease | None = None,
     ) -> dict[str, Any]:
         """The recorded decision, whatever its status. It joins the timeline of a `lease`."""
-        return self._connection.decide(request_id, candidates, None if lease is None else lease.id)
+        lease_id = None if lease is None else lease.id
+        listed = json.dumps(list(texts)) if texts else None
+        return self._connection.decide(request_id, candidates, lease_id, listed)
 
     def issue(self, manifest: StrPath | Mapping[str, Any], *, workspace: StrPath = ".") -> Lease:
         """Grants what the root policy allows of a manifest or its file, or raises `Denied`."""
@@ -118,7 +127,10 @@ class Admitted:
         Only the digest of `context` is kept. If a chunk was not admitted or has gone stale, this
         raises `Denied`, and the call must not be made.
         """
-        assembly = _assemble(self._connection, self.evidence_id, chunk_ids, context)
+        return self._assemble(_described(chunk_ids, context))
+
+    def _assemble(self, model_call: dict[str, Any]) -> dict[str, Any]:
+        assembly = record(self._connection, "assemble", evidence_id=self.evidence_id, **model_call)
         self._settled = True
         return assembly
 
@@ -160,25 +172,24 @@ def record_assembly(
     evidence_id: str, chunk_ids: Iterable[str], context: str | bytes
 ) -> dict[str, Any]:
     """As `Admitted.record_assembly`, for the `["evidence"]["id"]` of a PASS from `enforce`."""
-    return _assemble(_native.Connection.of_environment(), evidence_id, chunk_ids, context)
+    connection = _native.Connection.of_environment()
+    return record(connection, "assemble", evidence_id=evidence_id, **_described(chunk_ids, context))
 
 
 aenforce = threaded(enforce)
 arecord_assembly = threaded(record_assembly)
 
 
-def _assemble(
-    connection: _native.Connection, evidence_id: str, chunk_ids: Iterable[str], context: str | bytes
-) -> dict[str, Any]:
+def _described(chunk_ids: Iterable[str], context: str | bytes) -> dict[str, Any]:
     if isinstance(chunk_ids, str) or not isinstance(context, str | bytes):
         raise TypeError("give a list of chunk ids, then the context as `str` or `bytes`")
-    assembly: dict[str, Any] = call(
-        connection,
-        "assemble",
-        evidence_id=evidence_id,
-        chunk_ids=list(chunk_ids),
-        context_sha256=hashlib.sha256(to_bytes(context)).hexdigest(),
-    )
+    digest = hashlib.sha256(to_bytes(context)).hexdigest()
+    return {"chunk_ids": list(chunk_ids), "context_sha256": digest}
+
+
+def record(connection: _native.Connection, operation: str, /, **request: object) -> dict[str, Any]:
+    """Records a model call, and raises `Denied` if it is refused."""
+    assembly: dict[str, Any] = call(connection, operation, **request)
     if refusal := assembly.get("refusal"):
         raise Denied(refusal["code"], refusal["reason"], refusal.get("help"), assembly)
     return assembly

@@ -11,11 +11,22 @@ from uuid import UUID
 from . import _native
 from ._calls import StrPath
 from ._errors import Error
-from ._native import CONTEXT_RELEASE_ID, KEY_PREFIX, SOURCE_CONTENT_SHA256, SOURCE_ID
+from ._native import (
+    CHUNK_SHA256,
+    CHUNK_SIGNATURE,
+    CONTEXT_RELEASE_ID,
+    CORPUS,
+    KEY_PREFIX,
+    METADATA_STAMP,
+    SOURCE_CONTENT_SHA256,
+    SOURCE_ID,
+    IngestionKey,
+)
 
 T = TypeVar("T")
 
-KEYS = (SOURCE_ID, SOURCE_CONTENT_SHA256, CONTEXT_RELEASE_ID)
+_MEMBERS = (SOURCE_ID, SOURCE_CONTENT_SHA256, CONTEXT_RELEASE_ID)
+KEYS = (*_MEMBERS, CHUNK_SHA256, CHUNK_SIGNATURE, METADATA_STAMP, CORPUS)
 
 _SOURCES_SHOWN = 5
 _log = logging.getLogger("ambitgate")
@@ -25,7 +36,7 @@ class Release:
     """A release whose signature has been checked, for stamping, filtering and syncing.
 
     It is read once, need not be active, and leaves no record. `Gate.release` instead follows the
-    gate. The arguments are those of `Gate`.
+    gate. The arguments are those of `Gate`, but `corpus` only names it in the stamps.
     """
 
     def __init__(
@@ -37,13 +48,21 @@ class Release:
         certificate_identity: str | None = None,
         certificate_oidc_issuer: str | None = None,
         trusted_root: StrPath | None = None,
+        corpus: str | None = None,
     ) -> None:
+        self.corpus = corpus
         trust = signer(key, certificate_identity, certificate_oidc_issuer, trusted_root)
         self._native = _native.Release(manifest, signature, trust)
 
     @property
     def id(self) -> str:
+        """What an index is built for. It stays the same from one edition to the next."""
         return self._native.approves([])[0]
+
+    @property
+    def edition(self) -> str:
+        """The digest of the manifest."""
+        return self._native.edition()
 
     def condition(self, valid_for: timedelta = timedelta()) -> tuple[str, list[str]]:
         """For a filter in any store: the release id to match, and the source ids to leave out."""
@@ -51,8 +70,9 @@ class Release:
         return facts["release_id"], facts["expired"]
 
     @classmethod
-    def _of_gate(cls, connection: _native.Connection) -> "Release":
+    def _of_gate(cls, connection: _native.Connection, corpus: str | None) -> "Release":
         release = cls.__new__(cls)
+        release.corpus = corpus
         release._native = _native.Release.of_gate(connection)
         return release
 
@@ -76,11 +96,35 @@ def candidate(chunk_id: str | int | UUID, metadata: Mapping[str, Any] | None) ->
     """
     members = {"chunk_id": str(chunk_id) if isinstance(chunk_id, int | UUID) else chunk_id}
     metadata = metadata or {}
-    for key in KEYS:
+    for key in _MEMBERS:
         name = key.removeprefix(KEY_PREFIX)
         if key in metadata or name in metadata:
             members[name] = metadata[key if key in metadata else name]
     return members
+
+
+def chunk_text(
+    chunk_id: str | int | UUID, metadata: Mapping[str, Any] | None, text: str
+) -> dict[str, str]:
+    """A stored chunk's entry in the gate's `texts`: the digest of `text`, and what was stamped."""
+    return _native.Chunk.of(chunk_id, metadata, text, None).text_entry()
+
+
+def stamp_texts(
+    chunks: Iterable[tuple[MutableMapping[str, Any], str]],
+    release: Release | None = None,
+    key: IngestionKey | None = None,
+) -> None:
+    """Adds to each chunk's metadata the digest of its text and, with `key`, a signature."""
+    if release is not None:
+        _native.require_key(release._native, key)
+    for metadata, text in chunks:
+        digest, signature = _native.stamp_text(metadata, text, key)
+        if signature:
+            metadata[CHUNK_SIGNATURE] = signature
+        elif metadata.get(CHUNK_SHA256) != digest:
+            metadata.pop(CHUNK_SIGNATURE, None)
+        metadata[CHUNK_SHA256] = digest
 
 
 def stamp_all(
@@ -116,6 +160,8 @@ def keep_approved(
     kept = [item for item, is_approved in zip(items, approved, strict=True) if is_approved]
     for item in kept:
         metadata_of(item)[CONTEXT_RELEASE_ID] = release_id
+        if release.corpus:
+            metadata_of(item)[CORPUS] = release.corpus
     if others := sorted({it[0] for it, ok in zip(stamps, approved, strict=True) if not ok}):
         shown = ", ".join(map(repr, others[:_SOURCES_SHOWN]))
         _log.warning("not in release %r, or changed since (%d): %s", release_id, len(others), shown)

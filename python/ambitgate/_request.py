@@ -1,52 +1,37 @@
 """One request through a framework: its decisions, and each model call that rests on them."""
 
-import inspect
-import logging
+import hashlib
 import os
 import threading
 import uuid
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal
 
-from . import _native
 from ._calls import to_bytes
-from ._errors import Denied, Error
-from ._gate import Admitted, Gate
-from ._lease import Lease
+from ._decisions import Decisions, Gates, Guard, OnAssembly, with_distinct_ids
+from ._errors import Denied
+from ._gate import Admitted, record
+from ._ledger import Ledger
+from ._native import Chunk
+from ._provenance import PROVENANCE, UNKNOWN, Provenance, merge, of_rows, rows_of
+from ._screen import Screening
 
-OnAssembly: TypeAlias = Callable[[dict[str, Any], str], object]
+__all__ = [
+    "PROVENANCE",
+    "UNKNOWN",
+    "Chunk",
+    "Gates",
+    "Guard",
+    "OnAssembly",
+    "Provenance",
+    "Request",
+    "merge",
+    "no_pass",
+]
 
-_log = logging.getLogger("ambitgate")
-
-
-@dataclass(frozen=True)
-class Chunk:
-    candidate: dict[str, Any]
-    text: str
-    item: Any
-    """The framework's own node or document."""
-
-    @property
-    def key(self) -> str:
-        """The id and the stamp, whatever their types."""
-        return repr(self.candidate)
-
-
-@dataclass(frozen=True)
-class Guard:
-    """What all the requests of one guarded pipeline share."""
-
-    gate: Gate
-    check: Callable[[Sequence[Any], Admitted], object] | None
-    lease: Lease | None
-    on_assembly: OnAssembly | None
-
-    def __post_init__(self) -> None:
-        if any(map(inspect.iscoroutinefunction, (self.check, self.on_assembly))):
-            raise TypeError("hooks are plain functions; asynchronous calls run them in a thread")
+MAX_RETRIES = 5
 
 
 class Request:
@@ -54,54 +39,165 @@ class Request:
 
     def __init__(self, guard: Guard, request_id: str | None = None) -> None:
         self._guard = guard
-        self._id = request_id or uuid.uuid4().hex
         self._lock = threading.RLock()
+        self._decisions = Decisions(guard, request_id or uuid.uuid4().hex)
+        self._ledger = Ledger()
         self._failure: Exception | None = None
-        self._passes: list[Admitted] = []
-        self._admitted_by: dict[str, Admitted] = {}
-        self._chunks: dict[tuple[str, str], Chunk] = {}
+        self._retrieval: Admitted | None = None
+        """The latest PASS that was not for history."""
+        self._screened_ids: set[str] = set()
+        self._withheld: set[str] = set()
+        self._screens = False
+        self._retries = 0
         # A stream that nobody reads never gets to `close`.
-        self.close = weakref.finalize(self, _abandon_unused, self._passes, os.getpid())
+        self.close = weakref.finalize(self, self._decisions.close, os.getpid())
 
-    def admit(self, chunks: Iterable[Chunk]) -> Admitted:
-        """Gates a complete set of candidates, then runs the user's own check on it."""
-        # Identical repeats collapse. Conflicting ones stay, for the gate to refuse.
-        distinct = list({(chunk.key, chunk.text): chunk for chunk in chunks}.values())
+    def note(self, screening: Screening) -> None:
+        """Has the next decision record what was left out."""
+        with self._lock:
+            self._screens = True
+            self._screened_ids.update(chunk.id for chunk in screening.kept)
+            self._decisions.note(screening)
+            self._ledger.add_stored(screening.kept)
+
+    def retrieved(self, chunks: Iterable[Chunk]) -> None:
+        """Notes chunks as they came from a store, before a step that may edit their text."""
+        with self._lock:
+            self._ledger.add_stored(chunks)
+
+    def admit(self, chunks: Iterable[Chunk], *, edited: bool = False) -> Admitted:
+        """Gates a complete set of candidates, then runs the user's own check on it.
+
+        If they may be `edited`, each is checked by the text that it had when it was retrieved.
+        """
         with self._fatal_errors():
-            candidates = [chunk.candidate for chunk in distinct]
-            admitted = self._guard.gate.admit(self._id, candidates, lease=self._guard.lease)
-            self._passes.append(admitted)
-            # A tuple, so that no check can believe that it has dropped one.
-            items = tuple(chunk.item for chunk in distinct)
-            if self._guard.check and self._guard.check(items, admitted) is not None:
-                raise TypeError("`check` must return None, and raise to stop the request")
-            for chunk in distinct:
-                self._admitted_by[chunk.key] = admitted
-                self._chunks[chunk.key, chunk.text] = chunk
-            return admitted
+            return self._admit(list(chunks), edited, None)[0][0]
+
+    def admit_fresh(self, chunks: Iterable[Chunk], *, edited: bool = False) -> list[Chunk]:
+        """Leaves out the stale chunks within the decision, and returns those that have passed."""
+        chunks = list(chunks)
+        with self._fatal_errors():
+            self._screens = True
+            stored = self._ledger.as_stored(chunks) if edited else chunks
+            rows = {it.row for _, own in self._admit(stored, False, "retrieval") for it in own}
+            self._ledger.superseded.update({it.row for it in stored} - rows)
+            return [chunk for chunk, it in zip(chunks, stored, strict=True) if it.row in rows]
 
     def cover(self, chunks: list[Chunk]) -> None:
         """Gates these unless a PASS has all of them, perhaps with text that has been cut since."""
         with self._lock:
-            if any(chunk.key not in self._admitted_by for chunk in chunks):
+            chunks = self._ledger.as_stored(chunks)
+            if all(self._ledger.covers(chunk.row) for chunk in chunks):
+                self._ledger.add_texts(chunks)
+            else:
                 self.admit(chunks)
-            self._chunks.update({(chunk.key, chunk.text): chunk for chunk in chunks})
 
-    def before_model_call(self, context: str, *, needs_pass: bool = True) -> None:
-        """Records what is about to be sent, or raises, and then it must not be."""
+    def provenance(self, chunks: Iterable[Chunk] | None = None) -> Provenance:
+        """Of text that was made from these chunks, or from all that have passed."""
+        with self._lock:
+            if chunks is not None:
+                return of_rows(chunk.row for chunk in self._ledger.as_stored(list(chunks)))
+            return self._one_for_each_page(filter(self._ledger.has, self._ledger.admissions))
+
+    def judge_history(self, history: Sequence[object]) -> set[int]:
+        """The positions of the messages to withhold, given the provenance of each.
+
+        A message that needs none, as the user's, has `None`. One decision records the stale chunks
+        and admits the rest.
+        """
         with self._fatal_errors():
-            if needs_pass and not self._passes:
+            messages = {at: rows_of(it) for at, it in enumerate(history) if it is not None}
+            rows = dict.fromkeys(row for own in messages.values() for row in own or ())
+            self._screens |= bool(rows)
+            chunks = [it for row in rows if row not in self._withheld and (it := self._chunk(row))]
+            # What this request has admitted needs no second decision unless it has gone stale.
+            known = [chunk for chunk in chunks if self._ledger.has(chunk.row)]
+            passes = self._guard.router.passes(known, self._decisions.route(known))
+            stale = (chunk.row for chunk, ok in zip(known, passes, strict=True) if not ok)
+            self._ledger.superseded.update(stale)
+            if new := [chunk for chunk in chunks if not self._ledger.has(chunk.row)]:
+                for admitted, own in self._decisions.decide(new, "history"):
+                    self._ledger.add(admitted, own)
+            unfit = {row for row in rows if not self._ledger.has(row)}
+            self._withheld |= unfit
+            return {at for at, own in messages.items() if own is None or not unfit.isdisjoint(own)}
+
+    def before_model_call(
+        self,
+        context: str,
+        *,
+        needs_pass: bool = True,
+        ungated: bool = False,
+        history: Iterable[object] = (),
+        withheld: int = 0,
+        plain: str | None = None,
+    ) -> Provenance:
+        """Records what is about to be sent, or raises, and then it must not be.
+
+        Returns the provenance of the answer.
+
+        Args:
+            history: The provenance of each message that is sent.
+            withheld: How many messages are not.
+            plain: Where to look for chunks, if `context` has them escaped.
+        """
+        with self._fatal_errors():
+            if needs_pass and not ungated and self._retrieval is None:
                 raise no_pass()
-            for admitted, chunk_ids in self._sent_in(context).items():
-                assembly = admitted.record_assembly(chunk_ids, context)
-                if self._guard.on_assembly:
-                    self._guard.on_assembly(assembly, context)
+            prompt = to_bytes(context)
+            rows = self._admit_history(history)
+            rows += self._ledger.rows_in(prompt if plain is None else to_bytes(plain))
+            sent: dict[Admitted, dict[str, None]] = {}
+            for row in rows:
+                admitted, chunk = self._ledger.admissions[row]
+                sent.setdefault(admitted, {})[chunk.id] = None
+            if not sent and self._retrieval:
+                # A call on earlier answers alone still rests on the PASS.
+                sent[self._retrieval] = {}
+            call: dict[str, Any] = {
+                "context_sha256": hashlib.sha256(prompt).hexdigest(),
+                "ungated": ungated,
+                "withheld_messages": withheld,
+            }
+            for admitted, ids in sent.items():
+                self._recorded(admitted._assemble({**call, "chunk_ids": list(ids)}), context)
+            if not sent:
+                call.update(
+                    request_id=self._decisions.request_id, lease_id=self._decisions.lease_id
+                )
+                connection = self._guard.gates[0]._connection
+                self._recorded(record(connection, "model-call", **call), context)
+            # Their assemblies were accepted, so these are still fresh.
+            self._ledger.superseded.difference_update(rows)
+            return self._one_for_each_page(rows)
+
+    def retry(self) -> bool:
+        """Clears a refusal of chunks that went stale after they were screened, if that was it.
+
+        The refused step can then be taken again, from its retrieval or its `judge_history`.
+        """
+        with self._lock:
+            failure = self._failure
+            if not isinstance(failure, Denied) or self._retries == MAX_RETRIES:
+                return False
+            denied = {it["chunk_id"] for it in failure.decision.get("denied", ())}
+            was_screened = bool(denied) and denied <= self._screened_ids
+            if not (was_screened or failure.code == "chunk_stale" and self._screens):
+                return False
+            self._failure = None
+            self._retries += 1
+            self._ledger.superseded.update(self._ledger.admissions)
+            return True
+
+    @property
+    def passes(self) -> list[Admitted]:
+        return list(self._decisions.passes)
 
     @property
     def texts(self) -> set[str]:
         """Of each chunk that has passed."""
         with self._lock:
-            return {text for _, text in self._chunks}
+            return self._ledger.texts
 
     def refuse(self, denied: Denied) -> None:
         """Raises it, now and at each later step."""
@@ -113,15 +209,54 @@ class Request:
         if self._failure is not None:
             raise self._failure
 
-    def _sent_in(self, context: str) -> dict[Admitted, dict[str, None]]:
-        """The ids of the chunks in `context`, in its order, by the PASS that admitted them."""
-        chunks = list(self._chunks.values())
-        sent: dict[Admitted, dict[str, None]] = {}
-        for at in _native.chunks_in(to_bytes(context), [to_bytes(it.text) for it in chunks]):
-            chunk = chunks[at]
-            sent.setdefault(self._admitted_by[chunk.key], {})[chunk.candidate["chunk_id"]] = None
-        # A call on earlier answers alone is recorded too.
-        return sent or {admitted: {} for admitted in self._passes[-1:]}
+    def _admit(
+        self, chunks: list[Chunk], edited: bool, screen: Literal["retrieval"] | None
+    ) -> list[tuple[Admitted, list[Chunk]]]:
+        chunks = self._ledger.as_stored(chunks) if edited else chunks
+        # Identical repeats collapse. Conflicting ones stay, for the gate to refuse.
+        distinct = {chunk.row: chunk for chunk in chunks}
+        passes = list(self._decisions.decide(list(distinct.values()), screen))
+        for admitted, own in passes:
+            rows = {chunk.row for chunk in own}
+            pieces = [chunk for chunk in chunks if chunk.row in rows]
+            if self._guard.check:
+                # A tuple, so that no check can believe that it has dropped one.
+                items = tuple({(it.row, it.text): it.item for it in pieces}.values())
+                if self._guard.check(items, admitted) is not None:
+                    raise TypeError("`check` must return None, and raise to stop the request")
+            self._ledger.add(admitted, own)
+            self._ledger.add_stored(own)
+            self._ledger.add_texts(pieces)
+            self._retrieval = admitted
+        return passes
+
+    def _admit_history(self, history: Iterable[object]) -> list[str]:
+        """The rows that these messages rest on. Any that were not judged are gated now, whole."""
+        rows = rows_of(merge(history))
+        new = [self._chunk(row) for row in rows or () if not self._ledger.has(row)]
+        if rows is None or None in new:
+            reason = "a message whose origin is not known was about to be sent"
+            raise Denied("provenance_unknown", reason, "leave it out, or start a new conversation")
+        if new:
+            chunks = with_distinct_ids([chunk for chunk in new if chunk])
+            for admitted, own in self._decisions.decide(chunks, None):
+                self._ledger.add(admitted, own)
+        return rows
+
+    def _chunk(self, row: str) -> Chunk | None:
+        admission = self._ledger.admissions.get(row)
+        return admission.chunk if admission else Chunk.from_row(row)
+
+    def _one_for_each_page(self, rows: Iterable[str]) -> Provenance:
+        """Chunks go stale with their page, so an answer grows with pages and not with turns."""
+        pages: dict[str, str] = {}
+        for row in rows:
+            pages.setdefault(self._ledger.admissions[row].chunk.page, row)
+        return of_rows(pages.values())
+
+    def _recorded(self, assembly: dict[str, Any], context: str) -> None:
+        if self._guard.on_assembly:
+            self._guard.on_assembly(assembly, context)
 
     @contextmanager
     def _fatal_errors(self) -> Iterator[None]:
@@ -141,12 +276,3 @@ class Request:
 def no_pass() -> Denied:
     help = "if it is sent only the question, as to rewrite it, mark it as `ungated`"
     return Denied("no_pass", "a model was called before any chunk had passed the gate", help)
-
-
-def _abandon_unused(passes: list[Admitted], pid: int) -> None:
-    for admitted in passes if pid == os.getpid() else ():
-        try:
-            admitted.__exit__(None)
-        except Error as error:
-            # Nothing was sent. A replay reports the PASS as incomplete.
-            _log.warning("cannot record that %s went unused: %s", admitted.evidence_id, error)

@@ -56,7 +56,7 @@ def test_a_denial_counts_its_chunks(gate, corpus):
     first, second, *_ = corpus.candidates()
     stale = {**first, "context_release_id": "old"}
     for candidates, counted in [([stale], "1 of 1 chunk"), ([stale, second], "1 of 2 chunks")]:
-        with pytest.raises(Denied, match=f"FAIL: {counted} denied: 'leave.md#0'"):
+        with pytest.raises(Denied, match=f"FAIL: {counted} denied: 'leave.md' .owner 'docs'."):
             gate.admit("r1", candidates)
 
 
@@ -113,7 +113,7 @@ def test_enforce_answers_as_the_command_does(variables, corpus):
     theirs = command("gate", "candidates.json", "--request-id", "r1")
     assert ours.pop("evidence").keys() == theirs.pop("evidence").keys()
     assert ours == theirs
-    assert (ours["status"], len(ours)) == ("FAIL", 8)
+    assert (ours["status"], len(ours)) == ("FAIL", 9)
 
 
 def test_enforce_demands_a_log_proof_as_cosign_does(variables, corpus, monkeypatch):

@@ -14,9 +14,6 @@ use clap::{Args, Subcommand};
 use crate::trust::ReleaseArgs;
 use crate::{Context, Exit, input};
 
-/// How many denied chunks are listed for people. `explain` has them all.
-const LISTED: usize = 20;
-
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub(crate) enum Command {
@@ -42,7 +39,7 @@ Exit status: 0 PASS, 1 FAIL, 2 ERROR, 3 INSUFFICIENT_DATA.
 Example:
   ambitgate gate candidates.json --manifest release/manifest.json --key docs.pub")]
 pub(crate) struct Gate {
-    /// A JSON array of every retrieved chunk, or {"request_id", "candidates"}; - for standard input
+    /// A JSON array of every retrieved chunk, or {"request_id", "candidates", "texts"}; - for standard input
     candidates: PathBuf,
     /// Your own name for the request
     #[arg(long, value_name = "ID")]
@@ -93,17 +90,18 @@ impl Gate {
 fn show(decision: &Decision, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "{}", Printable(&decision.to_string()))?;
     match decision {
+        Decision::Pass(judgement) if judgement.screened_count > 0 => {
+            writeln!(out, "  {} screened out", judgement.screened_count)?;
+        }
         Decision::Pass(_) => {}
         Decision::Fail(judgement) => {
-            for denial in judgement.denied.iter().take(LISTED) {
-                writeln!(out, "  {}: {}", Printable(&denial.chunk_id), denial.reasons)?;
-            }
-            if judgement.denied.len() > LISTED {
-                writeln!(out, "  and {} more", judgement.denied.len() - LISTED)?;
+            for source in &judgement.denied_sources {
+                writeln!(out, "  {}", Printable(&source.to_string()))?;
+                writeln!(out, "    {}", Printable(&source.remedy))?;
             }
             writeln!(
                 out,
-                "  help: use none of the chunks; `ambitgate explain {}` says why",
+                "  help: use none of the chunks; `ambitgate explain {}` lists each one",
                 judgement.evidence.id
             )?;
         }
@@ -146,7 +144,7 @@ impl AssembleArgs {
                 writeln!(out, "abandoned {evidence_id}\nevidence {}", done.evidence.id)
             });
         };
-        let assemble = Assemble { evidence_id, chunk_ids, context_sha256: input::digest(&file)? };
+        let assemble = Assemble::new(evidence_id, chunk_ids, input::digest(&file)?);
         context.answer(&backend, assemble, |assembly, out| {
             match &assembly.refusal {
                 None => writeln!(out, "assembled {}", assembly.context_sha256)?,

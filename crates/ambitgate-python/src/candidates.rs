@@ -28,10 +28,7 @@ fn read<'py>(
         let values = members(&item).map_err(|fault| JsonError::at(format!("/{place}"), fault))?;
         let mut row = [""; 4];
         for ((text, value), name) in row.iter_mut().zip(&values).zip(Candidate::MEMBERS) {
-            let fault = |fault: &str| JsonError::at(format!("/{place}/{name}"), fault);
-            let string = value.cast::<PyString>();
-            let string = string.map_err(|_| fault(&format!("is {}, not a string", kind(value))))?;
-            *text = string.to_str().map_err(|_| fault("has a lone surrogate"))?;
+            *text = string_of(value).map_err(|it| JsonError::at(format!("/{place}/{name}"), it))?;
         }
         candidates.push(Candidate::from_row(row))?;
     }
@@ -57,6 +54,12 @@ fn members<'py>(item: &Bound<'py, PyAny>) -> Result<[Bound<'py, PyAny>; 4], Stri
     }
     let extra = dict.keys().iter().filter_map(|key| text_of(&key)).find(|k| !NAMES.contains(&&**k));
     Err(format!("has the extra member {}", quote(&extra.unwrap_or_default())))
+}
+
+pub fn string_of<'a>(value: &'a Bound<'_, PyAny>) -> Result<&'a str, String> {
+    let string =
+        value.cast::<PyString>().map_err(|_| format!("is {}, not a string", kind(value)))?;
+    string.to_str().map_err(|_| "has a lone surrogate".into())
 }
 
 fn text_of(value: &Bound<'_, PyAny>) -> Option<String> {

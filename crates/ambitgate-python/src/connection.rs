@@ -5,13 +5,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use ambitgate::api::{Backend, Caller, Wire as _};
+use ambitgate::context::Manifest;
 use ambitgate::gate::{Decision, GateRequest};
 use ambitgate::lease::{Check, Issue};
-use ambitgate::{Error, Result};
+use ambitgate::release::FetchManifest;
+use ambitgate::{Digest, Error, Result};
+use ambitgate_core::json::JsonError;
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 
 use crate::candidates;
+use crate::chunk::Chunk;
 use crate::convert::{exception, to_python};
 use crate::fork::{PerProcess, between_forks};
 use crate::settings::{Given, Settings};
@@ -23,6 +27,8 @@ pub struct Connection(Arc<Shared>);
 struct Shared {
     settings: Settings,
     backend: PerProcess,
+    /// The manifest that a server last handed out. Like `PerProcess`, locked only while attached.
+    fetched: Mutex<Option<(Digest, Arc<Manifest>)>>,
 }
 
 #[pymethods]
@@ -50,25 +56,44 @@ impl Connection {
         connection
     }
 
-    /// Whatever goes wrong is a status.
+    /// Whatever goes wrong is a status. `texts` is a JSON array.
+    #[pyo3(signature = (request_id, candidates, lease_id, texts=None))]
     fn decide<'py>(
         &self,
         request_id: &Bound<'py, PyAny>,
         candidates: &Bound<'py, PyAny>,
         lease_id: Option<String>,
+        texts: Option<&str>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let py = request_id.py();
         let mut request = GateRequest { lease_id, ..candidates::request(request_id, candidates) };
-        let decision = match self.backend(py) {
-            Ok(backend) => {
-                if let Backend::Remote(_) = backend {
-                    request.corpus.clone_from(&self.0.settings.release.corpus);
-                }
-                py.detach(move || between_forks(&backend, || backend.decide(request)))
-            }
-            Err(error) => Decision::unrecorded(request.id().into(), error),
+        match texts.map(serde_json::from_str).transpose() {
+            Ok(texts) => request.texts = texts.unwrap_or_default(),
+            Err(error) => request.candidates = Err(JsonError::at("/texts", error)),
+        }
+        self.ask_gate(request_id.py(), request)
+    }
+
+    /// As `decide`, with each chunk's text checked. `screen` is `retrieval` or `history`.
+    fn decide_chunks<'py>(
+        &self,
+        py: Python<'py>,
+        request_id: String,
+        chunks: Vec<Bound<'py, Chunk>>,
+        screened: Vec<Bound<'py, Chunk>>,
+        screen: Option<&str>,
+        lease_id: Option<String>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let candidates = Chunk::candidates(&chunks);
+        let screen = screen.map(|name| serde_json::from_value(name.into())).transpose();
+        let request = GateRequest {
+            request_id: Some(request_id),
+            lease_id,
+            texts: if candidates.is_ok() { Chunk::texts(&chunks) } else { Vec::new() },
+            screened: Chunk::stored(&screened),
+            screen: screen.map_err(|error| exception(Error::invalid("usage", error)))?,
+            ..candidates.into()
         };
-        to_python(py, &decision)
+        self.ask_gate(py, request)
     }
 
     /// Any operation, by its name, from JSON to JSON.
@@ -137,7 +162,7 @@ impl Connection {
     }
 
     /// For work that never attaches, and that a fork can wait for.
-    fn run_briefly<T: Send>(
+    pub fn run_briefly<T: Send>(
         &self,
         py: Python<'_>,
         work: impl FnOnce(&Backend) -> Result<T> + Send,
@@ -145,11 +170,72 @@ impl Connection {
         self.run(py, |backend| between_forks(backend, || work(backend)))
     }
 
+    /// The corpus to name in a request. An engine has its own in its settings.
+    pub fn corpus(&self, backend: &Backend) -> Option<String> {
+        self.0.settings.release.corpus.clone().filter(|_| matches!(backend, Backend::Remote(_)))
+    }
+
+    /// Lends `work` the manifest that the gate would use now, and its digest.
+    pub fn with_edition<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&Manifest, Digest) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let backend = self.backend(py).map_err(exception)?;
+        if let Backend::Embedded(engine) = &backend {
+            let done = py.detach(|| {
+                engine.with_current_release(None, |it| {
+                    work(it.manifest(), it.reference().manifest_sha256)
+                })?
+            });
+            return done.map_err(exception);
+        }
+        let (corpus, known) = (self.corpus(&backend), self.0.fetched.lock().clone());
+        let (digest, manifest) = py.detach(|| fetch(&backend, corpus, known)).map_err(exception)?;
+        *self.0.fetched.lock() = Some((digest, manifest.clone()));
+        py.detach(|| work(&manifest, digest)).map_err(exception)
+    }
+
+    fn ask_gate<'py>(
+        &self,
+        py: Python<'py>,
+        mut request: GateRequest,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let decision = match self.backend(py) {
+            Ok(backend) => {
+                request.corpus = self.corpus(&backend);
+                py.detach(move || between_forks(&backend, || backend.decide(request)))
+            }
+            Err(error) => Decision::unrecorded(request.id().into(), error),
+        };
+        to_python(py, &decision)
+    }
+
     fn new(settings: Settings) -> Self {
-        Self(Arc::new(Shared { settings, backend: PerProcess::default() }))
+        Self(Arc::new(Shared {
+            settings,
+            backend: PerProcess::default(),
+            fetched: Mutex::default(),
+        }))
     }
 
     fn backend(&self, py: Python<'_>) -> Result<Backend> {
         self.0.backend.get(py, || self.0.settings.open())
     }
+}
+
+/// A server's current manifest, which is sent only if it is not the `known` one.
+fn fetch(
+    server: &Backend,
+    corpus: Option<String>,
+    known: Option<(Digest, Arc<Manifest>)>,
+) -> Result<(Digest, Arc<Manifest>)> {
+    let unless_sha256 = known.as_ref().map(|(digest, _)| *digest);
+    let current = server.call(FetchManifest { corpus, unless_sha256 })?;
+    if let Some(known) = known.filter(|(digest, _)| *digest == current.manifest_sha256) {
+        return Ok(known);
+    }
+    let manifest = Manifest::parse(current.manifest.unwrap_or_default().as_bytes());
+    let manifest = manifest.map_err(|error| Error::unavailable("answer_invalid", error))?;
+    Ok((current.manifest_sha256, manifest.into()))
 }

@@ -3,9 +3,11 @@
 //! Whatever can wait does so detached from the interpreter, so that other threads run.
 
 mod candidates;
+mod chunk;
 mod connection;
 mod convert;
 mod fork;
+mod ingestion;
 mod pgvector;
 mod prompt;
 mod release;
@@ -14,12 +16,15 @@ mod store;
 
 #[pyo3::pymodule(gil_used = true)]
 mod _native {
+    use ambitgate::context::stamp_keys;
     use ambitgate_corpus::index::keys;
 
     #[pymodule_export]
     use super::{
+        chunk::Chunk,
         connection::Connection,
         fork::{after_fork, before_fork},
+        ingestion::{IngestionKey, require_key, stamp_text},
         pgvector::Pgvector,
         prompt::chunks_in,
         release::{Release, stamp},
@@ -36,4 +41,12 @@ mod _native {
     const SOURCE_CONTENT_SHA256: &str = keys::SOURCE_CONTENT_SHA256;
     #[pymodule_export]
     const CONTEXT_RELEASE_ID: &str = keys::CONTEXT_RELEASE_ID;
+    #[pymodule_export]
+    const CHUNK_SHA256: &str = stamp_keys::CHUNK_SHA256;
+    #[pymodule_export]
+    const CHUNK_SIGNATURE: &str = stamp_keys::CHUNK_SIGNATURE;
+    #[pymodule_export]
+    const METADATA_STAMP: &str = stamp_keys::METADATA_STAMP;
+    #[pymodule_export]
+    const CORPUS: &str = stamp_keys::CORPUS;
 }

@@ -14,24 +14,57 @@ use pyo3::pybacked::PyBackedBytes;
 const TILE: usize = 32;
 
 /// The places in `chunks` of those that `prompt` holds whole or in part, in the prompt's order.
+///
+/// The last `superseded` of them are looked for only in text that the others do not explain, since
+/// a page's old version shares most of its words with the new.
 #[pyfunction]
-pub fn chunks_in(py: Python<'_>, prompt: PyBackedBytes, chunks: Vec<PyBackedBytes>) -> Vec<usize> {
+#[pyo3(signature = (prompt, chunks, superseded=0))]
+pub fn chunks_in(
+    py: Python<'_>,
+    prompt: PyBackedBytes,
+    chunks: Vec<PyBackedBytes>,
+    superseded: usize,
+) -> Vec<usize> {
+    if superseded == 0 && holds_in_order(&prompt, &chunks) {
+        return (0..chunks.len()).collect();
+    }
     py.detach(|| {
-        let prompt = letters(&prompt);
+        let mut prompt = letters(&prompt);
         let chunks = Vec::from_iter(chunks.iter().map(|chunk| letters(chunk)));
-        let mut explained = vec![false; prompt.len()];
-        let mut starts = find_whole(&prompt, &chunks, &mut explained);
-        find_parts(&prompt, &chunks, &explained, &mut starts);
+        let (current, old) = chunks.split_at(chunks.len().saturating_sub(superseded));
+        let mut starts = find(&mut prompt, current);
+        let old_starts = find(&mut prompt, old).into_iter().zip(old);
+        starts.extend(old_starts.map(|(start, chunk)| start.filter(|_| !chunk.is_empty())));
         let mut found = Vec::from_iter((0..chunks.len()).filter(|at| starts[*at].is_some()));
         found.sort_by_key(|at| starts[*at]);
         found
     })
 }
 
+/// The usual case, which takes one pass over the prompt.
+fn holds_in_order(prompt: &[u8], chunks: &[PyBackedBytes]) -> bool {
+    let after = |end: usize, chunk: &PyBackedBytes| {
+        let offset = memmem::find(&prompt[end..], chunk).filter(|_| !chunk.is_empty())?;
+        Some(end + offset + chunk.len())
+    };
+    chunks.iter().try_fold(0, after).is_some()
+}
+
 /// Spacing and markup do not survive a template, so only the rest is compared.
 fn letters(text: &[u8]) -> Vec<u8> {
     let text = String::from_utf8_lossy(text);
     String::from_iter(text.chars().filter(|c| c.is_alphanumeric())).into_bytes()
+}
+
+/// Where each chunk starts. What whole chunks explain is blanked out of `prompt`.
+fn find(prompt: &mut [u8], chunks: &[Vec<u8>]) -> Vec<Option<usize>> {
+    let mut explained = vec![false; prompt.len()];
+    let mut starts = find_whole(prompt, chunks, &mut explained);
+    if starts.contains(&None) {
+        find_parts(prompt, chunks, &explained, &mut starts);
+    }
+    prompt.iter_mut().zip(explained).filter(|(_, known)| *known).for_each(|(byte, _)| *byte = 0);
+    starts
 }
 
 fn find_whole(prompt: &[u8], chunks: &[Vec<u8>], explained: &mut [bool]) -> Vec<Option<usize>> {

@@ -3,15 +3,16 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ambitgate::api::Backend;
-use ambitgate::context::Manifest;
+use ambitgate::context::{Manifest, Reason, Reasons};
+use ambitgate::gate::ScreenChunks;
 use ambitgate::release::{self, ReleaseFiles, TrustSettings};
-use ambitgate::{Error, Result};
+use ambitgate::{Digest, Error, Result};
 use ambitgate_corpus::Stamp;
 use ambitgate_corpus::index::Filter;
 use pyo3::prelude::*;
 use serde_json::json;
 
+use crate::chunk::Chunk;
 use crate::connection::Connection;
 use crate::convert::{exception, to_python};
 use crate::settings::Signer;
@@ -47,6 +48,26 @@ impl Release {
     #[staticmethod]
     fn of_gate(connection: &Connection) -> Self {
         Self(Origin::Gate(connection.clone()))
+    }
+
+    fn edition(&self, py: Python<'_>) -> PyResult<String> {
+        self.with_edition(py, |_, digest| Ok(digest.to_string()))
+    }
+
+    /// For each chunk: 2 if it would pass, 1 if only its source is known here, and else 0.
+    fn fit(&self, py: Python<'_>, chunks: Vec<Bound<'_, Chunk>>) -> PyResult<Vec<u32>> {
+        let request = ScreenChunks { corpus: None, chunks: Chunk::stored(&chunks) };
+        let screening = match &self.0 {
+            Origin::Files(release) => request.against(release.manifest()),
+            Origin::Gate(connection) => connection.run_briefly(py, |backend| {
+                backend.call(ScreenChunks { corpus: connection.corpus(backend), ..request })
+            })?,
+        };
+        let fit = |reasons: Reasons| {
+            u32::from(reasons.is_empty())
+                + u32::from(!reasons.contains(Reason::SourceNotInSignedRelease))
+        };
+        Ok(screening.reasons.into_iter().map(fit).collect())
     }
 
     /// The release's id, and for each source id and digest whether the release has that version.
@@ -89,17 +110,21 @@ impl Release {
         py: Python<'_>,
         work: impl FnOnce(&Manifest) -> Result<T> + Send,
     ) -> PyResult<T> {
+        self.with_edition(py, |manifest, _| work(manifest))
+    }
+
+    /// As [`Self::with`], with the manifest's digest.
+    pub fn with_edition<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&Manifest, Digest) -> Result<T> + Send,
+    ) -> PyResult<T> {
         match &self.0 {
-            Origin::Files(release) => py.detach(|| work(release.manifest())).map_err(exception),
-            Origin::Gate(connection) => connection.run(py, |backend| match backend {
-                Backend::Embedded(engine) => {
-                    engine.with_current_release(None, |release| work(release.manifest()))?
-                }
-                Backend::Remote(_) => {
-                    Err(Error::invalid("usage", "a server does not hand out its manifests")
-                        .help("open the release's folder with `Release(folder, key=...)`"))
-                }
-            }),
+            Origin::Files(release) => {
+                let digest = release.reference().manifest_sha256;
+                py.detach(|| work(release.manifest(), digest)).map_err(exception)
+            }
+            Origin::Gate(connection) => connection.with_edition(py, work),
         }
     }
 }

@@ -26,6 +26,10 @@ impl TextCheck {
         Ok(Self { key, verified: RwLock::default() })
     }
 
+    pub fn has_key(&self) -> bool {
+        self.key.is_some()
+    }
+
     /// What stands against a chunk's text. With no ingestion key, one with no digest is good.
     pub fn fault(
         &self,
@@ -37,11 +41,11 @@ impl TextCheck {
             return Some(TextFault::Altered);
         }
         let key = self.key.as_ref()?;
-        let Some(ChunkText { text_sha256, chunk_signature: Some(signature), .. }) = text else {
+        let Some(text @ ChunkText { chunk_signature: Some(signature), .. }) = text else {
             return Some(TextFault::Unsigned);
         };
-        let signed = ChunkText::signed_bytes(source_id, source_content_sha256, *text_sha256);
-        let both = Hasher::default().update(&signed).update(signature).finish();
+        let signed = text.signed_bytes(source_id, source_content_sha256);
+        let both = Hasher::default().update(Digest::of(&signed).0).update(signature).finish();
         if self.verified.read().contains(&both) {
             return None;
         }

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use ambitgate_core::Digest;
 use ambitgate_core::context::ChunkText;
 use aws_lc_rs::digest::{self, SHA256, SHA384, SHA512};
 use aws_lc_rs::encoding::{AsDer, PublicKeyX509Der};
@@ -65,9 +64,9 @@ impl SigningKey {
         &self,
         source_id: &str,
         source_content_sha256: &str,
-        text_sha256: Digest,
+        text: &ChunkText,
     ) -> Result<String, KeyError> {
-        let bytes = ChunkText::signed_bytes(source_id, source_content_sha256, text_sha256);
+        let bytes = text.signed_bytes(source_id, source_content_sha256);
         Ok(const_hex::encode(self.signature(&bytes)?.1))
     }
 

@@ -11,8 +11,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::limits;
 use super::rows::{Refusal, Rows, check_id};
+use super::{ChunkText, Screen, StoredChunk, limits};
 use crate::json::{JsonError, Text, duplicate_key};
 use crate::text::quote;
 
@@ -192,6 +192,9 @@ pub struct GateInput {
     pub request_id: Option<String>,
     pub corpus: Option<String>,
     pub lease_id: Option<String>,
+    pub texts: Vec<ChunkText>,
+    pub screened: Vec<StoredChunk>,
+    pub screen: Option<Screen>,
     pub candidates: Result<Candidates, JsonError>,
 }
 
@@ -199,23 +202,27 @@ impl GateInput {
     /// Members that come before a fault are kept, so that its record can name the request.
     pub fn parse(text: &str) -> Self {
         let mut reader = InputReader {
-            ids: Default::default(),
             candidates: Candidates::with_capacity(text.len() / 160),
-            pointer: String::new(),
+            ..InputReader::default()
         };
         let mut json = serde_json::Deserializer::from_str(text);
         let parsed = json.deserialize_any(&mut reader).and_then(|()| json.end());
-        let InputReader { ids: [request_id, corpus, lease_id], candidates, pointer } = reader;
+        let InputReader { ids, texts, screened, screen, candidates, pointer } = reader;
+        let [request_id, corpus, lease_id] = ids;
         let candidates = match parsed {
             Ok(()) => Ok(candidates),
             Err(error) => Err(JsonError { pointer, ..error.into() }),
         };
-        Self { request_id, corpus, lease_id, candidates }
+        Self { request_id, corpus, lease_id, texts, screened, screen, candidates }
     }
 }
 
+#[derive(Default)]
 struct InputReader {
     ids: [Option<String>; 3],
+    texts: Vec<ChunkText>,
+    screened: Vec<StoredChunk>,
+    screen: Option<Screen>,
     candidates: Candidates,
     pointer: String,
 }
@@ -232,8 +239,9 @@ impl<'de> Visitor<'de> for &mut InputReader {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        const MEMBERS: &[&str] = &["request_id", "corpus", "lease_id", "candidates"];
-        let mut seen = [false; 4];
+        const MEMBERS: &[&str] =
+            &["request_id", "corpus", "lease_id", "candidates", "texts", "screened", "screen"];
+        let mut seen = [false; MEMBERS.len()];
         while let Some(Text(key)) = map.next_key()? {
             let at = MEMBERS.iter().position(|name| *name == key);
             let at = at.ok_or_else(|| de::Error::unknown_field(&key, MEMBERS))?;
@@ -241,9 +249,12 @@ impl<'de> Visitor<'de> for &mut InputReader {
                 return Err(duplicate_key(&key));
             }
             self.pointer.extend(["/", &key]);
-            match self.ids.get_mut(at) {
-                Some(id) => *id = map.next_value()?,
-                None => map.next_value_seed(self.candidates.rows(&mut self.pointer))?,
+            match &*key {
+                "candidates" => map.next_value_seed(self.candidates.rows(&mut self.pointer))?,
+                "texts" => self.texts = map.next_value()?,
+                "screened" => self.screened = map.next_value()?,
+                "screen" => self.screen = map.next_value()?,
+                _ => self.ids[at] = map.next_value()?,
             }
             self.pointer.clear();
         }

@@ -148,6 +148,11 @@ impl Manifest {
         self.sources.get(source_id).or_else(|| key().map(KeyState::state))
     }
 
+    /// The place of a source in [`Self::sources`].
+    pub fn position(&self, source_id: &str) -> Option<usize> {
+        self.sources.position(source_id)
+    }
+
     /// Does now the work that the first lookup would otherwise wait for.
     pub fn prepare_lookups(&self) {
         self.sources.index();

@@ -4,12 +4,14 @@ mod candidates;
 mod decision;
 mod manifest;
 mod rows;
+mod screen;
 mod sources;
 mod text;
 
 pub use candidates::{Candidate, Candidates, GateInput};
 pub use decision::{Denial, Reason, Reasons};
 pub use manifest::{FreshnessReport, INGESTION_KEY_PREFIX, Manifest, ManifestHeader};
+pub use screen::{Screen, StoredChunk};
 pub use sources::{SourceDigest, SourceState};
 pub use text::{ChunkText, TextFault, stamp_keys};
 

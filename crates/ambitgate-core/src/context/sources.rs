@@ -126,9 +126,13 @@ impl Sources {
 
     #[inline]
     pub fn get(&self, source_id: &str) -> Option<SourceState<'_>> {
+        self.position(source_id).map(|at| self.state(&self.entries[at]))
+    }
+
+    #[inline]
+    pub fn position(&self, source_id: &str) -> Option<usize> {
         let same = |at: &u32| self.id(&self.entries[*at as usize]) == source_id;
-        let at = self.index().find(self.hasher.hash_one(source_id), same)?;
-        Some(self.state(&self.entries[*at as usize]))
+        self.index().find(self.hasher.hash_one(source_id), same).map(|at| *at as usize)
     }
 
     /// Pulls into the processor's cache what [`Self::get`] will read for these ids.

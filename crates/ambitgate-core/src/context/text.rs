@@ -11,6 +11,8 @@ use crate::Digest;
 pub mod stamp_keys {
     pub const CHUNK_SHA256: &str = "ambitgate_chunk_sha256";
     pub const CHUNK_SIGNATURE: &str = "ambitgate_chunk_signature";
+    /// Whatever a framework records of the metadata that a model is shown. A signature covers it.
+    pub const METADATA_STAMP: &str = "ambitgate_metadata_stamp";
     /// Tells apart the corpora of one chain, whose release ids and source ids may be the same.
     pub const CORPUS: &str = "ambitgate_corpus";
 }
@@ -28,6 +30,9 @@ pub struct ChunkText {
     /// The stamp's `ambitgate_chunk_signature`, if it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chunk_signature: Option<String>,
+    /// The digest of the stamp's `ambitgate_metadata_stamp`, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metadata_stamp_sha256: Option<Digest>,
 }
 
 impl ChunkText {
@@ -37,13 +42,14 @@ impl ChunkText {
     }
 
     /// The bytes that an ingestion key signs. They start as no manifest can.
-    pub fn signed_bytes(source_id: &str, source_content_sha256: &str, text: Digest) -> Vec<u8> {
+    pub fn signed_bytes(&self, source_id: &str, source_content_sha256: &str) -> Vec<u8> {
         let mut bytes = b"ambitgate.chunk.v1\0".to_vec();
         for value in [source_id, source_content_sha256] {
             bytes.extend((value.len() as u64).to_be_bytes());
             bytes.extend(value.as_bytes());
         }
-        bytes.extend(text.0);
+        bytes.extend(self.text_sha256.0);
+        bytes.extend(self.metadata_stamp_sha256.iter().flat_map(|digest| digest.0));
         bytes
     }
 }

@@ -13,6 +13,8 @@ pub(crate) struct Facts {
     /// Why the answer is not a yes. They come from fixed sets, and the first is the main one.
     pub codes: Vec<String>,
     pub evidence: Option<EvidenceId>,
+    /// Chunks that were left out before a gate decision.
+    pub screened: usize,
     /// What failed on the server's side, in its own words.
     pub outage: Option<String>,
 }
@@ -36,18 +38,24 @@ impl Facts {
     }
 
     fn of_gate(decision: &Decision) -> Self {
-        let (codes, outage) = match decision {
+        let (codes, outage, screened) = match decision {
             Decision::Pass(judgement) | Decision::Fail(judgement) => {
                 let all: Reasons =
                     judgement.denied.iter().flat_map(|it| it.reasons.iter()).collect();
-                (all.iter().map(|reason| reason.to_string()).collect(), None)
+                (
+                    all.iter().map(|reason| reason.to_string()).collect(),
+                    None,
+                    judgement.screened_count,
+                )
             }
-            Decision::InsufficientData(fault) | Decision::Error(fault) => {
-                (vec![fault.code.clone()], fault.evidence.is_none().then(|| fault.reason.clone()))
-            }
+            Decision::InsufficientData(fault) | Decision::Error(fault) => (
+                vec![fault.code.clone()],
+                fault.evidence.is_none().then(|| fault.reason.clone()),
+                0,
+            ),
         };
         let evidence = decision.evidence().map(|evidence| evidence.id);
-        Self { decision: Some(decision.status().as_str()), codes, evidence, outage }
+        Self { decision: Some(decision.status().as_str()), codes, evidence, screened, outage }
     }
 
     fn of_check(decision: &lease::Decision) -> Self {
@@ -55,7 +63,7 @@ impl Facts {
             decision: Some(decision.verdict.word()),
             codes: decision.verdict.denial().iter().map(|denial| denial.code.to_string()).collect(),
             evidence: Some(decision.evidence.id),
-            outage: None,
+            ..Self::default()
         }
     }
 
@@ -64,7 +72,7 @@ impl Facts {
             decision: Some(if assembly.refusal.is_none() { "accepted" } else { "refused" }),
             codes: assembly.refusal.iter().map(|refusal| refusal.code.to_string()).collect(),
             evidence: Some(assembly.evidence.id),
-            outage: None,
+            ..Self::default()
         }
     }
 }

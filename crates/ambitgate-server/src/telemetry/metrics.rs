@@ -26,6 +26,7 @@ struct Counts {
     /// By operation, status and main reason.
     decisions: BTreeMap<(&'static str, &'static str, String), u64>,
     latency: BTreeMap<&'static str, Histogram>,
+    screened_chunks: u64,
     refused_connections: u64,
 }
 
@@ -71,6 +72,7 @@ impl Metrics {
         let latency = counts.latency.entry(operation).or_default();
         latency.buckets[BOUNDS.partition_point(|bound| *bound < seconds)] += 1;
         latency.seconds += seconds;
+        counts.screened_chunks += facts.screened as u64;
         if let Some(decision) = facts.decision {
             let reason = facts.code().unwrap_or_default().into();
             *counts.decisions.entry((operation, decision, reason)).or_default() += 1;
@@ -88,6 +90,8 @@ impl Metrics {
             let labels = [("operation", *operation), ("status", status), ("reason", reason)];
             page.sample("", &labels, count);
         }
+        page.family("screened_chunks_total", "counter", "Stale chunks left out of a PASS or FAIL.");
+        page.sample("", &[], counts.screened_chunks);
         page.family("requests_total", "counter", "Calls, by HTTP status.");
         for ((operation, status), count) in &counts.requests {
             page.sample("", &[("operation", operation), ("code", &status.to_string())], count);
@@ -126,7 +130,12 @@ impl Gauges {
 
         page.family("release_info", "gauge", "The good release of each corpus.");
         for status in &self.releases {
-            let labels = [("corpus", &*status.corpus), ("release_id", &status.release.release_id)];
+            let edition = format!("{:.12}", status.release.manifest_sha256);
+            let labels = [
+                ("corpus", &*status.corpus),
+                ("release_id", &status.release.release_id),
+                ("edition", &edition),
+            ];
             page.sample("", &labels, 1);
         }
         let mut each = |name, help, value: fn(&ReleaseStatus) -> Option<f64>| {

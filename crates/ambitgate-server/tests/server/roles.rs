@@ -15,6 +15,9 @@ const ROLES: [Role; 5] = [Retriever, Approver, Auditor, Holder, Admin];
 const GUARDED: &[(&str, &[Role])] = &[
     ("gate", &[Retriever, Holder, Admin]),
     ("assemble", &[Retriever, Holder, Admin]),
+    ("model-call", &[Retriever, Holder, Admin]),
+    ("screen", &[Retriever, Holder, Admin]),
+    ("release/manifest", &[Retriever, Auditor, Admin]),
     ("release/activate", &[Admin]),
     ("token/create", &[Admin]),
     ("token/revoke", &[Admin]),

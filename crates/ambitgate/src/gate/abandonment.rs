@@ -33,13 +33,16 @@ impl Operation for Abandon {
     type Output = Abandoned;
 
     fn run(self, engine: &Engine, caller: &Caller) -> Result<Abandoned> {
-        let (decision, journal) = (self.evidence_id, engine.journal());
+        let decision = self.evidence_id;
         let pass = match engine.pass(decision, caller)? {
             Ok(pass) => pass,
             Err(refusal) => {
-                let caller = caller.to_string();
-                let record = AbandonRefused { decision, caller, refusal: refusal.clone() };
-                journal.write(move |tx| tx.append(&record))?.into_inner();
+                let record = AbandonRefused {
+                    decision,
+                    caller: caller.to_string(),
+                    refusal: refusal.clone(),
+                };
+                engine.write_for(caller, None, move |tx| Ok(tx.append(&record)?))?.into_inner();
                 return Err(refusal);
             }
         };
@@ -50,9 +53,9 @@ impl Operation for Abandon {
             caller: caller.to_string(),
             reason: shorten(&self.reason, LONGEST_REASON).into_owned(),
         };
-        let id = journal.write(move |tx| {
+        let id = engine.write_for(caller, None, move |tx| {
             let earlier = ABANDONED.get(tx, &decision.to_string())?;
-            earlier.map_or_else(|| tx.append(&record), Ok)
+            Ok(earlier.map_or_else(|| tx.append(&record), Ok)?)
         });
         Ok(Abandoned { evidence: EvidenceRef { id: id?.into_inner() } })
     }

@@ -28,11 +28,8 @@ impl Admitted {
         chunk_ids: impl IntoIterator<Item = impl Into<String>>,
         context: impl AsRef<[u8]>,
     ) -> Result<Assembly> {
-        let assemble = Assemble {
-            evidence_id: self.judgement.evidence.id,
-            chunk_ids: chunk_ids.into_iter().map(Into::into).collect(),
-            context_sha256: Digest::of(context),
-        };
+        let chunk_ids = chunk_ids.into_iter().map(Into::into).collect();
+        let assemble = Assemble::new(self.judgement.evidence.id, chunk_ids, Digest::of(context));
         self.backend.call(assemble)?.accepted()
     }
 

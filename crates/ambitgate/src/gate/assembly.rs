@@ -5,10 +5,12 @@ use std::sync::Arc;
 use ambitgate_core::context::{Candidate, Manifest, limits};
 use ambitgate_core::text::quote;
 use ambitgate_journal::{Event, Tx};
+use ambitgate_signing::TextCheck;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Abandonment, GateRecord, Status};
+use super::explain::Pages;
+use super::{Abandonment, GateRecord, Status, texts};
 use crate::api::{Caller, EvidenceRef, Operation, Outcome, Role};
 use crate::evidence::Evidence;
 use crate::release::{Held, ReleaseRef};
@@ -25,6 +27,18 @@ pub struct Assemble {
     pub chunk_ids: Vec<String>,
     /// The digest of what is sent to the model.
     pub context_sha256: Digest,
+    /// The program marked this call as needing no PASS.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ungated: bool,
+    /// How many messages of the conversation were left out of this call.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub withheld_messages: usize,
+}
+
+impl Assemble {
+    pub fn new(evidence_id: EvidenceId, chunk_ids: Vec<String>, context_sha256: Digest) -> Self {
+        Self { evidence_id, chunk_ids, context_sha256, ungated: false, withheld_messages: 0 }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -69,17 +83,25 @@ impl Operation for Assemble {
             caller: caller.to_string(),
             chunk_ids: self.chunk_ids,
             context_sha256: self.context_sha256,
+            ungated: self.ungated,
+            withheld_messages: self.withheld_messages,
             release: None,
             refusal: None,
+            refused_source: None,
         };
         let mut outdated = None;
         loop {
             let held = source.as_ref().map_err(Error::clone);
             let held = held.and_then(|source| engine.hold(source, outdated.as_ref()));
             outdated = held.as_ref().ok().cloned();
-            let (pass, caller) = (pass.clone(), caller.clone());
-            let attempt = engine.journal().write(move |tx| {
-                match pass.and_then(|pass| record.check_in(tx, &pass, &*held?, &caller)) {
+            // Signatures are slow, so they are checked outside the transaction.
+            let texts = match (&pass, &held) {
+                (Ok(pass), Ok(held)) => record.check_texts(pass, held.release.text_check()),
+                _ => Ok(()),
+            };
+            let (pass, by) = (pass.clone(), caller.clone());
+            let attempt = engine.write_for(caller, None, move |tx| {
+                match pass.and_then(|pass| record.check_in(tx, &pass, &*held?, texts, &by)) {
                     Ok(false) => return Ok::<_, Error>((None, record)),
                     Ok(true) => {}
                     Err(refusal) => record.refusal = Some(refusal),
@@ -88,7 +110,11 @@ impl Operation for Assemble {
             });
             match attempt?.into_inner() {
                 (None, again) => record = again,
-                (Some(id), AssemblyRecord { context_sha256, refusal, .. }) => {
+                (Some(id), AssemblyRecord { context_sha256, mut refusal, refused_source, .. }) => {
+                    if let Some((source_id, held)) = refused_source.zip(outdated) {
+                        let pages = Pages::of(&held, engine);
+                        refusal = refusal.map(|it| pages.name_owner(it, &source_id));
+                    }
                     return Ok(Assembly { context_sha256, evidence: EvidenceRef { id }, refusal });
                 }
             }
@@ -110,12 +136,21 @@ pub(crate) struct AssemblyRecord {
     pub caller: String,
     pub chunk_ids: Vec<String>,
     pub context_sha256: Digest,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    ungated: bool,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    withheld_messages: usize,
     /// The release that was current at assembly, which may be later than the decision's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<ReleaseRef>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refusal: Option<Error>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    refused_source: Option<String>,
 }
+
+/// Why an assembly is refused, and the source at fault if there is one.
+type Objection = (Error, Option<String>);
 
 impl AssemblyRecord {
     /// `Ok(false)` if `held` is no longer the active release.
@@ -124,6 +159,7 @@ impl AssemblyRecord {
         tx: &mut Tx<'_>,
         pass: &GateRecord,
         held: &Held,
+        texts: Result<(), Objection>,
         caller: &Caller,
     ) -> Result<bool> {
         if !held.confirm(tx, caller)? {
@@ -134,25 +170,62 @@ impl AssemblyRecord {
         if let Some(lease_id) = &pass.lease_id {
             lease::require_live(tx, &Caller::Operator, lease_id, tx.now())?;
         }
-        self.check(pass, held.release.manifest(), tx.now()).map(|()| true)
+        let checked = self.check_sources(pass, held.release.manifest(), tx.now()).and(texts);
+        checked.map(|()| true).map_err(|(refusal, source_id)| {
+            self.refused_source = source_id;
+            refusal
+        })
     }
 
-    /// The rule: a PASS admitted each chunk, and its source is still fresh and unchanged.
-    pub fn check(&self, decision: &GateRecord, current: &Manifest, now: Time) -> Result<()> {
-        require_pass(decision)?;
+    /// The whole rule, for a replay.
+    pub fn check(
+        &self,
+        decision: &GateRecord,
+        current: &Manifest,
+        texts: &TextCheck,
+        now: Time,
+    ) -> Result<()> {
+        let sources = self.check_sources(decision, current, now);
+        sources.and_then(|()| self.check_texts(decision, texts)).map_err(|(refusal, _)| refusal)
+    }
+
+    /// The release's ingestion key, which may be newer than the decision, signed each chunk.
+    fn check_texts(&self, decision: &GateRecord, check: &TextCheck) -> Result<(), Objection> {
+        if !check.has_key() {
+            return Ok(());
+        }
+        // Naming no chunk is no way round the check.
+        let unchecked = decision.candidates.iter().next().filter(|_| decision.texts.is_empty());
+        let named = self.chunk_ids.iter().filter_map(|id| decision.candidates.find(id));
+        named.chain(unchecked).try_for_each(|chunk| match decision.texts.fault(check, chunk) {
+            Some(fault) => Err((texts::refusal(chunk, fault), Some(chunk.source_id.into()))),
+            None => Ok(()),
+        })
+    }
+
+    /// A PASS admitted each chunk, and its source is still fresh and unchanged.
+    fn check_sources(
+        &self,
+        decision: &GateRecord,
+        current: &Manifest,
+        now: Time,
+    ) -> Result<(), Objection> {
+        require_pass(decision).map_err(|refusal| (refusal, None))?;
         for (position, chunk_id) in self.chunk_ids.iter().enumerate() {
             let Some(candidate) = decision.candidates.find(chunk_id) else {
                 let reason =
                     format!("chunk {}, at position {position}, was not admitted", quote(chunk_id));
                 let help = "gate the complete set of chunks, after everything that adds to it";
-                return Err(Error::refused("chunk_not_admitted", reason).help(help));
+                return Err((Error::refused("chunk_not_admitted", reason).help(help), None));
             };
             // A new release may keep the source, and then its chunks are still good.
             let restamped = Candidate { context_release_id: current.release_id(), ..candidate };
             let reasons = current.objections(restamped, now);
             if !reasons.is_empty() {
-                let reason = format!("chunk {} no longer passes: {reasons}", quote(chunk_id));
-                return Err(Error::refused("chunk_stale", reason).help("retrieve and gate again"));
+                let (chunk, source) = (quote(chunk_id), quote(candidate.source_id));
+                let reason = format!("chunk {chunk} of {source} no longer passes: {reasons}");
+                let refusal = Error::refused("chunk_stale", reason).help("retrieve and gate again");
+                return Err((refusal, Some(candidate.source_id.into())));
             }
         }
         Ok(())
@@ -178,8 +251,9 @@ impl Evidence for AssemblyRecord {
         let Self { decision, context_sha256, .. } = self;
         match &self.refusal {
             None => format!(
-                "{} of {decision} sent as {context_sha256:.12}",
-                counted(self.chunk_ids.len(), "chunk")
+                "{} of {decision} sent as {context_sha256:.12}{}",
+                counted(self.chunk_ids.len(), "chunk"),
+                remarks(self.ungated, self.withheld_messages)
             ),
             Some(refusal) => format!("assembly from {decision} refused: {refusal}"),
         }
@@ -188,6 +262,19 @@ impl Evidence for AssemblyRecord {
     fn fault(&self) -> Option<&Error> {
         self.refusal.as_ref()
     }
+}
+
+/// What a summary adds about a model call.
+pub(super) fn remarks(ungated: bool, withheld_messages: usize) -> String {
+    let withheld = match withheld_messages {
+        0 => String::new(),
+        count => format!(", with {} withheld", counted(count, "message")),
+    };
+    format!("{}{withheld}", if ungated { ", ungated" } else { "" })
+}
+
+pub(super) fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 impl Engine {

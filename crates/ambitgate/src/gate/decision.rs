@@ -2,10 +2,12 @@
 
 use std::fmt;
 
-use ambitgate_core::context::Denial;
+use ambitgate_core::context::{Denial, Reasons};
+use ambitgate_core::text::quote;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::assembly::is_zero;
 use crate::api::Outcome;
 use crate::words::counted;
 use crate::{Digest, Error, ErrorKind, EvidenceId, Time};
@@ -41,7 +43,34 @@ pub struct Judgement {
     /// In a `FAIL` these are for diagnosis only.
     pub admitted_chunk_ids: Vec<String>,
     pub denied: Vec<Denial>,
+    /// The first 20 sources that had a chunk denied.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub denied_sources: Vec<DeniedSource>,
+    /// How many chunks were left out before the candidates were judged.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub screened_count: usize,
     pub evidence: DecisionEvidence,
+}
+
+/// A denial as a person needs it: which page, whose it is, and what to do.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct DeniedSource {
+    pub source_id: String,
+    /// Absent unless the release's `sources.json` lists the source with one.
+    pub owner: Option<String>,
+    pub reasons: Reasons,
+    pub remedy: String,
+}
+
+impl fmt::Display for DeniedSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", page(&self.source_id, self.owner.as_deref()), self.reasons)
+    }
+}
+
+pub(super) fn page(source_id: &str, owner: Option<&str>) -> String {
+    let owner = owner.map(|owner| format!(" (owner {})", quote(owner)));
+    format!("{}{}", quote(source_id), owner.unwrap_or_default())
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -51,7 +80,7 @@ pub enum DecisionVersion {
     V1,
 }
 
-/// No comparison could be made.
+/// No comparison could be made, or a chunk's text was refused.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Fault {
     pub reason: String,

@@ -3,14 +3,17 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use ambitgate_core::context::{Candidates, GateInput, limits};
+use ambitgate_core::context::{
+    Candidates, ChunkText, GateInput, Screen, StoredChunk, TextFault, limits,
+};
 use ambitgate_core::json::JsonError;
 use ambitgate_core::text;
 use ambitgate_journal::{self as journal, Tx};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
 
-use super::record::GateRecord;
+use super::record::{GateRecord, Screened, no_candidates};
+use super::texts::Texts;
 use super::{Decision, Status};
 use crate::api::{self, Caller, Operation, Outcome, Role, Wire};
 use crate::release::Held;
@@ -27,6 +30,12 @@ pub struct GateRequest {
     pub corpus: Option<String>,
     /// The live lease whose timeline this decision belongs to.
     pub lease_id: Option<String>,
+    /// The candidates' texts, to check after a PASS. A release with an ingestion key needs them.
+    pub texts: Vec<ChunkText>,
+    /// What retrieval has left out as stale, for the record.
+    pub screened: Vec<StoredChunk>,
+    /// Leave out stale candidates here, where no activation can come before the decision.
+    pub screen: Option<Screen>,
 }
 
 impl GateRequest {
@@ -38,9 +47,9 @@ impl GateRequest {
     pub fn parse(json: &[u8]) -> Self {
         match text::decode(json) {
             Ok(text) => {
-                let GateInput { request_id, corpus, lease_id, candidates } =
+                let GateInput { request_id, corpus, lease_id, texts, screened, screen, candidates } =
                     GateInput::parse(&text);
-                Self { request_id, candidates, corpus, lease_id }
+                Self { request_id, candidates, corpus, lease_id, texts, screened, screen }
             }
             Err(error) => Err(error.into()).into(),
         }
@@ -55,7 +64,8 @@ impl GateRequest {
 
 impl From<Result<Candidates, JsonError>> for GateRequest {
     fn from(candidates: Result<Candidates, JsonError>) -> Self {
-        Self { request_id: None, candidates, corpus: None, lease_id: None }
+        let (request_id, corpus, lease_id, texts, screened, screen) = Default::default();
+        Self { request_id, candidates, corpus, lease_id, texts, screened, screen }
     }
 }
 
@@ -103,10 +113,18 @@ impl Engine {
             let held = source.as_ref().map_err(Error::clone);
             let held = held.and_then(|source| self.hold(source, outdated.as_ref()));
             outdated = held.as_ref().ok().cloned();
-            match self.journal().write(move |tx| pending.record_in(tx, held))?.into_inner() {
+            let GateRecord { texts, candidates, .. } = &pending.record;
+            let faults = held.as_ref().map(|it| texts.faults(it.release.text_check(), candidates));
+            let faults = faults.unwrap_or_default();
+            let caller = pending.caller.clone();
+            match self
+                .write_for(&caller, None, move |tx| pending.record_in(tx, held, &faults))?
+                .into_inner()
+            {
                 Attempt::Outdated(again) => pending = again,
                 Attempt::Recorded { id, at, pending } => {
-                    return Ok(pending.record.into_decision(id, at, pending.fault));
+                    let held = outdated.as_deref();
+                    return Ok(pending.record.into_decision(id, at, pending.fault, self, held));
                 }
             }
         }
@@ -116,18 +134,21 @@ impl Engine {
 impl Pending {
     fn new(request: GateRequest, request_id: String, caller: &Caller) -> Self {
         let too_long = request.request_id.is_some_and(|id| id.len() > limits::VALUE_BYTES);
-        let (candidates, fault) = match request.candidates {
+        let (candidates, mut fault) = match request.candidates {
             Err(error) => (Candidates::default(), Some(invalid_candidates(&error))),
             Ok(all) if too_long => {
                 let reason = format!("the request id is over {} bytes", limits::VALUE_BYTES);
                 (all, Some(Error::invalid("request_invalid", reason)))
             }
-            Ok(none) if none.is_empty() => {
-                let error = Error::insufficient("no_candidates", "there are no candidates");
-                (none, Some(error.help("an empty retrieval is not a pass; do not call the model")))
-            }
+            Ok(none) if none.is_empty() => (none, Some(no_candidates())),
             Ok(all) => (all, None),
         };
+        let extras = Texts::new(request.texts, &candidates)
+            .and_then(|texts| Ok((texts, Screened::earlier(request.screened)?)));
+        let (texts, screened) = extras.unwrap_or_else(|error| {
+            fault.get_or_insert(error);
+            Default::default()
+        });
         let own_lease = match caller {
             Caller::Holder { lease_id } => Some(lease_id.clone()),
             _ => None,
@@ -142,13 +163,22 @@ impl Pending {
             release: None,
             fault: None,
             denied: Vec::new(),
+            refused_texts: Vec::new(),
+            screen: request.screen,
+            screened,
             candidates,
+            texts,
         };
         Self { record, caller: caller.clone(), fault }
     }
 
     /// Decides and appends in one transaction, so the release and the lease cannot change between.
-    fn record_in(mut self, tx: &mut Tx<'_>, held: Result<Arc<Held>>) -> Result<Attempt> {
+    fn record_in(
+        mut self,
+        tx: &mut Tx<'_>,
+        held: Result<Arc<Held>>,
+        text_faults: &[Option<TextFault>],
+    ) -> Result<Attempt> {
         let at = tx.now();
         let held = match held.and_then(|held| Ok((held.confirm(tx, &self.caller)?, held))) {
             Ok((false, _)) => return Ok(Attempt::Outdated(self)),
@@ -168,8 +198,8 @@ impl Pending {
             Ok(held) => {
                 self.record.release = Some(held.release.reference().clone());
                 self.record.signature_file.clone_from(&held.signature_file);
-                if self.fault.is_none() {
-                    self.record.judge(held.release.manifest(), at);
+                if self.fault.as_ref().is_none_or(|fault| *fault == no_candidates()) {
+                    self.fault = self.record.judge(held.release.manifest(), text_faults, at);
                 }
             }
             Err(error) => self.fault = Some(error),
@@ -181,7 +211,9 @@ impl Pending {
             // Denials repeat their chunks' ids, so a request within its limit can outgrow a record.
             Err(error @ journal::Error::RecordTooLarge) => {
                 let fault = Error::invalid("request_invalid", error).about("the request");
-                (self.record.candidates, self.record.denied) = Default::default();
+                let GateRecord { candidates, denied, texts, refused_texts, screened, .. } =
+                    &mut self.record;
+                (*candidates, *denied, *texts, *refused_texts, *screened) = Default::default();
                 self.record.refuse(self.fault.insert(fault));
                 tx.append(&self.record)?
             }
@@ -208,6 +240,16 @@ struct Body<'a> {
     corpus: Option<&'a str>,
     /// The live lease whose timeline this decision belongs to.
     lease_id: Option<&'a str>,
+    /// Each candidate's text, to check after a PASS; one that is refused makes the answer an ERROR.
+    /// Without these, nothing can be assembled under a release that names an ingestion key.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    texts: &'a [ChunkText],
+    /// What retrieval has left out as stale, for the record.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    screened: &'a [StoredChunk],
+    /// Leave out stale candidates, record them, and judge the rest. Use only `admitted_chunk_ids`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    screen: Option<Screen>,
     /// Last, so that a fault in it leaves the members above readable.
     #[schemars(required, description = "Every chunk that was retrieved.")]
     candidates: Option<&'a Candidates>,
@@ -219,6 +261,9 @@ impl Wire for GateRequest {
             request_id: self.request_id.as_deref(),
             corpus: self.corpus.as_deref(),
             lease_id: self.lease_id.as_deref(),
+            texts: &self.texts,
+            screened: &self.screened,
+            screen: self.screen,
             candidates: self.candidates.as_ref().ok(),
         })
     }

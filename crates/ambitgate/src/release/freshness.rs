@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ReleaseStatus;
 use crate::api::{Caller, Operation, Role};
-use crate::{Engine, Error, Result, Time};
+use crate::{Digest, Engine, Error, Result, Time};
 
 /// Count the sources of the current release by owner, and by when they expire.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -125,6 +125,7 @@ pub struct ListExpiring {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Expiring {
     pub release_id: String,
+    pub manifest_sha256: Digest,
     /// False if the release came without the `sources.json` that its manifest covers.
     pub knows_owners: bool,
     pub sources: Vec<ExpiringSource>,
@@ -168,6 +169,7 @@ impl Operation for ListExpiring {
         });
         Ok(Expiring {
             release_id: manifest.release_id().into(),
+            manifest_sha256: held.release.reference().manifest_sha256,
             knows_owners: known.is_some(),
             sources: sources.collect(),
             count,

@@ -78,7 +78,7 @@ impl Adoption {
         let seen = SEEN.get(state, &seen_key(&self.corpus, manifest))?.is_some();
         let why = match (now.newest_build, self.build.map(|build| build.built_at)) {
             _ if seen => {
-                let current = quote(&now.adoption.release.release_id);
+                let current = &now.adoption.release;
                 format!("was replaced; the corpus took {current} at {:.0}", now.adopted_at)
             }
             (Some(newest), Some(built)) if built < newest => {
@@ -91,7 +91,7 @@ impl Adoption {
                 .into(),
             _ => return Ok(None),
         };
-        let reason = format!("release {} {why}", quote(&self.release.release_id));
+        let reason = format!("release {} {why}", self.release);
         let help = "put the newest release back, whole, or go back on purpose with \
             `release activate --rollback`";
         Ok(Some(Error::refused("release_superseded", reason).help(help)))
@@ -128,7 +128,7 @@ impl Evidence for Adoption {
             "{} {} release {}, with {}",
             quote(&self.corpus),
             if self.rollback { "rolled back to" } else { "took" },
-            quote(&self.release.release_id),
+            self.release,
             counted(self.source_count, "source"),
         )
     }

@@ -16,11 +16,12 @@ pub use freshness::{
     Expiries, Expiring, ExpiringSource, Freshness, ListExpiring, OwnerExpiries, ShowFreshness,
 };
 pub(crate) use history::Adoption;
+pub(crate) use owners::Owners;
 pub use settings::{DEFAULT_CORPUS, ReleaseSettings, locate};
-pub use status::{ListCorpora, ReleaseStatus, ShowRelease};
+pub use status::{CurrentManifest, FetchManifest, ListCorpora, ReleaseStatus, ShowRelease};
 pub use trust::{Anchor, TrustMode, TrustRecord, TrustSettings};
-pub(crate) use verified::stored;
 pub use verified::{Release, ReleaseFiles, ReleaseRef};
+pub(crate) use verified::{stored, text_check};
 pub(crate) use watch::{Held, Releases};
 
 use crate::api::Catalogue;
@@ -29,6 +30,7 @@ use crate::evidence::Registry;
 pub(crate) fn operations(catalogue: &mut impl Catalogue) {
     catalogue.add::<Activate>();
     catalogue.add::<ShowRelease>();
+    catalogue.add::<FetchManifest>();
     catalogue.add::<ListCorpora>();
     catalogue.add::<ShowFreshness>();
     catalogue.add::<ListExpiring>();

@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::history::{CORPORA, current};
-use super::{Held, ReleaseRef};
+use super::{Held, ReleaseRef, stored};
 use crate::api::{Caller, Operation, Role};
-use crate::{Engine, Result, Time};
+use crate::{Digest, Engine, Error, Result, Time};
 
 /// Show the release that the gate would use now. It is an error if there is no good one.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -55,6 +55,40 @@ impl Held {
             expired_count,
             next_expiry: expiries.get(expired_count).copied(),
         }
+    }
+}
+
+/// Fetch the manifest that the gate would use now, to stamp chunks and filter a store by it.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct FetchManifest {
+    pub corpus: Option<String>,
+    /// The digest of the manifest that you have already.
+    pub unless_sha256: Option<Digest>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct CurrentManifest {
+    pub manifest_sha256: Digest,
+    /// Its exact text. Absent if you have it already.
+    pub manifest: Option<String>,
+}
+
+impl Operation for FetchManifest {
+    const NAME: &'static str = "release/manifest";
+    /// It names every source, which an agent has no need to know.
+    const ROLES: &'static [Role] = &[Role::Retriever, Role::Auditor];
+    type Output = CurrentManifest;
+
+    fn run(self, engine: &Engine, _: &Caller) -> Result<CurrentManifest> {
+        let held = engine.current_release(self.corpus.as_deref())?;
+        let manifest_sha256 = held.release.reference().manifest_sha256;
+        if self.unless_sha256 == Some(manifest_sha256) {
+            return Ok(CurrentManifest { manifest_sha256, manifest: None });
+        }
+        let text = String::from_utf8(stored(engine.journal(), manifest_sha256)?);
+        let text = text.map_err(|error| Error::invalid("manifest_invalid", error))?;
+        Ok(CurrentManifest { manifest_sha256, manifest: Some(text) })
     }
 }
 

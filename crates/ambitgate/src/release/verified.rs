@@ -2,11 +2,13 @@
 
 use std::path::Path;
 use std::sync::OnceLock;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{fmt, thread};
 
 use ambitgate_core::context::{FreshnessReport, Manifest, files as names, limits};
+use ambitgate_core::text::quote;
 use ambitgate_journal::Journal;
+use ambitgate_signing::TextCheck;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -109,6 +111,7 @@ impl ReleaseFiles {
                 trust: anchor.record()?,
             },
             built_at: report.and_then(|report| FreshnessReport::built_at(&manifest, report)),
+            text_check: text_check(&manifest)?,
             manifest,
             expiries: OnceLock::new(),
         })
@@ -133,6 +136,14 @@ impl ReleaseFiles {
     }
 }
 
+pub(crate) fn text_check(manifest: &Manifest) -> Result<TextCheck> {
+    TextCheck::of(manifest).map_err(|error| {
+        Error::invalid("manifest_invalid", error)
+            .about("the ingestion key")
+            .help("build the release again with a public key from `release keygen`")
+    })
+}
+
 pub(crate) fn stored(journal: &Journal, digest: Digest) -> Result<Vec<u8>> {
     journal.read(|snapshot| snapshot.blob(digest))?.ok_or_else(|| {
         Error::insufficient("artifact_missing", format!("the journal lacks the document {digest}"))
@@ -145,6 +156,7 @@ pub(crate) fn stored(journal: &Journal, digest: Digest) -> Result<Vec<u8>> {
 pub struct Release {
     manifest: Manifest,
     reference: ReleaseRef,
+    text_check: TextCheck,
     built_at: Option<Time>,
     expiries: OnceLock<Vec<Time>>,
 }
@@ -156,6 +168,10 @@ impl Release {
 
     pub fn reference(&self) -> &ReleaseRef {
         &self.reference
+    }
+
+    pub fn text_check(&self) -> &TextCheck {
+        &self.text_check
     }
 
     /// When it was built, if it came with our freshness report.
@@ -180,6 +196,13 @@ pub struct ReleaseRef {
     pub manifest_sha256: Digest,
     pub signature_sha256: Digest,
     pub trust: TrustRecord,
+}
+
+/// The id stays the same from one edition to the next, so people are shown both.
+impl fmt::Display for ReleaseRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} (edition {:.12})", quote(&self.release_id), self.manifest_sha256)
+    }
 }
 
 impl ReleaseRef {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use ambitgate_core::context::files as names;
 use ambitgate_core::text::quote;
@@ -10,7 +10,7 @@ use ambitgate_journal::{Journal, State, Tx};
 use parking_lot::Mutex;
 
 use super::history::{Adoption, Current, current};
-use super::owners::Owners;
+use super::owners::LazyOwners;
 use super::settings::{Place, Signer, Source};
 use super::stamp::{Stamp, Stamps};
 use super::{Anchor, Release, ReleaseFiles, ReleaseRef};
@@ -36,7 +36,7 @@ pub(crate) struct Held {
     /// For files: where the signature is. Otherwise the release came from the journal.
     pub signature_file: Option<PathBuf>,
     activation: Option<EvidenceId>,
-    pub(super) owners: OnceLock<Owners>,
+    pub(super) owners: LazyOwners,
 }
 
 impl Held {
@@ -232,7 +232,7 @@ impl Source {
         if engine.is_writable() {
             bytes.store(journal, &release, &anchor)?;
         }
-        Ok(Held { release, corpus, signature_file, activation, owners: OnceLock::new() })
+        Ok(Held { release, corpus, signature_file, activation, owners: LazyOwners::default() })
     }
 }
 

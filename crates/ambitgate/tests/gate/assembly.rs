@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::{Site, chunks, request};
 
 fn assemble(evidence_id: EvidenceId, chunk_id: &str) -> Assemble {
-    Assemble { evidence_id, chunk_ids: vec![chunk_id.into()], context_sha256: Digest::of("prompt") }
+    Assemble::new(evidence_id, vec![chunk_id.into()], Digest::of("prompt"))
 }
 
 #[test]

@@ -173,7 +173,7 @@ fn a_prompt_is_not_vouched_for_by_a_refused_assembly_of_a_mistyped_id() {
     let site = Site::new();
     let context_sha256 = Digest::of("prompt");
     let evidence_id = "999999999999999999-0123456789abcdef".parse().unwrap();
-    let refused = site.engine.call(Assemble { evidence_id, chunk_ids: vec![], context_sha256 });
+    let refused = site.engine.call(Assemble::new(evidence_id, vec![], context_sha256));
     let evidence_id = refused.unwrap().evidence.id;
     let contexts = vec![KeptContext { evidence_id, context_sha256 }];
     let report = site.replay(Replay { contexts, ..site.trusting() });

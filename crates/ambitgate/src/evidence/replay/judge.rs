@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use ambitgate_core::context::Manifest;
 use ambitgate_journal::{Entry, Event};
-use ambitgate_signing::Trust;
+use ambitgate_signing::{TextCheck, Trust};
 use parking_lot::Mutex;
 
 use crate::evidence::{Evidence, Replayed, registry};
 use crate::gate::{Abandonment, AssemblyRecord, GateRecord, Status};
 use crate::lease::EndRecord;
-use crate::release::{Adoption, Anchor, ReleaseFiles, ReleaseRef};
+use crate::release::{Adoption, Anchor, ReleaseFiles, ReleaseRef, text_check};
 use crate::{Digest, Engine, Error, ErrorKind, EvidenceId, Result, Time};
 
 /// What one record adds to the tally.
@@ -54,6 +54,8 @@ pub(super) struct Judge<'a> {
     exhaustive: bool,
     wanted: Range<u64>,
     signatures: Mutex<HashMap<(Digest, Digest), Checked<()>>>,
+    /// By the key's SPKI, so that a signature is checked once for all editions.
+    text_checks: Mutex<HashMap<Option<Vec<u8>>, Arc<TextCheck>>>,
     /// An assembly usually follows its PASS closely, and then need not read it again.
     recent: [Mutex<Option<Pass>>; RECENT],
 }
@@ -74,7 +76,8 @@ impl<'a> Judge<'a> {
         }
         let signers = anchors.iter().map(Anchor::trust).collect::<Result<_>>()?;
         let recent = std::array::from_fn(|_| Mutex::default());
-        Ok(Self { engine, signers, exhaustive, wanted, signatures: Mutex::default(), recent })
+        let (signatures, text_checks) = Default::default();
+        Ok(Self { engine, signers, exhaustive, wanted, signatures, text_checks, recent })
     }
 
     /// `None` if the record has no bearing on the wanted decisions.
@@ -96,7 +99,7 @@ impl<'a> Judge<'a> {
             let (passed, used) =
                 (record.status == Status::Pass, record.uses(record.release.as_ref()));
             let replayed = self.gate(&record, &entry)?.err().unwrap_or(Replayed::Same);
-            let used = used.filter(|_| record.is_judged());
+            let used = used.filter(|_| record.rests_on_release());
             let lease = record.lease_id.as_ref().filter(|_| record.is_judged());
             let lease = lease.map(|lease_id| (lease_id.clone(), entry.at));
             if passed && record.candidates.len() <= RECENT_CANDIDATES {
@@ -117,7 +120,9 @@ impl<'a> Judge<'a> {
             };
             let checked = self.manifest(record.release.as_ref())?.and_then(|manifest| {
                 let differs = |error| Replayed::Differs(format!("assembly {}: {error}", entry.id));
-                record.check(&pass, &manifest, entry.at).map_err(differs)
+                record
+                    .check(&pass, &manifest, &*self.text_check(&manifest)?, entry.at)
+                    .map_err(differs)
             });
             let (used, replayed) =
                 (pass.uses(record.release.as_ref()), checked.err().unwrap_or(Replayed::Same));
@@ -133,7 +138,7 @@ impl<'a> Judge<'a> {
     }
 
     fn gate(&self, record: &GateRecord, entry: &Entry) -> Result<Checked<()>> {
-        if !record.is_judged() {
+        if !record.rests_on_release() {
             let stated =
                 record.fault.as_ref().is_some_and(|fault| Status::from(fault) == record.status);
             return Ok(if stated {
@@ -143,17 +148,18 @@ impl<'a> Judge<'a> {
             });
         }
         Ok(self.manifest(record.release.as_ref())?.and_then(|manifest| {
-            match record.judgement(&manifest, entry.at) {
-                (status, _) if status != record.status => Err(differs(format!(
-                    "recorded as {}, but the rule gives {status}",
-                    record.status
-                ))),
-                (_, denied) if denied != record.denied => {
-                    Err(differs("the rule denies other chunks, or for other reasons"))
-                }
-                _ => Ok(()),
-            }
+            let difference = record.difference(&manifest, &*self.text_check(&manifest)?, entry.at);
+            difference.map_or(Ok(()), |reason| Err(differs(reason)))
         }))
+    }
+
+    fn text_check(&self, manifest: &Manifest) -> Checked<Arc<TextCheck>> {
+        let (key, mut known) = (manifest.ingestion_key().map(Vec::from), self.text_checks.lock());
+        if let Some(check) = known.get(&key) {
+            return Ok(check.clone());
+        }
+        let check = Arc::new(text_check(manifest).map_err(differs)?);
+        Ok(known.entry(key).or_insert(check).clone())
     }
 
     fn decision(&self, id: EvidenceId) -> Result<Option<Arc<GateRecord>>> {

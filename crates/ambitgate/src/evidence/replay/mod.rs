@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use self::judge::Judge;
 use self::tally::Tally;
 use crate::api::{Caller, Operation, Outcome, Role};
-use crate::gate::AssemblyRecord;
+use crate::gate::{AssemblyRecord, ModelCallRecord};
 use crate::release::Anchor;
 use crate::{Digest, Engine, Error, EvidenceId, Result, Time, keys};
 
@@ -38,7 +38,7 @@ pub struct Replay {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct KeptContext {
-    /// An assembly, or the decision that it came from.
+    /// An assembly, the decision that it came from, or a model call.
     pub evidence_id: EvidenceId,
     pub context_sha256: Digest,
 }
@@ -169,6 +169,10 @@ impl KeptContext {
         entry: &Entry,
         tally: &mut Tally<'_>,
     ) -> Result<()> {
+        let call = entry.event::<ModelCallRecord>()?.filter(|it| it.refusal.is_none());
+        if call.is_some_and(|it| it.call.context_sha256 == self.context_sha256) {
+            return prove(engine, keys, [entry.id]);
+        }
         let mut decision = entry.id;
         for record in engine.sequels(entry, usize::MAX)?.iter().chain([entry]) {
             // A refused assembly names whatever id its caller gave, which may be no record at all.

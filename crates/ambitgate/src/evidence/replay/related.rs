@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use ambitgate_journal::{Entry, Event, LogVerifier, Query};
 
 use crate::evidence::{Log, registry};
-use crate::gate::{AssemblyRecord, GateRecord};
+use crate::gate::{AssemblyRecord, GateRecord, ModelCallRecord};
 use crate::lease::EndRecord;
 use crate::release::Adoption;
 use crate::{Engine, EvidenceId, Result};
@@ -51,7 +51,9 @@ impl Related<'_> {
         while let Some(lease) = pending.pop() {
             if seen.insert(lease.clone()) {
                 self.add(&[("lease", &lease)], before, |entry| {
-                    if [GateRecord::KIND, AssemblyRecord::KIND].contains(&entry.kind.as_str()) {
+                    if [GateRecord::KIND, AssemblyRecord::KIND, ModelCallRecord::KIND]
+                        .contains(&entry.kind.as_str())
+                    {
                         return Ok(false);
                     }
                     // The record of a grant names the parent too, which leads through the tree.

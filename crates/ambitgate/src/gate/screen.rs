@@ -1,0 +1,46 @@
+//! Asking which chunks would fail, so that retrieval can fetch others in their place.
+
+use ambitgate_core::context::{Manifest, Reasons, StoredChunk, limits};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::api::{Caller, Operation, Role};
+use crate::{Engine, Error, Result};
+
+/// Say which chunks the gate would deny now. It admits nothing and records nothing: give what you
+/// leave out to `gate`, as `screened`.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ScreenChunks {
+    #[serde(default)]
+    pub corpus: Option<String>,
+    pub chunks: Vec<StoredChunk>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Screening {
+    /// For each chunk, in order. One with no reasons would pass.
+    pub reasons: Vec<Reasons>,
+}
+
+impl ScreenChunks {
+    pub fn against(&self, manifest: &Manifest) -> Screening {
+        let now = crate::now();
+        let reasons = self.chunks.iter().map(|chunk| manifest.objections(chunk.candidate(), now));
+        Screening { reasons: reasons.collect() }
+    }
+}
+
+impl Operation for ScreenChunks {
+    const NAME: &'static str = "screen";
+    const ROLES: &'static [Role] = &[Role::Retriever, Role::Holder];
+    type Output = Screening;
+
+    fn run(self, engine: &Engine, _: &Caller) -> Result<Screening> {
+        if self.chunks.len() > limits::CANDIDATES {
+            let reason = format!("screen at most {} chunks at once", limits::CANDIDATES);
+            return Err(Error::invalid("request_invalid", reason));
+        }
+        engine.with_current_release(self.corpus.as_deref(), |it| self.against(it.manifest()))
+    }
+}
