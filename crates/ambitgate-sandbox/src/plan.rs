@@ -24,8 +24,6 @@ pub struct Plan {
     pub own_program: Option<PathBuf>,
     /// A directory to keep the private home in. Without one, the home lives in memory.
     pub kept_home: Option<PathBuf>,
-    /// Git settings that hold inside, below those of any repository.
-    pub git_config: String,
     /// Whether to report each [`Use`] of the workspace.
     pub report_use: bool,
     /// Uses no Landlock feature above this ABI, as on an older kernel.
@@ -76,6 +74,8 @@ pub struct Exec {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Invocation {
     pub arguments: Vec<OsString>,
+    /// Each `NAME=VALUE` as it was passed, which may repeat a name.
+    pub environment: Vec<OsString>,
     pub directory: OsString,
 }
 

@@ -6,8 +6,7 @@ use serde_json::{Value, json};
 use crate::fixture::{Session, User};
 
 fn start(user: &User, guarded: &str, script: &str) -> Session {
-    let allow =
-        json!({"commands": ["sh", "touch", "git"], "read_paths": ["**"], "write_paths": ["**"]});
+    let allow = json!({"commands": ["sh", "bash", "python3", "touch", "git"], "read_paths": ["**"], "write_paths": ["**"]});
     user.manifest("agent.json", allow, json!({"approvals": [guarded]}));
     Session::start(user.confined("agent.json", &["sh", "-c", script]))
 }
@@ -33,6 +32,53 @@ fn each_use_waits_for_a_person_who_sees_its_arguments() {
         session.finish().says("`touch` is waiting for a person").says("a person rejected");
     assert_eq!(outcome.stdout, "0\n126\n126\n");
     assert!(user.path("a b").exists() && !user.path("c").exists());
+}
+
+#[test]
+fn what_the_agent_did_to_the_variables_is_shown_and_never_recorded() {
+    let user = User::new();
+    let script =
+        "cd /tmp; unset TMPDIR; GIT_WORK_TREE=/elsewhere HOME=/tmp bash -c 'git clean -f; :'";
+    let _session = start(&user, "git", script);
+    let (_, arguments) = next_request(&user);
+    assert_eq!(arguments["env"], json!(["GIT_WORK_TREE=/elsewhere", "HOME=/tmp"]));
+    assert_eq!(arguments["unset"], json!(["TMPDIR"]));
+    assert_eq!(arguments["shell"][1], "SHLVL=1");
+    user.run(&["approvals", "list"]).says(r#""env": ["GIT_WORK_TREE=/elsewhere","HOME=/tmp"]"#);
+    assert!(!json!(user.journal()).to_string().contains("elsewhere"));
+}
+
+#[test]
+fn an_approval_for_one_environment_is_not_spent_in_another() {
+    let user = User::new();
+    let script = "A=1 touch a & read line; A=2 touch a & read line; OLDPWD=/ A=1 touch a; wait";
+    let mut session = start(&user, "touch", script);
+    for count in 1..=3 {
+        let waiting = || user.json(0, &["approvals", "list"]).as_array().unwrap().len();
+        eventually("a request of its own", || (waiting() == count).then_some(()));
+        session.proceed();
+    }
+}
+
+#[test]
+fn no_way_of_passing_a_variable_hides_it() {
+    let twice = r#"python3 -c "
+import ctypes, os
+strings = lambda words: (ctypes.c_char_p * (len(words) + 1))(*words)
+own = [b'%s=%s' % pair for pair in os.environb.items() if pair[0] != b'LC_CTYPE']
+ctypes.CDLL(None).execve(b'/usr/bin/touch', strings([b'touch']), strings([b'TMPDIR=/a', *own, b'\xff=1']))""#;
+    let nested = "ambitgate run --lease $AMBITGATE_LEASE --env GIT_DIR=/a -- touch a";
+    for (script, expected) in [(twice, "TMPDIR=/a"), (nested, "GIT_DIR=/a")] {
+        let user = User::new();
+        let _session = start(&user, "touch", script);
+        let (_, arguments) = next_request(&user);
+        assert_eq!(arguments["env"][0], expected);
+        let listed = arguments["env"].as_array().unwrap().len();
+        assert_eq!(
+            (listed, &arguments["unset"]),
+            (if script == twice { 3 } else { 1 }, &json!(null))
+        );
+    }
 }
 
 #[test]

@@ -174,7 +174,7 @@ impl Deref for User {
 }
 
 /// `fails(call, *args)` gives the name of the error that the call must raise.
-const PRELUDE: &str = "
+pub const PRELUDE: &str = "
 import errno, os, sys
 def fails(call, *args, **more):
     try:
@@ -247,6 +247,15 @@ pub fn is_running(mark: &str) -> bool {
         fs::read(process.path().join("cmdline"))
             .is_ok_and(|line| String::from_utf8_lossy(&line).contains(mark))
     })
+}
+
+/// Every process below this one, parents first.
+pub fn descendants(process: u32) -> Vec<u32> {
+    let threads = fs::read_dir(format!("/proc/{process}/task")).unwrap().flatten();
+    let lists = threads.filter_map(|it| fs::read_to_string(it.path().join("children")).ok());
+    let children: String = lists.collect();
+    let children = children.split_whitespace().map(|child| child.parse().unwrap());
+    children.flat_map(|child| [vec![child], descendants(child)].concat()).collect()
 }
 
 /// What a program of this machine's prints.

@@ -1,6 +1,6 @@
 //! What is hidden, and the ordinary things that must still work.
 
-use std::fs::{self, File};
+use std::fs;
 use std::net::TcpListener;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
@@ -179,16 +179,10 @@ print(os.read(far, 99))
 }
 
 #[test]
-fn a_standard_stream_can_be_opened_again_in_the_mode_that_it_was_given() {
+fn a_denied_file_s_own_attributes_are_as_secret_as_its_text() {
     let user = User::new();
-    let (input, output) = (user.root().join("input"), user.root().join("output"));
-    fs::write(&input, "given").unwrap();
-    let script = "cat /dev/stdin > /dev/stdout; echo changed > /dev/stdin; chmod 777 /dev/stdin";
-    let mut command = user.sh_command("cat chmod", "", script);
-    Outcome::of(command.stdin(File::open(&input).unwrap()).stdout(File::create(&output).unwrap()))
-        .exits(1);
-    assert_eq!([&input, &output].map(|path| fs::read_to_string(path).unwrap()), ["given"; 2]);
-
-    let mut command = user.sh_command("", "", "");
-    Outcome::of(command.stdin(File::open(user.root()).unwrap())).exits(125).says("standard stream");
+    user.outside("touch .env open; python3 -c \"import os; [os.setxattr(name, 'user.url', b'word') for name in ['.env', 'open']]\"");
+    let code = "print(os.getxattr('open', 'user.url'), fails(os.getxattr, 'open', 'user.absent'))
+print({fails(os.getxattr, '.env', 'user.url', follow_symlinks=follow) for follow in [True, False]})";
+    assert_eq!(user.python(ALL, code).exits(0).stdout, "b'word' ENODATA\n{'EACCES'}\n");
 }

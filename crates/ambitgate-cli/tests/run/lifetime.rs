@@ -4,7 +4,7 @@ use ambitgate_testkit::{Outcome, eventually};
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::fixture::{ALL, Session, User, is_running};
+use crate::fixture::{ALL, Session, User, descendants, is_running};
 
 /// Leaves a process behind that has its own session and ignores what it can, then waits.
 fn stubborn(user: &User, flags: &str) -> (Session, String) {
@@ -83,6 +83,22 @@ fn expiry_ends_the_run_even_while_its_supervisor_is_stopped() {
     });
     session.signal(Signal::CONT);
     session.finish().exits(126).says("the lease is expired");
+}
+
+#[test]
+fn nothing_runs_while_the_supervisor_is_stopped() {
+    let user = User::new();
+    let mut session = Session::start(user.sh_command("", "", "echo ready; read line; echo on"));
+    assert_eq!(session.line(), "ready");
+    let command = descendants(session.child.as_ref().unwrap().id()).pop().unwrap();
+    session.signal(Signal::STOP);
+    eventually("the command to stop", || {
+        let stat = std::fs::read_to_string(format!("/proc/{command}/stat")).unwrap();
+        stat.contains(") T ").then_some(())
+    });
+    session.proceed();
+    session.signal(Signal::CONT);
+    assert_eq!(session.finish().exits(0).stdout, "on\n");
 }
 
 #[test]

@@ -9,7 +9,7 @@ use ambitgate_testkit::eventually;
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
 
-use crate::fixture::{User, python};
+use crate::fixture::{PRELUDE, User, python};
 
 /// Shows its size on every resize, saves on `s` and leaves on Ctrl-C.
 const FULL_SCREEN: &str = "
@@ -126,6 +126,18 @@ except OSError as error: print('refused', errno.errorcode[error.errno])
     for tail in ["", "| cat"] {
         terminal.types(&format!("ambitgate run --read type.py -- python3 type.py {tail}\n"));
         terminal.shows("refused EPERM").shows("ready0 ");
+    }
+}
+
+#[test]
+fn what_is_typed_for_other_programs_cannot_be_read() {
+    let user = User::new();
+    let code = "print(os.read(0, 9), fails(os.read, 1, 9), fails(os.read, 2, 9), fails(open, '/dev/stdout'), os.isatty(1))";
+    user.write("listen.py", format!("{PRELUDE}{code}"));
+    let mut terminal = Terminal::open(&user);
+    for tail in ["< /dev/null", "& wait"] {
+        terminal.types(&format!("ambitgate run --read listen.py -- python3 listen.py {tail}\n"));
+        terminal.shows("b'' EBADF EBADF EACCES True").shows("ready0 ");
     }
 }
 

@@ -64,7 +64,8 @@ pub fn run_advisory(
         Check::new(lease_id, ActionKind::Command, program.to_string_lossy()).resolved_from(&here);
     let check = Check { origin, ..check };
     let is_wanted = || !stop.load(Ordering::Relaxed);
-    let decision = approval::decide(backend, check, (&job.arguments, &here), tell, is_wanted)?;
+    let command = (&job.arguments[..], &*here, environment::Changes::default());
+    let decision = approval::decide(backend, check, command, tell, is_wanted)?;
     let end = match decision.verdict {
         Verdict::Allow => {
             let mut command = Command::new(program);

@@ -1,6 +1,6 @@
 //! Deciding a command, with a person's answer if the lease asks for one.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use ambitgate::Result;
@@ -9,19 +9,26 @@ use ambitgate::lease::{Check, Decision};
 use ambitgate_core::text::quote;
 use serde_json::{Value, json};
 
+use super::environment::Changes;
 use super::failed;
 
 /// Blocks while a person is asked and `is_wanted` holds. An approval is bound to the exact
-/// arguments and to the directory that they are relative to.
+/// arguments, to the directory that they are relative to, and to what the agent did to the variables.
 pub(super) fn decide(
     backend: &Backend,
     check: Check,
-    (arguments, directory): (&[OsString], &Path),
+    (arguments, directory, changes): (&[OsString], &Path, Changes),
     mut tell: impl FnMut(&str),
     is_wanted: impl Fn() -> bool,
 ) -> Result<Decision> {
-    let argv: Vec<Value> = arguments.iter().map(|argument| spelled(argument.as_ref())).collect();
-    let call = json!({"argv": argv, "cwd": spelled(directory)});
+    let list = |words: &[OsString]| Value::from_iter(words.iter().map(|word| spelled(word)));
+    let mut call = json!({"argv": list(arguments), "cwd": spelled(directory.as_ref())});
+    let Changes { set, by_shell, unset } = changes;
+    for (member, words) in [("env", set), ("shell", by_shell), ("unset", unset)] {
+        if !words.is_empty() {
+            call[member] = list(&words);
+        }
+    }
     let mut unannounced = check.command.as_deref().map(quote);
     let check = Check { arguments: Some((&call).try_into().map_err(failed)?), ..check };
     backend.check_and_wait(&check, |pending| {
@@ -33,7 +40,7 @@ pub(super) fn decide(
 }
 
 /// Text as itself, and anything else as its bytes, so that no two words look alike.
-fn spelled(word: &Path) -> Value {
-    let bytes = word.as_os_str().as_encoded_bytes();
+fn spelled(word: &OsStr) -> Value {
+    let bytes = word.as_encoded_bytes();
     word.to_str().map_or_else(|| json!({"bytes": bytes.escape_ascii().to_string()}), Value::from)
 }

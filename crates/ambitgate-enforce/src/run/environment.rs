@@ -43,6 +43,10 @@ const ALLOWED: [&str; 25] = [
 const DIRECTORIES: [&str; 6] =
     ["GIT_CONFIG_SYSTEM", "HOME", "PATH", "PWD", "TMPDIR", "XDG_CACHE_HOME"];
 
+/// A shell changes these at every step.
+#[cfg(target_os = "linux")]
+const SET_BY_SHELL: [&[u8]; 4] = [b"OLDPWD", b"PWD", b"SHLVL", b"_"];
+
 pub(super) type Environment = BTreeMap<String, OsString>;
 
 /// `NAME`, which passes a variable on if it is set, or `NAME=VALUE`.
@@ -66,6 +70,47 @@ impl FromStr for Variable {
             return Err("ambitgate sets this variable itself");
         }
         Ok(Self { name: name.into(), value: value.map(String::from) })
+    }
+}
+
+/// How a command's variables differ from those that the run started with, in the order of their names.
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Changes {
+    /// Each `NAME=VALUE` that is new or changed.
+    pub set: Vec<OsString>,
+    /// The same for a shell's own variables. They can steer a command too, as in `cd -`.
+    pub by_shell: Vec<OsString>,
+    pub unset: Vec<OsString>,
+}
+
+#[cfg(target_os = "linux")]
+impl Changes {
+    /// `PWD` counts as unchanged while it names the command's directory.
+    pub fn of(invocation: &ambitgate_sandbox::Invocation, baseline: &Environment) -> Self {
+        let mut expected = baseline.clone();
+        expected.insert("PWD".into(), invocation.directory.clone());
+        // Programs differ in which of two entries they take, so every one is kept, in its order.
+        let mut entries: BTreeMap<&[u8], Vec<OsString>> = BTreeMap::new();
+        for entry in &invocation.environment {
+            let name = entry.as_encoded_bytes().split(|byte| *byte == b'=').next();
+            entries.entry(name.unwrap_or_default()).or_default().push(entry.clone());
+        }
+        let mut changes = Self::default();
+        for (name, value) in &expected {
+            let unchanged = OsString::from_iter([name.as_ref(), "=".as_ref(), value.as_os_str()]);
+            match entries.get(name.as_bytes()) {
+                Some(given) if *given == [unchanged] => drop(entries.remove(name.as_bytes())),
+                Some(_) => {}
+                None => changes.unset.push(name.into()),
+            }
+        }
+        for (name, given) in entries {
+            match SET_BY_SHELL.contains(&name) {
+                true => changes.by_shell.extend(given),
+                false => changes.set.extend(given),
+            }
+        }
+        changes
     }
 }
 

@@ -28,10 +28,13 @@ pub struct Channel {
 }
 
 impl Channel {
-    /// Both ends are ambitgate's own, and the list of what a large build has used can be long.
     pub fn pair() -> io::Result<(Self, Self)> {
-        let end = |stream| Self { largest: u32::MAX, ..Self::from(stream) };
-        UnixStream::pair().map(|(one, other)| (end(one), end(other)))
+        UnixStream::pair().map(|(one, other)| (Self::end_of_pair(one), Self::end_of_pair(other)))
+    }
+
+    /// Both ends are ambitgate's own, and the list of what a large build has used can be long.
+    pub(super) fn end_of_pair(end: impl Into<UnixStream>) -> Self {
+        Self { largest: u32::MAX, ..Self::from(end.into()) }
     }
 
     pub fn send(&self, message: &impl Serialize, attached: &[BorrowedFd]) -> io::Result<()> {
@@ -93,6 +96,12 @@ impl Channel {
 impl From<UnixStream> for Channel {
     fn from(stream: UnixStream) -> Self {
         Self { stream, sending: Mutex::new(()), largest: LARGEST_MESSAGE }
+    }
+}
+
+impl From<Channel> for OwnedFd {
+    fn from(channel: Channel) -> Self {
+        channel.stream.into()
     }
 }
 

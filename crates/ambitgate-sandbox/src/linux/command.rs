@@ -21,8 +21,8 @@ use crate::{Ending, Error, Launch};
 pub struct Stream {
     pub file: OwnedFd,
     pub id: FileId,
-    pub readable: bool,
-    pub writable: bool,
+    pub kind: FileType,
+    pub direction: Direction,
     /// Unlike a pipe or a socket, it is in a file system, where Landlock applies.
     pub has_path: bool,
 }
@@ -37,14 +37,32 @@ impl Stream {
         }
         let found = Found { handle: file, stat };
         let name = read_link(&found.link()).step("inspect a stream")?.unwrap_or_default();
-        let mode = flags & OFlags::RWMODE;
         Ok(Self {
             id: found.id(),
+            kind: found.kind(),
             file: found.handle,
-            readable: mode != OFlags::WRONLY,
-            writable: mode != OFlags::RDONLY,
+            direction: Direction::of_descriptor(flags),
             has_path: name.is_absolute() && !name.as_os_str().as_bytes().starts_with(b"/memfd:"),
         })
+    }
+}
+
+/// Which ways data can move through a descriptor.
+#[derive(Debug, Clone, Copy)]
+pub struct Direction {
+    pub reads: bool,
+    pub writes: bool,
+}
+
+impl Direction {
+    pub fn of_descriptor(flags: OFlags) -> Self {
+        let mode = flags & (OFlags::RWMODE | OFlags::PATH);
+        let is = |one_way| mode == one_way || mode == OFlags::RDWR;
+        Self { reads: is(OFlags::RDONLY), writes: is(OFlags::WRONLY) }
+    }
+
+    pub fn covers(self, wanted: Self) -> bool {
+        (self.reads || !wanted.reads) && (self.writes || !wanted.writes)
     }
 }
 

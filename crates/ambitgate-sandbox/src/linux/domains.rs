@@ -41,8 +41,8 @@ impl Domain {
         // So that `/dev/stdout` can be opened, wherever the user pointed it.
         for stream in streams.iter().filter(|stream| stream.has_path) {
             let mut rights = BitFlags::empty();
-            rights.set(AccessFs::ReadFile, stream.readable);
-            rights.set(AccessFs::WriteFile | AccessFs::Truncate, stream.writable);
+            rights.set(AccessFs::ReadFile, stream.direction.reads);
+            rights.set(AccessFs::WriteFile | AccessFs::Truncate, stream.direction.writes);
             domain = domain.allow_file(&stream.file, rights).step("allow a standard stream")?;
         }
         Ok(domain)

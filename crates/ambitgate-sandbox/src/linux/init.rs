@@ -14,17 +14,16 @@ use rustix::thread::{CapabilitySet, CapabilitySets};
 use super::command::{Command, Stream, find_program};
 use super::domains::Domain;
 use super::keeper::Keeper;
-use super::mediate::{Mediator, Parts, Protected};
+use super::mediate::{Inherited, Mediator, Parts, Protected};
 use super::sandbox::{Greeting, Order};
+use super::standstill::{self, Standstill};
 use super::sys::{self, Listener};
-use super::view::{Commands, Root, SUPERVISOR_SOCKET, View};
+use super::view::{Commands, GitSettings, Root, SUPERVISOR_SOCKET, View};
 use super::{Channel, Kernel, Step, kernel, terminal};
 use crate::{Ending, Error, Event, Plan};
 
 /// Where the proxy listens inside. The port is above the ephemeral range, and no server's default.
 pub const PROXY_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 61080);
-
-const ABANDON_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
 
 /// Init's whole life.
 pub fn run(control: &Channel, keeper: &Keeper) -> u8 {
@@ -58,6 +57,7 @@ struct Init<'a> {
     children: OwnedFd,
     command: Command,
     mediator: Mediator<'a>,
+    standstill: Standstill,
 }
 
 fn start<'a>(control: &'a Channel, keeper: &'a Keeper) -> Result<Start<'a>, Error> {
@@ -67,15 +67,18 @@ fn start<'a>(control: &'a Channel, keeper: &'a Keeper) -> Result<Start<'a>, Erro
     let root = Root::stage()?;
 
     // All of the above ran while the supervisor was issuing the lease.
-    let (mut plan, mut streams) = control.receive::<Plan>().step("read the plan")?;
+    let ((mut plan, git), mut streams) =
+        control.receive::<(Plan, GitSettings)>().step("read the plan")?;
+    let stat = streams.pop().ok_or("too many open files").step("watch the supervisor")?;
+    let standstill = Standstill::new(stat.into());
     keeper.end_at(plan.expires_at).step("set the deadline")?;
     let kernel = Kernel::detect(plan.landlock_cap);
     kernel.require_landlock()?;
     let grant = Grant::new(plan.manifest.clone(), plan.policy.clone(), plan.place.clone());
-    let commands = Commands::resolve(&grant, &plan);
+    let commands = Commands::resolve(&grant, &plan, &git);
     let view = View::new(&grant, &plan, &commands)?;
     let protected = Protected::new(&grant);
-    let libraries = root.enter(&view, &plan)?;
+    let libraries = root.enter(&view, &plan, &git)?;
     let supervisor = UnixListener::bind(SUPERVISOR_SOCKET).step("listen for the supervisor")?;
 
     let launch = &mut plan.launch;
@@ -97,14 +100,14 @@ fn start<'a>(control: &'a Channel, keeper: &'a Keeper) -> Result<Start<'a>, Erro
     // The supervisor makes ready while the command is being confined.
     let sockets = [proxy.as_fd(), supervisor.as_fd()].into_iter();
     let attached: Vec<_> = sockets.chain(terminal.as_ref().map(AsFd::as_fd)).collect();
-    let greeting = Greeting::Ok([commands.notices(), view.notices()].concat());
+    let notices = [commands.notices(), view.notices()].concat();
+    let greeting = Greeting::Ok((notices, plan.launch.environment.clone()));
     control.send(&greeting, &attached).step("greet the supervisor")?;
 
     let Some(program) = find_program(&plan.launch) else {
         return Ok(Start::Over(missing(&grant, &plan, control)));
     };
-    let inherited = streams.iter().map(|stream| (stream.id, stream.readable, stream.writable));
-    let inherited = inherited.collect();
+    let inherited = Inherited::new(&streams);
     let (command, listener) =
         match Command::spawn(&program, &plan.launch, streams, command_domain, &kernel) {
             Ok(spawned) => spawned,
@@ -114,7 +117,14 @@ fn start<'a>(control: &'a Channel, keeper: &'a Keeper) -> Result<Start<'a>, Erro
     let listener = Arc::new(listener);
     let parts = Parts { grant, view, protected, commands, keeper, libraries, inherited };
     let mediator = Mediator::new(parts, listener.clone(), control, plan.report_use);
-    Ok(Start::Running(Box::new(Init { control, listener, children, command, mediator })))
+    Ok(Start::Running(Box::new(Init {
+        control,
+        listener,
+        children,
+        command,
+        mediator,
+        standstill,
+    })))
 }
 
 /// A command that is not granted may be out of sight too, and then the denial says more.
@@ -141,22 +151,21 @@ pub fn keep_only(kept: CapabilitySet) -> Result<(), Error> {
 
 impl Init<'_> {
     fn serve(&mut self) -> Ending {
+        let interval = Timespec::try_from(standstill::INTERVAL).ok();
         loop {
+            self.standstill.hold_if_due();
             let calls = if self.mediator.is_busy() { PollFlags::empty() } else { PollFlags::IN };
             let mut ready = [
                 PollFd::new(&*self.listener, calls),
                 PollFd::new(self.control, PollFlags::IN),
                 PollFd::new(&self.children, PollFlags::IN),
             ];
-            // The kernel does not say when a waiting thread dies, so that is looked for.
-            let patience = self.mediator.awaits_approval().then_some(&ABANDON_CHECK);
-            if retry_on_intr(|| poll(&mut ready, patience)).is_err() {
+            if retry_on_intr(|| poll(&mut ready, interval.as_ref())).is_err() {
                 return Ending::Killed;
             }
             let [call, order, child] = ready.map(|fd| fd.revents());
-            if patience.is_some() {
-                self.mediator.drop_abandoned();
-            }
+            // The kernel does not say when a waiting thread dies, so that is looked for.
+            self.mediator.drop_abandoned();
             if call.contains(PollFlags::IN)
                 && let Ok(notification) = self.listener.receive()
             {

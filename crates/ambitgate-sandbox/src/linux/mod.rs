@@ -10,6 +10,8 @@ mod kernel;
 mod mediate;
 mod paths;
 mod sandbox;
+mod spawn;
+mod standstill;
 #[expect(unsafe_code, reason = "the calls that no safe library offers are wrapped here")]
 mod sys;
 mod terminal;
@@ -23,7 +25,7 @@ pub use kernel::Kernel;
 pub use rustix::process::Signal;
 pub use sandbox::{Sandbox, Started};
 pub use sys::Signals;
-pub use terminal::Relay;
+pub use terminal::{Relay, narrow_terminals};
 pub use view::{SUPERVISOR_SOCKET, SearchPath};
 
 use crate::Error;

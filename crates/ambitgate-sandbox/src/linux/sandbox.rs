@@ -1,15 +1,20 @@
 //! The supervisor's handle on a sandbox.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::File;
 use std::net::TcpListener;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixListener;
+use std::process::Child;
 
-use rustix::io::retry_on_intr;
-use rustix::process::{Pid, Signal, WaitOptions, waitpid};
+use ambitgate_core::lease::Grant;
+use rustix::process::Signal;
 use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
 use serde::{Deserialize, Serialize};
 
-use super::{Channel, Step, keeper, sys};
+use super::view::GitSettings;
+use super::{Channel, Step, spawn};
 use crate::{Ending, Error, Event, Plan};
 
 /// One confined command and all that it starts. Dropping it ends them.
@@ -18,7 +23,7 @@ pub struct Sandbox {
     control: Channel,
     /// The keeper ends the sandbox when this closes, as it does if this process dies.
     lifeline: Channel,
-    keeper: Pid,
+    keeper: Child,
 }
 
 /// What a supervisor serves for a sandbox that is up.
@@ -32,10 +37,12 @@ pub struct Started {
     pub terminal: Option<OwnedFd>,
     /// Where the sandbox is narrower than the lease, or a granted command was not found.
     pub notices: Vec<String>,
+    /// All that the command starts with.
+    pub environment: BTreeMap<String, OsString>,
 }
 
-/// What init says once: the notices, or why there is no sandbox.
-pub(super) type Greeting = Result<Vec<String>, Error>;
+/// What init says once: the notices and the command's environment, or why there is no sandbox.
+pub(super) type Greeting = Result<(Vec<String>, BTreeMap<String, OsString>), Error>;
 
 /// What a supervisor tells a running init.
 #[derive(Debug, Serialize, Deserialize)]
@@ -51,16 +58,24 @@ impl Sandbox {
     pub fn prepare() -> Result<Self, Error> {
         let (control, inner_control) = Channel::pair().step("make a socket")?;
         let (lifeline, inner_lifeline) = Channel::pair().step("make a socket")?;
-        let keeper = sys::fork(|| keeper::run(inner_control, inner_lifeline));
+        let keeper = spawn::keeper(inner_control, inner_lifeline);
         let sandbox = Self { control, lifeline, keeper: keeper.step("start a process")? };
         leave_this_core().step("change cores")?;
         Ok(sandbox)
     }
 
     /// Builds the sandbox. The command starts when its first [`Event::Exec`] is answered.
-    pub fn start(&self, plan: &Plan, streams: [BorrowedFd; 3]) -> Result<Started, Error> {
+    pub fn start(
+        &self,
+        plan: &Plan,
+        grant: &Grant,
+        streams: [BorrowedFd; 3],
+    ) -> Result<Started, Error> {
+        let git = GitSettings::read(grant, &plan.search_path);
+        let stat = File::open("/proc/self/stat").step("open the supervisor's state")?;
+        let [input, output, error] = streams;
         // If the set-up has already failed, its own words say more than a broken pipe.
-        let sent = self.control.send(plan, &streams);
+        let sent = self.control.send(&(plan, &git), &[input, output, error, stat.as_fd()]);
         if sent.is_err() {
             self.kill();
         }
@@ -68,11 +83,12 @@ impl Sandbox {
             Ok(received) => received,
             Err(error) => return Err(sent.err().unwrap_or(error)).step("set up the sandbox"),
         };
-        let notices = greeting?;
+        let (mut notices, environment) = greeting?;
+        notices.extend(git.notices);
         let mut attached = attached.into_iter();
         let mut listener = || attached.next().ok_or("too many open files").step("take a socket");
         let (proxy, supervisor) = (listener()?.into(), listener()?.into());
-        Ok(Started { proxy, supervisor, terminal: attached.next(), notices })
+        Ok(Started { proxy, supervisor, terminal: attached.next(), notices, environment })
     }
 
     /// Waits for the next event.
@@ -122,6 +138,6 @@ impl Drop for Sandbox {
     fn drop(&mut self) {
         self.kill();
         self.control.close();
-        let _ = retry_on_intr(|| waitpid(Some(self.keeper), WaitOptions::empty()));
+        let _ = self.keeper.wait();
     }
 }

@@ -1,16 +1,18 @@
 //! A terminal of the command's own, and the relay between it and the user's.
 //!
-//! The command never holds the user's terminal, so it cannot type into it, keep reading it, or
-//! signal the processes that share it.
+//! The command then does not hold the user's terminal, so it cannot type into it, keep reading it,
+//! or signal the processes that share it.
 
+use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, ioctl_fionbio, read, retry_on_intr, write};
 use rustix::process::{getpgrp, ioctl_tiocsctty, setsid};
-use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
+use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, ptsname, unlockpt};
 use rustix::stdio::{stdin, stdout};
 use rustix::termios::{
     OptionalActions, SpecialCodeIndex, Termios, isatty, tcgetattr, tcgetpgrp, tcgetwinsize,
@@ -42,6 +44,32 @@ pub(super) fn replace(streams: &mut [OwnedFd]) -> Result<OwnedFd, Error> {
         Ok(far)
     };
     make().step("make a terminal")
+}
+
+/// Copies of the streams, for a command that gets no terminal of its own.
+///
+/// A shell opens its terminal both ways, and job control does not reach into the sandbox's session.
+/// Left as they are, the streams would let the command read what is typed for other programs.
+pub fn narrow_terminals([input, output, error]: [BorrowedFd; 3]) -> io::Result<Vec<OwnedFd>> {
+    // Opening a far end again would make a new terminal.
+    let is_terminal = |stream: BorrowedFd| isatty(stream) && ptsname(stream, Vec::new()).is_err();
+    let write_only = |stream: BorrowedFd| {
+        if !is_terminal(stream) {
+            return stream.try_clone_to_owned();
+        }
+        // After `su`, a terminal is another user's and opens only as the controlling one.
+        let own = format!("/proc/self/fd/{}", stream.as_raw_fd());
+        let mut names = [&*own].into_iter().chain(tcgetpgrp(stream).is_ok().then_some("/dev/tty"));
+        let flags = OFlags::WRONLY | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let narrowed = names.find_map(|name| rustix::fs::open(name, flags, Mode::empty()).ok());
+        narrowed.map_or_else(|| stream.try_clone_to_owned(), Ok)
+    };
+    let is_background = is_terminal(input) && tcgetpgrp(input).is_ok_and(|it| it != getpgrp());
+    let input = match is_background {
+        true => File::open("/dev/null")?.into(),
+        false => input.try_clone_to_owned()?,
+    };
+    Ok(vec![input, write_only(output)?, write_only(error)?])
 }
 
 /// Copies between this process's terminal and the command's. Dropping it restores the former.

@@ -36,6 +36,10 @@ pub(in crate::mcp) fn open(
         for Denied { action, denial, .. } in denied.take(MOST_LOGGED) {
             log(&format_args!("the server was denied {action}: {denial}"));
         }
+        for path in outcome.iter().flat_map(|outcome| &outcome.new_repositories) {
+            let path = Printable(path);
+            log(&format_args!("the server made {path}; check it before you run git there"));
+        }
         watched.ending.get_or_init(|| ending(outcome));
     });
     let stdio = Stdio::over(input, output, sandboxed, listener);

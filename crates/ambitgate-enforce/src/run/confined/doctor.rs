@@ -66,7 +66,7 @@ fn trial() -> Result<()> {
     let plan = plan::bare(&grant, ambitgate::now().saturating_add(PATIENCE), launch)?;
 
     let null = File::options().read(true).write(true).open("/dev/null").map_err(failed)?;
-    sandbox.start(&plan, [null.as_fd(); 3]).map_err(unavailable)?;
+    sandbox.start(&plan, &grant, [null.as_fd(); 3]).map_err(unavailable)?;
     let mut denied = Vec::new();
     let ending = loop {
         match sandbox.next_event() {

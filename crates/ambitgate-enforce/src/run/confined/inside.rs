@@ -1,6 +1,6 @@
 //! The way from inside a sandbox to its supervisor, which knows whose call it is.
 
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -40,8 +40,8 @@ pub fn socket() -> Option<PathBuf> {
 }
 
 /// Has the supervisor start a sandbox beside this one.
-pub fn delegate(request: Request, streams: [BorrowedFd; 3]) -> Result<Channel> {
-    open(&Opening::Run(request), &streams)
+pub fn delegate(request: Request, streams: &[OwnedFd]) -> Result<Channel> {
+    open(&Opening::Run(request), &Vec::from_iter(streams.iter().map(AsFd::as_fd)))
 }
 
 struct Supervisor;

@@ -16,13 +16,14 @@ use std::{io, thread};
 use ambitgate::api::Backend;
 use ambitgate::lease::LeaseId;
 use ambitgate::{Error, Result};
-use ambitgate_sandbox::{Channel, Launch, Relay, Sandbox, Signal, Signals};
+use ambitgate_sandbox::{Channel, Launch, Relay, Sandbox, Signal, Signals, narrow_terminals};
 use rustix::stdio::{stderr, stdin, stdout};
 use serde::{Deserialize, Serialize};
 
 pub use self::doctor::diagnose;
 pub use self::inside::supervisor;
-use super::{Job, Outcome, Piped, environment, failed, local};
+use super::environment::{self, Environment};
+use super::{Job, Outcome, Piped, failed, local};
 
 /// Starts one confined command.
 pub struct Launcher {
@@ -41,6 +42,9 @@ struct Request {
     state: Option<String>,
     completes: bool,
     learns: bool,
+    /// For a run from inside, what the outer one started with. The agent chose the inner one's.
+    #[serde(skip)]
+    baseline: Option<Environment>,
 }
 
 /// What a supervisor tells the side that the user sees, which sends only signal numbers back.
@@ -94,14 +98,17 @@ impl Launcher {
         let environment = environment::inherited(&variables);
         let launch =
             Launch { arguments, environment, directory: directory.unwrap_or_default(), terminal };
-        let request = Request { lease_id, launch, state, completes, learns };
+        let request = Request { lease_id, launch, state, completes, learns, baseline: None };
+        let streams = match terminal {
+            true => streams.iter().map(BorrowedFd::try_clone_to_owned).collect(),
+            false => narrow_terminals(streams),
+        };
+        let streams: Vec<OwnedFd> = streams.map_err(failed)?;
         let Some(sandbox) = self.sandbox else {
-            return inside::delegate(request, streams).map(Confined);
+            return inside::delegate(request, &streams).map(Confined);
         };
 
         let engine = local(backend)?.clone();
-        let streams = streams.iter().map(BorrowedFd::try_clone_to_owned);
-        let streams: Vec<OwnedFd> = streams.collect::<io::Result<_>>().map_err(failed)?;
         let (ours, theirs) = Channel::pair().map_err(failed)?;
         let supervise = move || supervise::run(&engine, sandbox, request, streams, &theirs);
         thread::Builder::new().name("supervisor".into()).spawn(supervise).map_err(failed)?;

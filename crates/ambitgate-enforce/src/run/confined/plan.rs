@@ -2,13 +2,12 @@
 
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::path::PathBuf;
 
 use ambitgate::lease::{CommandName, Grant};
 use ambitgate::{Error, Home, Result, Time, files};
 use ambitgate_core::text::quote;
-use ambitgate_sandbox::{Launch, PROXY_ADDRESS, Plan, SUPERVISOR_SOCKET, SearchPath};
+use ambitgate_sandbox::{Launch, PROXY_ADDRESS, Plan, SUPERVISOR_SOCKET};
 
 use super::Request;
 use super::inside::SUPERVISOR_VARIABLE;
@@ -27,10 +26,8 @@ pub fn for_request(request: Request, grant: &Grant, expires_at: Time, home: &Hom
     );
     launch.environment.insert(SUPERVISOR_VARIABLE.into(), SUPERVISOR_SOCKET.into());
     let plan = bare(grant, expires_at, launch)?;
-    let has_git = grant.commands().any(|name| name.as_str() == "git");
     Ok(Plan {
         kept_home: state.map(|name| kept_home(home, &name)).transpose()?,
-        git_config: has_git.then(|| git_identity(&plan)).flatten().unwrap_or_default(),
         report_use: learns,
         ..plan
     })
@@ -47,7 +44,6 @@ pub fn bare(grant: &Grant, expires_at: Time, launch: Launch) -> Result<Plan> {
         search_path: std::env::var_os("PATH").unwrap_or_default(),
         own_program: std::env::current_exe().ok().filter(is_ours),
         kept_home: None,
-        git_config: String::new(),
         report_use: false,
         landlock_cap: landlock_cap()?,
         expires_at,
@@ -76,27 +72,4 @@ fn kept_home(home: &Home, name: &str) -> Result<PathBuf> {
     let unusable =
         |error| Error::unavailable("state_unavailable", error).about(files::shown(&path));
     made.and_then(|()| path.canonicalize()).map_err(unusable)
-}
-
-/// The user's name and email, as a git configuration. Git is asked, since includes can set them.
-fn git_identity(plan: &Plan) -> Option<String> {
-    let workspace: &Path = &plan.place.workspace;
-    let git = SearchPath::new(&plan.search_path, workspace).find("git")?;
-    let mut command = Command::new(git);
-    command.args([
-        "config",
-        "--global",
-        "--includes",
-        "--null",
-        "--get-regexp",
-        r"^user\.(name|email)$",
-    ]);
-    let output = command.current_dir(workspace).stdin(Stdio::null()).output().ok()?;
-    let settings = String::from_utf8_lossy(&output.stdout);
-    let lines = settings.split('\0').filter_map(|setting| {
-        let (key, value) = setting.strip_prefix("user.")?.split_once('\n')?;
-        let value = value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-        Some(format!("[user]\n\t{key} = \"{value}\"\n"))
-    });
-    Some(lines.collect())
 }

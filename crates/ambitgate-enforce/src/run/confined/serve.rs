@@ -11,6 +11,7 @@ use ambitgate_sandbox::{Channel, Sandbox};
 use super::inside::Opening;
 use super::{Request, Update, supervise, unavailable};
 use crate::open_files;
+use crate::run::environment::Environment;
 
 /// Sandboxes that one process supervises for others. `fan_out` bounds leases, but not runs.
 const MOST_NESTED: usize = 256;
@@ -20,7 +21,12 @@ const FILES_FOR_NESTED: usize = 32 * MOST_NESTED;
 static NESTED: AtomicUsize = AtomicUsize::new(0);
 
 /// Returns the repositories that a nested run made.
-pub fn connection(engine: &Engine, lease_id: LeaseId, client: &Channel) -> Vec<String> {
+pub fn connection(
+    engine: &Engine,
+    lease_id: LeaseId,
+    baseline: &Environment,
+    client: &Channel,
+) -> Vec<String> {
     let caller = Caller::Holder { lease_id: lease_id.to_string() };
     match client.receive() {
         Ok((Opening::Call { name, body }, _)) => {
@@ -29,6 +35,7 @@ pub fn connection(engine: &Engine, lease_id: LeaseId, client: &Channel) -> Vec<S
             let _ = client.send(&answer, &[]);
         }
         Ok((Opening::Run(request), streams)) => {
+            let request = Request { baseline: Some(baseline.clone()), ..request };
             let others = NESTED.fetch_add(1, Ordering::Relaxed);
             let ran = nested(engine, &caller, others, request, streams, client);
             NESTED.fetch_sub(1, Ordering::Relaxed);

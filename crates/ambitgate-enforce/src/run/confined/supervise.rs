@@ -18,6 +18,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::{Request, Update, plan, serve, unavailable};
 use crate::proxy::Proxy;
+use crate::run::environment::{Changes, Environment};
 use crate::run::outcome::{End, Outcome, Tally};
 use crate::run::{approval, failed, upstream};
 use crate::watch::{self, Watch};
@@ -70,23 +71,30 @@ struct Supervisor<'a> {
 }
 
 impl Supervisor<'_> {
-    fn supervise(&self, request: Request, streams: Vec<OwnedFd>) -> Result<Outcome> {
+    fn supervise(&self, mut request: Request, streams: Vec<OwnedFd>) -> Result<Outcome> {
         let (engine, lease_id) = (self.engine, self.lease_id);
         let liveness = engine.call(GetStatus { lease_id })?;
         if let Some(reason) = liveness.status.objection() {
             return Err(Error::refused("lease_ended", reason.explanation()));
         }
         let grant = engine.grant(lease_id)?;
+        let requested = request.launch.environment.clone();
+        let mut baseline = request.baseline.take().unwrap_or_else(|| requested.clone());
         let plan = plan::for_request(request, &grant, liveness.expires_at, engine.home())?;
         let started = match streams.as_slice() {
             [input, output, error] => {
-                self.sandbox.start(&plan, [input, output, error].map(AsFd::as_fd))
+                self.sandbox.start(&plan, &grant, [input, output, error].map(AsFd::as_fd))
             }
             _ => return Err(Error::invalid("request_invalid", "a run needs three streams")),
         };
         // A pipe's reader sees its end only when the command's is the last copy.
         drop(streams);
-        let Started { proxy, supervisor, terminal, notices } = started.map_err(unavailable)?;
+        let Started { proxy, supervisor, terminal, notices, environment } =
+            started.map_err(unavailable)?;
+        // What ambitgate itself has set is no change of the agent's.
+        baseline
+            .extend(environment.into_iter().filter(|(name, it)| requested.get(name) != Some(it)));
+        let baseline = &baseline;
 
         let attachment = Attachment::here(Containment::Enforced);
         engine.call(Attach { lease_id, attachment, origin: Origin::Sandbox })?;
@@ -106,8 +114,8 @@ impl Supervisor<'_> {
             self.spawn(scope, move || {
                 self.end_on_error(self.watch_lease(liveness.expires_at, is_over))
             });
-            self.spawn(scope, move || self.attend(scope, listener, is_over));
-            let ending = self.follow_events(scope);
+            self.spawn(scope, move || self.attend(scope, listener, baseline, is_over));
+            let ending = self.follow_events(scope, baseline);
             self.awaited.lock().clear();
             over.close();
             ending
@@ -118,7 +126,7 @@ impl Supervisor<'_> {
         Ok(self.tally.lock().finish(lease_id, &grant, end))
     }
 
-    fn follow_events<'s>(&'s self, scope: &'s Scope<'s, '_>) -> Ending {
+    fn follow_events<'s>(&'s self, scope: &'s Scope<'s, '_>, baseline: &'s Environment) -> Ending {
         loop {
             match self.sandbox.next_event() {
                 Event::Ended(ending) => return ending,
@@ -128,7 +136,7 @@ impl Supervisor<'_> {
                 Event::Exec(Exec { id, action, to_approve: Some(invocation) }) => {
                     self.awaited.lock().insert(id);
                     self.spawn(scope, move || {
-                        self.end_on_error(self.ask_a_person(id, &action, &invocation))
+                        self.end_on_error(self.ask_a_person(id, &action, &invocation, baseline))
                     });
                 }
                 Event::Abandoned(id) => {
@@ -158,11 +166,21 @@ impl Supervisor<'_> {
         Ok(())
     }
 
-    fn ask_a_person(&self, exec: u64, action: &Action, invocation: &Invocation) -> Result<()> {
+    fn ask_a_person(
+        &self,
+        exec: u64,
+        action: &Action,
+        invocation: &Invocation,
+        baseline: &Environment,
+    ) -> Result<()> {
         let decision = approval::decide(
             &Backend::from(self.engine.clone()),
             Check { origin: Origin::Sandbox, ..Check::of(self.lease_id, action) },
-            (&invocation.arguments, invocation.directory.as_ref()),
+            (
+                &invocation.arguments,
+                invocation.directory.as_ref(),
+                Changes::of(invocation, baseline),
+            ),
             |notice| self.tell(&Update::Notice(notice.into())),
             || self.awaited.lock().contains(&exec),
         );
@@ -202,7 +220,13 @@ impl Supervisor<'_> {
     }
 
     /// Until the run is over: passes signals in, and takes connections from inside.
-    fn attend<'s>(&'s self, scope: &'s Scope<'s, '_>, listener: &UnixListener, is_over: &Channel) {
+    fn attend<'s>(
+        &'s self,
+        scope: &'s Scope<'s, '_>,
+        listener: &UnixListener,
+        baseline: &'s Environment,
+        is_over: &Channel,
+    ) {
         let mut connections: Vec<Weak<Channel>> = Vec::new();
         loop {
             let mut ready = [is_over.as_fd(), self.client.as_fd(), listener.as_fd()]
@@ -218,7 +242,8 @@ impl Supervisor<'_> {
                     let connection = Arc::new(Channel::from(stream));
                     connections.push(Arc::downgrade(&connection));
                     self.spawn(scope, move || {
-                        let made = serve::connection(self.engine, self.lease_id, &connection);
+                        let made =
+                            serve::connection(self.engine, self.lease_id, baseline, &connection);
                         self.tally.lock().new_repositories.extend(made);
                     });
                 }

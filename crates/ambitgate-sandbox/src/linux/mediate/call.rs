@@ -17,11 +17,19 @@ pub enum Call {
     Rename { from: Name, to: Name, flags: u32 },
     Remove { name: Name, flags: u32 },
     Change { name: Name, change: Change },
-    Exec { name: Name, arguments: Address },
+    GetAttribute { name: Name, key: Address, value: Address, size: u64 },
+    Exec { name: Name, vectors: Vectors },
     Access { name: Name, mode: u32 },
     Connect { socket: i32, address: Address, length: u32 },
     SocketPair { domain: i32, kind: i32, result: Address },
     Umask(u32),
+}
+
+/// The two lists of strings that a new program gets.
+#[derive(Debug, Clone, Copy)]
+pub struct Vectors {
+    pub arguments: Address,
+    pub environment: Address,
 }
 
 /// How a call names its file.
@@ -85,14 +93,16 @@ const CALLS: &[(c_long, Decoder)] = &[
     (libc::SYS_fchownat, |a| owner(flagged(a[0], a[1], a[4]), a[2], a[3])),
     (libc::SYS_truncate, |a| Call::Change { name: followed(a[0]), change: Change::Length(a[1]) }),
     (libc::SYS_utimensat, |a| times(a[0], a[1], a[3], a[2], TimeUnit::Nanoseconds)),
+    (libc::SYS_getxattr, |a| get_attribute(followed(a[0]), a)),
+    (libc::SYS_lgetxattr, |a| get_attribute(plain(a[0]), a)),
     (libc::SYS_setxattr, |a| set_attribute(followed(a[0]), a)),
     (libc::SYS_lsetxattr, |a| set_attribute(plain(a[0]), a)),
     (libc::SYS_fsetxattr, |a| set_attribute(descriptor(a[0]), a)),
     (libc::SYS_removexattr, |a| remove_attribute(followed(a[0]), a[1])),
     (libc::SYS_lremovexattr, |a| remove_attribute(plain(a[0]), a[1])),
     (libc::SYS_fremovexattr, |a| remove_attribute(descriptor(a[0]), a[1])),
-    (libc::SYS_execve, |a| Call::Exec { name: followed(a[0]), arguments: a[1] }),
-    (libc::SYS_execveat, |a| Call::Exec { name: flagged(a[0], a[1], a[4]), arguments: a[2] }),
+    (libc::SYS_execve, |a| exec(followed(a[0]), a[1], a[2])),
+    (libc::SYS_execveat, |a| exec(flagged(a[0], a[1], a[4]), a[2], a[3])),
     (libc::SYS_faccessat, |a| Call::Access { name: flagged(a[0], a[1], 0), mode: a[2] as _ }),
     (libc::SYS_faccessat2, |a| Call::Access { name: flagged(a[0], a[1], a[3]), mode: a[2] as _ }),
     (libc::SYS_connect, |a| Call::Connect { socket: a[0] as _, address: a[1], length: a[2] as _ }),
@@ -176,6 +186,14 @@ fn times(base: u64, path: Address, flags: u64, at: Address, unit: TimeUnit) -> C
     let is_descriptor = path == 0 && base as i32 != AT_FDCWD;
     let name = if is_descriptor { descriptor(base) } else { flagged(base, path, flags) };
     Call::Change { name, change: Change::Times { at, unit } }
+}
+
+fn exec(name: Name, arguments: Address, environment: Address) -> Call {
+    Call::Exec { name, vectors: Vectors { arguments, environment } }
+}
+
+fn get_attribute(name: Name, [_, key, value, size, ..]: [u64; 6]) -> Call {
+    Call::GetAttribute { name, key, value, size }
 }
 
 fn set_attribute(name: Name, [_, key, value, size, flags, _]: [u64; 6]) -> Call {

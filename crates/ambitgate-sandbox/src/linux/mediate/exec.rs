@@ -13,7 +13,7 @@ use ambitgate_core::lease::{Action, ActionKind, CommandName, Reason, Verdict};
 use rustix::fs::{Access, AtFlags, StatVfsMountFlags, accessat, fstatvfs};
 use rustix::io::{Errno, Result};
 
-use super::call::{Address, Name};
+use super::call::{Address, Name, Vectors};
 use super::caller::{Caller, Process};
 use super::identify::{Candidate, Identity, identify};
 use super::locate::{Located, absolute, locate, locate_path, written};
@@ -31,6 +31,8 @@ const MOST_PENDING: usize = 96;
 const MOST_APPROVALS: usize = 32;
 /// Bytes of arguments. A person cannot be said to have read more.
 const MOST_TO_APPROVE: usize = 128 << 10;
+/// Bytes of variables, of which a person sees only those that were changed.
+const MAX_ENVIRONMENT: usize = 512 << 10;
 
 #[derive(Debug, Default)]
 pub struct Execs {
@@ -74,11 +76,6 @@ impl Mediator<'_> {
         self.rules.reporter.has_denied(ActionKind::Command) || self.execs.refused
     }
 
-    /// Whether a call waits for a person.
-    pub fn awaits_approval(&self) -> bool {
-        self.execs.pending.values().any(Pending::awaits_approval)
-    }
-
     /// Lets go of each call whose process has died while it waited for a person.
     pub fn drop_abandoned(&mut self) {
         let is_abandoned = |id: &u64, pending: &mut Pending| {
@@ -105,7 +102,7 @@ impl Mediator<'_> {
         reply(&self.listener, caller, outcome);
     }
 
-    pub(super) fn exec(&mut self, caller: Caller, name: Name, arguments: Address) -> Result<Reply> {
+    pub(super) fn exec(&mut self, caller: Caller, name: Name, vectors: Vectors) -> Result<Reply> {
         let mut invoked = written(caller, name)?;
         let mut located = match &invoked {
             Some(path) => locate_path(caller, path, name.follow)?,
@@ -126,7 +123,7 @@ impl Mediator<'_> {
                 }
             };
             if let Some(action) = action {
-                pending.asks.insert(0, self.ask(caller, action, arguments)?);
+                pending.asks.insert(0, self.ask(caller, action, vectors)?);
             }
             self.rules.used(&path, Use::Read);
             let needs = needs(&found);
@@ -196,7 +193,7 @@ impl Mediator<'_> {
         (needs_approval && !self.execs.descends_from(caller, &action)).then_some(action)
     }
 
-    fn ask(&mut self, caller: Caller, action: Action, arguments: Address) -> Result<Ask> {
+    fn ask(&mut self, caller: Caller, action: Action, vectors: Vectors) -> Result<Ask> {
         match self.rules.grant.decide(&action) {
             Verdict::Deny(denial) => return Err(self.rules.reporter.deny(action, denial)),
             Verdict::Allow => return Ok(Ask { action, approval: None }),
@@ -210,12 +207,13 @@ impl Mediator<'_> {
             return Err(self.rules.reporter.deny(action, Reason::CannotBeChecked.into()));
         }
         let directory = read_link(&caller.link_to(libc::AT_FDCWD))?.unwrap_or_default().into();
-        match read_arguments(caller, arguments) {
-            Ok(arguments) => {
-                let invocation = Invocation { arguments, directory };
+        let arguments = read_strings(caller, vectors.arguments, MOST_TO_APPROVE);
+        match (arguments, read_strings(caller, vectors.environment, MAX_ENVIRONMENT)) {
+            (Ok(arguments), Ok(environment)) => {
+                let invocation = Invocation { arguments, environment, directory };
                 Ok(Ask { action, approval: Some((invocation, approved)) })
             }
-            Err(_) => Err(self.rules.reporter.deny(action, Reason::CannotBeChecked.into())),
+            _ => Err(self.rules.reporter.deny(action, Reason::CannotBeChecked.into())),
         }
     }
 
@@ -269,17 +267,19 @@ fn runnable(located: Located) -> Result<(PathBuf, Found)> {
     if is_program && !located.detached { Ok((located.path, found)) } else { Err(Errno::ACCESS) }
 }
 
-fn read_arguments(caller: Caller, mut at: Address) -> Result<Vec<OsString>> {
-    let (mut arguments, mut room) = (Vec::new(), MOST_TO_APPROVE);
-    loop {
+/// A list of strings, of at most `room` bytes. The kernel takes a null list for an empty one.
+fn read_strings(caller: Caller, mut at: Address, mut room: usize) -> Result<Vec<OsString>> {
+    let mut strings = Vec::new();
+    while at != 0 {
         let mut pointer = [0; 8];
         caller.read(at, &mut pointer)?;
-        let argument = match Address::from_ne_bytes(pointer) {
-            0 => return Ok(arguments),
+        let string = match Address::from_ne_bytes(pointer) {
+            0 => break,
             address => caller.string(address, room)?,
         };
-        room = room.checked_sub(argument.len() + 1).ok_or(Errno::TOOBIG)?;
-        arguments.push(argument);
+        room = room.checked_sub(string.len() + 1).ok_or(Errno::TOOBIG)?;
+        strings.push(string);
         at = at.wrapping_add(8);
     }
+    Ok(strings)
 }

@@ -18,6 +18,8 @@ pub struct Located {
     pub found: Option<Found>,
     /// The file was reached through a descriptor and is not at `path`, as when it was deleted.
     pub detached: bool,
+    /// The link in `/proc` that it was reached through, if it was named by a descriptor.
+    pub descriptor: Option<PathBuf>,
     pub tail: Tail,
 }
 
@@ -154,7 +156,7 @@ fn at(path: PathBuf) -> Result<Located> {
         Err(Errno::NOENT) => None,
         found => Some(found?),
     };
-    Ok(Located { path, found, detached: false, tail: Tail::Name })
+    Ok(Located { path, found, detached: false, descriptor: None, tail: Tail::Name })
 }
 
 /// The file behind a descriptor's link in `/proc`.
@@ -163,16 +165,17 @@ fn behind(link: &Path) -> Result<Located> {
     let held = Found::of(rustix::fs::open(link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)?;
     let path = read_link(&held.link())?.ok_or(Errno::NOENT)?;
     hide_init(&path)?;
+    let (descriptor, tail) = (Some(link.into()), Tail::Name);
     if path.is_absolute()
         && let Ok(found) = Found::at(&path)
         && found.id() == held.id()
     {
-        return Ok(Located { path, found: Some(found), detached: false, tail: Tail::Name });
+        return Ok(Located { path, found: Some(found), detached: false, descriptor, tail });
     }
     // A denied file that was replaced from outside is still judged by the name that it had.
     let name = path.as_os_str().as_bytes();
     let path = OsStr::from_bytes(name.strip_suffix(b" (deleted)").unwrap_or(name)).into();
-    Ok(Located { path, found: Some(held), detached: true, tail: Tail::Name })
+    Ok(Located { path, found: Some(held), detached: true, descriptor, tail })
 }
 
 /// Init may open all of its own `/proc`, memory included, so it opens none for anyone else.

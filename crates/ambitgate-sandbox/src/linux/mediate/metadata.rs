@@ -14,15 +14,14 @@ use super::locate::locate;
 use crate::Use;
 
 /// The kernel's limits on an extended attribute.
-const LONGEST_KEY: usize = 255;
-const LARGEST_VALUE: u64 = 65_536;
+pub const LONGEST_KEY: usize = 255;
+pub const LARGEST_VALUE: u64 = 65_536;
 
 impl Mediator<'_> {
     pub(super) fn change(&mut self, caller: Caller, name: Name, change: Change) -> Result<()> {
         let located = locate(caller, name)?;
         let found = located.existing()?;
-        let is_stream = self.inherited.iter().any(|(id, ..)| *id == found.id());
-        if located.detached && (is_stream || !located.path.is_absolute()) {
+        if self.inherited.is_foreign(&located, found) {
             return Err(Errno::PERM);
         }
         self.rules.write(&located.path, found.kind())?;

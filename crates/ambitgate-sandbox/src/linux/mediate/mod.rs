@@ -2,12 +2,14 @@
 //!
 //! One thread does all of it, so no change from inside can come between a check and its act.
 
+mod attributes;
 mod call;
 mod caller;
 mod case;
 mod entries;
 mod exec;
 mod identify;
+mod inherited;
 mod locate;
 mod metadata;
 mod open;
@@ -26,6 +28,7 @@ use ambitgate_core::lease::Grant;
 use call::Call;
 pub use call::trapped_calls;
 use caller::{Caller, Umask};
+pub use inherited::Inherited;
 pub use protected::Protected;
 use report::Reporter;
 use rules::Rules;
@@ -33,7 +36,6 @@ use rustix::io::{Errno, Result};
 
 use super::Channel;
 use super::keeper::Keeper;
-use super::paths::FileId;
 use super::sys::{Listener, Notification};
 use super::view::{Commands, View};
 
@@ -49,8 +51,7 @@ pub struct Parts<'a> {
     pub keeper: &'a Keeper,
     /// The twin of the root in which files can be mapped as code.
     pub libraries: OwnedFd,
-    /// The standard streams, and whether each was given for reading and for writing.
-    pub inherited: Vec<(FileId, bool, bool)>,
+    pub inherited: Inherited,
 }
 
 pub struct Mediator<'a> {
@@ -59,7 +60,7 @@ pub struct Mediator<'a> {
     commands: Commands,
     keeper: &'a Keeper,
     libraries: OwnedFd,
-    inherited: Vec<(FileId, bool, bool)>,
+    inherited: Inherited,
     umask: Umask,
     execs: exec::Execs,
     /// Programs in the workspace that are mounted over themselves so that they can run.
@@ -69,6 +70,7 @@ pub struct Mediator<'a> {
 /// How a trapped call ends.
 enum Reply {
     Done,
+    Value(i64),
     File {
         file: OwnedFd,
         close_on_exec: bool,
@@ -117,7 +119,10 @@ impl<'a> Mediator<'a> {
     fn perform(&mut self, caller: Caller, call: Call) -> Result<Reply> {
         match call {
             Call::Open { name, flags, mode } => return self.open(caller, name, flags, mode),
-            Call::Exec { name, arguments } => return self.exec(caller, name, arguments),
+            Call::Exec { name, vectors } => return self.exec(caller, name, vectors),
+            Call::GetAttribute { name, key, value, size } => {
+                return self.get_attribute(caller, name, key, (value, size));
+            }
             Call::Access { name, mode } => return self.access(caller, name, mode),
             Call::Connect { socket, address, length } => {
                 return self.connect(caller, socket, address, length);
@@ -162,6 +167,7 @@ fn reply(listener: &Listener, caller: Caller, outcome: Result<Reply>) {
         Ok(Reply::File { file, close_on_exec }) => {
             listener.answer_with(caller.call, file.as_fd(), close_on_exec);
         }
+        Ok(Reply::Value(value)) => listener.answer_value(caller.call, value),
         Ok(Reply::Pass) => listener.pass(caller.call),
         Ok(Reply::Later) => {}
         Err(errno) => listener.answer(caller.call, Err(errno)),

@@ -9,10 +9,12 @@ use rustix::io::{Errno, Result};
 
 use super::call::Name;
 use super::caller::{Caller, Process};
+use super::inherited::Opening;
 use super::locate::{Located, Tail, locate_path, tail, tidy, written};
 use super::metadata::plain_mode;
 use super::{Mediator, Reply};
 use crate::Use;
+use crate::linux::command::Direction;
 use crate::linux::paths::{Found, open_exactly};
 use crate::linux::view::{Area, Role};
 
@@ -137,6 +139,8 @@ impl Mediator<'_> {
         located: Located,
         request: Request,
     ) -> Result<Reply> {
+        let wanted = Direction { reads: request.reads, writes: request.writes };
+        let opening = self.inherited.opening(&located, located.existing()?, wanted);
         let Located { path, found: Some(found), detached, .. } = located else {
             return Err(Errno::NOENT);
         };
@@ -151,8 +155,14 @@ impl Mediator<'_> {
             }
             _ => {}
         }
-        if self.is_already_held(&path, &found, detached, request)? {
-            return self.open_found(caller, found, request);
+        match opening {
+            Opening::Held => return self.open_found(caller, found, request),
+            Opening::Refused(name) => {
+                let access = if request.writes { Access::Write } else { Access::Read };
+                let action = Action::path(access, name.as_ref());
+                return Err(self.rules.reporter.deny(action, Reason::PathProtected.into()));
+            }
+            Opening::ByPath => {}
         }
 
         let area = self.rules.view.area(&path);
@@ -183,7 +193,10 @@ impl Mediator<'_> {
                 return openat2(&self.libraries, inside, flags, Mode::empty(), beneath)
                     .map(|file| request.reply(file));
             }
-            if area == Area::Programs && self.rules.view.kernel_may_read() {
+            if area == Area::Programs
+                && self.rules.view.kernel_may_read()
+                && self.inherited.kernel_may_read()
+            {
                 return Ok(Reply::Pass);
             }
             self.keep_denied_program(&path, &found)?;
@@ -191,25 +204,6 @@ impl Mediator<'_> {
         let path = if path == Path::new("/dev/tty") { terminal_of(caller)? } else { path };
         open_exactly(&path, request.flags - OFlags::CREATE, Mode::empty())
             .map(|file| request.reply(file))
-    }
-
-    /// A pipe, or a standard stream in the mode that the user gave it, needs no entry in the lease.
-    fn is_already_held(
-        &self,
-        path: &Path,
-        found: &Found,
-        detached: bool,
-        request: Request,
-    ) -> Result<bool> {
-        let mut streams = self.inherited.iter().filter(|(id, ..)| *id == found.id()).peekable();
-        let is_stream = streams.peek().is_some();
-        let was_given = streams
-            .any(|(_, reads, writes)| (*reads || !request.reads) && (*writes || !request.writes));
-        if was_given || !path.is_absolute() {
-            return Ok(true);
-        }
-        // Such a stream's path is the host's, and means something else here.
-        if is_stream && detached { Err(Errno::ACCESS) } else { Ok(false) }
     }
 
     fn open_found(&self, caller: Caller, found: Found, request: Request) -> Result<Reply> {

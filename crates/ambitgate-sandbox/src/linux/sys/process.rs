@@ -11,6 +11,19 @@ use rustix::thread::UnshareFlags;
 
 use super::checked;
 
+/// The loader calls this before `main`, so any program that links this crate can be its own keeper.
+// SAFETY: the section holds pointers to C functions, which may ignore their arguments.
+#[unsafe(link_section = ".init_array")]
+#[used]
+static BEFORE_MAIN: extern "C" fn() = {
+    extern "C" fn before_main() {
+        if let Some(status) = crate::linux::spawn::run_if_keeper() {
+            exit(status);
+        }
+    }
+    before_main
+};
+
 /// Runs `child` in a copy of this process, which then exits with the status that it returns.
 ///
 /// The copy has one thread. It may allocate, since the C library's `fork` resets the allocator's
@@ -30,14 +43,14 @@ fn exit(status: u8) -> ! {
     unsafe { libc::_exit(status.into()) }
 }
 
-/// Closes every descriptor but `keep`. Only for the first lines of a [`fork`]ed child.
+/// Closes every descriptor but `keep`. Only for the first lines of the keeper or of a [`fork`]ed child.
 pub fn close_all_but(keep: &[BorrowedFd]) -> Result<()> {
     let mut kept: Vec<u32> = keep.iter().map(|fd| fd.as_raw_fd().cast_unsigned()).collect();
     kept.sort_unstable();
     let mut first = 0;
     for next in kept.into_iter().chain([u32::MAX]) {
         if first < next {
-            // SAFETY: their owners are in the parent's frames, which a forked child never enters.
+            // SAFETY: they have no owner, or one in frames that a forked child never enters.
             checked(unsafe { libc::syscall(libc::SYS_close_range, first, next - 1, 0) })?;
         }
         first = next.saturating_add(1);

@@ -68,6 +68,11 @@ impl Listener {
         self.send(libc::seccomp_notif_resp { id, val: 0, error, flags: 0 });
     }
 
+    /// Ends the call with this result.
+    pub fn answer_value(&self, id: u64, val: i64) {
+        self.send(libc::seccomp_notif_resp { id, val, error: 0, flags: 0 });
+    }
+
     /// Lets the kernel perform the call. The caller may have changed its memory since it was read,
     /// so this is only for calls that the kernel's own rules make safe whatever they name.
     pub fn pass(&self, id: u64) {

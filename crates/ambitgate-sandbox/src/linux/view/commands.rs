@@ -8,7 +8,7 @@ use ambitgate_core::lease::{CommandName, Grant};
 use ambitgate_core::text::quote;
 
 use super::search::{SearchPath, follow};
-use super::{OWN_BIN, is_system, toolchain};
+use super::{GitSettings, OWN_BIN, is_system, toolchain};
 use crate::Plan;
 use crate::linux::paths::{FileId, entries, is_program, is_within};
 
@@ -40,7 +40,7 @@ pub struct Commands {
 
 impl Commands {
     /// Looks at the host's file system, so it comes before the new root is entered.
-    pub fn resolve(grant: &Grant, plan: &Plan) -> Self {
+    pub fn resolve(grant: &Grant, plan: &Plan, git: &GitSettings) -> Self {
         let search = SearchPath::new(&plan.search_path, &grant.place().workspace);
         let denied = grant.manifest().deny.commands.iter().flat_map(|name| {
             search.programs(name).filter_map(move |path| Some((id_of(&path)?, path, name.clone())))
@@ -50,8 +50,8 @@ impl Commands {
             granted: HashMap::new(),
             denied: denied.collect(),
             helpers: Vec::new(),
-            trees: plan.own_program.iter().cloned().collect(),
-            links: Vec::new(),
+            trees: plan.own_program.iter().chain(&git.shown).cloned().collect(),
+            links: git.links.clone(),
             rustup_home: None,
             notices: Vec::new(),
             search,
@@ -61,6 +61,9 @@ impl Commands {
             for program in &programs {
                 commands.add(name, program, grant);
                 commands.add_rust_toolchains(name, program, grant);
+            }
+            if name.as_str() == "git" {
+                commands.helpers.extend(git.hooks.iter().map(|hook| (hook.clone(), name.clone())));
             }
         }
         commands

@@ -1,6 +1,7 @@
 //! What is visible inside, and which rules hold in each part of it.
 
 mod commands;
+mod git;
 mod root;
 mod search;
 mod toolchain;
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 use ambitgate_core::lease::{Access, Below, Grant};
 use ambitgate_core::text::quote;
 pub use commands::{Commands, Role};
+pub use git::GitSettings;
 pub use root::Root;
 pub use search::SearchPath;
 

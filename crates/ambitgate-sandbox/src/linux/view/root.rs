@@ -14,7 +14,7 @@ use rustix::mount::{
 };
 use rustix::process::{chdir, pivot_root};
 
-use super::{GIT_CONFIG, HOME, OWN_BIN, PRIVATE, SYSTEM, View};
+use super::{GitSettings, HOME, OWN_BIN, PRIVATE, SYSTEM, View};
 use crate::linux::paths::{open_exactly, read_link};
 use crate::linux::{Step, kernel, sys};
 use crate::{Error, Plan};
@@ -76,7 +76,7 @@ impl Root {
     ///
     /// Every mount ends up `noexec`. The result is a twin of the new root without that flag, which
     /// has no path inside: init opens libraries there, so that they alone can be mapped as code.
-    pub fn enter(self, view: &View, plan: &Plan) -> Result<OwnedFd, Error> {
+    pub fn enter(self, view: &View, plan: &Plan, git: &GitSettings) -> Result<OwnedFd, Error> {
         for (path, target) in &view.links {
             if !view.is_shown(path) && !staged(path).is_symlink() {
                 link(path, target).step(format_args!("make {}", path.display()))?;
@@ -89,10 +89,7 @@ impl Root {
         if let Some(kept) = &plan.kept_home {
             show(kept, HOME.as_ref(), NO_DEVICES)?;
         }
-        let git_config = format!("[include]\n\tpath = /etc/gitconfig\n{}", plan.git_config);
-        fs::write(staged(GIT_CONFIG), git_config)
-            .and_then(|()| Ok(rustix::fs::chmod(staged(GIT_CONFIG), Mode::from(0o444))?))
-            .step("write the git settings")?;
+        git.install(STAGE).step("add your git settings to the private home's .gitconfig")?;
 
         chdir(STAGE)
             .and_then(|()| pivot_root(".", "."))

@@ -1,0 +1,35 @@
+//! Reading extended attributes, which Landlock does not restrict.
+
+use std::os::unix::ffi::OsStrExt;
+
+use rustix::io::Result;
+
+use super::call::{Address, Name};
+use super::caller::Caller;
+use super::locate::locate;
+use super::metadata::{LARGEST_VALUE, LONGEST_KEY};
+use super::{Mediator, Reply};
+use crate::linux::sys;
+
+impl Mediator<'_> {
+    /// A user's attribute is content, such as the address that a file was downloaded from.
+    pub(super) fn get_attribute(
+        &mut self,
+        caller: Caller,
+        name: Name,
+        key: Address,
+        (value, size): (Address, u64),
+    ) -> Result<Reply> {
+        let located = locate(caller, name)?;
+        let (found, key) = (located.existing()?, caller.string(key, LONGEST_KEY)?);
+        let mut bytes = vec![0; size.min(LARGEST_VALUE) as usize];
+        let length = rustix::fs::getxattr(found.link(), &key, &mut bytes[..])?;
+        if key.as_bytes().starts_with(b"user.") {
+            self.rules.read(&located.path, Some(found))?;
+        }
+        // A size of 0 asks only for the length.
+        bytes.truncate(length);
+        sys::write_memory(caller.thread, value, &bytes)?;
+        Ok(Reply::Value(length as i64))
+    }
+}
