@@ -6,25 +6,9 @@ use ambitgate_core::{Digest, Hasher};
 use parking_lot::Mutex;
 
 use crate::store::View;
-use crate::{Error, Journal, Result};
+use crate::{Error, Result};
 
 const MAX_REMEMBERED: usize = 4096;
-
-impl Journal {
-    /// Stores `bytes` durably, unless they are there already. Call it before the
-    /// [`write`](Self::write) that cites them, not inside it.
-    pub fn put_blob(&self, bytes: &[u8], digest: Digest) -> Result<()> {
-        self.writer()?.refuse_reentry()?;
-        if self.known_blobs.contains(digest) {
-            return Ok(());
-        }
-        if !self.store.read()?.has_blob(digest)? {
-            self.store.put_blob(digest, bytes)?;
-        }
-        self.known_blobs.insert(digest);
-        Ok(())
-    }
-}
 
 /// Blobs that this process has seen in the store, which never deletes one.
 #[derive(Default)]
@@ -41,11 +25,11 @@ impl KnownBlobs {
         Ok(())
     }
 
-    fn contains(&self, digest: Digest) -> bool {
+    pub fn contains(&self, digest: Digest) -> bool {
         self.0.lock().contains(&digest)
     }
 
-    fn insert(&self, digest: Digest) {
+    pub fn insert(&self, digest: Digest) {
         let mut known = self.0.lock();
         if known.len() >= MAX_REMEMBERED {
             known.clear();

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use ambitgate_core::Digest;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
-use crate::entry::decimal;
+use crate::id::decimal;
 use crate::{Error, LogKey, LogVerifier, Result};
 
 /// Signed notes must be read with 16 signatures, and may be refused with many more.

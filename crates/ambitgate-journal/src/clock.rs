@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use ambitgate_core::Time;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Event, EvidenceId, Journal, Recorded, Result, State, Table, Tables, Tx};
+use crate::{Error, Event, EvidenceId, Result, State, Table, Tables};
 
 /// While the clock is behind the log, time stands still and nothing expires. This bounds that.
 const MAX_LAG: Duration = Duration::from_secs(60);
@@ -50,29 +50,5 @@ impl Event for ClockConfirmed {
 
     fn apply(&self, _: EvidenceId, at: Time, tables: &mut dyn Tables) -> Result<()> {
         CONFIRMED.put(tables, ROW, &(self.clock, at))
-    }
-}
-
-impl Journal {
-    /// Records a [`ClockConfirmed`], so that a log which is ahead of the clock takes records again.
-    ///
-    /// The journal's time is then never earlier than the true time, so no deadline is missed. But
-    /// [no length of time passes](Tx::time_stands_still), so `f` must end, in the same commit,
-    /// whatever was granted for one. `None` if the clock is not behind, and then nothing is done.
-    pub fn confirm_clock<T, E>(
-        &self,
-        f: impl FnOnce(&mut Tx<'_>, EvidenceId) -> Result<T, E> + Send + 'static,
-    ) -> Result<Recorded<Option<T>>, E>
-    where
-        T: Send + 'static,
-        E: From<Error> + Send + 'static,
-    {
-        self.write_whatever_the_clock(|tx| {
-            if !tx.time_stands_still() {
-                return Ok(None);
-            }
-            let id = tx.append(&ClockConfirmed { clock: tx.clock })?;
-            f(tx, id).map(Some)
-        })
     }
 }

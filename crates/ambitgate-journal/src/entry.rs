@@ -1,82 +1,15 @@
-//! Records and their names.
+//! A record, as it is stored and read.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::io::Write as _;
-use std::str::FromStr;
 
 use ambitgate_core::text::quote;
 use ambitgate_core::{Digest, Time};
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Serialize;
 
+use crate::error::MAX_RECORD_BYTES;
 use crate::store::Row;
-use crate::{Error, Event, Result, tree};
-
-/// Ten thousand candidates with long ids take a few megabytes.
-pub(crate) const MAX_RECORD_BYTES: usize = 64 << 20;
-
-/// Names one record: its place in the log, and the start of its leaf hash.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct EvidenceId {
-    index: u64,
-    hash: [u8; 8],
-}
-
-impl EvidenceId {
-    pub(crate) fn new(index: u64, leaf_hash: Digest) -> Self {
-        Self { index, hash: std::array::from_fn(|i| leaf_hash.0[i]) }
-    }
-
-    /// The record's place in the log, counted from zero.
-    pub fn index(self) -> u64 {
-        self.index
-    }
-}
-
-impl fmt::Display for EvidenceId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{}-{:016x}", self.index, u64::from_be_bytes(self.hash)))
-    }
-}
-
-impl fmt::Debug for EvidenceId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-impl FromStr for EvidenceId {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let parsed = text.split_once('-').and_then(|(index, hash)| {
-            let hash = const_hex::decode_to_array(hash).ok().filter(|_| hash.len() == 16)?;
-            Some(Self { index: decimal(index)?, hash })
-        });
-        parsed.ok_or_else(|| {
-            let text = quote(text);
-            Error::Invalid(format!("{text} is not an evidence id, such as 42-9f86d081884c7d65"))
-        })
-    }
-}
-
-/// A number in its one decimal spelling, small enough for every store's integers.
-pub(crate) fn decimal(text: &str) -> Option<u64> {
-    text.parse().ok().filter(|&n: &u64| n < i64::MAX as u64 && n.to_string() == text)
-}
-
-ambitgate_core::serde_as_text!(EvidenceId);
-
-impl JsonSchema for EvidenceId {
-    fn schema_name() -> Cow<'static, str> {
-        "EvidenceId".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", "pattern": "^(0|[1-9][0-9]{0,17})-[0-9a-fA-F]{16}$"})
-    }
-}
+use crate::{Error, Event, EvidenceId, Result, tree};
 
 /// One record of the log.
 #[derive(Debug, Clone, PartialEq, Eq)]

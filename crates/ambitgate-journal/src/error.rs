@@ -3,7 +3,8 @@
 use ambitgate_core::text::quote;
 use ambitgate_core::{Digest, Time};
 
-use crate::EvidenceId;
+/// Ten thousand candidates with long ids take a few megabytes.
+pub(crate) const MAX_RECORD_BYTES: usize = 64 << 20;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -24,10 +25,10 @@ pub enum Error {
     ClockBehind { clock: Time, last: Time },
     #[error("this version does not know records of kind {}; upgrade", quote(.0))]
     UnknownKind(String),
-    #[error("its record would be over the limit of {} MiB", crate::entry::MAX_RECORD_BYTES >> 20)]
+    #[error("its record would be over the limit of {} MiB", MAX_RECORD_BYTES >> 20)]
     RecordTooLarge,
     #[error("the journal has no record `{0}`")]
-    NoSuchRecord(EvidenceId),
+    NoSuchRecord(String),
     #[error("the journal has no blob `{0}`")]
     NoSuchBlob(Digest),
     /// A signature or a proof does not hold.

@@ -4,7 +4,11 @@ use ambitgate_core::Digest;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Checkpoint, Entry, Error, EvidenceId, Journal, LogVerifier, Result, tree};
+use crate::rotation::retired_keys;
+use crate::{
+    Checkpoint, Entry, Error, Event as _, EvidenceId, Journal, KeyRotated, LogVerifier, Query,
+    Result, tree,
+};
 
 const VERSION: u32 = 1;
 
@@ -50,11 +54,21 @@ impl Receipt {
 }
 
 impl Journal {
+    /// The keys that signed this log before the present one, oldest first.
+    pub fn retired_keys(&self) -> Result<Vec<LogVerifier>> {
+        if let Some(snapshot) = Some(self.snapshot()?).filter(|s| s.view.keeps_tables()) {
+            return retired_keys(&snapshot);
+        }
+        let terms = vec![("kind".into(), KeyRotated::KIND.into())];
+        let rotations = self.search(&Query { terms, ..Query::default() })?;
+        rotations.iter().map(|entry| Ok(entry.parse_body::<KeyRotated>()?.previous)).collect()
+    }
+
     /// A receipt for one record, against the current checkpoint.
     pub fn prove(&self, id: EvidenceId) -> Result<Receipt> {
         let snapshot = self.snapshot()?;
         let (Some(entry), Some(head)) = (snapshot.entry(id)?, &snapshot.head) else {
-            return Err(Error::NoSuchRecord(id));
+            return Err(Error::NoSuchRecord(id.to_string()));
         };
         let proof = tree::audit_path(&*snapshot.view, id.index(), head.size)?;
         let (record, checkpoint) = (entry.text().into(), head.checkpoint.clone());

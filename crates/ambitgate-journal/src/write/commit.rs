@@ -6,11 +6,11 @@ use std::collections::HashMap;
 use ambitgate_core::Time;
 
 use super::tx::{Draft, Tx};
-use super::{Work, Writer};
+use super::{Log, Work, Writer};
 use crate::head::Head;
 use crate::store::{self, Batch, View};
 use crate::tree::Frontier;
-use crate::{Error, Journal, Result};
+use crate::{Error, Result};
 
 /// Bounds the rows remembered between commits.
 const MAX_CACHED_ROWS: usize = 4096;
@@ -31,12 +31,12 @@ pub(super) type RowCache = RefCell<HashMap<String, Option<String>>>;
 impl Writer {
     pub(super) fn commit(
         &self,
-        journal: &Journal,
+        log: Log,
         is_urgent: bool,
         take: &mut dyn FnMut() -> Vec<Work>,
     ) -> Result<()> {
         let mut tip = self.tip.lock();
-        let transaction = journal.store.write()?;
+        let transaction = log.store.write()?;
         let stored = transaction.head()?;
         if stored != tip.stored {
             *tip = self.adopt(stored, &tip.tree, &*transaction)?;
@@ -50,7 +50,7 @@ impl Writer {
         let mut draft = Draft::new(tip.tree.size, at, self.keys.current());
         for work in take() {
             let mark = draft.mark();
-            if !work(&mut Tx::new(journal, &*transaction, &tip.rows, &mut draft)) {
+            if !work(&mut Tx::new(log, &*transaction, &tip.rows, &mut draft)) {
                 draft.undo(mark);
             }
         }

@@ -15,9 +15,11 @@ use self::commit::Tip;
 use self::keys::Keys;
 use self::queue::Queue;
 pub use self::tx::Tx;
-use crate::{Error, Journal, LogKey, Result, clock};
+use crate::blobs::KnownBlobs;
+use crate::clock::Clock;
+use crate::{Error, Kinds, LogKey, Result, Store};
 
-/// A value whose record is durable. Only [`Journal::write`] makes one.
+/// A value whose record is durable. Only `Journal::write` makes one.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[must_use]
 pub struct Recorded<T>(T);
@@ -52,84 +54,13 @@ impl<T> Deref for Recorded<T> {
     }
 }
 
-impl Journal {
-    /// Runs `f` under the log's write lock, and returns once what it appended is durable.
-    ///
-    /// `f` sees every earlier write of every process. It may run on another caller's thread, and
-    /// holds up all writers while it runs. If it fails or panics, what it appended is undone and
-    /// the others who share the commit are unaffected.
-    pub fn write<T, E>(
-        &self,
-        f: impl FnOnce(&mut Tx<'_>) -> Result<T, E> + Send + 'static,
-    ) -> Result<Recorded<T>, E>
-    where
-        T: Send + 'static,
-        E: From<Error> + Send + 'static,
-    {
-        self.write_whatever_the_clock(|tx| {
-            clock::require_believable(tx.clock, tx.now(), tx)?;
-            f(tx)
-        })
-    }
-
-    /// As [`write`](Self::write), for a record that takes authority away. It has a commit of its
-    /// own, which an embedded store can make even on a full disk.
-    pub fn write_urgently<T, E>(
-        &self,
-        f: impl FnOnce(&mut Tx<'_>) -> Result<T, E> + Send + 'static,
-    ) -> Result<Recorded<T>, E>
-    where
-        T: Send + 'static,
-        E: From<Error> + Send + 'static,
-    {
-        self.submit(true, |tx| {
-            clock::require_believable(tx.clock, tx.now(), tx)?;
-            f(tx)
-        })
-    }
-
-    pub(crate) fn write_whatever_the_clock<T, E>(
-        &self,
-        f: impl FnOnce(&mut Tx<'_>) -> Result<T, E> + Send + 'static,
-    ) -> Result<Recorded<T>, E>
-    where
-        T: Send + 'static,
-        E: From<Error> + Send + 'static,
-    {
-        self.submit(false, f)
-    }
-
-    fn submit<T, E>(
-        &self,
-        is_urgent: bool,
-        f: impl FnOnce(&mut Tx<'_>) -> Result<T, E> + Send + 'static,
-    ) -> Result<Recorded<T>, E>
-    where
-        T: Send + 'static,
-        E: From<Error> + Send + 'static,
-    {
-        let writer = self.writer()?;
-        let slot = Arc::new(Mutex::new(None));
-        let answer = Arc::clone(&slot);
-        let work: Work = Box::new(move |tx| {
-            let result = panic::catch_unwind(AssertUnwindSafe(|| f(tx)));
-            let keep = matches!(result, Ok(Ok(_)));
-            *answer.lock() = Some(result);
-            keep
-        });
-        if is_urgent {
-            writer.refuse_reentry()?;
-            let mut alone = vec![work];
-            writer.commit(self, true, &mut || std::mem::take(&mut alone))?;
-        } else {
-            // Even a failure of `f` waits for the commit: it may rest on a neighbour's changes.
-            writer.queue.submit(work, |take| writer.commit(self, false, take))?;
-        }
-        match slot.lock().take().ok_or_else(queue::abandoned)? {
-            Ok(result) => result.map(Recorded),
-            Err(payload) => panic::resume_unwind(payload),
-        }
-    }
+/// What a commit works on.
+#[derive(Clone, Copy)]
+pub(crate) struct Log<'a> {
+    pub store: &'a dyn Store,
+    pub kinds: &'a Kinds,
+    pub clock: &'a Clock,
+    pub known_blobs: &'a KnownBlobs,
 }
 
 /// One caller's part of a commit. It returns whether to keep its changes.
@@ -147,7 +78,40 @@ impl Writer {
         Self { keys: Keys::new(key), queue: Queue::default(), tip: Mutex::default() }
     }
 
-    /// Fails inside a [`Journal::write`], where waiting for the write lock would never end.
+    /// Runs `f` in a commit: one of its own if it `is_urgent`, and else the next shared one.
+    pub fn submit<T, E>(
+        &self,
+        log: Log,
+        is_urgent: bool,
+        f: impl FnOnce(&mut Tx<'_>) -> Result<T, E> + Send + 'static,
+    ) -> Result<Recorded<T>, E>
+    where
+        T: Send + 'static,
+        E: From<Error> + Send + 'static,
+    {
+        let slot = Arc::new(Mutex::new(None));
+        let answer = Arc::clone(&slot);
+        let work: Work = Box::new(move |tx| {
+            let result = panic::catch_unwind(AssertUnwindSafe(|| f(tx)));
+            let keep = matches!(result, Ok(Ok(_)));
+            *answer.lock() = Some(result);
+            keep
+        });
+        if is_urgent {
+            self.refuse_reentry()?;
+            let mut alone = vec![work];
+            self.commit(log, true, &mut || std::mem::take(&mut alone))?;
+        } else {
+            // Even a failure of `f` waits for the commit: it may rest on a neighbour's changes.
+            self.queue.submit(work, |take| self.commit(log, false, take))?;
+        }
+        match slot.lock().take().ok_or_else(queue::abandoned)? {
+            Ok(result) => result.map(Recorded),
+            Err(payload) => panic::resume_unwind(payload),
+        }
+    }
+
+    /// Fails inside a `Journal::write`, where waiting for the write lock would never end.
     pub fn refuse_reentry(&self) -> Result<()> {
         self.queue.refuse_reentry()
     }

@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 
 use ambitgate_core::{Digest, Time};
 
+use super::Log;
 use super::commit::RowCache;
 use crate::store::{Batch, Row, View};
 use crate::tree::{self, Frontier};
 use crate::{
-    Entry, Error, Event, EvidenceId, Journal, LogKey, Result, State, Tables, account, clock,
-    snapshot, tables,
+    Entry, Error, Event, EvidenceId, LogKey, Result, State, Tables, account, clock, snapshot,
+    tables,
 };
 
 /// The journal as it stands with everything appended so far, this caller's records included.
 pub struct Tx<'a> {
-    journal: &'a Journal,
+    log: Log<'a>,
     view: &'a dyn View,
     cache: &'a RowCache,
     draft: &'a mut Draft,
@@ -25,12 +26,12 @@ pub struct Tx<'a> {
 
 impl<'a> Tx<'a> {
     pub(super) fn new(
-        journal: &'a Journal,
+        log: Log<'a>,
         view: &'a dyn View,
         cache: &'a RowCache,
         draft: &'a mut Draft,
     ) -> Self {
-        Self { journal, view, cache, draft, clock: (journal.clock.0)(), account: None }
+        Self { log, view, cache, draft, clock: (log.clock.0)(), account: None }
     }
 
     /// The time of this caller's records. It is never before an earlier record's.
@@ -38,7 +39,7 @@ impl<'a> Tx<'a> {
         self.clock.max(self.draft.at)
     }
 
-    /// Whether the log is far ahead of a [confirmed](Journal::confirm_clock) clock. Whatever is
+    /// Whether the log is far ahead of a [confirmed](crate::Journal::confirm_clock) clock. Whatever is
     /// granted for a length of time from [`now`](Self::now) would then last too long.
     pub fn time_stands_still(&self) -> bool {
         clock::lags(self.clock, self.draft.at)
@@ -59,9 +60,9 @@ impl<'a> Tx<'a> {
 
     /// Appends a record and applies it to the tables. On an error it has done neither.
     pub fn append<E: Event>(&mut self, event: &E) -> Result<EvidenceId> {
-        self.journal.kinds.get(E::KIND)?;
+        self.log.kinds.get(E::KIND)?;
         for digest in event.blobs() {
-            self.journal.known_blobs.require(self.view, digest)?;
+            self.log.known_blobs.require(self.view, digest)?;
         }
         let (now, mark) = (self.now(), self.draft.mark());
         let leaf = Entry::encode(now, self.account.as_deref(), event)?;

@@ -23,7 +23,7 @@ pub fn a_record_reads_back_exactly(place: &Place) {
     {
         let absent: EvidenceId = absent.parse().unwrap();
         assert_eq!(entry(absent), None);
-        assert_eq!(journal.prove(absent), Err(Error::NoSuchRecord(absent)));
+        assert_eq!(journal.prove(absent), Err(Error::NoSuchRecord(absent.to_string())));
     }
     place.assert_sound();
 }

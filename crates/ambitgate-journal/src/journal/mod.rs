@@ -1,5 +1,7 @@
 //! The journal, and how it is opened.
 
+mod append;
+
 use ambitgate_core::Time;
 use parking_lot::Mutex;
 
