@@ -53,7 +53,14 @@ class Site:
     def __init__(self, gate, filtered, fixture):
         self.gate, self.filtered, self._fixture = gate, filtered, fixture
         self.stack = ExitStack()
+        self.loop = asyncio.new_event_loop()
+        self.stack.callback(self.loop.close)
         self.calls = []
+        self.sent_elsewhere = []
+        """What has left the process for something other than a model, such as a reranker."""
+
+    def on_the_loop(self, clean_up):
+        self.stack.callback(lambda: self.loop.run_until_complete(clean_up()))
 
     def reply(self, received):
         """A mock model's answer. It quotes all that it can, as a real one might."""
@@ -61,14 +68,20 @@ class Site:
         return " ".join([f"[reply {len(self.calls)}]", *sorted(facts_in(received))])
 
     def postgres(self):
-        """The URL of an empty database with pgvector."""
-        server, name = self._fixture("postgres"), f"db{uuid.uuid4().hex}"
-        url = f"{server.rpartition('/')[0]}/{name}"
-        steps = {server: f"CREATE DATABASE {name}", url: "CREATE EXTENSION vector"}
-        for database, sql in steps.items():
-            with psycopg.connect(database, autocommit=True) as connection:
-                connection.execute(sql)
-        return url
+        return new_database(self._fixture("postgres"))
+
+
+def new_database(server):
+    """The URL of an empty database with pgvector."""
+    name = f"db{uuid.uuid4().hex}"
+    url = f"{server.rpartition('/')[0]}/{name}"
+    for database, sql in {
+        server: f"CREATE DATABASE {name}",
+        url: "CREATE EXTENSION vector",
+    }.items():
+        with psycopg.connect(database, autocommit=True) as connection:
+            connection.execute(sql)
+    return url
 
 
 def facts_in(text):
@@ -76,7 +89,7 @@ def facts_in(text):
 
 
 def succeeds(*arguments):
-    subprocess.run(["ambitgate", *arguments], check=True)
+    subprocess.run(["ambitgate", *arguments], check=True, stdout=subprocess.DEVNULL)
 
 
 def prepare(folder, key):
@@ -103,8 +116,6 @@ class LifeCycle:
         self.indexed = set()
         self.ingest(sorted(FRESH))
         self.ask = self.row.shape(self.site, self.store)
-        self.loop = asyncio.new_event_loop()
-        self.site.stack.callback(self.loop.close)
         self.two_turns()
         for edition, *flags in (["edit"], ["withdraw"], ["expire"], ["fresh", "--rollback"]):
             self.activate(edition, *flags)
@@ -153,18 +164,22 @@ class LifeCycle:
             answer = self.answer(question)
         received = "\n".join(self.site.calls[before:])
         assert facts_in(received) <= self.approved, f"stale text reached the model: {received}"
+        assert facts_in(" ".join(self.site.sent_elsewhere)) <= self.approved
+        self.site.sent_elsewhere.clear()
         assert "ambitgate_" not in received
         if denied:
             return None
-        assert facts_in(received) == facts_in(answer) == self.indexed & self.approved
+        # After a rollback, the history may have more than the index.
+        assert self.indexed & self.approved <= facts_in(answer) <= facts_in(received)
         return question, answer, received
 
     def answer(self, question):
         answer = self.ask(question)
-        return self.loop.run_until_complete(answer) if inspect.isawaitable(answer) else answer
+        return self.site.loop.run_until_complete(answer) if inspect.isawaitable(answer) else answer
 
     def check_the_journal(self):
-        digests = {it["context_sha256"] for it in records("assembly", limit=1000)}
+        calls = records("assembly", limit=1000) + records("model_call", limit=1000)
+        digests = {it["context_sha256"] for it in calls}
         assert len(digests) >= len(set(self.site.calls))
         succeeds("journal", "verify")
         replayed, mismatched, incomplete = replay()
