@@ -8,11 +8,13 @@
 import os
 
 from . import _native
+from ._authoring import Source, activate, build, keygen, sign
 from ._errors import Denied, Error
 from ._gate import Admitted, Gate, aenforce, arecord_assembly, enforce, record_assembly
 from ._lease import Lease, Verdict
 from ._native import IngestionKey
-from ._release import Release, candidate, chunk_text, stamp
+from ._release import Release, candidate, chunk_text
+from ._stamp import Snapshot, stamp
 
 __version__ = _native.VERSION
 __all__ = [
@@ -23,13 +25,19 @@ __all__ = [
     "IngestionKey",
     "Lease",
     "Release",
+    "Snapshot",
+    "Source",
     "Verdict",
+    "activate",
     "aenforce",
     "arecord_assembly",
+    "build",
     "candidate",
     "chunk_text",
     "enforce",
+    "keygen",
     "record_assembly",
+    "sign",
     "stamp",
 ]
 

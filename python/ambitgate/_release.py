@@ -66,7 +66,7 @@ class Release:
 
     def condition(self, valid_for: timedelta = timedelta()) -> tuple[str, list[str]]:
         """For a filter in any store: the release id to match, and the source ids to leave out."""
-        facts = self._native.filter(KEY_PREFIX, valid_for)
+        facts = self._native.filter(valid_for)
         return facts["release_id"], facts["expired"]
 
     @classmethod
@@ -75,18 +75,6 @@ class Release:
         release.corpus = corpus
         release._native = _native.Release.of_gate(connection)
         return release
-
-
-def stamp(file: StrPath, root: StrPath, release: Release | None = None) -> dict[str, str]:
-    """The metadata to store with each chunk of `file`, which is in the corpus folder `root`.
-
-    It has the id of `release` only if that approves this version of the file.
-    """
-    source_id, digest = _native.stamp(root, file)
-    metadata = {SOURCE_ID: source_id, SOURCE_CONTENT_SHA256: digest}
-    if release is not None:
-        keep_approved([metadata], lambda it: it, release)
-    return metadata
 
 
 def candidate(chunk_id: str | int | UUID, metadata: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -134,13 +122,13 @@ def stamp_all(
     path_key: str,
 ) -> None:
     """Writes the source id and the digest of `file`, or else of the file that each one names."""
-    stamp_of = cache(lambda path: stamp(path, root))
+    stamp_of = cache(lambda path: _native.stamp(root, path))
     for position, metadata in enumerate(metadatas):
         path = file or metadata.get(path_key)
         if not path:
             reason = f"document {position} has no `{path_key}` in its metadata"
             raise Error("source_invalid", reason, "name its file with `file=` or `path_key=`")
-        for key, value in stamp_of(os.fspath(path)).items():
+        for key, value in zip(_MEMBERS, stamp_of(os.fspath(path)), strict=False):
             if metadata.setdefault(key, value) != value:
                 # Nothing shows that this text came from today's file.
                 reason = f"document {position} has the stamp of another version of {str(path)!r}"

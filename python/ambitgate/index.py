@@ -2,50 +2,112 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
 from . import _native
-from ._native import KEY_PREFIX
+from ._native import (
+    CONTEXT_RELEASE_ID,
+    KEY_PREFIX,
+    MAX_SOURCES,
+    SOURCE_CONTENT_SHA256,
+    SOURCE_ID,
+    TEXT,
+)
 from ._release import KEYS, Release
 
 if TYPE_CHECKING:
     from chromadb import Collection
     from qdrant_client import QdrantClient, models
 
-__all__ = ["Chroma", "Page", "Pgvector", "Qdrant", "Report", "Store"]
+__all__ = [
+    "TEXT",
+    "Chroma",
+    "Condition",
+    "Page",
+    "Pgvector",
+    "Qdrant",
+    "Report",
+    "Store",
+    "condition",
+    "sync_all",
+]
 
 Page: TypeAlias = Mapping[str, Mapping[str, Any] | None]
-"""Some chunks: the metadata of each, by its id."""
+"""Some chunks: the metadata of each, by its id. It has the chunk's text too, under `TEXT`."""
 
-_PAGE = 5000
 # LlamaIndex reads a chunk's metadata from the copy in `_node_content`.
-_STAMPED = (*KEYS, *(key.removeprefix(KEY_PREFIX) for key in KEYS), "_node_content")
+_NODE_CONTENT = "_node_content"
+_STAMPED = (*KEYS, *(key.removeprefix(KEY_PREFIX) for key in KEYS), _NODE_CONTENT)
+_FILTERED = (CONTEXT_RELEASE_ID, SOURCE_ID, SOURCE_CONTENT_SHA256)
+_REWRITTEN = (CONTEXT_RELEASE_ID, CONTEXT_RELEASE_ID.removeprefix(KEY_PREFIX), _NODE_CONTENT)
 
 
 class Report(TypedDict):
     """How a store stands against a release. For a sync, how it stood before."""
 
+    in_step: bool
     release_id: str
+    manifest_sha256: str
+    needs_signatures: bool
     chunks: int
     admitted: int
     denied: int
     unstamped: int
     held: int
     reasons: dict[str, int]
+    text_faults: dict[str, int]
+    unchecked: int
+    """Chunks that have a digest of their own, and whose text the store did not give."""
     restamp: int
     delete: int
     reingest: list[str]
-    """Approved sources that are indexed in another version only: ingest them."""
+    """Approved sources that are indexed in another version only, or were altered: ingest them."""
     add: list[str]
     """Approved sources that have no chunks: ingest them."""
     findings: list[dict[str, Any]]
     not_itemised: int
 
 
+class Condition(TypedDict):
+    """What a filter in any store must say."""
+
+    release_id: str
+    expired: list[str]
+    """The source ids to leave out."""
+    sources: list[str] | None
+    """The ids of the other sources, unless there are too many to list, or none."""
+    digests: list[str] | None
+    """The digests of those."""
+
+
+def condition(
+    release: Release, valid_for: timedelta = timedelta(), max_sources: int = MAX_SOURCES
+) -> Condition:
+    """For queries that start within `valid_for`."""
+    facts: Condition = _native.condition(release._native, valid_for, max_sources, None, "")
+    return facts
+
+
+def sync_all(stores: Sequence["Store"], release: Release, *, confirm_delete: int = 0) -> Report:
+    """`Store.sync` for an index and its docstores. If one plan is refused, none is applied.
+
+    The report is that of the first store.
+    """
+    plans = [_native.Plan(release._native, it._export(), confirm_delete) for it in stores]
+    for store, plan in zip(stores, plans, strict=True):
+        plan.apply(store.BATCH, store._read, store._write)
+    report: Report = plans[0].report()
+    return report
+
+
 class Store(ABC):
     """A store that keeps the whole stamp on each chunk. Four methods adapt another one."""
+
+    BATCH = 1000
+    """The most chunks in one call of `get`, `update` or `delete`."""
 
     def audit(self, release: Release) -> Report:
         """Asks the gate's own rule about every chunk, and changes nothing."""
@@ -53,13 +115,12 @@ class Store(ABC):
         return report
 
     def sync(self, release: Release, *, confirm_delete: int = 0) -> Report:
-        """Re-stamps the chunks that `release` approves and deletes the rest. Nothing is embedded.
+        """Deletes the chunks that `release` refuses, and gives the rest its id if they lack it.
 
         Deleting more than a quarter raises `Denied`, before any change, unless `confirm_delete`
         is at least that many chunks.
         """
-        report: Report = _native.plan(release._native, self._export(), confirm_delete, self._apply)
-        return report
+        return sync_all([self], release, confirm_delete=confirm_delete)
 
     @abstractmethod
     def pages(self) -> Iterable[Page]:
@@ -80,35 +141,41 @@ class Store(ABC):
         for page in self.pages():
             yield "".join(_record(*chunk) for chunk in page.items()).encode()
 
-    def _apply(self, release_id: str, steps: list[dict[str, str]]) -> None:
-        planned = {step["chunk_id"]: step for step in steps}
-        changes, deletes = {}, []
-        for chunk_id, metadata in self.get(list(planned)).items():
-            step, record = planned[chunk_id], _record(chunk_id, metadata)
-            restamped = _native.restamp(record, step["source_content_sha256"], release_id)
-            if restamped is None:
-                continue  # It has been ingested again since the plan was made.
-            if step["action"] == "restamp":
-                changes[chunk_id] = json.loads(restamped)["metadata"]
-            elif step["action"] == "delete":
-                deletes.append(chunk_id)
-        if changes:
-            self.update(changes)
+    def _read(self, ids: list[str]) -> dict[str, str]:
+        return {it: _record(it, metadata) for it, metadata in self.get(ids).items()}
+
+    def _write(self, records: dict[str, str], deletes: list[str]) -> None:
+        if records:
+            self.update({it: _rewritten(record) for it, record in records.items()})
         if deletes:
             self.delete(deletes)
 
 
 class Chroma(Store):
-    def __init__(self, collection: "Collection") -> None:
+    """`batch` is the most records in one call. Chroma Cloud takes 300, and a local Chroma 5,461.
+
+    `max_sources` is the most that a filter lists, to compare their digests.
+    """
+
+    def __init__(
+        self, collection: "Collection", *, batch: int = 300, max_sources: int = MAX_SOURCES
+    ) -> None:
+        if batch < 1:
+            raise ValueError("`batch` must be at least 1")
         self._collection = collection
+        self._max_sources = max_sources
+        self.BATCH = batch
 
     def filter(self, release: Release, valid_for: timedelta = timedelta()) -> dict[str, Any]:
         """A `where` that hides what the gate would deny. Make one for each query."""
-        return dict(release._native.filter(KEY_PREFIX, valid_for)["chroma"])
+        where: dict[str, Any] = _native.condition(
+            release._native, valid_for, self._max_sources, "chroma", KEY_PREFIX
+        )
+        return where
 
     def pages(self) -> Iterator[Page]:
         offset = 0
-        while page := self._get(limit=_PAGE, offset=offset):
+        while page := self._get(limit=self.BATCH, offset=offset):
             yield page
             offset += len(page)
 
@@ -122,32 +189,72 @@ class Chroma(Store):
         self._collection.delete(ids=ids)
 
     def _get(self, **selection: Any) -> Page:
-        found = self._collection.get(include=["metadatas"], **selection)
-        return dict(zip(found["ids"], found["metadatas"] or [], strict=True))
+        found = self._collection.get(include=["metadatas", "documents"], **selection)
+        chunks = zip(found["ids"], found["metadatas"] or [], found["documents"] or [], strict=True)
+        return {it: {**(metadata or {}), TEXT: text} for it, metadata, text in chunks}
 
 
 class Qdrant(Store):
-    """`metadata_key` names the part of the payload that holds the stamp, if it is not the top."""
+    """`metadata_key` names the part of the payload that holds the stamp, if it is not the top.
+
+    `text_key` names the text, if it is not `page_content`, `document`, `text`, `content` or `body`.
+    `max_sources` is the most that a filter lists, to compare their digests.
+    """
 
     def __init__(
-        self, client: "QdrantClient", collection: str, *, metadata_key: str | None = None
+        self,
+        client: "QdrantClient",
+        collection: str,
+        *,
+        metadata_key: str | None = None,
+        text_key: str | None = None,
+        max_sources: int = MAX_SOURCES,
     ) -> None:
         self._client = client
         self._collection = collection
         self._metadata_key = metadata_key
+        self._text_keys = [text_key] if text_key else _native.TEXT_NAMES[1:]
+        self._max_sources = max_sources
         self._path = f"{metadata_key}." if metadata_key else ""
+        self._is_indexed = False
 
     def filter(self, release: Release, valid_for: timedelta = timedelta()) -> "models.Filter":
         """A `query_filter` that hides what the gate would deny. Make one for each query."""
         from qdrant_client import models
 
-        return models.Filter(**release._native.filter(self._path + KEY_PREFIX, valid_for)["qdrant"])
+        self.create_indexes()
+        limit = min(self._max_sources, self._strict_mode.condition_max_size or self._max_sources)
+        prefix = self._path + KEY_PREFIX
+        return models.Filter(
+            **_native.condition(release._native, valid_for, limit, "qdrant", prefix)
+        )
+
+    def create_indexes(self) -> None:
+        """Makes the payload indexes that `filter` lacks, if strict mode demands them.
+
+        `filter` and `sync` call this. A retriever with a read-only key needs it done beforehand.
+        """
+        from qdrant_client import models
+
+        if self._is_indexed or self._strict_mode.unindexed_filtering_retrieve is not False:
+            return
+        indexed = self._client.get_collection(self._collection).payload_schema
+        for key in (self._path + key for key in _FILTERED):
+            if key not in indexed:
+                keyword = models.PayloadSchemaType.KEYWORD
+                self._client.create_payload_index(self._collection, key, keyword, wait=True)
+        self._is_indexed = True
+
+    def sync(self, release: Release, *, confirm_delete: int = 0) -> Report:
+        report = super().sync(release, confirm_delete=confirm_delete)
+        self.create_indexes()
+        return report
 
     def pages(self) -> Iterator[Page]:
-        offset = None
+        offset, limit = None, min(self.BATCH, self._strict_mode.max_query_limit or self.BATCH)
         while True:
             points, offset = self._client.scroll(
-                self._collection, limit=_PAGE, offset=offset, with_payload=self._fields()
+                self._collection, limit=limit, offset=offset, with_payload=self._fields()
             )
             yield self._page(points)
             if offset is None:
@@ -172,19 +279,32 @@ class Qdrant(Store):
     def delete(self, ids: list[str]) -> None:
         self._client.delete(self._collection, [_point_id(it) for it in ids], wait=True)
 
+    @cached_property
+    def _strict_mode(self) -> "models.StrictModeConfigOutput":
+        """The collection's limits. Qdrant Cloud turns them on for each new collection."""
+        from qdrant_client import models
+
+        limits = self._client.get_collection(self._collection).config.strict_mode_config
+        return limits if limits and limits.enabled else models.StrictModeConfigOutput()
+
     def _fields(self) -> list[str]:
-        return [self._path + key for key in _STAMPED]
+        return [*(self._path + key for key in _STAMPED), *self._text_keys]
 
     def _page(self, points: Iterable["models.Record"]) -> Page:
-        payloads = {str(point.id): point.payload or {} for point in points}
-        key = self._metadata_key
-        return {it: payload.get(key) for it, payload in payloads.items()} if key else payloads
+        return {str(point.id): self._chunk(point.payload or {}) for point in points}
+
+    def _chunk(self, payload: dict[str, Any]) -> Mapping[str, Any]:
+        metadata = payload.get(self._metadata_key) if self._metadata_key else payload
+        texts = (payload[key] for key in self._text_keys if isinstance(payload.get(key), str))
+        chunk = dict(metadata) if isinstance(metadata, dict) else {}
+        # LlamaIndex keeps the text in the node, and `text` beside that is a user's own key.
+        return chunk if _NODE_CONTENT in chunk else {**chunk, TEXT: next(texts, None)}
 
 
 class Pgvector:
-    """A PostgreSQL table. Its rows are never updated: a side table gives them their release id.
+    """A PostgreSQL table. The keywords are those of `ambitgate index sync --table`.
 
-    The keywords are those of `ambitgate index sync --table`.
+    `direct` says that queries do not go through `filter`, as those of a framework's store do not.
     """
 
     def __init__(
@@ -194,29 +314,38 @@ class Pgvector:
         *,
         id_column: str | None = None,
         metadata_column: str | None = None,
+        text_column: str | None = None,
         where: Mapping[str, str] | None = None,
+        direct: bool | None = None,
     ) -> None:
-        self._table = _native.Pgvector(url, table, id_column, metadata_column, dict(where or {}))
+        self._table = _native.Pgvector(
+            url, table, id_column, metadata_column, text_column, dict(where or {}), direct
+        )
 
     def audit(self, release: Release) -> Report:
         report: Report = self._table.audit(release._native)
         return report
 
     def sync(self, release: Release, *, confirm_delete: int = 0, retire: bool = False) -> Report:
-        """Stages `release` beside the others. With `retire` they go, and so do their chunks."""
+        """Stages `release` beside other editions. With `retire` they go, and so do their chunks."""
         report: Report = self._table.sync(release._native, confirm_delete, retire)
         return report
 
     def filter(self, release: Release) -> dict[str, str]:
-        """The `columns` and the `from` of a query whose rows are candidates. One for a release."""
+        """The `columns` and the `from` of a query whose rows are candidates. One for an edition."""
         return self._table.filter(release._native)
 
 
 def _record(chunk_id: str, metadata: Mapping[str, Any] | None) -> str:
-    """A line of an export, with nothing but the stamp."""
+    """A line of an export, with nothing but the stamp and the text."""
     values = metadata or {}
-    stamp = {key: values[key] for key in _STAMPED if isinstance(values.get(key), str)}
+    stamp = {key: values[key] for key in (*_STAMPED, TEXT) if isinstance(values.get(key), str)}
     return json.dumps({"id": chunk_id, "metadata": stamp}) + "\n"
+
+
+def _rewritten(record: str) -> dict[str, Any]:
+    """The keys of a re-stamped record that hold the release's id."""
+    return {key: it for key, it in json.loads(record)["metadata"].items() if key in _REWRITTEN}
 
 
 def _point_id(chunk_id: str) -> int | str:

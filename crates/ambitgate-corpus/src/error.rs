@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use ambitgate::ErrorKind;
 use ambitgate_core::text::{Printable, quote};
 
 use crate::Reason;
@@ -17,6 +18,8 @@ pub enum Error {
     Io { action: &'static str, path: PathBuf, cause: io::Error },
     #[error("{}: {}", shown(.path), Printable(.problem))]
     Input { path: PathBuf, problem: String, help: &'static str },
+    #[error("source {}: {problem}", quote(.id))]
+    Document { id: String, problem: &'static str },
     #[error("no source is eligible, and an empty release would deny every request")]
     Empty { commonest: Option<Reason> },
     #[error("a critical source is left out: {}", list(.0))]
@@ -30,6 +33,7 @@ impl Error {
     pub fn help(&self) -> Option<&'static str> {
         Some(match self {
             Self::Io { .. } => return None,
+            Self::Document { .. } => "give each source an id of its own, such as `wiki:4711`",
             Self::Input { help, .. } => help,
             Self::Empty { commonest: Some(reason) } => reason.remedy(),
             Self::Empty { commonest: None } => {
@@ -46,6 +50,20 @@ impl Error {
 
     pub(crate) fn input(path: &Path, problem: impl Display, help: &'static str) -> Self {
         Self::Input { path: path.into(), problem: problem.to_string(), help }
+    }
+}
+
+impl From<Error> for ambitgate::Error {
+    fn from(error: Error) -> Self {
+        let (kind, code) = match error {
+            Error::Io { .. } => (ErrorKind::Invalid, "file_unusable"),
+            Error::Input { .. } => (ErrorKind::Invalid, "file_invalid"),
+            Error::Document { .. } => (ErrorKind::Invalid, "source_invalid"),
+            Error::Empty { .. } => (ErrorKind::Refused, "release_empty"),
+            Error::Critical(_) => (ErrorKind::Refused, "critical_source_excluded"),
+            Error::Tie(_) => (ErrorKind::Refused, "precedence_tie"),
+        };
+        Self { help: error.help().map(Into::into), ..Self::new(kind, code, error) }
     }
 }
 

@@ -4,7 +4,9 @@ use std::fs::File;
 use std::io::Read as _;
 use std::path::Path;
 
+use ambitgate::files;
 use ambitgate_core::text;
+use ambitgate_signing::PublicKey;
 
 use crate::Error;
 
@@ -23,6 +25,11 @@ pub(crate) fn read(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
         return Err(Error::input(path, problem, "check that this is the right file"));
     }
     Ok(bytes)
+}
+
+pub(crate) fn read_public_key(path: &Path) -> Result<PublicKey, Error> {
+    let help = "name the `.pub` file that `release keygen` wrote";
+    PublicKey::from_pem(&read(path, files::SMALL)?).map_err(|error| Error::input(path, error, help))
 }
 
 /// Reads a file of settings or patterns that a person saved.

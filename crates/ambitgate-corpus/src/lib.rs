@@ -2,14 +2,16 @@
 //!
 //! A build has three steps. A [`Survey`] reads a corpus and judges each source. A [`Release`] is
 //! the bytes made from a survey that passes. [`Release::publish`] puts them in a folder. Time is
-//! always an argument, so the same inputs give the same bytes.
+//! an argument of each, so the same inputs give the same bytes. A [`Build`] does the last two.
 
 #![forbid(unsafe_code)]
 
+mod build;
 mod dates;
 mod error;
 pub mod index;
 mod input;
+pub mod keys;
 mod patterns;
 mod register;
 mod release;
@@ -20,9 +22,10 @@ mod stamp;
 mod stated;
 mod survey;
 
+pub use build::{Build, Built};
 pub use dates::{DateOrder, When, parse_period};
 pub use error::Error;
-pub use release::{Edition, Published, Release, ReleaseId, replace_file};
+pub use release::{Edition, Published, Release, ReleaseId};
 pub use source::{Excluded, Objection, Reason, Source, Trust};
 pub use stamp::Stamp;
-pub use survey::{InMemory, Options, Survey};
+pub use survey::{Document, InMemory, Options, Survey};

@@ -14,13 +14,14 @@ use crate::{DateOrder, Error, ReleaseId, Trust};
 
 pub(crate) const FILE_NAME: &str = "ambitgate.toml";
 
-const HELP: &str = "release_id, register, sheet and date_order go above the first table; \
-    [defaults] takes owner, reviewed, max_age and commit_is_review; a [[rule]] \
+const HELP: &str = "release_id, ingestion_key, register, sheet and date_order go above the first \
+    table; [defaults] takes owner, reviewed, max_age and commit_is_review; a [[rule]] \
     also path, expires, status, trust, critical, precedence, claims and code_paths";
 
 #[derive(Debug, Default)]
 pub(crate) struct Settings {
     pub release_id: Option<ReleaseId>,
+    pub ingestion_key: Option<PathBuf>,
     pub register: Option<PathBuf>,
     pub sheet: Option<String>,
     pub date_order: Option<DateOrder>,
@@ -42,6 +43,7 @@ pub(crate) struct Rule {
 #[serde(deny_unknown_fields)]
 struct File {
     release_id: Option<ReleaseId>,
+    ingestion_key: Option<PathBuf>,
     register: Option<PathBuf>,
     sheet: Option<String>,
     date_order: Option<DateOrder>,
@@ -79,6 +81,7 @@ impl Settings {
             .map_err(|error| (error.span().map_or(0, |span| span.start), error.message().into()))?;
         let mut settings = Self {
             release_id: file.release_id,
+            ingestion_key: file.ingestion_key,
             register: file.register,
             sheet: file.sheet,
             date_order: date_order.or(file.date_order),
@@ -119,7 +122,8 @@ impl Settings {
                 rule.commit_is_review = Some(flag);
                 continue;
             }
-            let key = Key::of(name.get_ref()).filter(|key| allowed(key.field));
+            let key =
+                Key::of(name.get_ref()).filter(|key| allowed(key.field) && !key.field.is_hint());
             let key = key.ok_or_else(|| (offset, format!("unknown key {place}")))?;
             let reading = Reading { vocabulary: &self.vocabulary, order: self.date_order, place };
             let value = Value::from(value);

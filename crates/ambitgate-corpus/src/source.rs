@@ -50,8 +50,17 @@ pub struct Excluded {
     pub source_id: String,
     #[serde(flatten)]
     pub objection: Objection,
+    /// What else keeps it out, and would still once `objection` was met.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub also: Vec<Objection>,
     pub owner: Option<String>,
     pub critical: bool,
+}
+
+impl Excluded {
+    pub fn objections(&self) -> impl Iterator<Item = &Objection> {
+        std::iter::once(&self.objection).chain(&self.also)
+    }
 }
 
 /// What keeps a source out.
@@ -81,6 +90,7 @@ pub enum Reason {
     BadName,
     Link,
     KeyFile,
+    Placeholder,
     Untrusted,
     Draft,
     Archived,
@@ -113,6 +123,7 @@ impl Reason {
             Self::BadName => "rename the file",
             Self::Link => "copy what it points to into the corpus, or name it in .ambitgateignore",
             Self::KeyFile => "keep keys outside the corpus",
+            Self::Placeholder => "put the real file in its place, as `git lfs pull` does",
             Self::Untrusted => "raise its `trust` once it has been vetted",
             Self::Draft => "change its `status` when it is approved",
             Self::Archived => "change its `status` if it is in force again",

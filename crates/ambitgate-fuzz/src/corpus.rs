@@ -4,8 +4,8 @@ use std::fs;
 
 use ambitgate_core::Digest;
 use ambitgate_core::context::Manifest;
-use ambitgate_corpus::index::{Export, Rewrite};
-use ambitgate_corpus::{InMemory, Options, Release, When, parse_period};
+use ambitgate_corpus::index::{Export, ManifestRef, Rewrite};
+use ambitgate_corpus::{Document, InMemory, Options, Release, When, parse_period};
 use ambitgate_testkit::release::candidate;
 use ambitgate_testkit::workbook::{self, CompressionMethod};
 use serde_json::json;
@@ -21,6 +21,8 @@ pub const FRONT_MATTER: Target = Target {
             "---\nowner: &o [a, 'b']\nreviewed: 2026-12-01\nmax_age: 6 months\nx: *o\n---\nText",
             "---\nfreshness: {owner: a}\nclaims:\n  days: 30\nprecedence: 1,000\ncritical: no\n...",
             "+++\nowner = 'a'\nexpires = 2027-06-01\nstatus = 'Approved'\ntrust = 'trusted'\n+++\n",
+            "{\n\"owner\": [\"a\"], \"draft\": false, \"claims\": {\"days\": 30}\n}\nText",
+            ";;;\n\"status\": \"final\"\n;;;\n",
         ])
     },
     run: page,
@@ -126,22 +128,24 @@ pub const EXPORT: Target = Target {
     },
     run: |bytes| {
         let manifest = Manifest::parse(release().as_bytes()).unwrap();
-        let Ok(before) = Export(bytes).audit(&manifest, now()) else { return };
+        let manifest = ManifestRef { manifest: &manifest, sha256: Digest::of(release()) };
+        let Ok(before) = Export(bytes).audit(manifest, now()) else { return };
         assert_eq!(before.chunks, before.admitted + before.denied + before.unstamped);
         let file = NamedTempFile::new().unwrap();
         fs::write(&file, bytes).unwrap();
-        let Ok((_, rewrite)) = Rewrite::prepare(file.path(), &manifest, now(), u64::MAX) else {
+        let Ok((_, rewrite)) = Rewrite::prepare(file.path(), manifest, now(), u64::MAX) else {
             return;
         };
         rewrite.commit().unwrap();
-        let after = Export(&*fs::read(&file).unwrap()).audit(&manifest, now()).unwrap();
+        let after = Export(&*fs::read(&file).unwrap()).audit(manifest, now()).unwrap();
         assert_eq!((after.restamp, after.delete), (0, 0));
         assert!((before.admitted..=before.admitted + before.restamp).contains(&after.admitted));
     },
 };
 
 fn page(bytes: &[u8]) {
-    survey(InMemory { sources: [("page.md", bytes)].into(), ..InMemory::default() });
+    let sources = vec![Document { id: "page.md", content: bytes, stated: Vec::new() }];
+    survey(InMemory { sources, ..InMemory::default() });
 }
 
 fn register(register: &[u8]) {
@@ -151,7 +155,7 @@ fn register(register: &[u8]) {
 /// Whatever the files say, a release lists only owned, unexpired sources, and the gate can read it.
 fn survey(mut corpus: InMemory<'_>) {
     if corpus.sources.is_empty() {
-        corpus.sources.insert("hr/pay.md", b"Bands");
+        corpus.sources.push(Document { id: "hr/pay.md", content: b"Bands", stated: Vec::new() });
     }
     let options = Options {
         owner: Some("docs".into()),

@@ -2,6 +2,7 @@
 //!
 //! Whatever can wait does so detached from the interpreter, so that other threads run.
 
+mod authoring;
 mod candidates;
 mod chunk;
 mod connection;
@@ -21,6 +22,7 @@ mod _native {
 
     #[pymodule_export]
     use super::{
+        authoring::{activate, build, keygen, sign, snapshot},
         chunk::Chunk,
         connection::Connection,
         fork::{after_fork, before_fork},
@@ -28,13 +30,19 @@ mod _native {
         pgvector::Pgvector,
         prompt::chunks_in,
         release::{Release, stamp},
-        store::{audit, plan, restamp},
+        store::{Plan, audit, condition},
     };
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
     const KEY_PREFIX: &str = keys::PREFIX;
+    #[pymodule_export]
+    const TEXT: &str = keys::TEXT;
+    #[pymodule_export]
+    const TEXT_NAMES: [&str; 6] = keys::TEXT_NAMES;
+    #[pymodule_export]
+    const MAX_SOURCES: usize = ambitgate_corpus::index::Filter::MAX_SOURCES;
     #[pymodule_export]
     const SOURCE_ID: &str = keys::SOURCE_ID;
     #[pymodule_export]

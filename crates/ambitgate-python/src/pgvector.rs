@@ -1,11 +1,11 @@
-//! A PostgreSQL table of chunks, kept in step through the side table.
+//! A PostgreSQL table of chunks.
 
 use std::collections::BTreeMap;
 
-use ambitgate::context::Manifest;
-use ambitgate_corpus::index::{self, Audit, Filter, IndexError, Staging, SyncOptions, Table};
+use ambitgate_corpus::index::{self, IndexError, ManifestRef, Report, SyncOptions, Table};
 use pyo3::prelude::*;
 use serde::Serialize;
+use serde_json::json;
 
 use crate::convert::to_python;
 use crate::release::Release;
@@ -18,13 +18,6 @@ pub struct Pgvector {
     table: Table,
 }
 
-#[derive(Serialize)]
-struct Report {
-    #[serde(flatten)]
-    audit: Audit,
-    side_table: Staging,
-}
-
 #[pymethods]
 impl Pgvector {
     #[new]
@@ -33,15 +26,27 @@ impl Pgvector {
         table: &str,
         id_column: Option<String>,
         metadata_column: Option<String>,
+        text_column: Option<String>,
         scope: BTreeMap<String, String>,
+        direct: Option<bool>,
     ) -> Self {
-        Self { url, table: Table { id_column, metadata_column, scope, ..Table::named(table) } }
+        Self {
+            url,
+            table: Table {
+                id_column,
+                metadata_column,
+                text_column,
+                scope,
+                direct,
+                ..Table::named(table)
+            },
+        }
     }
 
     fn audit<'py>(&self, py: Python<'py>, release: &Release) -> PyResult<Bound<'py, PyAny>> {
         self.answer(py, release, |mut store, manifest| {
             let (audit, side_table) = store.audit(manifest, ambitgate::now())?;
-            Ok(Report { audit, side_table })
+            Ok(json!(Report::new(&audit, Some(&side_table), false)))
         })
     }
 
@@ -54,17 +59,14 @@ impl Pgvector {
     ) -> PyResult<Bound<'py, PyAny>> {
         self.answer(py, release, |store, manifest| {
             let options = SyncOptions { retire, confirmed_deletes };
-            let (mut plan, side_table, sync) =
-                store.prepare(manifest, ambitgate::now(), options)?;
-            sync.apply(&mut plan)?;
-            Ok(Report { audit: plan.audit().clone(), side_table })
+            let (plan, side_table, sync) = store.prepare(manifest, ambitgate::now(), options)?;
+            sync.apply(&plan)?;
+            Ok(json!(Report::new(plan.audit(), Some(&side_table), false)))
         })
     }
 
     fn filter<'py>(&self, py: Python<'py>, release: &Release) -> PyResult<Bound<'py, PyAny>> {
-        self.answer(py, release, |mut store, manifest| {
-            Ok(store.staged_table(manifest)?.filter(&Filter::new(manifest, ambitgate::now())))
-        })
+        self.answer(py, release, |mut store, manifest| store.filter(manifest, ambitgate::now()))
     }
 }
 
@@ -73,7 +75,7 @@ impl Pgvector {
         &self,
         py: Python<'py>,
         release: &Release,
-        work: impl FnOnce(index::Pgvector, &Manifest) -> Result<T, IndexError> + Send,
+        work: impl FnOnce(index::Pgvector, ManifestRef<'_>) -> Result<T, IndexError> + Send,
     ) -> PyResult<Bound<'py, PyAny>> {
         let answer = release.with(py, |manifest| {
             let store = index::Pgvector::connect(&self.url, self.table.clone());

@@ -8,9 +8,8 @@ use ambitgate::gate::ScreenChunks;
 use ambitgate::release::{self, ReleaseFiles, TrustSettings};
 use ambitgate::{Digest, Error, Result};
 use ambitgate_corpus::Stamp;
-use ambitgate_corpus::index::Filter;
+use ambitgate_corpus::index::{Filter, ManifestRef};
 use pyo3::prelude::*;
-use serde_json::json;
 
 use crate::chunk::Chunk;
 use crate::connection::Connection;
@@ -84,22 +83,11 @@ impl Release {
         })
     }
 
-    /// The condition for queries that start within `valid_for`, as facts and in each dialect.
-    fn filter<'py>(
-        &self,
-        py: Python<'py>,
-        prefix: &str,
-        valid_for: Duration,
-    ) -> PyResult<Bound<'py, PyAny>> {
+    /// The condition for queries that start within `valid_for`.
+    fn filter<'py>(&self, py: Python<'py>, valid_for: Duration) -> PyResult<Bound<'py, PyAny>> {
         let until = ambitgate::now().saturating_add(valid_for);
-        let filter = self.with(py, |manifest| Ok(Filter::new(manifest, until)))?;
-        let answer = json!({
-            "release_id": filter.release_id,
-            "expired": filter.expired,
-            "chroma": filter.chroma(prefix),
-            "qdrant": filter.qdrant(prefix),
-        });
-        to_python(py, &answer)
+        let filter = self.with(py, |manifest| Ok(Filter::new(&manifest, until)))?;
+        to_python(py, &filter)
     }
 }
 
@@ -108,9 +96,9 @@ impl Release {
     pub fn with<T: Send>(
         &self,
         py: Python<'_>,
-        work: impl FnOnce(&Manifest) -> Result<T> + Send,
+        work: impl FnOnce(ManifestRef<'_>) -> Result<T> + Send,
     ) -> PyResult<T> {
-        self.with_edition(py, |manifest, _| work(manifest))
+        self.with_edition(py, |manifest, sha256| work(ManifestRef { manifest, sha256 }))
     }
 
     /// As [`Self::with`], with the manifest's digest.

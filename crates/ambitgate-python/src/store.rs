@@ -1,17 +1,37 @@
 //! Audits and plans for a store that Python reads, and hands over as an export.
 
+use std::collections::BTreeMap;
 use std::io::{self, Cursor, Read};
+use std::time::Duration;
 
 use ambitgate::{Error, ErrorKind};
-use ambitgate_corpus::index::{Export, IndexError, Step, restamp_record};
+use ambitgate_corpus::index::{self, Action, Change, Export, Filter, IndexError, Report};
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
+use serde_json::json;
 
 use crate::convert::{exception, to_python};
 use crate::release::Release;
 
-/// Steps in one call of a store's client. Chroma takes at most 5,461 ids.
-const BATCH: usize = 1000;
+/// The filter for queries that start within `valid_for`: in a store's dialect, or else as facts.
+#[pyfunction]
+pub fn condition<'py>(
+    py: Python<'py>,
+    release: &Release,
+    valid_for: Duration,
+    max_sources: usize,
+    dialect: Option<&str>,
+    prefix: &str,
+) -> PyResult<Bound<'py, PyAny>> {
+    let until = ambitgate::now().saturating_add(valid_for);
+    let filter = release.with(py, |it| Ok(Filter::listing(&it, until, max_sources)))?;
+    let answer = match dialect {
+        Some("chroma") => filter.chroma(prefix),
+        Some("qdrant") => filter.qdrant(prefix),
+        _ => json!(filter),
+    };
+    to_python(py, &answer)
+}
 
 #[pyfunction]
 pub fn audit<'py>(
@@ -22,37 +42,62 @@ pub fn audit<'py>(
     let mut pages = Pages::new(pages);
     let audit = release
         .with(py, |manifest| Export(&mut pages).audit(manifest, ambitgate::now()).map_err(failure));
-    to_python(py, &pages.finish(audit)?)
+    to_python(py, &Report::new(&pages.finish(audit)?, None, false))
 }
 
-/// Plans a sync, and only then calls `apply` with the release's id and each batch of chunks' steps.
-#[pyfunction]
-pub fn plan<'py>(
-    release: &Release,
-    pages: Py<PyIterator>,
-    confirmed_deletes: u64,
-    apply: &Bound<'py, PyAny>,
-) -> PyResult<Bound<'py, PyAny>> {
-    let (py, mut pages) = (apply.py(), Pages::new(pages));
-    let plan = release.with(py, |manifest| {
-        Export(&mut pages).plan(manifest, ambitgate::now(), confirmed_deletes).map_err(failure)
-    });
-    let mut plan = pages.finish(plan)?;
-    let (audit, failed) = (plan.audit().clone(), |error| exception(failure(error)));
-    let is_for_source = |step: &Result<Step, _>| matches!(step, Ok(Step { chunk_id: None, .. }));
-    let mut steps = plan.steps().map_err(failed)?.filter(|step| !is_for_source(step));
-    loop {
-        let batch = steps.by_ref().take(BATCH).collect::<Result<Vec<_>, _>>().map_err(failed)?;
-        if batch.is_empty() {
-            return to_python(py, &audit);
-        }
-        apply.call1((&audit.release_id, to_python(py, &batch)?))?;
+/// A sync that has passed the mass-delete guard, and has changed nothing yet.
+#[pyclass(frozen, module = "ambitgate._native")]
+pub struct Plan(index::Plan);
+
+#[pymethods]
+impl Plan {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        release: &Release,
+        pages: Py<PyIterator>,
+        confirmed_deletes: u64,
+    ) -> PyResult<Self> {
+        let mut pages = Pages::new(pages);
+        let plan = release.with(py, |manifest| {
+            Export(&mut pages).plan(manifest, ambitgate::now(), confirmed_deletes).map_err(failure)
+        });
+        pages.finish(plan).map(Self)
     }
-}
 
-#[pyfunction]
-pub fn restamp(record: &str, planned: &str, release_id: &str) -> Option<String> {
-    restamp_record(record, planned, release_id)
+    fn report<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, &Report::new(self.0.audit(), None, false))
+    }
+
+    /// For each `batch` of chunks, `read` gives their records by id. Then `write` takes the new
+    /// records by id, and the ids to delete.
+    fn apply(
+        &self,
+        batch: usize,
+        read: &Bound<'_, PyAny>,
+        write: &Bound<'_, PyAny>,
+    ) -> PyResult<()> {
+        let failed = |error| exception(failure(error));
+        let changes_chunk = |action| matches!(action, Action::Restamp | Action::Delete);
+        for steps in self.0.batches(batch, changes_chunk).map_err(failed)? {
+            let steps = steps.map_err(failed)?;
+            let steps = BTreeMap::from_iter(
+                steps.iter().filter_map(|it| Some((it.chunk_id.as_ref()?, it))),
+            );
+            let records: BTreeMap<String, String> =
+                read.call1((Vec::from_iter(steps.keys()),))?.extract()?;
+            let (mut replaced, mut deleted) = (BTreeMap::new(), Vec::new());
+            for (id, record) in records {
+                match steps.get(&id).and_then(|step| self.0.change(step, &record)) {
+                    Some(Change::Replace(record)) => drop(replaced.insert(id, record)),
+                    Some(Change::Delete) => deleted.push(id),
+                    None => {}
+                }
+            }
+            write.call1((replaced, deleted))?;
+        }
+        Ok(())
+    }
 }
 
 /// The library's remedies name flags, so these name keywords.
@@ -69,9 +114,13 @@ pub fn failure(error: IndexError) -> Error {
             Error::invalid("index_invalid", format!("chunk {line} of the store: {message}"))
         }
         IndexError::NoTable(_) => invalid("give NAME or SCHEMA.NAME, in its exact letter case"),
-        IndexError::Layout { .. } => invalid("check `id_column=`, `metadata_column=` and `where=`"),
+        IndexError::Layout { .. } => {
+            invalid("check `id_column=`, `metadata_column=`, `text_column=` and `where=`")
+        }
         IndexError::Shared { .. } => invalid("select one with `where=`"),
-        IndexError::ForeignSideTable => invalid(&error.help().unwrap_or_default()),
+        IndexError::ForeignSideTable | IndexError::Key(_) => {
+            invalid(&error.help().unwrap_or_default())
+        }
         _ => Error::new(ErrorKind::Unavailable, "index_unavailable", &error),
     }
 }

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use ambitgate::context::Manifest;
 use ambitgate::release::{ReleaseFiles, locate};
 use ambitgate::{Error, Result};
 use ambitgate_core::text::quote;
-use ambitgate_corpus::index::{IndexError, Pgvector, Table};
-use clap::Args;
+use ambitgate_corpus::index::{IndexError, ManifestRef, Pgvector, Table};
+use clap::{Args, ValueEnum};
 
 use super::failure;
 use crate::trust::ReleaseArgs;
@@ -29,7 +28,7 @@ impl Target {
     pub fn with<T>(
         &self,
         context: &Context,
-        run: impl FnOnce(&Manifest) -> Result<T>,
+        run: impl FnOnce(ManifestRef<'_>) -> Result<T>,
     ) -> Result<T> {
         let mut settings = self.release.settings();
         if let Some(given) = &self.folder {
@@ -45,12 +44,12 @@ impl Target {
                     ));
             }
             let engine = context.engine()?.with_release(settings);
-            return engine.with_current_release(None, |release| run(release.manifest()))?;
+            return engine.with_current_release(None, |release| run(release.into()))?;
         };
         let (manifest, signature) = locate(given, settings.signature.as_deref());
         let release =
             ReleaseFiles::read(&manifest, &signature)?.verify(&settings.trust.load()?, None);
-        run(release.map_err(|error| error.about(input::name(&manifest)))?.manifest())
+        run((&release.map_err(|error| error.about(input::name(&manifest)))?).into())
     }
 }
 
@@ -104,9 +103,23 @@ pub(super) struct TableArgs {
     /// The JSON column that holds the stamp [default: found by its name]
     #[arg(long, value_name = "NAME", requires = "table")]
     metadata_column: Option<String>,
+    /// The column of chunks' texts [default: found by its name]
+    #[arg(long, value_name = "NAME", requires = "table")]
+    text_column: Option<String>,
+    /// How queries read the table [default: direct in a framework's table, else joined]
+    #[arg(long, value_name = "HOW", requires = "table")]
+    queries: Option<Queries>,
     /// In a table that holds several corpora, this one's rows. It may be repeated
     #[arg(long = "where", value_name = "COLUMN=VALUE", requires = "table", value_parser = pair)]
     scope: Vec<(String, String)>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Queries {
+    /// Through `index filter`, which joins the side table
+    Joined,
+    /// With no filter, taking each row's own release id
+    Direct,
 }
 
 impl TableArgs {
@@ -119,6 +132,8 @@ impl TableArgs {
         Ok(self.table.as_deref().map(|name| Table {
             id_column: self.id_column.clone(),
             metadata_column: self.metadata_column.clone(),
+            text_column: self.text_column.clone(),
+            direct: self.queries.map(|queries| queries == Queries::Direct),
             scope,
             ..Table::named(name)
         }))

@@ -1,9 +1,8 @@
 //! `index filter`.
 
-use ambitgate::context::Manifest;
 use ambitgate::{Error, Period, Result};
 use ambitgate_core::text::Printable;
-use ambitgate_corpus::index::{Filter, keys};
+use ambitgate_corpus::index::{Filter, ManifestRef, keys};
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 
@@ -22,6 +21,9 @@ pub(crate) struct PrintFilter {
     /// What precedes the stamp's names in Chroma or Qdrant, such as `metadata.ambitgate_`
     #[arg(long, value_name = "TEXT", default_value = keys::PREFIX, conflicts_with = "table")]
     key_prefix: String,
+    /// In Chroma or Qdrant, list each source and its digest if there are no more than this many
+    #[arg(long, value_name = "COUNT", default_value_t = Filter::MAX_SOURCES, conflicts_with = "table")]
+    max_sources: usize,
     #[command(flatten)]
     table: TableArgs,
     #[command(flatten)]
@@ -36,9 +38,10 @@ enum Dialect {
 }
 
 impl PrintFilter {
-    pub fn run(&self, context: &Context, manifest: &Manifest) -> Result<Exit> {
+    pub fn run(&self, context: &Context, manifest: ManifestRef<'_>) -> Result<Exit> {
         let now = ambitgate::now();
-        let filter = Filter::new(manifest, self.valid_for.map_or(now, |period| period.after(now)));
+        let until = self.valid_for.map_or(now, |period| period.after(now));
+        let filter = Filter::listing(&manifest, until, self.max_sources);
         let as_json = |value: Value| (terminal_safe(&value.to_string()), value, filter.valid_until);
         let (text, value, valid_until) = match (self.dialect, self.table.table()?) {
             (Some(Dialect::Chroma), None) => as_json(filter.chroma(&self.key_prefix)),
@@ -46,22 +49,29 @@ impl PrintFilter {
             (Some(Dialect::Pgvector) | None, Some(table)) => {
                 // With no database named, the flags alone describe the table.
                 let sql = match self.table.connect()? {
-                    Some(mut store) => {
-                        store.staged_table(manifest).map_err(failure)?.filter(&filter)
-                    }
-                    None => table.filter(&filter),
+                    Some(mut store) => store.filter(manifest, until).map_err(failure)?,
+                    None => table.filter(&filter, manifest.sha256),
                 };
                 (format!("SELECT {}\nFROM {}", sql.columns, sql.from), json!(sql), None)
             }
             _ => return Err(Error::invalid("usage", "pgvector, and only pgvector, takes --table")),
         };
-        let answer =
-            json!({"release_id": filter.release_id, "valid_until": valid_until, "filter": value});
+        let compares_digests = filter.digests.is_some() || self.table.table()?.is_some();
+        let answer = json!({
+            "release_id": filter.release_id,
+            "manifest_sha256": manifest.sha256,
+            "valid_until": valid_until,
+            "compares_digests": compares_digests,
+            "filter": value,
+        });
         context.print(&answer, |out| {
             text.lines().try_for_each(|line| writeln!(out, "{}", Printable(line)))
         })?;
         if let Some(time) = valid_until.filter(|_| !context.json()) {
             eprintln!("make a new filter before {time}, when the next source expires");
+        }
+        if !context.json() && !compares_digests && valid_until.is_some() {
+            eprintln!("past --max-sources, a filter compares no digests; sync after each release");
         }
         Ok(Exit::OK)
     }

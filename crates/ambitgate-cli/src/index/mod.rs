@@ -6,13 +6,11 @@ mod report;
 mod sync;
 
 use ambitgate::api::Outcome;
-use ambitgate::context::Manifest;
 use ambitgate::{Error, ErrorKind, Result};
-use ambitgate_corpus::index::{Export, IndexError};
+use ambitgate_corpus::index::{Export, IndexError, ManifestRef, Report};
 use clap::{Args, Subcommand};
 
 use self::args::{Store, StoreArgs, Target};
-use self::report::Report;
 use crate::{Context, Exit, input};
 
 #[derive(Subcommand)]
@@ -31,7 +29,7 @@ pub(crate) enum Index {
   ambitgate index audit release --key docs.pub --export chunks.jsonl
   ambitgate index audit --corpus handbook --postgres postgres://db/rag --table chunks")]
     Audit(Audit),
-    /// Plan what to re-stamp, delete, re-ingest and add; with --apply, re-stamp and delete
+    /// Plan what to delete, re-stamp, re-ingest and add; with --apply, delete and re-stamp
     #[command(after_help = "Examples:
   ambitgate index sync release --key docs.pub --export chunks.jsonl --plan plan.jsonl
   ambitgate index sync release --key docs.pub --postgres postgres://db/rag --table chunks --apply")]
@@ -66,7 +64,7 @@ pub(crate) struct Audit {
 }
 
 impl Audit {
-    fn run(&self, context: &Context, manifest: &Manifest) -> Result<Exit> {
+    fn run(&self, context: &Context, manifest: ManifestRef<'_>) -> Result<Exit> {
         let now = ambitgate::now();
         let audited = match self.store.open()? {
             Store::Export(path) => {
@@ -78,7 +76,7 @@ impl Audit {
         };
         let (audit, side_table) = audited.map_err(|error| self.store.failure(error))?;
         let report = Report::new(&audit, side_table.as_ref(), self.allow_missing);
-        context.print(&report, |out| report.write_audit(out))?;
+        context.print(&report, |out| report::write_audit(out, &report))?;
         Ok(if report.in_step { Exit::OK } else { Outcome::No.into() })
     }
 }

@@ -4,15 +4,13 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use ambitgate::context::Manifest;
 use ambitgate::{Error, Result};
-use ambitgate_corpus::index::{Export, Plan, Rewrite, Staging, SyncOptions};
+use ambitgate_corpus::index::{Export, ManifestRef, Plan, Report, Rewrite, Staging, SyncOptions};
 use clap::Args;
 use serde::Serialize;
 
 use super::args::{Store, StoreArgs, Target};
-use super::failure;
-use super::report::Report;
+use super::{failure, report};
 use crate::{Context, Exit, input};
 
 #[derive(Args)]
@@ -26,7 +24,7 @@ pub(crate) struct Sync {
     /// Accept a plan that deletes more than a quarter of the index, up to this many chunks
     #[arg(long, value_name = "COUNT")]
     confirm_delete: Option<u64>,
-    /// Once this release is active: drop the others, and the chunks that only they serve
+    /// Once this edition is active: drop the others, and the chunks that only they serve
     #[arg(long, requires = "table")]
     retire: bool,
     #[command(flatten)]
@@ -43,16 +41,16 @@ struct Answer<'a> {
 }
 
 impl Sync {
-    pub fn run(&self, context: &Context, manifest: &Manifest) -> Result<Exit> {
+    pub fn run(&self, context: &Context, manifest: ManifestRef<'_>) -> Result<Exit> {
         let (plan, side_table) = self.sync(manifest)?;
         let before = &Report::new(plan.audit(), side_table.as_ref(), false);
         let answer = Answer { applied: self.apply, before };
-        context.print(&answer, |out| before.write_sync(out, self.apply, self.retire))?;
+        context.print(&answer, |out| report::write_sync(out, before, self.apply, self.retire))?;
         Ok(Exit::OK)
     }
 
     /// The plan is saved before it is applied, since afterwards it cannot be made again.
-    fn sync(&self, manifest: &Manifest) -> Result<(Plan, Option<Staging>)> {
+    fn sync(&self, manifest: ManifestRef<'_>) -> Result<(Plan, Option<Staging>)> {
         let (now, confirmed_deletes) = (ambitgate::now(), self.confirm_delete.unwrap_or(0));
         let options = SyncOptions { retire: self.retire, confirmed_deletes };
         let failed = |error| self.store.failure(error);
@@ -83,8 +81,8 @@ impl Sync {
             (Store::Pgvector(store), true) => {
                 let (plan, staging, prepared) =
                     store.prepare(manifest, now, options).map_err(failed)?;
-                let mut plan = self.save(plan)?;
-                prepared.apply(&mut plan).map_err(failed)?;
+                let plan = self.save(plan)?;
+                prepared.apply(&plan).map_err(failed)?;
                 Ok((plan, Some(staging)))
             }
         }
@@ -102,7 +100,7 @@ impl Sync {
         Ok(())
     }
 
-    fn save(&self, mut plan: Plan) -> Result<Plan> {
+    fn save(&self, plan: Plan) -> Result<Plan> {
         if let Some(path) = &self.plan {
             let mut steps = plan.json_lines().map_err(failure)?;
             File::create(path).and_then(|mut file| io::copy(&mut steps, &mut file)).map_err(

@@ -1,20 +1,17 @@
 //! `release build`.
 
-use std::env;
 use std::path::PathBuf;
 
 use ambitgate::files::shown;
-use ambitgate::{Error, Period, Result, Time};
-use ambitgate_core::text::quote;
+use ambitgate::{Period, Result, Time};
 use ambitgate_corpus::{
-    DateOrder, Edition, Excluded, Options, Release, ReleaseId, Survey, When, parse_period,
+    self as corpus, Built, DateOrder, Options, ReleaseId, Survey, When, parse_period,
 };
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
-use serde::Serialize;
 
-use super::keys::{key_error, signing_key};
-use super::{Csv, corpus_error, note, summary};
+use super::keys::signing_key;
+use super::{Csv, note, summary};
 use crate::{Context, Exit, output};
 
 #[derive(Args)]
@@ -39,6 +36,10 @@ pub(crate) struct Build {
     /// [default: `release_id` in ambitgate.toml, else main]
     #[arg(long, value_name = "ID")]
     release_id: Option<ReleaseId>,
+    /// The public key that must have signed every chunk
+    /// [default: `ingestion_key` in ambitgate.toml, else none]
+    #[arg(long, value_name = "FILE")]
+    ingestion_key: Option<PathBuf>,
     /// A CSV or xlsx table of sources [default: register.csv or register.xlsx in DIR]
     #[arg(long, value_name = "FILE")]
     register: Option<PathBuf>,
@@ -70,99 +71,49 @@ pub(crate) struct Build {
     csv: Csv,
 }
 
-/// What `--json` prints: the release or the error, and either way what was left out.
-#[derive(Serialize)]
-struct Answer<'a> {
-    #[serde(flatten)]
-    built: Option<Built<'a>>,
-    #[serde(flatten)]
-    error: Option<&'a Error>,
-    excluded: &'a [Excluded],
-    notes: &'a [String],
-}
-
-#[derive(Serialize)]
-struct Built<'a> {
-    #[serde(flatten)]
-    edition: &'a Edition,
-    source_count: usize,
-    signed: bool,
-}
-
 impl Build {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let (csv, at) = (self.csv.wanted(context)?, self.time()?);
+        let (csv, at) = (self.csv.wanted(context)?, corpus::Build::time(self.at, self.reviewed)?);
         let out = self.out.as_deref().filter(|_| !self.dry_run);
+        if out.is_some() && at > ambitgate::now() {
+            note(format_args!("a gate that takes this release refuses any built before {at}"));
+        }
         let key = out.and(self.key.as_deref()).map(signing_key).transpose()?;
         let survey = self.survey(at)?;
-        let release = Release::of(&survey).map_err(corpus_error).and_then(|release| {
-            let signature = key.as_ref().map(|key| key.sign(release.manifest()));
-            let signature = signature.transpose().map_err(key_error)?;
-            let published = out.map(|out| release.publish(out, signature.as_deref()));
-            published.transpose().map_err(corpus_error)?;
-            Ok(release)
-        });
+        let build = corpus::Build::run(&survey, out, key.as_ref());
 
-        let overruled = release.as_ref().map_or(&[][..], Release::overruled);
-        let notes = [survey.notes(), overruled].concat();
         if context.json() {
-            let built = release.as_ref().ok().map(|release| Built {
-                edition: release.edition(),
-                source_count: survey.sources().len(),
-                signed: key.is_some(),
-            });
-            let (error, excluded) = (release.as_ref().err(), survey.excluded());
-            context.print(&Answer { built, error, excluded, notes: &notes }, |_| Ok(()))?;
+            context.print(&build, |_| Ok(()))?;
         } else if csv {
             output::print(|to| summary::excluded_as_csv(to, &survey))?;
-            notes.iter().for_each(note);
+            build.notes.iter().for_each(note);
         } else {
             output::print(|to| {
-                summary::by_owner(to, &survey, &notes, self.all)?;
-                let Ok(id) = release.as_ref().map(Release::edition) else { return Ok(()) };
+                summary::by_owner(to, &survey, &build.notes, self.all)?;
+                let Some(Built { edition, ingestion_key, .. }) = &build.built else {
+                    return Ok(());
+                };
+                if let Some(key) = ingestion_key {
+                    writeln!(to, "every chunk must be signed by the ingestion key {key:.12}")?;
+                }
+                write!(to, "release {edition} ")?;
                 match (out.map(shown), &key) {
-                    (None, _) => writeln!(to, "release {id} would be built; nothing was written"),
-                    (Some(out), Some(_)) => writeln!(to, "release {id} is in {out}, signed"),
-                    (Some(out), None) => writeln!(
-                        to,
-                        "release {id} is in {out}, unsigned; sign it with `release sign` or cosign"
-                    ),
+                    (None, _) => writeln!(to, "would be built; nothing was written"),
+                    (Some(out), Some(_)) => writeln!(to, "is in {out}, signed"),
+                    (Some(out), None) => {
+                        writeln!(to, "is in {out}, unsigned; sign it with `release sign` or cosign")
+                    }
                 }
             })?;
         }
-        Ok(release.inspect_err(output::error).map_or_else(|error| Exit::from(&error), |_| Exit::OK))
-    }
-
-    fn time(&self) -> Result<Time> {
-        let now = ambitgate::now();
-        let at = match (self.at, env::var("SOURCE_DATE_EPOCH").ok().filter(|s| !s.is_empty())) {
-            (Some(at), _) => at.start(),
-            (None, None) => now,
-            (None, Some(text)) => {
-                let micros = text.trim().parse().ok().and_then(|s: i64| s.checked_mul(1_000_000));
-                let time = micros.map(Time::from_micros).filter(|&time| time < Time::MAX);
-                time.ok_or_else(|| {
-                    let problem = format!("{} is not a count of seconds since 1970", quote(&text));
-                    Error::invalid("usage", problem).about("SOURCE_DATE_EPOCH")
-                })?
-            }
-        };
-        if at > now && !self.dry_run {
-            note(format_args!("a gate that takes this release refuses any built before {at}"));
-        }
-        match self.reviewed.filter(|reviewed| reviewed.is_future(at)) {
-            None => Ok(at),
-            Some(future) => {
-                let problem = format!("`--reviewed {future}` is in the future of this build, {at}");
-                Err(Error::invalid("usage", problem).help("give the day of the last review"))
-            }
-        }
+        Ok(build.error.inspect(output::error).map_or(Exit::OK, |error| Exit::from(&error)))
     }
 
     fn survey(&self, at: Time) -> Result<Survey> {
         let standard_input = |path: PathBuf| if path == *"-" { "/dev/stdin".into() } else { path };
         let options = Options {
             release_id: self.release_id.clone(),
+            ingestion_key: self.ingestion_key.clone(),
             register: self.register.clone().map(standard_input),
             sheet: self.sheet.clone(),
             date_order: self.date_order,
@@ -182,6 +133,6 @@ impl Build {
             }
         });
         bar.finish_and_clear();
-        survey.map_err(corpus_error)
+        Ok(survey?)
     }
 }

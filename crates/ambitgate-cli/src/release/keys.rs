@@ -1,20 +1,17 @@
 //! `release keygen` and `release sign`, with cosign's key files and its password variable.
 
+use std::env;
 use std::io::{self, IsTerminal as _};
 use std::os::unix::ffi::OsStringExt as _;
-use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use ambitgate::files::{self, shown};
-use ambitgate::{Digest, Error, Result};
+use ambitgate::{Error, Result};
 use ambitgate_core::text::Printable;
-use ambitgate_corpus::Published;
-use ambitgate_signing::{KeyError, SigningKey};
+use ambitgate_corpus::keys;
+use ambitgate_signing::SigningKey;
 use clap::Args;
-use serde_json::json;
 
-use super::corpus_error;
 use crate::trust::PathArgs;
 use crate::{Context, Exit, input};
 
@@ -28,37 +25,12 @@ pub(crate) struct Keygen {
 
 impl Keygen {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let [private, public] = ["key", "pub"].map(|ending| self.out.with_added_extension(ending));
-        if self.out.as_os_str().as_encoded_bytes().ends_with(b"/") || private == public {
-            let error = Error::invalid("usage", "is a folder").about(shown(&self.out));
-            return Err(error.help("add a name for the key files, as in `--out keys/docs`"));
-        }
-        let exists = |path: &Path| {
-            let error = Error::invalid("key_exists", "already exists, and a key is never replaced");
-            error.about(shown(path)).help("choose another `--out`, or move the old pair away")
-        };
-        if let Some(taken) = [&private, &public].iter().find(|p| p.symlink_metadata().is_ok()) {
-            return Err(exists(taken));
-        }
-        let password = password(&["Password for the new key: ", "The same again: "])?;
-        let key = SigningKey::generate().map_err(key_error)?;
-        let encrypted = key.to_encrypted_pem(&password).map_err(key_error)?;
-        for (path, pem) in [(&private, encrypted), (&public, key.public_key().to_pem())] {
-            if !files::create(path, pem.as_bytes())? {
-                return Err(exists(path));
-            }
-        }
-        // A gate may run under another account. Some file systems have no modes.
-        let _ = fs::set_permissions(&public, fs::Permissions::from_mode(0o644));
-
-        let answer = json!({
-            "private_key": private.to_string_lossy(),
-            "public_key": public.to_string_lossy(),
-            "fingerprint": key.public_key().fingerprint(),
-        });
-        context.print(&answer, |out| {
-            writeln!(out, "wrote {}, which signs releases: keep it secret", shown(&private))?;
-            writeln!(out, "wrote {}, which gates trust", shown(&public))
+        let prompts = ["Password for the new key: ", "The same again: "];
+        let pair = keys::generate(&self.out, || password(&prompts))?;
+        context.print(&pair, |out| {
+            let [private, public] = [&pair.private_key, &pair.public_key].map(|it| Printable(it));
+            writeln!(out, "wrote {private}, which signs releases: keep it secret")?;
+            writeln!(out, "wrote {public}, which gates trust")
         })?;
         Ok(Exit::OK)
     }
@@ -76,46 +48,24 @@ pub(crate) struct Sign {
 
 impl Sign {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let (path, signature) = self.release.files();
-        let (bytes, manifest) = Published::read_manifest(&path).map_err(corpus_error)?;
-        let target = signature.canonicalize().ok();
-        if target.is_some() && [&path, &self.key].iter().any(|p| p.canonicalize().ok() == target) {
-            let error = Error::invalid("usage", "the bundle would replace this file");
-            return Err(error.about(shown(&signature)).help("give `--signature` another path"));
-        }
-        let bundle = signing_key(&self.key)?.sign(&bytes).map_err(key_error)?;
-        ambitgate_corpus::replace_file(&signature, &bundle).map_err(corpus_error)?;
-
-        let answer = json!({
-            "release_id": manifest.release_id(),
-            "manifest_sha256": Digest::of(&bytes),
-            "signature": signature.to_string_lossy(),
-        });
-        context.print(&answer, |out| {
-            let id = Printable(manifest.release_id());
-            writeln!(out, "signed release {id} in {}", shown(&signature))
+        let (manifest, signature) = self.release.files();
+        let signed = keys::sign(&manifest, &signature, &self.key, signing_key)?;
+        context.print(&signed, |out| {
+            writeln!(out, "signed release {} in {}", signed.edition, shown(&signature))
         })?;
         Ok(Exit::OK)
     }
 }
 
 pub(super) fn signing_key(path: &Path) -> Result<SigningKey> {
-    if let Some(remote) = KeyError::for_remote(&path.to_string_lossy()) {
-        return Err(key_error(remote));
-    }
-    let file = input::read(path, files::SMALL)?;
-    let password = password(&[&format!("Password for {}: ", input::name(path))])?;
-    let key = SigningKey::from_encrypted_pem(&file, &password);
-    key.map_err(|error| key_error(error).about(input::name(path)))
-}
-
-pub(super) fn key_error(error: KeyError) -> Error {
-    Error { help: error.help().map(Into::into), ..Error::invalid("key_invalid", error) }
+    let name = input::name(path);
+    let ask = || password(&[&format!("Password for {name}: ")]);
+    keys::open(path, &name, |path| input::read(path, files::SMALL), ask)
 }
 
 /// The variable, else what is typed at each of the prompts.
 fn password(prompts: &[&str]) -> Result<Vec<u8>> {
-    if let Some(password) = env::var_os("COSIGN_PASSWORD") {
+    if let Some(password) = env::var_os(keys::PASSWORD_VARIABLE) {
         return Ok(password.into_vec());
     }
     let missing = |why: &str| {

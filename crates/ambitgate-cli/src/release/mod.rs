@@ -5,7 +5,7 @@ mod keys;
 mod reports;
 mod summary;
 
-use ambitgate::{Error, ErrorKind, Result};
+use ambitgate::{Error, Result};
 use clap::Subcommand;
 
 use crate::{Context, Exit};
@@ -35,18 +35,6 @@ impl Command {
             Self::Expiring(expiring) => expiring.run(context),
         }
     }
-}
-
-fn corpus_error(error: ambitgate_corpus::Error) -> Error {
-    use ambitgate_corpus::Error::{Critical, Empty, Input, Io, Tie};
-    let (kind, code) = match error {
-        Io { .. } => (ErrorKind::Invalid, "file_unusable"),
-        Input { .. } => (ErrorKind::Invalid, "file_invalid"),
-        Empty { .. } => (ErrorKind::Refused, "release_empty"),
-        Critical(_) => (ErrorKind::Refused, "critical_source_excluded"),
-        Tie(_) => (ErrorKind::Refused, "precedence_tie"),
-    };
-    Error { help: error.help().map(Into::into), ..Error::new(kind, code, error) }
 }
 
 // The `--csv` switch of a command that prints a list.

@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::summary::owner_name;
-use super::{Csv, corpus_error, note};
+use super::{Csv, note};
 use crate::{Context, Exit};
 
 #[derive(Args)]
@@ -144,10 +144,10 @@ impl Expiring {
         let now = self.at.map_or_else(ambitgate::now, When::start);
         let deadline = self.within.after(now);
         let (published, active);
-        let (release_id, found) = match self.folder.or(self.manifest) {
+        let (edition, found) = match self.folder.or(self.manifest) {
             Some(path) if self.corpus.is_none() => {
                 published = open(&path)?;
-                (published.manifest().release_id(), report::expiring(&published, now, deadline))
+                (published.edition().clone(), report::expiring(&published, now, deadline))
             }
             _ => {
                 let (corpus, until) = (self.corpus, Some(deadline));
@@ -164,13 +164,20 @@ impl Expiring {
                     expires_at: source.expires_at,
                     expired: source.expires_at <= now,
                 });
-                (&*active.release_id, found.collect())
+                let (release_id, manifest_sha256) =
+                    (active.release_id.clone(), active.manifest_sha256);
+                (Edition { release_id, manifest_sha256 }, found.collect())
             }
         };
-        let answer = json!({"release_id": release_id, "deadline": deadline, "expiring": found});
+        let answer = json!({
+            "release_id": edition.release_id,
+            "manifest_sha256": edition.manifest_sha256,
+            "deadline": deadline,
+            "expiring": found,
+        });
         context.print(&answer, |out| match csv {
             true => expiring_as_csv(out, &found),
-            false => expiring_for_people(out, &found, deadline),
+            false => expiring_for_people(out, &edition, &found, deadline),
         })?;
         Ok(if found.is_empty() { Exit::OK } else { Outcome::No.into() })
     }
@@ -178,6 +185,7 @@ impl Expiring {
 
 fn expiring_for_people(
     out: &mut dyn Write,
+    edition: &Edition,
     found: &[report::Expiring<'_>],
     deadline: Time,
 ) -> io::Result<()> {
@@ -190,7 +198,7 @@ fn expiring_for_people(
         }
     }
     let (expired, day) = (found.iter().filter(|s| s.expired).count(), deadline.to_utc().date());
-    writeln!(out, "{expired} expired, {} due by {day}", found.len() - expired)
+    writeln!(out, "{expired} expired, {} due by {day} in release {edition}", found.len() - expired)
 }
 
 fn expiring_as_csv(out: &mut dyn Write, found: &[report::Expiring<'_>]) -> io::Result<()> {
@@ -204,7 +212,7 @@ fn expiring_as_csv(out: &mut dyn Write, found: &[report::Expiring<'_>]) -> io::R
 
 fn open(path: &Path) -> Result<Published> {
     let (manifest, _) = ambitgate::release::locate(path, None);
-    let release = Published::open(&manifest).map_err(corpus_error)?;
+    let release = Published::open(&manifest)?;
     if !release.knows_owners() {
         let path = shown(path);
         note(format_args!("{path}: no sources.json matches the manifest, so owners are unknown"));

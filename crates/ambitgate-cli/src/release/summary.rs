@@ -28,10 +28,12 @@ pub(super) fn by_owner(
         writeln!(out, "{}: {included} in, {} out", owner_name(owner), excluded.len())?;
         excluded.sort_by_key(|excluded| (!excluded.critical, excluded.objection.reason));
         let width = id_width(excluded.iter().take(most).map(|excluded| &*excluded.source_id));
-        for Excluded { source_id, objection, critical, .. } in excluded.iter().take(most) {
-            let Objection { reason, detail } = objection;
-            let critical = if *critical { " (critical)" } else { "" };
-            writeln!(out, "  {:width$}  {reason}{critical}: {detail}", Printable(source_id))?;
+        for excluded in excluded.iter().take(most) {
+            let id = Printable(&excluded.source_id);
+            let critical = if excluded.critical { " (critical)" } else { "" };
+            for Objection { reason, detail } in excluded.objections() {
+                writeln!(out, "  {id:width$}  {reason}{critical}: {detail}")?;
+            }
         }
         more(out, excluded.len(), most)?;
     }
@@ -62,15 +64,14 @@ pub(super) fn excluded_as_csv(out: &mut dyn Write, survey: &Survey) -> io::Resul
     writeln!(out, "owner,source_id,reason,detail,remedy")?;
     let mut excluded: Vec<_> = survey.excluded().iter().collect();
     excluded.sort_by_key(|excluded| &excluded.owner);
-    excluded.into_iter().try_for_each(|Excluded { source_id, objection, owner, .. }| {
-        let Objection { reason, detail } = objection;
+    for excluded @ Excluded { source_id, owner, .. } in excluded {
         let owner = owner.as_deref().unwrap_or_default();
-        writeln!(
-            out,
-            "{}",
-            csv_line([owner, source_id, &reason.to_string(), detail, reason.remedy()])
-        )
-    })
+        for Objection { reason, detail } in excluded.objections() {
+            let cells = [owner, source_id, &reason.to_string(), detail, reason.remedy()];
+            writeln!(out, "{}", csv_line(cells))?;
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn owner_name(owner: Option<&str>) -> Printable<'_> {

@@ -92,8 +92,14 @@ fn the_active_release_and_standard_input_work_too() {
     Outcome::of(audit.stdin(File::open(corpus.home.path("chunks.jsonl")).unwrap())).exits(0);
 
     let chroma = corpus.json(0, "index filter --corpus docs --for chroma");
-    let release_id = &chroma["release_id"];
-    assert_eq!(chroma["filter"], json!({"ambitgate_context_release_id": {"$eq": release_id}}));
+    let digests = Vec::from_iter(corpus.files.values().map(Digest::of));
+    assert_eq!(
+        chroma["filter"]["$and"][2]["ambitgate_source_content_sha256"]["$in"],
+        json!(digests)
+    );
+    let short = corpus.json(0, "index filter --corpus docs --for chroma --max-sources 7");
+    let by_id = json!({"ambitgate_context_release_id": {"$eq": short["release_id"]}});
+    assert_eq!((&short["filter"], &short["compares_digests"]), (&by_id, &json!(false)));
     assert!(chroma["valid_until"].as_str().unwrap().starts_with("252"));
     let qdrant = corpus.run("index filter --corpus docs --for qdrant --valid-for 600y").exits(0);
     assert_eq!(qdrant.json()["must_not"][0]["match"]["any"].as_array().unwrap().len(), 8);

@@ -67,6 +67,7 @@ fn a_first_run_says_what_is_out_and_why_by_owner() {
     let expected = "\
 (no owner): 0 in, 1 out
   a.md  no_owner: it has no owner
+  a.md  no_expiry: reviewed TODAY, but for how long?
 @hr: 0 in, 2 out
   hr/old.md  overdue: due 2021-01-01, last reviewed 2020-01-01
   hr/pay.md  no_review_date: it has no review date
@@ -74,7 +75,10 @@ fn a_first_run_says_what_is_out_and_why_by_owner() {
 0 in, 3 out
   1 overdue: ";
     let failed = run(&home, "release build docs --out out").exits(1);
-    failed.says(expected).says("`--reviewed DATE`").says("no source is eligible");
+    failed
+        .says(&expected.replace("TODAY", &today()))
+        .says("`--reviewed DATE`")
+        .says("no source is eligible");
     let failed = json(&home, 1, "release build docs --out out");
     assert_eq!(
         (&failed["code"], &failed["excluded"][1]["owner"]),

@@ -46,7 +46,9 @@ it
 #[test]
 fn expiring_fails_while_anything_is_due() {
     let home = two_releases();
-    run(&home, "release expiring new --at 2025-06-01").exits(0).says("0 due by 2025-06-15");
+    run(&home, "release expiring new --at 2025-06-01")
+        .exits(0)
+        .says("0 due by 2025-06-15 in release main (edition ");
     let expected = "=hr\n  expired 2025-06-10  a.md\nit\n  expires 2025-07-01  b.md\n";
     run(&home, "release expiring old --at 2025-06-20").exits(1).says(expected);
     let soon = "release expiring old --at 2025-06-01 --within 9d";

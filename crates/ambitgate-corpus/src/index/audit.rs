@@ -3,83 +3,133 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Deref;
 
-use ambitgate_core::Time;
-use ambitgate_core::context::{Candidate, Manifest, Reason, Reasons, limits};
+use ambitgate_core::context::{Candidate, Manifest, Reason, Reasons, TextFault, limits};
 use ambitgate_core::text::shorten;
+use ambitgate_core::{Digest, Time};
+use ambitgate_signing::TextCheck;
 use serde::{Deserialize, Serialize};
 
-use super::Chunk;
+use super::{Chunk, IndexError};
+use crate::Edition;
 
 /// An index can name any number of sources, so only this many findings are itemised.
 const FINDINGS: usize = 1000;
 
-/// Judges chunks one at a time. `M` is `&Manifest`, or any other pointer to one.
-pub struct Auditor<M> {
-    manifest: M,
+/// A manifest, with the digest that names its edition.
+#[derive(Debug, Clone, Copy)]
+pub struct ManifestRef<'a> {
+    pub manifest: &'a Manifest,
+    pub sha256: Digest,
+}
+
+impl ManifestRef<'_> {
+    pub fn edition(self) -> Edition {
+        Edition { release_id: self.release_id().into(), manifest_sha256: self.sha256 }
+    }
+}
+
+impl<'a> From<&'a ambitgate::release::Release> for ManifestRef<'a> {
+    fn from(release: &'a ambitgate::release::Release) -> Self {
+        Self { manifest: release.manifest(), sha256: release.reference().manifest_sha256 }
+    }
+}
+
+impl Deref for ManifestRef<'_> {
+    type Target = Manifest;
+
+    fn deref(&self) -> &Manifest {
+        self.manifest
+    }
+}
+
+/// Judges chunks one at a time.
+pub struct Auditor<'a> {
+    manifest: ManifestRef<'a>,
+    check: TextCheck,
     now: Time,
     audit: Audit,
-    /// For each approved source that has chunks, whether any is of the approved version.
-    indexed: HashMap<Box<str>, bool>,
+    /// The approved sources that have chunks.
+    indexed: HashMap<Box<str>, Indexed>,
     findings: HashMap<Box<str>, Vec<Finding>>,
     itemised: usize,
 }
 
-impl<M: Deref<Target = Manifest>> Auditor<M> {
-    pub fn new(manifest: M, now: Time) -> Self {
-        let audit = Audit { release_id: manifest.release_id().into(), ..Audit::default() };
-        Self {
+/// What one chunk shows of its source. The greatest stands for the source.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Indexed {
+    InAnotherVersion,
+    Approved,
+    /// Deleting the chunk leaves a gap in the source.
+    Damaged,
+}
+
+impl<'a> Auditor<'a> {
+    pub fn new(manifest: ManifestRef<'a>, now: Time) -> Result<Self, IndexError> {
+        Ok(Self {
             manifest,
+            check: TextCheck::of(&manifest)?,
             now,
-            audit,
+            audit: Audit::new(manifest),
             indexed: HashMap::new(),
             findings: HashMap::new(),
             itemised: 0,
-        }
-    }
-
-    pub fn manifest(&self) -> &M {
-        &self.manifest
+        })
     }
 
     /// Counts `chunk`, and says what a sync does to it, if anything.
     pub fn visit(&mut self, chunk: Chunk<'_>) -> Option<Action> {
+        self.judge(chunk).action
+    }
+
+    pub(super) fn judge(&mut self, chunk: Chunk<'_>) -> Fault {
         let Chunk { id, source_id, source_content_sha256, context_release_id, .. } = chunk;
         let candidate = [id, source_id, source_content_sha256, context_release_id];
         let reasons = self.manifest.objections(Candidate::from_row(candidate), self.now);
         let listed = !reasons.contains(Reason::SourceNotInSignedRelease);
         let approved = listed && !reasons.contains(Reason::SourceDigestMismatch);
         let unstamped = chunk.is_unstamped();
+        let text_fault = approved.then(|| chunk.text_fault(&self.check)).flatten();
 
-        let action = if approved {
+        let action = if text_fault.is_some() {
+            // No filter hides it, so it cannot be held for another edition.
+            Some(Action::Delete)
+        } else if approved {
             // An expired source keeps its chunks: a renewal brings them back with no embedding.
             reasons.contains(Reason::ContextReleaseMismatch).then_some(Action::Restamp)
         } else if unstamped && !listed {
             // Nothing shows that this chunk is ours to delete.
             None
-        } else if chunk.serves_another_release {
+        } else if chunk.serves_another_edition {
             Some(Action::Hold)
         } else {
             Some(Action::Delete)
         };
 
         if listed {
+            let shown = match (approved, text_fault) {
+                (false, _) => Indexed::InAnotherVersion,
+                (true, None) => Indexed::Approved,
+                (true, Some(_)) => Indexed::Damaged,
+            };
             match self.indexed.get_mut(source_id) {
-                Some(any_approved) => *any_approved |= approved,
-                None => drop(self.indexed.insert(source_id.into(), approved)),
+                Some(indexed) => *indexed = shown.max(*indexed),
+                None => drop(self.indexed.insert(source_id.into(), shown)),
             }
         }
-        self.audit.count(reasons, unstamped, action);
-        if !reasons.is_empty() {
-            self.itemise(chunk, reasons, unstamped, action);
+        let fault = Fault { reasons, text_fault, unstamped, action };
+        self.audit.count(fault);
+        self.audit.unchecked += u64::from(approved && text_fault.is_none() && chunk.is_unchecked());
+        if !fault.is_none() {
+            self.itemise(chunk, fault);
         }
-        action
+        fault
     }
 
     pub fn finish(mut self) -> Audit {
         for source in self.manifest.sources() {
             match self.indexed.get(source.source_id) {
-                Some(true) => {}
-                Some(false) => self.audit.reingest.push(source.source_id.into()),
+                Some(Indexed::Approved) => {}
+                Some(_) => self.audit.reingest.push(source.source_id.into()),
                 None => self.audit.add.push(source.source_id.into()),
             }
         }
@@ -88,12 +138,10 @@ impl<M: Deref<Target = Manifest>> Auditor<M> {
         self.audit
     }
 
-    fn itemise(&mut self, chunk: Chunk, reasons: Reasons, unstamped: bool, action: Option<Action>) {
+    fn itemise(&mut self, chunk: Chunk, fault: Fault) {
         let source_id = shorten(chunk.source_id, limits::VALUE_BYTES);
-        let alike = |it: &&mut Finding| {
-            (it.reasons, it.unstamped, it.action) == (reasons, unstamped, action)
-        };
-        match self.findings.get_mut(&*source_id).and_then(|all| all.iter_mut().find(alike)) {
+        let of_source = self.findings.get_mut(&*source_id);
+        match of_source.and_then(|all| all.iter_mut().find(|it| it.fault == fault)) {
             Some(finding) => finding.chunks += 1,
             None if self.itemised == FINDINGS => self.audit.not_itemised += 1,
             None => {
@@ -102,9 +150,7 @@ impl<M: Deref<Target = Manifest>> Auditor<M> {
                     source_id: source_id.into(),
                     chunks: 1,
                     first_chunk_id: shorten(chunk.id, limits::VALUE_BYTES).into(),
-                    reasons,
-                    unstamped,
-                    action,
+                    fault,
                 });
             }
         }
@@ -117,33 +163,40 @@ impl<M: Deref<Target = Manifest>> Auditor<M> {
 pub enum Action {
     /// The chunk's source id and digest are both in the release: give it the release's id.
     Restamp,
-    /// The chunk's source, or that version of it, is not in the release.
+    /// The chunk's source, or that version of it, is not in the release; or its text is refused.
     Delete,
-    /// As `Delete`, but not until the other release that serves the chunk is retired.
+    /// As `Delete`, but not until the other edition that serves the chunk is retired.
     Hold,
-    /// The source has chunks, but none of the approved version.
+    /// The source has chunks, but none of the approved version, or one whose text is refused.
     Reingest,
     /// The source has no chunks.
     Add,
 }
 
 /// How an index stands against a release. The counts are of chunks.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Audit {
-    pub release_id: String,
+    #[serde(flatten)]
+    pub edition: Edition,
+    /// The release names an ingestion key.
+    pub needs_signatures: bool,
     /// The sum of `admitted`, `denied`, `unstamped` and `held`.
     pub chunks: u64,
     pub admitted: u64,
     pub denied: u64,
     /// Without a source id or a digest, which the gate answers with ERROR.
     pub unstamped: u64,
-    /// Kept for another release, and out of reach of this one's filter.
+    /// Kept for another edition, and out of reach of this one's filter.
     pub held: u64,
     /// Why chunks are denied. One chunk may have several reasons.
     pub reasons: BTreeMap<Reason, u64>,
+    /// The same for their texts.
+    pub text_faults: BTreeMap<TextFault, u64>,
+    /// Of the approved chunks, those that have a digest of their own and came with no text.
+    pub unchecked: u64,
     pub restamp: u64,
     pub delete: u64,
-    /// Approved sources that are indexed in another version only.
+    /// Approved sources that are indexed in another version only, or have a refused text.
     pub reingest: Vec<String>,
     /// Approved sources that have no chunks.
     pub add: Vec<String>,
@@ -154,9 +207,31 @@ pub struct Audit {
 }
 
 impl Audit {
-    /// Whether retrieving some chunk would fail a request.
+    fn new(manifest: ManifestRef<'_>) -> Self {
+        Self {
+            edition: manifest.edition(),
+            needs_signatures: manifest.ingestion_key().is_some(),
+            chunks: 0,
+            admitted: 0,
+            denied: 0,
+            unstamped: 0,
+            held: 0,
+            reasons: BTreeMap::new(),
+            text_faults: BTreeMap::new(),
+            unchecked: 0,
+            restamp: 0,
+            delete: 0,
+            reingest: Vec::new(),
+            add: Vec::new(),
+            findings: Vec::new(),
+            not_itemised: 0,
+        }
+    }
+
+    /// Whether retrieving some chunk would fail a request. A signature proves nothing of a text
+    /// that was not seen.
     pub fn has_failing_chunks(&self) -> bool {
-        self.denied + self.unstamped > 0
+        self.denied + self.unstamped > 0 || self.needs_signatures && self.unchecked > 0
     }
 
     /// Whether some approved source cannot be retrieved.
@@ -164,11 +239,12 @@ impl Audit {
         !self.reingest.is_empty() || !self.add.is_empty()
     }
 
-    fn count(&mut self, reasons: Reasons, unstamped: bool, action: Option<Action>) {
+    fn count(&mut self, fault: Fault) {
+        let Fault { reasons, text_fault, unstamped, action } = fault;
         self.chunks += 1;
         self.restamp += u64::from(action == Some(Action::Restamp));
         self.delete += u64::from(action == Some(Action::Delete));
-        if reasons.is_empty() {
+        if fault.is_none() {
             self.admitted += 1;
         } else if action == Some(Action::Hold) {
             self.held += 1;
@@ -177,6 +253,7 @@ impl Audit {
         } else {
             self.denied += 1;
             reasons.iter().for_each(|reason| *self.reasons.entry(reason).or_default() += 1);
+            text_fault.iter().for_each(|&it| *self.text_faults.entry(it).or_default() += 1);
         }
     }
 }
@@ -188,7 +265,22 @@ pub struct Finding {
     pub source_id: String,
     pub chunks: u64,
     pub first_chunk_id: String,
+    #[serde(flatten)]
+    pub fault: Fault,
+}
+
+/// What is wrong with a chunk, and what a sync does about it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub struct Fault {
     pub reasons: Reasons,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text_fault: Option<TextFault>,
     pub unstamped: bool,
     pub action: Option<Action>,
+}
+
+impl Fault {
+    fn is_none(self) -> bool {
+        self.reasons.is_empty() && self.text_fault.is_none()
+    }
 }

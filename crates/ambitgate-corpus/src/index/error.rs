@@ -3,7 +3,10 @@
 use std::io;
 
 use ambitgate_core::text::quote;
-use ambitgate_journal::postgres::{self, ConnectError};
+use ambitgate_postgres::ConnectError;
+use ambitgate_signing::KeyError;
+
+use crate::Edition;
 
 #[derive(Debug, thiserror::Error)]
 pub enum IndexError {
@@ -25,8 +28,10 @@ pub enum IndexError {
     Shared { table: String, scope: String },
     #[error("table `ambitgate_releases` is not a side table that this version can use")]
     ForeignSideTable,
-    #[error("the side table does not have release {} as its manifest does", quote(.0))]
-    NotStaged(String),
+    #[error("the side table does not have release {0}")]
+    NotStaged(Edition),
+    #[error("the release's ingestion key: {0}")]
+    Key(#[from] KeyError),
     #[error("cannot {doing}: {cause}")]
     Io { doing: &'static str, cause: io::Error },
 }
@@ -51,6 +56,7 @@ impl IndexError {
                 "rename that table, or upgrade ambitgate if it made it".into()
             }
             Self::NotStaged(_) => "stage it first, with `ambitgate index sync --apply`".into(),
+            Self::Key(_) => "build the release again with a key from `release keygen`".into(),
             Self::Connect(_) | Self::Database(_) | Self::Io { .. } => return None,
         })
     }
@@ -62,6 +68,6 @@ impl IndexError {
 
 impl From<tokio_postgres::Error> for IndexError {
     fn from(error: tokio_postgres::Error) -> Self {
-        Self::Database(postgres::describe(&error))
+        Self::Database(ambitgate_postgres::describe(&error))
     }
 }

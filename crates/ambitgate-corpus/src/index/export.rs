@@ -5,13 +5,12 @@ use std::io::{self, BufRead as _, BufReader, BufWriter, Read, Write as _};
 use std::path::{Path, PathBuf};
 
 use ambitgate_core::Time;
-use ambitgate_core::context::Manifest;
 use ambitgate_core::text::NotText;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use tempfile::NamedTempFile;
 
 use super::export_line::Line;
-use super::{Action, Audit, Auditor, Chunk, IndexError, Plan, Planner};
+use super::{Action, Audit, Auditor, Chunk, IndexError, ManifestRef, Plan, Planner};
 
 /// A chunk with its text and a large vector takes well under 1 MiB.
 const LINE_BYTES: u64 = 64 << 20;
@@ -22,8 +21,8 @@ const WRITE: &str = "write the new export";
 pub struct Export<R>(pub R);
 
 impl<R: Read> Export<R> {
-    pub fn audit(self, manifest: &Manifest, now: Time) -> Result<Audit, IndexError> {
-        let mut auditor = Auditor::new(manifest, now);
+    pub fn audit(self, manifest: ManifestRef<'_>, now: Time) -> Result<Audit, IndexError> {
+        let mut auditor = Auditor::new(manifest, now)?;
         self.for_each(|_, chunk| {
             auditor.visit(chunk);
             Ok(())
@@ -34,7 +33,7 @@ impl<R: Read> Export<R> {
     /// See [`Planner::finish`] for `confirmed_deletes`.
     pub fn plan(
         self,
-        manifest: &Manifest,
+        manifest: ManifestRef<'_>,
         now: Time,
         confirmed_deletes: u64,
     ) -> Result<Plan, IndexError> {
@@ -80,7 +79,7 @@ impl Rewrite {
     /// Plans and rewrites in one reading, so the guard has seen exactly what is deleted.
     pub fn prepare(
         path: &Path,
-        manifest: &Manifest,
+        manifest: ManifestRef<'_>,
         now: Time,
         confirmed_deletes: u64,
     ) -> Result<(Plan, Self), IndexError> {

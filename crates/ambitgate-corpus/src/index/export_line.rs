@@ -1,8 +1,8 @@
 //! One line of an export: where its stamp is, and the same line with a new one.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::ops::Range;
+use std::{array, fmt};
 
 use ambitgate_core::json::{JsonError, Text};
 use serde::de::{self, Deserializer as _, IgnoredAny, MapAccess, Visitor};
@@ -22,8 +22,10 @@ const STORE_IDS: usize = 3;
 const STAMP: [&str; 3] = [keys::SOURCE_ID, keys::SOURCE_CONTENT_SHA256, keys::CONTEXT_RELEASE_ID];
 const SOURCE: usize = 0;
 const RELEASE: usize = 2;
+/// What the stamp says of the chunk's own text. These have no bare names.
+const SEALS: [&str; 3] = [keys::CHUNK_SHA256, keys::CHUNK_SIGNATURE, keys::METADATA_STAMP];
 /// LlamaIndex keeps a second copy of the metadata, as JSON in a string, and reads from that one.
-const NODE_CONTENT: &str = "_node_content";
+pub const NODE_CONTENT: &str = "_node_content";
 
 /// The members of a line that matter. The rest, its vector above all, is skipped unparsed.
 pub struct Line<'a> {
@@ -31,16 +33,31 @@ pub struct Line<'a> {
     members: Vec<Member<'a>>,
     id: Option<Cow<'a, str>>,
     stamp: [Cow<'a, str>; 3],
+    seals: [Cow<'a, str>; SEALS.len()],
+    chunk_text: Option<Cow<'a, str>>,
 }
 
 impl<'a> Line<'a> {
     pub fn parse(text: &'a str) -> Result<Self, String> {
         let mut line = Self::parse_outer(text)?;
         for node_content in line.values(Name::NodeContent).filter_map(text_of).collect::<Vec<_>>() {
-            let Ok(Line { stamp, .. }) = Line::parse_outer(&node_content) else { continue };
-            for (at, copy) in stamp.iter().enumerate().filter(|(_, copy)| !copy.is_empty()) {
+            let Ok(node) = Line::parse_outer(&node_content) else { continue };
+            if node.stamp[SOURCE].is_empty() {
+                continue;
+            }
+            for (at, copy) in node.stamp.iter().enumerate() {
                 line.agree(at, copy)?;
             }
+            line.seals = node.seals.each_ref().map(|seal| seal.to_string().into());
+            // Stores that have a place of their own for the text empty this one.
+            let text = node.is_sealed().then(|| node.find_text()).flatten();
+            line.chunk_text =
+                text.filter(|text| !text.is_empty()).map(|text| text.into_owned().into());
+        }
+        if line.is_sealed() {
+            let is_named = line.values(Name::Text(0)).any(|text| text.get().starts_with('"'));
+            let in_node = line.chunk_text.take().filter(|_| !is_named);
+            line.chunk_text = in_node.or_else(|| line.find_text());
         }
         Ok(line)
     }
@@ -51,7 +68,16 @@ impl<'a> Line<'a> {
         json.deserialize_map(Members { found: &mut members, depth: 0 })
             .and_then(|()| json.end())
             .map_err(|error| explain(text, error.into()))?;
-        let mut line = Self { text, members, id: None, stamp: Default::default() };
+        let mut line = Self {
+            text,
+            members,
+            id: None,
+            stamp: Default::default(),
+            seals: Default::default(),
+            chunk_text: None,
+        };
+        line.seals =
+            array::from_fn(|at| line.values(Name::Seal(at)).find_map(text_of).unwrap_or_default());
         line.id = (0..IDS.len()).find_map(|rank| line.values(Name::Id(rank)).find_map(id_of));
         for at in 0..STAMP.len() {
             let mut copies =
@@ -67,13 +93,17 @@ impl<'a> Line<'a> {
         let id =
             self.id.as_deref().ok_or("the chunk has no `id` that is a string or an integer")?;
         let [source_id, source_content_sha256, context_release_id] = &self.stamp;
-        let serves_another_release = false;
+        let [chunk_sha256, chunk_signature, metadata_stamp] = &self.seals;
         Ok(Chunk {
             id,
             source_id,
             source_content_sha256,
             context_release_id,
-            serves_another_release,
+            chunk_sha256,
+            chunk_signature,
+            metadata_stamp,
+            text: self.chunk_text.as_deref(),
+            serves_another_edition: false,
         })
     }
 
@@ -89,7 +119,7 @@ impl<'a> Line<'a> {
         let release_id = Value::from(release_id);
         let has_release = self.values(self.spelling(RELEASE)).next().is_some();
         let (mut rewritten, mut copied) = (String::with_capacity(self.text.len() + 128), 0);
-        for &Member { name, value } in &self.members {
+        for &Member { name, value, .. } in &self.members {
             let replacement = match name {
                 Name::Prefixed(RELEASE) | Name::Bare(RELEASE) => release_id.to_string(),
                 Name::NodeContent => node(value).map_or(value.to_string(), |it| it.to_string()),
@@ -105,6 +135,20 @@ impl<'a> Line<'a> {
             copied = span.end;
         }
         rewritten + &self.text[copied..]
+    }
+
+    /// The outermost text, by its best name.
+    fn find_text(&self) -> Option<Cow<'a, str>> {
+        let texts = self.members.iter().filter_map(|member| match member.name {
+            Name::Text(rank) if member.value.get().starts_with('"') => Some((member, rank)),
+            _ => None,
+        });
+        let (member, _) = texts.min_by_key(|&(member, rank)| (rank > 0, member.depth, rank))?;
+        text_of(member.value)
+    }
+
+    fn is_sealed(&self) -> bool {
+        self.seals.iter().any(|seal| !seal.is_empty())
     }
 
     /// Weighs another copy of one part of the stamp.
@@ -158,15 +202,18 @@ fn id_of(value: &RawValue) -> Option<Cow<'_, str>> {
 
 struct Member<'a> {
     name: Name,
+    depth: u8,
     value: &'a RawValue,
 }
 
-/// A key, by its position in [`IDS`] or [`STAMP`].
+/// A key, by its position in [`IDS`], [`STAMP`], [`SEALS`] or [`keys::TEXT_NAMES`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Name {
     Id(usize),
     Prefixed(usize),
     Bare(usize),
+    Seal(usize),
+    Text(usize),
     NodeContent,
 }
 
@@ -178,7 +225,9 @@ impl Name {
         }
         let rank = IDS.iter().position(|name| *name == key);
         let id = rank.filter(|rank| !nested || *rank >= STORE_IDS).map(Self::Id);
-        id.or((key == NODE_CONTENT).then_some(Self::NodeContent))
+        id.or_else(|| SEALS.iter().position(|name| *name == key).map(Self::Seal))
+            .or_else(|| keys::TEXT_NAMES.iter().position(|name| *name == key).map(Self::Text))
+            .or((key == NODE_CONTENT).then_some(Self::NodeContent))
     }
 }
 
@@ -198,7 +247,7 @@ impl<'a> Visitor<'a> for Members<'_, 'a> {
     fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<(), A::Error> {
         while let Some(Text(key)) = map.next_key()? {
             if let Some(name) = Name::of(&key, self.depth > 0) {
-                self.found.push(Member { name, value: map.next_value()? });
+                self.found.push(Member { name, depth: self.depth, value: map.next_value()? });
             } else if METADATA.contains(&&*key) {
                 // Under such a name a store may also keep text, a list or nothing.
                 let inner = map.next_value::<&RawValue>()?.get();

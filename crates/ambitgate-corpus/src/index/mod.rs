@@ -12,13 +12,13 @@ mod export_line;
 mod filter;
 mod pgvector;
 mod plan;
-mod record;
+mod report;
 
-pub use audit::{Action, Audit, Auditor, Finding};
+pub use audit::{Action, Audit, Auditor, Fault, Finding, ManifestRef};
 pub use chunk::{Chunk, keys};
 pub use error::IndexError;
 pub use export::{Export, Rewrite};
 pub use filter::Filter;
 pub use pgvector::{Pgvector, Prepared, SqlFilter, Staging, SyncOptions, Table};
-pub use plan::{Plan, Planner, Step};
-pub use record::restamp_record;
+pub use plan::{Change, Plan, Planner, Step};
+pub use report::Report;

@@ -2,33 +2,36 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Seek as _, Write};
-use std::ops::Deref;
+use std::iter;
 
 use ambitgate_core::Time;
-use ambitgate_core::context::Manifest;
+use ambitgate_core::context::TextFault;
+use ambitgate_signing::TextCheck;
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Audit, Auditor, Chunk, IndexError};
+use super::export_line::Line;
+use super::{Action, Audit, Auditor, Chunk, Fault, IndexError, ManifestRef};
 
 const SPOOL: &str = "keep the plan in a temporary file";
 
 /// Gathers steps in a temporary file, so that a plan of any length takes no memory.
-pub struct Planner<M> {
-    auditor: Auditor<M>,
+pub struct Planner<'a> {
+    manifest: ManifestRef<'a>,
+    auditor: Auditor<'a>,
     spool: BufWriter<File>,
     /// Chunks that may not be this corpus's, and must not make a mass delete look small.
     strangers: u64,
 }
 
-impl<M: Deref<Target = Manifest> + Clone> Planner<M> {
-    pub fn new(manifest: M, now: Time) -> Result<Self, IndexError> {
+impl<'a> Planner<'a> {
+    pub fn new(manifest: ManifestRef<'a>, now: Time) -> Result<Self, IndexError> {
         let spool = BufWriter::new(tempfile::tempfile().map_err(IndexError::io(SPOOL))?);
-        Ok(Self { auditor: Auditor::new(manifest, now), spool, strangers: 0 })
+        Ok(Self { manifest, auditor: Auditor::new(manifest, now)?, spool, strangers: 0 })
     }
 
     /// Adds the step for `chunk`, if it needs one.
     pub fn visit(&mut self, chunk: Chunk<'_>) -> Result<Option<Action>, IndexError> {
-        let Some(action) = self.auditor.visit(chunk) else {
+        let Fault { action: Some(action), text_fault, .. } = self.auditor.judge(chunk) else {
             self.strangers += u64::from(chunk.is_unstamped());
             return Ok(None);
         };
@@ -37,17 +40,17 @@ impl<M: Deref<Target = Manifest> + Clone> Planner<M> {
             chunk_id: Some(chunk.id),
             source_id: chunk.source_id,
             source_content_sha256: chunk.source_content_sha256,
+            text_fault,
         };
         step.write(&mut self.spool)?;
         Ok(Some(action))
     }
 
     /// Ends the plan. One that deletes more than a quarter of the corpus's chunks, now or when another
-    /// release is retired, is refused unless `confirmed_deletes` covers it: that is what a release
+    /// edition is retired, is refused unless `confirmed_deletes` covers it: that is what a release
     /// built from a partial listing looks like.
     pub fn finish(self, confirmed_deletes: u64) -> Result<Plan, IndexError> {
-        let Self { auditor, mut spool, strangers } = self;
-        let manifest = auditor.manifest().clone();
+        let Self { manifest, auditor, mut spool, strangers } = self;
         let audit = auditor.finish();
         let (deleted, chunks) = (audit.delete + audit.held, audit.chunks - strangers);
         if deleted > chunks / 4 && deleted > confirmed_deletes {
@@ -56,11 +59,18 @@ impl<M: Deref<Target = Manifest> + Clone> Planner<M> {
         for (action, ids) in [(Action::Reingest, &audit.reingest), (Action::Add, &audit.add)] {
             for source in ids.iter().filter_map(|id| manifest.source(id)) {
                 let source_content_sha256 = &*source.content_sha256.to_string();
-                Step { action, chunk_id: None, source_id: source.source_id, source_content_sha256 }
-                    .write(&mut spool)?;
+                Step {
+                    action,
+                    chunk_id: None,
+                    source_id: source.source_id,
+                    source_content_sha256,
+                    text_fault: None,
+                }
+                .write(&mut spool)?;
             }
         }
-        Ok(Plan { audit, steps: spool.into_inner().map_err(IndexError::io(SPOOL))? })
+        let steps = spool.into_inner().map_err(IndexError::io(SPOOL))?;
+        Ok(Plan { audit, check: TextCheck::of(&manifest)?, steps })
     }
 }
 
@@ -71,6 +81,7 @@ impl<M: Deref<Target = Manifest> + Clone> Planner<M> {
 #[derive(Debug)]
 pub struct Plan {
     audit: Audit,
+    check: TextCheck,
     steps: File,
 }
 
@@ -81,18 +92,55 @@ impl Plan {
     }
 
     /// Every step: those for chunks in the store's order, then those for sources.
-    pub fn steps(
-        &mut self,
-    ) -> Result<impl Iterator<Item = Result<Step, IndexError>> + '_, IndexError> {
+    pub fn steps(&self) -> Result<impl Iterator<Item = Result<Step, IndexError>> + '_, IndexError> {
         let steps = self.json_lines()?.lines().map(|line| Ok(serde_json::from_str(&line?)?));
         Ok(steps.map(|step: io::Result<Step>| step.map_err(IndexError::io(SPOOL))))
     }
 
+    /// The steps that `wanted` keeps, `size` at a time.
+    pub fn batches(
+        &self,
+        size: usize,
+        wanted: impl Fn(Action) -> bool,
+    ) -> Result<impl Iterator<Item = Result<Vec<Step>, IndexError>>, IndexError> {
+        let mut steps =
+            self.steps()?.filter(move |step| step.as_ref().map_or(true, |it| wanted(it.action)));
+        Ok(iter::from_fn(move || {
+            let batch = steps.by_ref().take(size).collect::<Result<Vec<_>, _>>();
+            batch.map(|batch| (!batch.is_empty()).then_some(batch)).transpose()
+        }))
+    }
+
+    /// What `step` does to its chunk, which now reads as `record`, a line of an export. Nothing, if
+    /// the chunk has been ingested again since the plan was made.
+    pub fn change(&self, step: &Step, record: &str) -> Option<Change> {
+        let line = Line::parse(record).ok()?;
+        let chunk = line.chunk().ok()?;
+        let is_same = chunk.source_id == step.source_id
+            && chunk.source_content_sha256 == step.source_content_sha256
+            && (step.text_fault.is_none() || chunk.text_fault(&self.check).is_some());
+        match step.action {
+            Action::Delete if is_same => Some(Change::Delete),
+            Action::Restamp if is_same => {
+                Some(Change::Replace(line.restamped(&self.audit.edition.release_id)))
+            }
+            _ => None,
+        }
+    }
+
     /// The steps as JSON Lines.
-    pub fn json_lines(&mut self) -> Result<impl BufRead + '_, IndexError> {
-        self.steps.rewind().map_err(IndexError::io(SPOOL))?;
+    pub fn json_lines(&self) -> Result<impl BufRead + '_, IndexError> {
+        (&self.steps).rewind().map_err(IndexError::io(SPOOL))?;
         Ok(BufReader::new(&self.steps))
     }
+}
+
+/// What becomes of a stored chunk.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Change {
+    Delete,
+    /// By this record, which has the release's id in every copy of its stamp.
+    Replace(String),
 }
 
 /// One thing to do.
@@ -106,6 +154,9 @@ pub struct Step<Text = String> {
     /// For a chunk, the digest that it had: skip the step if it has been ingested again since.
     /// For a source, the digest of the version to ingest.
     pub source_content_sha256: Text,
+    /// Why a chunk of the approved version is deleted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub text_fault: Option<TextFault>,
 }
 
 impl Step<&str> {

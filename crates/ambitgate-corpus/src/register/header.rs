@@ -1,20 +1,25 @@
 //! Finds a register's header, and works out what each column holds.
 
+use std::collections::BTreeMap;
+
 use ambitgate_core::text::quote;
 
 use super::table::{Problem, Row};
 use crate::DateOrder;
 use crate::dates::Written;
-use crate::stated::{Field, Key, fold};
+use crate::stated::{Field, Key, Vocabulary, fold};
 
 /// The header is among this many rows at the top.
 pub(super) const TITLE_ROWS: usize = 100;
+/// What a column holds is told from this many rows.
+const SAMPLED_ROWS: usize = 10_000;
 
 #[derive(Debug)]
 pub(super) struct Header {
     /// Those that are read, the stronger spelling of a field first.
     pub columns: Vec<Column>,
-    pub unread: Vec<String>,
+    /// The position and the heading of each of the others.
+    pub unread: Vec<(usize, String)>,
     pub width: Option<usize>,
 }
 
@@ -46,17 +51,30 @@ impl Header {
                 Some(key) => {
                     header.columns.push(Column { at, name: name.clone(), key, hint: fold(hint) });
                 }
-                None => header.unread.push(name.clone()),
+                None => header.unread.push((at, name.clone())),
             }
         }
         header.columns.sort_by_key(|column| column.key.rank);
         header
     }
 
+    /// Reads as a hint each column, whatever its heading, that has mostly words for a status.
+    pub fn find_statuses(&mut self, rows: &[Row], vocabulary: &Vocabulary) {
+        let mut lead = BTreeMap::<usize, i64>::new();
+        for (at, cell) in rows.iter().take(SAMPLED_ROWS).flat_map(|row| &row.cells) {
+            *lead.entry(*at).or_default() += if vocabulary.status(cell).is_ok() { 1 } else { -1 };
+        }
+        let found = self.unread.extract_if(.., |(at, _)| lead.get(at) > Some(&0));
+        let key = Key::STATUS_HINT;
+        self.columns.extend(found.map(|(at, name)| Column { at, name, key, hint: String::new() }));
+    }
+
     /// Refuses headings that leave it open what a row says.
     pub fn check(&self) -> Result<(), Problem> {
         for (at, column) in self.columns.iter().enumerate() {
-            if self.columns[..at].iter().any(|earlier| earlier.key == column.key) {
+            if !column.key.field.is_hint()
+                && self.columns[..at].iter().any(|it| it.key == column.key)
+            {
                 let problem = format!("has two columns named {}", quote(&column.name));
                 return Err((problem, "rename or remove one of them"));
             }

@@ -87,15 +87,23 @@ impl Register {
     ) -> Result<Option<Self>, Error> {
         let refuse = |(problem, help)| Error::input(path, problem, help);
         let rows = table::read(bytes, sheet).map_err(refuse)?;
-        let Some((at, header)) = Header::find(&rows) else { return Ok(None) };
+        let Some((at, mut header)) = Header::find(&rows) else { return Ok(None) };
         header.check().map_err(refuse)?;
+        let (heading, body) = (&rows[at].cells, &rows[at + 1..]);
+        header.find_statuses(body, &settings.vocabulary);
 
         let mut register = Self { files: vec![path.into()], ..Self::default() };
         if !header.unread.is_empty() {
-            let unread = quote_all(&header.unread);
+            let unread = quote_all(header.unread.iter().map(|(_, name)| name));
             register.notes.push(format!("the register's columns {unread} are not read"));
         }
-        let (heading, body) = (&rows[at].cells, &rows[at + 1..]);
+        let hints = Vec::from_iter(header.columns.iter().filter(|it| it.key.field.is_hint()));
+        if !hints.is_empty() {
+            let hints = quote_all(hints.iter().map(|column| &column.name));
+            let note =
+                format!("the register's columns {hints} can mark a row as draft or archived");
+            register.notes.push(note);
+        }
         let orders: Vec<_> =
             header.columns.iter().map(|column| column.order(settings.date_order, body)).collect();
         for row @ Row { number, .. } in body.iter().filter(|row| row.cells != *heading) {

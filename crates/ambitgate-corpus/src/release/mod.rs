@@ -11,12 +11,12 @@ use std::io::Write as _;
 use ambitgate_core::context::{FreshnessReport, Manifest, ManifestHeader, SourceState, limits};
 use ambitgate_core::text::quote;
 use ambitgate_core::{Digest, Time};
+use ambitgate_signing::PublicKey;
 use serde::{Deserialize, Serialize};
 
 pub use self::name::{Edition, ReleaseId};
 use self::precedence::Policy;
-pub use self::publish::replace_file;
-pub(crate) use self::publish::{FILES, is_ours};
+pub(crate) use self::publish::{FILES, is_ours, replace_file};
 pub use self::published::Published;
 use crate::{Error, Reason, Survey};
 
@@ -68,15 +68,15 @@ impl Release {
             content_sha256: source.content_sha256.into(),
             expires_at: source.expires_at,
         });
-        let manifest = Manifest::render(&header, states);
+        let ingestion_key = survey.ingestion_key.as_ref().map(PublicKey::to_der);
+        let manifest = Manifest::render_with_key(&header, ingestion_key, states);
         if manifest.len() as u64 > limits::MANIFEST_BYTES || survey.sources.len() > limits::SOURCES
         {
             let problem = "would be past the gate's limit of 1 GiB or 5,000,000 sources";
             return Err(Error::input("manifest.json".as_ref(), problem, "split the corpus"));
         }
         let overruled = policy.overruled().collect();
-        let edition =
-            Edition { release_id: header.release_id, manifest_sha256: Digest::of(&manifest) };
+        let edition = Edition::of(&header.release_id, &manifest);
         Ok(Self { edition, manifest, sources, freshness_report, precedence_policy, overruled })
     }
 
@@ -114,6 +114,8 @@ struct Row<S> {
     source_id: S,
     owner: Option<S>,
     reason: Option<Reason>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    also: Vec<Reason>,
 }
 
 fn list_sources(survey: &Survey) -> Vec<u8> {
@@ -121,6 +123,7 @@ fn list_sources(survey: &Survey) -> Vec<u8> {
         source_id: &excluded.source_id,
         owner: excluded.owner.as_ref(),
         reason: Some(excluded.objection.reason),
+        also: excluded.also.iter().map(|objection| objection.reason).collect(),
     });
     let mut bytes = format!("{{\n  \"schema_version\": \"{SOURCES_SCHEMA}\"").into_bytes();
     write_rows(&mut bytes, "sources", survey.sources.iter());

@@ -55,6 +55,12 @@ pub struct Edition {
     pub manifest_sha256: Digest,
 }
 
+impl Edition {
+    pub(crate) fn of(release_id: &str, manifest: &[u8]) -> Self {
+        Self { release_id: release_id.into(), manifest_sha256: Digest::of(manifest) }
+    }
+}
+
 impl fmt::Display for Edition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} (edition {:.12})", Printable(&self.release_id), self.manifest_sha256)

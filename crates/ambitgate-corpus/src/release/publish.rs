@@ -112,7 +112,7 @@ impl Release {
 }
 
 /// Replaces one file, such as a release's signature, in one step.
-pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+pub(crate) fn replace_file(path: &Path, bytes: &[u8]) -> Result<(), Error> {
     let folder = path.parent().filter(|parent| *parent != "").unwrap_or(Path::new("."));
     let replace = || {
         let usual = fs::Permissions::from_mode(0o666);

@@ -30,10 +30,7 @@ impl Published {
     /// `path` is a release's manifest.
     pub fn open(path: &Path) -> Result<Self, Error> {
         let (bytes, manifest) = Self::read_manifest(path)?;
-        let edition = Edition {
-            release_id: manifest.release_id().into(),
-            manifest_sha256: Digest::of(bytes),
-        };
+        let edition = Edition::of(manifest.release_id(), &bytes);
         let list = read(&path.with_file_name(files::SOURCES), 2 * limits::MANIFEST_BYTES).ok();
         let list = list.filter(|bytes| Digest::of(bytes) == manifest.header().sources_sha256);
         let list = list.and_then(|bytes| serde_json::from_slice::<Sources>(&bytes).ok());
@@ -46,7 +43,7 @@ impl Published {
     }
 
     /// A manifest's exact bytes, and what they say.
-    pub fn read_manifest(path: &Path) -> Result<(Vec<u8>, Manifest), Error> {
+    pub(crate) fn read_manifest(path: &Path) -> Result<(Vec<u8>, Manifest), Error> {
         let bytes = read(path, limits::MANIFEST_BYTES)?;
         let help = "name a folder that `release build` wrote, or the manifest in it";
         let manifest = Manifest::parse(&bytes).map_err(|error| Error::input(path, error, help))?;

@@ -2,6 +2,7 @@
 
 mod codeowners;
 mod field;
+mod front_matter;
 mod page;
 mod value;
 mod words;
@@ -97,6 +98,17 @@ impl Stated {
             Field::Flag(when, status) => match value.text().and_then(words::flag) {
                 Ok(flag) if flag != when => {}
                 flag => strictest(&mut self.status, flag.map(|_| status).map_err(bad)),
+            },
+            // Its rank is the last, so a status proper has been taken by now.
+            Field::StatusHint => {
+                let status = value.text().and_then(|word| reading.vocabulary.status(word)).ok();
+                let status = status.filter(|&status| status != Status::Approved);
+                self.status = self.status.take().or(status.map(Ok));
+            }
+            Field::FlagHint(when, status) => match value.text().and_then(words::flag) {
+                Ok(flag) if flag == when => strictest(&mut self.status, Ok(status)),
+                Ok(_) => {}
+                Err(_) => self.take(Field::StatusHint, value, reading),
             },
             Field::Trust => {
                 let trust = value.text().and_then(|word| reading.vocabulary.trust(word));

@@ -2,9 +2,11 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
-use std::mem;
+use std::{fmt, iter, mem};
 
+use ambitgate_core::json::JsonError;
 use ambitgate_core::text::quote;
+use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
 const DEPTH: usize = 64;
@@ -60,6 +62,16 @@ impl<'a> Value<'a> {
             items.push(value);
         }
         Ok(items.into_iter().next().unwrap_or(Self::Map(Vec::new())))
+    }
+
+    /// Reads the object that `text` starts with. Its braces may be left out.
+    pub fn from_json(text: &str) -> Result<Value<'static>, (usize, String)> {
+        let text = match text.trim_start().starts_with('{') {
+            true => Cow::Borrowed(text),
+            false => format!("{{{text}}}").into(),
+        };
+        let value = Value::deserialize(&mut serde_json::Deserializer::from_str(&text));
+        value.map_err(|error| (error.line(), JsonError::from(error).message))
     }
 
     fn map(keys_and_values: Vec<Self>) -> Self {
@@ -136,7 +148,62 @@ impl From<toml::Value> for Value<'_> {
             toml::Value::Table(table) => {
                 Self::Map(table.into_iter().map(|(key, v)| (key.into(), v.into())).collect())
             }
-            scalar => Self::Text(scalar.to_string().into()),
+            other => scalar(other),
         }
     }
+}
+
+/// Unlike `serde_json::Value`, this keeps both values of a repeated key.
+impl<'de> Deserialize<'de> for Value<'static> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Json)
+    }
+}
+
+struct Json;
+
+impl<'de> Visitor<'de> for Json {
+    type Value = Value<'static>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a JSON value")
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
+        Ok(scalar(text))
+    }
+
+    fn visit_bool<E>(self, flag: bool) -> Result<Self::Value, E> {
+        Ok(scalar(flag))
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<Self::Value, E> {
+        Ok(scalar(number))
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Self::Value, E> {
+        Ok(scalar(number))
+    }
+
+    fn visit_f64<E>(self, number: f64) -> Result<Self::Value, E> {
+        Ok(scalar(number))
+    }
+
+    fn visit_unit<E>(self) -> Result<Self::Value, E> {
+        Ok(scalar(""))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+        iter::from_fn(|| items.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(Value::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut pairs: A) -> Result<Self::Value, A::Error> {
+        iter::from_fn(|| pairs.next_entry().transpose()).collect::<Result<_, _>>().map(Value::Map)
+    }
+}
+
+fn scalar(value: impl ToString) -> Value<'static> {
+    Value::Text(value.to_string().into())
 }

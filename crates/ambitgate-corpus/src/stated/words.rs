@@ -39,15 +39,24 @@ impl Vocabulary {
         }
         match fold(word).as_str() {
             "approved" | "accepted" | "active" | "current" | "effective" | "final" | "inforce"
-            | "live" | "published" | "released" | "reviewed" | "stable" | "valid" => {
-                Ok(Status::Approved)
-            }
+            | "issued" | "live" | "publish" | "published" | "released" | "reviewed" | "stable"
+            | "valid" => Ok(Status::Approved),
             "draft" | "inprogress" | "inreview" | "pending" | "proposed" | "underreview"
-            | "unpublished" | "wip" => Ok(Status::Draft),
-            "archived" | "archive" | "deleted" | "deprecated" | "expired" | "inactive"
-            | "obsolete" | "rejected" | "retired" | "superseded" | "withdrawn" => {
-                Ok(Status::Archived)
+            | "unpublished" | "wip" | "awaitingapproval" | "awaitingreview" | "forapproval"
+            | "forreview" | "inapproval" | "notapproved" | "pendingapproval" | "pendingreview"
+            | "scheduled" | "submitted" | "unapproved" | "workinprogress" => Ok(Status::Draft),
+            // As in `1 - Draft` or `Draft v2`.
+            other
+                if matches!(
+                    other.trim_matches(|c: char| c.is_numeric() || c == 'v'),
+                    "draft" | "finaldraft" | "workingdraft" | "drafting"
+                ) =>
+            {
+                Ok(Status::Draft)
             }
+            "archived" | "archive" | "canceled" | "cancelled" | "deleted" | "deprecated"
+            | "expired" | "inactive" | "obsolete" | "rejected" | "retired" | "superseded"
+            | "trash" | "trashed" | "void" | "withdrawn" => Ok(Status::Archived),
             _ => Err(unknown(word, "approved, draft or archived", "status_words")),
         }
     }

@@ -38,57 +38,69 @@ impl<'a> Statements<'a> {
         // An unreadable mark may have been a yes.
         let critical =
             self.all().any(|stated| stated.critical.as_ref().is_some_and(|c| *c != Ok(false)));
-        match content.and_then(|digest| self.admit(digest, now)) {
+        let fault = self.all().find_map(|stated| stated.fault.as_deref());
+        let content = content.and_then(|digest| fault.cloned().map_or(Ok(digest), Err));
+        match content.map_err(|objection| vec![objection]).and_then(|it| self.admit(it, now)) {
             Ok(Eligible { source, code_paths }) => {
                 Ok(Eligible { source: Source { source_id, critical, ..source }, code_paths })
             }
-            Err(objection) => {
+            Err(mut also) => {
                 let owner = first(self.all(), |stated| &stated.owner).ok().flatten().cloned();
-                Err(Excluded { source_id, objection, owner, critical })
+                Err(Excluded { source_id, objection: also.remove(0), also, owner, critical })
             }
         }
     }
 
-    fn admit(&self, content_sha256: Digest, now: Time) -> Result<Eligible, Objection> {
-        if let Some(fault) = self.all().find_map(|stated| stated.fault.as_deref()) {
-            return Err(fault.clone());
-        }
-        match self.held_by_rules(|stated| &stated.status)? {
-            Some(Status::Archived) => return Err(Reason::Archived.because("it is archived")),
-            Some(Status::Draft) => return Err(Reason::Draft.because("it is a draft")),
+    /// On failure, every objection: there is at least one.
+    fn admit(&self, content_sha256: Digest, now: Time) -> Result<Eligible, Vec<Objection>> {
+        let mut found = Objections::default();
+        match found.check(self.held_by_rules(|stated| &stated.status)).flatten() {
+            Some(Status::Archived) => found.add(Reason::Archived.because("it is archived")),
+            Some(Status::Draft) => found.add(Reason::Draft.because("it is a draft")),
             Some(Status::Approved) | None => {}
         }
-        let trust = self.held_by_rules(|stated| &stated.trust)?.unwrap_or(Trust::Trusted);
-        if trust == Trust::Untrusted {
-            return Err(Reason::Untrusted.because("it is untrusted"));
+        let trust = found.check(self.held_by_rules(|stated| &stated.trust)).flatten();
+        if trust == Some(Trust::Untrusted) {
+            found.add(Reason::Untrusted.because("it is untrusted"));
         }
-        if first(self.all(), |s| &s.digest)?.is_some_and(|pinned| *pinned != content_sha256) {
+        let pinned = found.check(first(self.all(), |stated| &stated.digest)).flatten();
+        if pinned.is_some_and(|pinned| *pinned != content_sha256) {
             let detail = format!("its digest is now {content_sha256}");
-            return Err(Reason::ChangedSinceReview.because(detail));
+            found.add(Reason::ChangedSinceReview.because(detail));
         }
-        let owner = first(self.all(), |stated| &stated.owner)?;
-        let owner = owner.ok_or_else(|| Reason::NoOwner.because("it has no owner"))?;
-        let reviewed = first(self.all(), |stated| &stated.reviewed)?.copied();
-        let expires_at = self.expiry(reviewed, now)?;
+        let owner = found.check(
+            first(self.all(), |stated| &stated.owner)
+                .and_then(|owner| owner.ok_or_else(|| Reason::NoOwner.because("it has no owner"))),
+        );
+        let dates = found
+            .check(first(self.all(), |stated| &stated.reviewed).and_then(|reviewed| {
+                Ok((reviewed.copied(), self.expiry(reviewed.copied(), now)?))
+            }));
 
         let mut code_paths = BTreeSet::new();
         for stated in self.all() {
-            said(&stated.critical)?;
-            code_paths.extend(said(&stated.code_paths)?.into_iter().flatten().cloned());
+            found.check(said(&stated.critical));
+            let paths = found.check(said(&stated.code_paths)).flatten();
+            code_paths.extend(paths.into_iter().flatten().cloned());
         }
         // A page cannot rank itself above the place that a rule gives it.
         let ranking = self.register.into_iter().chain(self.rules.iter().copied()).chain(self.all());
+        let precedence = found.check(first(ranking, |stated| &stated.precedence)).flatten();
+        let claims = found.check(first(self.all(), |stated| &stated.claims)).flatten();
+        let (Some(owner), Some((reviewed, expires_at)), []) = (owner, dates, &*found.0) else {
+            return Err(found.0);
+        };
         let source = Source {
             source_id: String::new(),
             content_sha256,
             owner: owner.clone(),
-            trust,
+            trust: trust.unwrap_or(Trust::Trusted),
             reviewed,
             reviewed_by_default: reviewed.is_some() && self.own().all(|s| s.reviewed.is_none()),
             expires_at,
             critical: false,
-            precedence: first(ranking, |stated| &stated.precedence)?.copied().unwrap_or(0),
-            claims: first(self.all(), |stated| &stated.claims)?.cloned().unwrap_or_default(),
+            precedence: precedence.copied().unwrap_or(0),
+            claims: claims.cloned().unwrap_or_default(),
         };
         Ok(Eligible { source, code_paths })
     }
@@ -162,7 +174,20 @@ impl Eligible {
         });
         let Some(objection) = objection else { return Ok(source) };
         let Source { source_id, owner, critical, .. } = source;
-        Err(Excluded { source_id, objection, owner: Some(owner), critical })
+        Err(Excluded { source_id, objection, also: Vec::new(), owner: Some(owner), critical })
+    }
+}
+
+#[derive(Default)]
+struct Objections(Vec<Objection>);
+
+impl Objections {
+    fn add(&mut self, objection: Objection) {
+        self.0.push(objection);
+    }
+
+    fn check<T>(&mut self, outcome: Result<T, Objection>) -> Option<T> {
+        outcome.map_err(|objection| self.add(objection)).ok()
     }
 }
 

@@ -9,6 +9,7 @@ use ambitgate_core::{Digest, Hasher};
 use regex::Regex;
 use rustix::fs::{Mode, OFlags};
 
+use super::placeholder;
 use crate::settings::Settings;
 use crate::stated::Page;
 use crate::{Objection, Reason};
@@ -68,6 +69,10 @@ pub(super) fn examine(
     head: &[u8],
     settings: &Settings,
 ) -> (Result<Digest, Objection>, Page) {
+    if let Some(kind) = placeholder::kind(source_id, head) {
+        return (Err(Reason::Placeholder.because(format!("it is {kind}"))), Page::default());
+    }
+    let head = &head[..head.len().min(HEAD_BYTES)];
     // A stray byte in the body is no reason to lose the front matter.
     let (text, ..) = encoding_rs::UTF_8.decode(if is_binary(head) { &[] } else { head });
     let content = key(source_id, &text).map_or(Ok(digest), |key| Err(Reason::KeyFile.because(key)));

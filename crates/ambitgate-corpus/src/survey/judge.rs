@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use ambitgate_core::context::limits;
+use ambitgate_core::context::{INGESTION_KEY_PREFIX, limits};
 use ambitgate_core::text::quote;
 use ambitgate_core::{Digest, Time};
 use rayon::iter::Either;
@@ -61,6 +61,10 @@ impl Judge {
         content: Result<Digest, Objection>,
         page: &Page,
     ) -> Verdict {
+        let content = match source_id.starts_with(INGESTION_KEY_PREFIX) {
+            true => Err(Reason::BadName.because("such an id names an ingestion key")),
+            false => content,
+        };
         let matching = self.settings.matching(&source_id);
         matching.iter().for_each(|&at| self.matched[at].store(true, Ordering::Relaxed));
         let rules = || self.settings.rules_of(&matching);
@@ -116,7 +120,8 @@ impl Judge {
             checked.partition_map(|verdict| verdict.map_or_else(Either::Right, Either::Left));
         let notes = std::mem::take(&mut self.register.notes);
         let release_id = self.release_id.clone();
-        let mut survey = Survey { release_id, at: self.now, sources, excluded, notes };
+        let mut survey =
+            Survey { release_id, ingestion_key: None, at: self.now, sources, excluded, notes };
         survey.excluded.extend(self.unmatched_rules(&mut survey.notes));
         survey.sources.sort_by(|a, b| a.source_id.cmp(&b.source_id));
         survey.excluded.sort_by(|a, b| a.source_id.cmp(&b.source_id));
@@ -133,6 +138,7 @@ impl Judge {
                 (false, Some(Ok(true))) => gone.push(Excluded {
                     source_id: path.clone(),
                     objection: Reason::Missing.because("no source matches this rule"),
+                    also: Vec::new(),
                     owner: stated.owner.clone().and_then(Result::ok),
                     critical: true,
                 }),

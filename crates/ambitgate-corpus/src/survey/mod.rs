@@ -5,20 +5,24 @@ mod file;
 mod git;
 mod in_memory;
 mod judge;
+mod placeholder;
 mod walk;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::iter;
 use std::path::{Path, PathBuf};
 
 use ambitgate_core::{Period, Time};
+use ambitgate_signing::PublicKey;
 use rayon::prelude::*;
 
 use self::file::Reader;
 use self::git::Git;
 pub(crate) use self::git::Repository;
-pub use self::in_memory::InMemory;
+pub use self::in_memory::{Document, InMemory};
 use self::judge::Judge;
+pub(crate) use self::walk::{Listed, list};
+use crate::input::read_public_key;
 use crate::register::Register;
 use crate::settings::Settings;
 use crate::stated::{CodeOwners, Page};
@@ -28,6 +32,8 @@ use crate::{DateOrder, Error, Excluded, Reason, ReleaseId, Source, When};
 #[derive(Debug, Clone, Default)]
 pub struct Options {
     pub release_id: Option<ReleaseId>,
+    /// The public key that must have signed every chunk.
+    pub ingestion_key: Option<PathBuf>,
     pub register: Option<PathBuf>,
     /// The register's sheet, in a workbook that has several.
     pub sheet: Option<String>,
@@ -46,6 +52,7 @@ pub struct Options {
 #[derive(Debug)]
 pub struct Survey {
     pub(crate) release_id: ReleaseId,
+    pub(crate) ingestion_key: Option<PublicKey>,
     pub(crate) at: Time,
     pub(crate) sources: Vec<Source>,
     pub(crate) excluded: Vec<Excluded>,
@@ -64,7 +71,10 @@ impl Survey {
         let repository = Repository::around(root);
         let settings = Settings::read(root, options.date_order)?;
         let register = Register::find(root, options, &settings)?;
-        let skipped = options.out.iter().chain(&register.files);
+        let key_file = settings.ingestion_key.as_ref().map(|path| root.join(path));
+        let key_file = options.ingestion_key.clone().or(key_file);
+        let ingestion_key = key_file.as_deref().map(read_public_key).transpose()?;
+        let skipped = options.out.iter().chain(&register.files).chain(&key_file);
         let skipped: Vec<_> = skipped.filter_map(|path| path.canonicalize().ok()).collect();
         let listed = walk::list(root, repository.as_ref(), &skipped)?;
         let mut rules = settings.rules.iter().chain(iter::once(&settings.defaults));
@@ -90,7 +100,7 @@ impl Survey {
             true => HashMap::new(),
             false => Git::open(root)?.last_changes(code_paths)?,
         };
-        Ok(judge.conclude(verdicts, &changes))
+        Ok(Self { ingestion_key, ..judge.conclude(verdicts, &changes) })
     }
 
     /// The eligible sources, in order of id.
@@ -108,11 +118,13 @@ impl Survey {
         &self.notes
     }
 
-    /// How many sources each reason keeps out.
+    /// How many sources each reason keeps out. A source counts under each of its reasons.
     pub fn reasons(&self) -> BTreeMap<Reason, usize> {
         let mut counts = BTreeMap::new();
         for excluded in &self.excluded {
-            *counts.entry(excluded.objection.reason).or_default() += 1;
+            for reason in BTreeSet::from_iter(excluded.objections().map(|it| it.reason)) {
+                *counts.entry(reason).or_default() += 1;
+            }
         }
         counts
     }

@@ -21,10 +21,12 @@ use crate::{Error, Objection, Reason, release, settings};
 const IGNORE_FILES: [&str; 3] = [".gitignore", ".ignore", ".ambitgateignore"];
 const NEVER_SOURCES: [&str; 3] = ["CODEOWNERS", "Thumbs.db", "desktop.ini"];
 const DEPTH: usize = 100;
+/// In a Kubernetes volume, the link to the hidden folder that holds the current files.
+const VOLUME_LINK: &str = "..data";
 
 /// Something in the corpus that is not a folder.
 #[derive(Debug)]
-pub(super) struct Listed {
+pub(crate) struct Listed {
     pub source_id: String,
     /// The file to read, or why there is none.
     pub path: Result<PathBuf, Objection>,
@@ -32,7 +34,7 @@ pub(super) struct Listed {
 }
 
 /// Every file under `root`, sorted by id, but for the `skipped` files and folders.
-pub(super) fn list(
+pub(crate) fn list(
     root: &Path,
     repository: Option<&Repository>,
     skipped: &[PathBuf],
@@ -102,6 +104,9 @@ impl Walk<'_> {
         let entries = entries.map_err(Error::io("list", folder))?;
         let has = |wanted: &&str| entries.iter().any(|(name, _)| name == wanted);
         let is_release = has(&files::FRESHNESS_REPORT) && release::is_ours(folder);
+        // It is resolved once, so that an update during the build cannot mix two versions.
+        let volume = has(&VOLUME_LINK).then(|| folder.join(VOLUME_LINK).canonicalize().ok());
+        let volume = volume.flatten().filter(|volume| volume.parent() == Some(folder));
         let start = self.prefix.len() + id.len();
         let own = IGNORE_FILES.iter().any(has).then(|| Ignores::read(folder, start)).transpose()?;
         let ignores: Vec<_> = above.iter().copied().chain(&own).collect();
@@ -109,6 +114,8 @@ impl Walk<'_> {
         let (mut listed, mut folders) = (Vec::with_capacity(entries.len()), Vec::new());
         for (raw_name, kind) in &entries {
             let (name, path) = (nfc(&raw_name.to_string_lossy()), folder.join(raw_name));
+            let mounted = volume.as_deref().and_then(|volume| in_volume(volume, &path));
+            let (path, kind) = mounted.unwrap_or((path, *kind));
             let source_id = [id, &name].concat();
             if name.starts_with('.')
                 // The lock file of an open Office document.
@@ -121,7 +128,7 @@ impl Walk<'_> {
             {
                 continue;
             }
-            match unusable(raw_name.to_str(), &source_id, *kind) {
+            match unusable(raw_name.to_str(), &source_id, kind) {
                 None if kind.is_dir() => folders.push((path, source_id + "/")),
                 objection => listed.push(Listed {
                     source_id,
@@ -145,6 +152,13 @@ impl Walk<'_> {
         let verdicts = ignores.iter().rev().map(|i| i.rules.matched(&path[i.start..], is_folder));
         verdicts.into_iter().find(|verdict| !verdict.is_none()).is_some_and(|v| v.is_ignore())
     }
+}
+
+/// The real path and the kind of an entry that is one of a volume's own links.
+fn in_volume(volume: &Path, entry: &Path) -> Option<(PathBuf, FileType)> {
+    let path = volume.join(entry.read_link().ok()?.strip_prefix(VOLUME_LINK).ok()?);
+    let kind = path.symlink_metadata().ok()?.file_type();
+    (path == volume.join(entry.file_name()?)).then_some((path, kind))
 }
 
 fn unusable(name: Option<&str>, source_id: &str, kind: FileType) -> Option<Objection> {

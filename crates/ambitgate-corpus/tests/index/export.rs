@@ -3,14 +3,13 @@
 use std::fs;
 use std::io::{self, Read as _};
 
-use ambitgate_core::context::Manifest;
-use ambitgate_corpus::index::{Audit, Export, IndexError, Rewrite};
+use ambitgate_corpus::index::{Audit, Export, IndexError, ManifestRef, Rewrite};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{FRESH, digest, now, release};
 
-fn manifest() -> Manifest {
+fn manifest() -> ManifestRef<'static> {
     release("r2", &[("é.md", "text", FRESH)])
 }
 
@@ -28,14 +27,14 @@ fn with(mut object: Value, key: &str, value: Value) -> Value {
 }
 
 fn audit(export: impl AsRef<[u8]>) -> Result<Audit, IndexError> {
-    Export(export.as_ref()).audit(&manifest(), now())
+    Export(export.as_ref()).audit(manifest(), now())
 }
 
 fn rewritten(export: &str, confirmed: u64) -> String {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("chunks.jsonl");
     fs::write(&path, export).unwrap();
-    if let Ok((_, rewrite)) = Rewrite::prepare(&path, &manifest(), now(), confirmed) {
+    if let Ok((_, rewrite)) = Rewrite::prepare(&path, manifest(), now(), confirmed) {
         assert_eq!(fs::read_to_string(&path).unwrap(), export);
         rewrite.commit().unwrap();
     }
@@ -138,6 +137,6 @@ fn a_bad_line_is_named() {
 #[test]
 fn an_endless_line_is_refused() {
     let endless = b"{\"id\": \"".chain(io::repeat(b'x'));
-    let error = Export(endless).audit(&manifest(), now()).unwrap_err();
+    let error = Export(endless).audit(manifest(), now()).unwrap_err();
     assert_eq!(error.to_string(), "line 1: it is longer than the limit of 64 MiB");
 }

@@ -9,6 +9,7 @@ mod plan;
 
 use ambitgate_core::context::{Manifest, ManifestHeader, SourceState};
 use ambitgate_core::{Digest, Time};
+use ambitgate_corpus::index::ManifestRef;
 
 const FRESH: &str = "2999-01-01T00:00:00Z";
 const EXPIRED: &str = "2020-01-01T00:00:00Z";
@@ -22,7 +23,15 @@ fn digest(text: &str) -> String {
 }
 
 /// A release of sources given as id, text and expiry.
-fn release(release_id: &str, sources: &[(&str, &str, &str)]) -> Manifest {
+fn release(release_id: &str, sources: &[(&str, &str, &str)]) -> ManifestRef<'static> {
+    keyed_release(release_id, None, sources)
+}
+
+fn keyed_release(
+    release_id: &str,
+    ingestion_key: Option<&[u8]>,
+    sources: &[(&str, &str, &str)],
+) -> ManifestRef<'static> {
     let mut sources = sources.to_vec();
     sources.sort_unstable();
     let none = Digest::of("");
@@ -37,5 +46,7 @@ fn release(release_id: &str, sources: &[(&str, &str, &str)]) -> Manifest {
         content_sha256: Digest::of(text).into(),
         expires_at: expiry.parse().unwrap(),
     });
-    Manifest::parse(&Manifest::render(&header, states)).unwrap()
+    let bytes = Manifest::render_with_key(&header, ingestion_key, states);
+    let manifest = Box::leak(Box::new(Manifest::parse(&bytes).unwrap()));
+    ManifestRef { manifest, sha256: Digest::of(bytes) }
 }

@@ -1,7 +1,8 @@
 //! Tables as frameworks make them, in a real PostgreSQL with pgvector.
 
-use ambitgate_core::context::Manifest;
-use ambitgate_corpus::index::{Audit, Filter, IndexError, Pgvector, SqlFilter, SyncOptions, Table};
+use ambitgate_corpus::index::{
+    Audit, Filter, IndexError, ManifestRef, Pgvector, SqlFilter, SyncOptions, Table,
+};
 use ambitgate_testkit::postgres::Postgres;
 
 use crate::{EXPIRED, FRESH, digest, now, release};
@@ -37,23 +38,23 @@ impl Database {
         Pgvector::connect(&self.0.url(), table.clone())
     }
 
-    fn audit(&self, table: &Table, manifest: &Manifest) -> Audit {
+    fn audit(&self, table: &Table, manifest: ManifestRef<'_>) -> Audit {
         self.open(table).unwrap().audit(manifest, now()).unwrap().0
     }
 
     fn sync(
         &self,
         table: &Table,
-        to: &Manifest,
+        to: ManifestRef<'_>,
         options: SyncOptions,
     ) -> Result<Audit, IndexError> {
-        let (mut plan, _, prepared) = self.open(table)?.prepare(to, now(), options)?;
-        prepared.apply(&mut plan)?;
+        let (plan, _, prepared) = self.open(table)?.prepare(to, now(), options)?;
+        prepared.apply(&plan)?;
         Ok(plan.audit().clone())
     }
 
-    fn filter(&self, table: &Table, manifest: &Manifest) -> Result<SqlFilter, IndexError> {
-        Ok(self.open(table)?.staged_table(manifest)?.filter(&Filter::new(manifest, now())))
+    fn filter(&self, table: &Table, manifest: ManifestRef<'_>) -> Result<SqlFilter, IndexError> {
+        self.open(table)?.filter(manifest, now())
     }
 
     /// The sources that a query with the filter can return.
@@ -85,11 +86,11 @@ fn the_usual_layouts_need_no_settings() {
     let manifest = release("r1", &[("kept.md", "kept", FRESH)]);
     for name in ["llama", "rag.lang", "wire"] {
         let table = Table::named(name);
-        let planned = database.sync(&table, &manifest, ANY).unwrap();
+        let planned = database.sync(&table, manifest, ANY).unwrap();
         assert_eq!((planned.restamp, planned.delete, planned.unstamped), (1, 1, 1), "{name}");
-        let after = database.audit(&table, &manifest);
+        let after = database.audit(&table, manifest);
         assert_eq!((after.chunks, after.admitted, after.unstamped), (2, 1, 1), "{name}");
-        assert_eq!(database.visible(&database.filter(&table, &manifest).unwrap()), "kept.md");
+        assert_eq!(database.visible(&database.filter(&table, manifest).unwrap()), "kept.md");
     }
     let wrong = Table { metadata_column: Some("id".into()), ..Table::named("llama") };
     let error = database.open(&wrong).err().unwrap();
@@ -109,28 +110,28 @@ fn two_releases_stand_side_by_side_until_one_is_retired() {
         "SELECT string_agg(xmin::text, ' ') FROM chunks WHERE ambitgate_source_id = 'same'";
     let untouched = database.sql(versions);
 
-    database.open(&table).unwrap().plan(&first, now(), ANY).unwrap();
+    database.open(&table).unwrap().plan(first, now(), ANY).unwrap();
     assert_eq!(database.sql("SELECT to_regclass('ambitgate_releases')"), "");
-    assert!(matches!(database.filter(&table, &first), Err(IndexError::NotStaged(_))));
-    database.sync(&table, &first, ANY).unwrap();
-    let old_filter = database.filter(&table, &first).unwrap();
+    assert!(matches!(database.filter(&table, first), Err(IndexError::NotStaged(_))));
+    database.sync(&table, first, ANY).unwrap();
+    let old_filter = database.filter(&table, first).unwrap();
 
-    let unconfirmed = database.sync(&table, &second, SyncOptions::default());
+    let unconfirmed = database.sync(&table, second, SyncOptions::default());
     assert!(matches!(unconfirmed, Err(IndexError::MassDelete { deleted: 4, chunks: 6 })));
-    assert!(matches!(database.sync(&table, &second, RETIRE), Err(IndexError::NotStaged(_))));
-    let staged = database.sync(&table, &second, ANY).unwrap();
+    assert!(matches!(database.sync(&table, second, RETIRE), Err(IndexError::NotStaged(_))));
+    let staged = database.sync(&table, second, ANY).unwrap();
     assert_eq!((staged.restamp, staged.held, staged.delete), (2, 4, 0));
     assert_eq!(staged.reingest, ["edited"]);
-    let new_filter = database.filter(&table, &second).unwrap();
+    let new_filter = database.filter(&table, second).unwrap();
     assert_eq!(database.visible(&old_filter), "edited gone same");
     assert_eq!(database.visible(&new_filter), "same");
 
     database.ingest("edited", "2", 2);
-    assert!(!database.audit(&table, &second).has_failing_chunks());
-    assert_eq!(database.sync(&table, &second, RETIRE).unwrap().delete, 4);
+    assert!(!database.audit(&table, second).has_failing_chunks());
+    assert_eq!(database.sync(&table, second, RETIRE).unwrap().delete, 4);
     assert_eq!(database.visible(&old_filter), "");
     assert_eq!(database.visible(&new_filter), "edited same");
-    let again = database.sync(&table, &second, RETIRE).unwrap();
+    let again = database.sync(&table, second, RETIRE).unwrap();
     assert_eq!((again.chunks, again.admitted), (4, 4));
     assert_eq!(database.sql(versions), untouched);
 }
@@ -145,15 +146,15 @@ fn an_expired_source_stays_hidden_until_its_renewal_is_taken() {
         |overdue, lapsed| [("ok", "", forever), ("overdue", "", overdue), ("lapsed", "", lapsed)];
     let before = release("r1", &sources(EXPIRED, "2026-01-02T00:00:00Z"));
     ["ok", "overdue", "lapsed"].iter().for_each(|source| database.ingest(source, "", 1));
-    database.sync(&table, &before, ANY).unwrap();
-    let old_filter = database.filter(&table, &before).unwrap();
+    database.sync(&table, before, ANY).unwrap();
+    let old_filter = database.filter(&table, before).unwrap();
     assert_eq!(database.visible(&old_filter), "ok");
 
     let renewed = release("r1", &sources(FRESH, EXPIRED));
-    assert!(matches!(database.filter(&table, &renewed), Err(IndexError::NotStaged(_))));
-    assert_eq!(database.sync(&table, &renewed, ANY).unwrap().restamp, 0);
+    assert!(matches!(database.filter(&table, renewed), Err(IndexError::NotStaged(_))));
+    assert_eq!(database.sync(&table, renewed, ANY).unwrap().restamp, 0);
     assert_eq!(database.visible(&old_filter), "ok");
-    assert_eq!(database.visible(&database.filter(&table, &renewed).unwrap()), "ok overdue");
+    assert_eq!(database.visible(&database.filter(&table, renewed).unwrap()), "ok overdue");
 }
 
 #[test]
@@ -163,10 +164,10 @@ fn an_interrupted_sync_keeps_its_progress_and_the_next_one_finishes() {
     database.ingest("gone", "", 6000);
     database.ingest("kept", "", 1);
     database.sql("CREATE TABLE pin (id bigint REFERENCES chunks); INSERT INTO pin VALUES (6000)");
-    assert!(matches!(database.sync(&table, &manifest, ANY), Err(IndexError::Database(_))));
+    assert!(matches!(database.sync(&table, manifest, ANY), Err(IndexError::Database(_))));
 
     database.sql("DROP TABLE pin");
-    let rest = database.sync(&table, &manifest, ANY).unwrap();
+    let rest = database.sync(&table, manifest, ANY).unwrap();
     assert_eq!((rest.delete, rest.restamp), (1000, 0));
     assert_eq!(database.sql("SELECT ambitgate_source_id FROM chunks"), "kept");
 }
@@ -176,13 +177,12 @@ fn a_chunk_that_is_ingested_again_after_planning_is_not_deleted() {
     let Some(database) = Database::with(PLAIN) else { return };
     let (table, manifest) = (Table::named("chunks"), release("r1", &[("a", "new", FRESH)]));
     database.ingest("a", "old", 2);
-    let (mut plan, _, prepared) =
-        database.open(&table).unwrap().prepare(&manifest, now(), ANY).unwrap();
+    let (plan, _, prepared) = database.open(&table).unwrap().prepare(manifest, now(), ANY).unwrap();
     assert_eq!(database.sql("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'"), "1");
     let new = digest("new");
     database
         .sql(&format!("UPDATE chunks SET ambitgate_source_content_sha256 = '{new}' WHERE id = 2"));
-    prepared.apply(&mut plan).unwrap();
+    prepared.apply(&plan).unwrap();
     assert_eq!(database.sql("SELECT id FROM chunks"), "2");
 }
 
@@ -195,14 +195,14 @@ fn corpora_that_share_a_table_leave_each_other_alone() {
         let scope = [("collection".into(), collection.into())].into();
         (Table { scope, ..Table::named("chunks") }, release(source, &[(source, "", FRESH)]))
     });
-    for (table, manifest) in &corpora {
+    for &(ref table, manifest) in &corpora {
         assert_eq!(database.sync(table, manifest, RETIRE).unwrap().chunks, 1);
     }
-    for (table, manifest) in &corpora {
+    for &(ref table, manifest) in &corpora {
         let filter = database.filter(table, manifest).unwrap();
         assert_eq!(database.visible(&filter), manifest.release_id());
     }
-    let whole = database.sync(&Table::named("chunks"), &corpora[0].1, RETIRE);
+    let whole = database.sync(&Table::named("chunks"), corpora[0].1, RETIRE);
     assert!(matches!(whole, Err(IndexError::Shared { .. })));
 }
 
@@ -232,11 +232,11 @@ fn names_and_ids_stay_text() {
         ..Table::named(odd)
     };
     let manifest = release(odd, &[(odd, "", FRESH), (&expired, "", EXPIRED)]);
-    assert_eq!(database.sync(&table, &manifest, RETIRE).unwrap().delete, 1);
-    assert_eq!(database.audit(&table, &manifest).chunks, 2);
-    assert_eq!(database.visible(&database.filter(&table, &manifest).unwrap()), odd);
+    assert_eq!(database.sync(&table, manifest, RETIRE).unwrap().delete, 1);
+    assert_eq!(database.audit(&table, manifest).chunks, 2);
+    assert_eq!(database.visible(&database.filter(&table, manifest).unwrap()), odd);
 
-    let from = Table::named("chunks").filter(&Filter::new(&manifest, now())).from;
+    let from = Table::named("chunks").filter(&Filter::new(&manifest, now()), manifest.sha256).from;
     assert!(!from.contains(['%', ':', '$', '?']), "{from}");
 }
 
@@ -244,7 +244,7 @@ fn names_and_ids_stay_text() {
 fn someone_elses_table_of_the_same_name_is_left_alone() {
     let Some(database) = Database::with(PLAIN) else { return };
     database.sql("CREATE TABLE ambitgate_releases (note text)");
-    let synced = database.sync(&Table::named("chunks"), &release("r1", &[("a", "", FRESH)]), ANY);
+    let synced = database.sync(&Table::named("chunks"), release("r1", &[("a", "", FRESH)]), ANY);
     assert!(matches!(synced, Err(IndexError::ForeignSideTable)));
 }
 
@@ -257,8 +257,8 @@ fn a_filtered_query_still_uses_the_vector_index() {
         "UPDATE chunks SET embedding = ARRAY[id, id % 7]::real[];
          CREATE INDEX nearest ON chunks USING hnsw (embedding vector_l2_ops); ANALYZE chunks",
     );
-    database.sync(&table, &manifest, ANY).unwrap();
-    let SqlFilter { columns, from } = database.filter(&table, &manifest).unwrap();
+    database.sync(&table, manifest, ANY).unwrap();
+    let SqlFilter { columns, from } = database.filter(&table, manifest).unwrap();
     let plan = database.sql(&format!(
         "EXPLAIN SELECT {columns} FROM {from} ORDER BY embedding <-> '[1,2]' LIMIT 20"
     ));

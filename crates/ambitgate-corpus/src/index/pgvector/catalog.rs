@@ -1,9 +1,12 @@
 //! Finding a table's id and stamp, so that the usual layouts need no settings.
 
+use std::collections::BTreeMap;
+
 use ambitgate_core::text::quote;
 use tokio_postgres::Client;
 
 use super::Table;
+use super::table::STAMP;
 use crate::index::export_line::METADATA;
 use crate::index::{IndexError, keys};
 
@@ -15,6 +18,9 @@ const COLUMNS: &str = "
     JOIN pg_class ON pg_class.oid = attrelid
     JOIN pg_namespace ON pg_namespace.oid = relnamespace
     WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped";
+
+/// The metadata columns of LangChain's two stores, LlamaIndex's and Haystack's.
+const FRAMEWORK_METADATA: [&str; 4] = ["cmetadata", "langchain_metadata", "metadata_", "meta"];
 
 struct Column {
     name: String,
@@ -50,23 +56,39 @@ pub async fn complete(client: &Client, table: &mut Table) -> Result<String, Inde
     let is_json = |column: &&Column| matches!(&*column.sql_type, "json" | "jsonb");
     let stamp = [keys::SOURCE_ID, keys::SOURCE_CONTENT_SHA256];
     let has_all = |names: [&str; 2]| names.into_iter().all(|name| find(name).is_some());
-    let (prefixed, bare) = (has_all(stamp), has_all(stamp.map(keys::bare)));
+    let prefixed = has_all(stamp);
+    let bare = has_all(stamp.map(keys::bare)) && !prefixed && table.metadata_column.is_none();
     let no_json = |what| lacks(what, "--metadata-column");
     let metadata = match &table.metadata_column {
         Some(name) => {
             let column = find(name).filter(is_json);
             Some(column.ok_or_else(|| no_json(format!("JSON column {}", quote(name))))?)
         }
-        None if prefixed || bare => None,
-        None => {
-            let column = METADATA.into_iter().filter_map(find).find(is_json);
-            let what = || format!("columns `{}` and `{}`, nor JSON metadata", stamp[0], stamp[1]);
-            Some(column.ok_or_else(|| no_json(what()))?)
-        }
+        None => METADATA.into_iter().filter_map(find).find(is_json),
     };
+    if metadata.is_none() && !prefixed && !bare {
+        return Err(no_json(format!(
+            "columns `{}` and `{}`, nor JSON metadata",
+            stamp[0], stamp[1]
+        )));
+    }
+    let is_text = |column: &&Column| matches!(&*column.sql_type, "text" | "character varying");
+    let text = match &table.text_column {
+        Some(name) => Some(named(name, "--text-column")?),
+        None => keys::TEXT_NAMES.into_iter().filter_map(find).find(is_text),
+    };
+    let bare_names = STAMP[..3].iter().filter(|_| bare).map(|&key| (key, keys::bare(key)));
+    let names = bare_names.chain(STAMP.map(|key| (key, key)));
+    let stamp_columns = BTreeMap::from_iter(names.filter(|(_, name)| find(name).is_some()));
+    let direct =
+        table.direct.unwrap_or(metadata.is_some_and(|it| FRAMEWORK_METADATA.contains(&&*it.name)));
+    if direct && metadata.is_none() && !stamp_columns.contains_key(keys::CONTEXT_RELEASE_ID) {
+        return Err(no_json(format!("column `{}`, nor JSON metadata", keys::CONTEXT_RELEASE_ID)));
+    }
 
     table.id_column = Some(id.name.clone());
     table.metadata_column = metadata.map(|column| column.name.clone());
-    table.bare_columns = bare && !prefixed;
+    table.text_column = text.map(|column| column.name.clone());
+    (table.stamp_columns, table.direct) = (stamp_columns, Some(direct));
     Ok(id.sql_type.clone())
 }

@@ -1,21 +1,22 @@
 //! An index in PostgreSQL, read and changed while it serves queries.
 
 mod catalog;
+mod rows;
 mod side_table;
 mod sql;
 mod table;
 
 use ambitgate_core::Time;
-use ambitgate_core::context::Manifest;
 use tokio::runtime::{self, Runtime};
 use tokio_postgres::{Client, IsolationLevel, Row, Transaction};
 
 pub use side_table::Staging;
 pub use table::{SqlFilter, Table};
 
-use super::{Action, Audit, Auditor, Chunk, IndexError, Plan, Planner, Step};
+use super::export_line::Line;
+use super::{Action, Audit, Auditor, Chunk, Filter, IndexError, ManifestRef, Plan, Planner};
 
-/// Rows for each round trip, and deletes for each transaction.
+/// Rows for each round trip, and changes for each transaction.
 const BATCH: usize = 5000;
 
 /// A connection to one table of chunks. Its methods block, so call them outside async code.
@@ -29,7 +30,7 @@ pub struct Pgvector {
 /// The choices of a sync.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct SyncOptions {
-    /// Remove the corpus's other releases, and the chunks that only they serve.
+    /// Remove the corpus's other editions, and the chunks that only they serve.
     pub retire: bool,
     /// See [`Planner::finish`].
     pub confirmed_deletes: u64,
@@ -39,27 +40,32 @@ impl Pgvector {
     pub fn connect(url: &str, mut table: Table) -> Result<Self, IndexError> {
         let runtime = runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(IndexError::io("start the database client"))?;
-        let client = runtime.block_on(ambitgate_journal::postgres::connect(url))?;
+        let client = runtime.block_on(ambitgate_postgres::connect(url))?;
         let id_type = runtime.block_on(catalog::complete(&client, &mut table))?;
         Ok(Self { client, table, id_type, runtime })
     }
 
-    /// The table, with what the catalog told of it, once the side table has this release: until
-    /// then its [`Table::filter`] would match nothing.
-    pub fn staged_table(&mut self, manifest: &Manifest) -> Result<&Table, IndexError> {
+    /// The filter for queries that start by `until`, once the side table has this edition.
+    pub fn filter(
+        &mut self,
+        manifest: ManifestRef<'_>,
+        until: Time,
+    ) -> Result<SqlFilter, IndexError> {
         let Self { client, table, runtime, .. } = self;
         match runtime.block_on(async { snapshot(client, table, manifest).await.map(|it| it.1) })? {
-            Some(Staging { staged: true, .. }) => Ok(table),
-            _ => Err(IndexError::NotStaged(manifest.release_id().into())),
+            Some(Staging { staged: true, .. }) => {
+                Ok(table.filter(&Filter::new(&manifest, until), manifest.sha256))
+            }
+            _ => Err(IndexError::NotStaged(manifest.edition())),
         }
     }
 
     pub fn audit(
         &mut self,
-        manifest: &Manifest,
+        manifest: ManifestRef<'_>,
         now: Time,
     ) -> Result<(Audit, Staging), IndexError> {
-        let mut auditor = Auditor::new(manifest, now);
+        let mut auditor = Auditor::new(manifest, now)?;
         let staging = self.scan(manifest, |chunk| {
             auditor.visit(chunk);
             Ok(())
@@ -70,18 +76,18 @@ impl Pgvector {
     /// Plans a sync and changes nothing.
     pub fn plan(
         &mut self,
-        manifest: &Manifest,
+        manifest: ManifestRef<'_>,
         now: Time,
         options: SyncOptions,
     ) -> Result<(Plan, Staging), IndexError> {
         let mut planner = Planner::new(manifest, now)?;
         let staging = self.scan(manifest, |mut chunk| {
-            chunk.serves_another_release &= !options.retire;
+            chunk.serves_another_edition &= !options.retire;
             planner.visit(chunk).map(drop)
         })?;
-        // Traffic cannot have moved to a release that was never staged.
+        // Traffic cannot have moved to an edition that was never staged.
         if options.retire && !staging.staged && !staging.other_releases.is_empty() {
-            return Err(IndexError::NotStaged(manifest.release_id().into()));
+            return Err(IndexError::NotStaged(manifest.edition()));
         }
         Ok((planner.finish(options.confirmed_deletes)?, staging))
     }
@@ -90,100 +96,78 @@ impl Pgvector {
     /// until that is done or dropped, so that none deletes what another has just staged.
     pub fn prepare<'a>(
         mut self,
-        manifest: &'a Manifest,
+        manifest: ManifestRef<'a>,
         now: Time,
         options: SyncOptions,
     ) -> Result<(Plan, Staging, Prepared<'a>), IndexError> {
         let lock = "SELECT pg_advisory_lock(hashtextextended($1, 0))";
         self.runtime.block_on(self.client.execute(lock, &[&self.table.side_table()]))?;
         let (plan, staging) = self.plan(manifest, now, options)?;
-        let (stage, retire) = (!staging.staged, options.retire);
-        Ok((plan, staging, Prepared { store: self, manifest, stage, retire }))
+        Ok((
+            plan,
+            staging.clone(),
+            Prepared { store: self, manifest, staging, retire: options.retire },
+        ))
     }
 
-    /// Streams every chunk from one snapshot. A chunk has the release's id where the side table
-    /// gives it that, as in a query with the filter.
+    /// Streams every chunk from one snapshot, with the release id that a query would give it.
     fn scan(
         &mut self,
-        manifest: &Manifest,
+        manifest: ManifestRef<'_>,
         mut visit: impl FnMut(Chunk) -> Result<(), IndexError>,
     ) -> Result<Staging, IndexError> {
         let Self { client, table, runtime, .. } = self;
         runtime.block_on(async {
             let (snapshot, staging) = snapshot(client, table, manifest).await?;
-            let query = scan_query(table, manifest, staging.is_some());
-            for_each_row(&snapshot, &query, |row| {
-                let text = |at| row.try_get::<_, Option<&str>>(at).map(Option::unwrap_or_default);
-                let (here, elsewhere) = (row.try_get::<_, bool>(3)?, row.try_get::<_, bool>(4)?);
-                visit(Chunk {
-                    id: row.try_get::<_, Option<&str>>(0)?.ok_or_else(|| no_ids(table))?,
-                    source_id: text(1)?,
-                    source_content_sha256: text(2)?,
-                    context_release_id: if here { manifest.release_id() } else { "" },
-                    serves_another_release: elsewhere,
-                })
+            let joined = staging.as_ref().filter(|_| !table.is_direct());
+            let mut number = 0;
+            for_each_row(&snapshot, &scan_query(table, manifest, joined), |row| {
+                number += 1;
+                let line = Line::parse(row.try_get(0)?);
+                let line = line.map_err(|message| IndexError::Export { line: number, message })?;
+                let mut chunk = line.chunk().map_err(|_| no_ids(table))?;
+                if !table.is_direct() {
+                    chunk.context_release_id =
+                        if row.try_get(1)? { manifest.release_id() } else { "" };
+                    chunk.serves_another_edition = row.try_get(2)?;
+                }
+                visit(chunk)
             })
             .await?;
-            Ok(staging.unwrap_or_default())
+            Ok(staging.unwrap_or_else(|| Staging::none(table, manifest)))
         })
-    }
-
-    /// Deletes those of the chunks that still have the stamp that the plan saw.
-    async fn delete(&self, steps: &[Step]) -> Result<(), IndexError> {
-        let (table, [source_id, digest]) = (&self.table, self.table.stamp());
-        let statement = format!(
-            "DELETE FROM {} AS chunk
-             USING unnest($1::text[], $2::text[], $3::text[]) AS step (id, source_id, digest)
-             WHERE {} = CAST(step.id AS {}) AND {}
-               AND {source_id} = step.source_id AND COALESCE({digest}, '') = step.digest",
-            table.sql(),
-            table.id(),
-            self.id_type,
-            table.in_scope(),
-        );
-        let (ids, sources, digests): (Vec<_>, Vec<_>, Vec<_>) = steps
-            .iter()
-            .map(|it| (&it.chunk_id, &it.source_id, &it.source_content_sha256))
-            .collect();
-        self.client.execute(&statement, &[&ids, &sources, &digests]).await?;
-        Ok(())
     }
 }
 
 /// A sync that holds the lock, and has not changed anything yet.
 pub struct Prepared<'a> {
     store: Pgvector,
-    manifest: &'a Manifest,
-    stage: bool,
+    manifest: ManifestRef<'a>,
+    staging: Staging,
     retire: bool,
 }
 
 impl Prepared<'_> {
-    /// Stages the release, which re-stamps every chunk at once, then deletes in batches. Each
-    /// commit leaves an index that serves, and a second sync does whatever was left.
-    pub fn apply(mut self, plan: &mut Plan) -> Result<(), IndexError> {
-        let store = &mut self.store;
-        if self.stage {
-            store.runtime.block_on(side_table::stage(
-                &mut store.client,
-                &store.table,
-                self.manifest,
-            ))?;
-        }
-        if self.retire {
-            let kept = self.manifest.release_id();
-            store.runtime.block_on(side_table::retire(&store.client, &store.table, kept))?;
-        }
-        let mut deletes = plan
-            .steps()?
-            .filter(|step| step.as_ref().map_or(true, |it| it.action == Action::Delete));
-        loop {
-            let batch = deletes.by_ref().take(BATCH).collect::<Result<Vec<_>, _>>()?;
-            if batch.is_empty() {
-                return Ok(());
+    /// Stages the edition, then changes rows in batches. Each commit leaves an index that serves,
+    /// and a second sync does whatever was left.
+    pub fn apply(mut self, plan: &Plan) -> Result<(), IndexError> {
+        let Pgvector { client, table, id_type, runtime } = &mut self.store;
+        let (manifest, key) = (self.manifest, &self.staging.key);
+        runtime.block_on(async {
+            if !self.staging.staged {
+                side_table::stage(client, table, manifest, key).await?;
             }
-            store.runtime.block_on(store.delete(&batch))?;
-        }
+            if self.retire {
+                side_table::retire(client, table, key, manifest.release_id()).await?;
+            }
+            // Where queries join the side table, staging has given every row the release's id.
+            let changes_row =
+                |action| action == Action::Delete || action == Action::Restamp && table.is_direct();
+            for steps in plan.batches(BATCH, changes_row)? {
+                rows::apply(client, table, id_type, plan, &steps?).await?;
+            }
+            Ok(())
+        })
     }
 }
 
@@ -191,7 +175,7 @@ impl Prepared<'_> {
 async fn snapshot<'a>(
     client: &'a mut Client,
     table: &Table,
-    manifest: &Manifest,
+    manifest: ManifestRef<'_>,
 ) -> Result<(Transaction<'a>, Option<Staging>), IndexError> {
     let builder = client.build_transaction().isolation_level(IsolationLevel::RepeatableRead);
     let snapshot = builder.read_only(true).start().await?;
@@ -202,21 +186,22 @@ async fn snapshot<'a>(
     Ok((snapshot, Some(staging)))
 }
 
-/// Each chunk's id and stamp, and whether this release and whether any other serves it.
-fn scan_query(table: &Table, manifest: &Manifest, has_side_table: bool) -> String {
-    let (id, [source_id, digest]) = (table.id(), table.stamp());
-    let (chunks, in_scope) = (table.sql(), table.in_scope());
-    let select = format!("SELECT CAST({id} AS text), {source_id}, {digest}");
-    if !has_side_table {
-        return format!("{select}, false, false FROM {chunks} AS chunk WHERE {in_scope}");
-    }
-    let (side, own_rows) = (table.side_table(), table.own_rows());
-    let release_id = sql::literal(manifest.release_id());
+/// Each chunk's record, whether an edition of this release serves it, and whether any edition
+/// but this one does.
+fn scan_query(table: &Table, manifest: ManifestRef<'_>, joined: Option<&Staging>) -> String {
+    let (record, chunks, in_scope) = (table.record(), table.sql(), table.in_scope());
+    let Some(Staging { key, .. }) = joined else {
+        return format!("SELECT {record}, false, false FROM {chunks} AS chunk WHERE {in_scope}");
+    };
+    let (side, own_rows, [source_id, digest]) =
+        (table.side_table(), table.own_rows(), table.stamp());
+    let (release_id, key) = (sql::literal(manifest.release_id()), sql::literal(key));
+    let suffix = table::edition_key("", manifest.sha256).len();
     format!(
-        "{select}, side.here IS TRUE, side.elsewhere IS TRUE FROM {chunks} AS chunk
+        "SELECT {record}, side.here IS TRUE, side.elsewhere IS TRUE FROM {chunks} AS chunk
          LEFT JOIN (
-            SELECT source_id, content_sha256, bool_or(release_id = {release_id}) AS here,
-                bool_or(release_id <> {release_id}) AS elsewhere
+            SELECT source_id, content_sha256, bool_or(release_id <> {key}) AS elsewhere,
+                bool_or({release_id} IN (release_id, left(release_id, -{suffix}))) AS here
             FROM {side} WHERE {own_rows} GROUP BY source_id, content_sha256
          ) AS side ON side.source_id = {source_id} AND side.content_sha256 = {digest}
          WHERE {in_scope}"

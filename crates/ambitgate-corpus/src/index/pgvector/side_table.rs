@@ -1,26 +1,44 @@
-//! The table of (release, source, digest) that stands in for a release id on each chunk.
+//! The table of (edition, source, digest, expiry) that a query joins to leave out stale chunks.
 //!
-//! Updating a row under an HNSW index inserts its vector again. Here a new release writes one
-//! small row for each source, and two releases can stand side by side.
+//! Updating a row under an HNSW index inserts its vector again. Here an edition writes one small
+//! row for each source, and two editions can stand side by side.
+//!
+//! In the column `release_id`, one edition of each release has the release's id and the others an
+//! [`edition_key`]. Retiring gives the id to the edition that is kept. A filter falls back on the
+//! id, so one that was made for a retired edition follows that one instead of matching nothing.
 
 use ambitgate_core::Time;
-use ambitgate_core::context::Manifest;
 use serde::Serialize;
 use tokio_postgres::{Client, GenericClient, Transaction};
 
 use super::sql::literal;
+use super::table::edition_key;
 use super::{BATCH, Table, for_each_row};
-use crate::index::IndexError;
+use crate::index::{IndexError, ManifestRef};
 
 /// The table's comment, which marks it as ours and gives its format.
 const FORMAT: &str = "ambitgate side table, version 1";
 
 /// What the side table holds for one corpus.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Staging {
-    /// It has the release exactly as the manifest does, dates included.
+    /// It has the edition exactly as the manifest does, dates included.
     pub staged: bool,
+    /// Other editions and other releases, by their names in the table.
     pub other_releases: Vec<String>,
+    /// Queries do not join the side table. See [`Table::direct`].
+    pub direct: bool,
+    /// The name that the edition has in the table, or will have.
+    #[serde(skip)]
+    pub(super) key: String,
+}
+
+impl Staging {
+    /// With no side table yet.
+    pub(super) fn none(table: &Table, manifest: ManifestRef<'_>) -> Self {
+        let key = manifest.release_id().into();
+        Self { staged: false, other_releases: Vec::new(), direct: table.is_direct(), key }
+    }
 }
 
 pub async fn exists(client: &impl GenericClient, table: &Table) -> Result<bool, IndexError> {
@@ -38,7 +56,7 @@ pub async fn exists(client: &impl GenericClient, table: &Table) -> Result<bool, 
 pub async fn read(
     snapshot: &Transaction<'_>,
     table: &Table,
-    manifest: &Manifest,
+    manifest: ManifestRef<'_>,
 ) -> Result<Staging, IndexError> {
     let (side, own_rows, release_id) =
         (table.side_table(), table.own_rows(), manifest.release_id());
@@ -49,11 +67,17 @@ pub async fn read(
         return Err(IndexError::Shared { table: table.name.clone(), scope: row.try_get(0)? });
     }
 
+    let query = format!("SELECT DISTINCT release_id FROM {side} WHERE {own_rows} ORDER BY 1");
+    let keys = snapshot.query(&query, &[]).await?;
+    let mut keys: Vec<String> = keys.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?;
+    let edition = edition_key(release_id, manifest.sha256);
+    let joined = if keys.contains(&edition) { &edition } else { release_id };
+
     let (mut rows, mut agreeing) = (0, 0);
     let query = format!(
         "SELECT source_id, content_sha256, (extract(epoch FROM expires_at) * 1000000)::bigint
          FROM {side} WHERE {own_rows} AND release_id = {}",
-        literal(release_id)
+        literal(joined)
     );
     for_each_row(snapshot, &query, |row| {
         let (digest, expiry) = (row.try_get(1)?, Time::from_micros(row.try_get(2)?));
@@ -66,24 +90,21 @@ pub async fn read(
     })
     .await?;
 
-    let query = format!(
-        "SELECT DISTINCT release_id FROM {side} WHERE {own_rows} AND release_id <> $1 ORDER BY 1"
-    );
-    let others = snapshot.query(&query, &[&release_id]).await?;
-    Ok(Staging {
-        staged: rows == agreeing && rows == manifest.sources().len(),
-        other_releases: others.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?,
-    })
+    let staged = rows == agreeing && rows == manifest.sources().len();
+    // Where no chunk is held for the edition before, its rows are of no use either.
+    let key = if staged || rows == 0 || table.is_direct() { joined } else { &edition }.to_owned();
+    keys.retain(|other| *other != key);
+    Ok(Staging { staged, other_releases: keys, direct: table.is_direct(), key })
 }
 
-/// Writes the release's rows in one transaction, so that a query sees all of them or none.
+/// Writes the edition's rows in one transaction, so that a query sees all of them or none.
 pub async fn stage(
     client: &mut Client,
     table: &Table,
-    manifest: &Manifest,
+    manifest: ManifestRef<'_>,
+    key: &str,
 ) -> Result<(), IndexError> {
-    let (side, own_rows, release_id) =
-        (table.side_table(), table.own_rows(), manifest.release_id());
+    let (side, own_rows) = (table.side_table(), table.own_rows());
     let transaction = client.transaction().await?;
     if !exists(&transaction, table).await? {
         let text = "text COLLATE \"C\" NOT NULL";
@@ -98,7 +119,7 @@ pub async fn stage(
         transaction.batch_execute(&create).await?;
     }
     let delete = format!("DELETE FROM {side} WHERE {own_rows} AND release_id = $1");
-    transaction.execute(&delete, &[&release_id]).await?;
+    transaction.execute(&delete, &[&key]).await?;
 
     let insert = format!(
         "INSERT INTO {side} SELECT $1, $2, $3, source_id, digest, expiry::timestamptz
@@ -111,20 +132,29 @@ pub async fn stage(
             .collect();
         let scope = table.scope_name();
         transaction
-            .execute(&insert, &[&table.name, &scope, &release_id, &ids, &digests, &expiries])
+            .execute(&insert, &[&table.name, &scope, &key, &ids, &digests, &expiries])
             .await?;
     }
     transaction.batch_execute(&format!("ANALYZE {side}")).await?;
     Ok(transaction.commit().await?)
 }
 
-/// Removes every release of this corpus but one.
-pub async fn retire(client: &Client, table: &Table, kept: &str) -> Result<(), IndexError> {
-    let delete = format!(
-        "DELETE FROM {} WHERE {} AND release_id <> $1",
-        table.side_table(),
-        table.own_rows()
+/// Removes every edition of this corpus but `kept`, which takes the name `release_id`.
+pub async fn retire(
+    client: &mut Client,
+    table: &Table,
+    kept: &str,
+    release_id: &str,
+) -> Result<(), IndexError> {
+    let (side, own_rows) = (table.side_table(), table.own_rows());
+    let transaction = client.transaction().await?;
+    let delete = format!("DELETE FROM {side} WHERE {own_rows} AND release_id <> $1");
+    transaction.execute(&delete, &[&kept]).await?;
+    let rename = format!(
+        "WITH kept AS (DELETE FROM {side} WHERE {own_rows} AND release_id <> $1 RETURNING *)
+         INSERT INTO {side}
+         SELECT chunk_table, scope, $1, source_id, content_sha256, expires_at FROM kept"
     );
-    client.execute(&delete, &[&kept]).await?;
-    Ok(())
+    transaction.execute(&rename, &[&release_id]).await?;
+    Ok(transaction.commit().await?)
 }

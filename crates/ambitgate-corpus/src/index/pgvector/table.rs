@@ -2,12 +2,23 @@
 
 use std::collections::BTreeMap;
 
+use ambitgate_core::Digest;
 use serde::Serialize;
 
 use super::sql::{identifier, literal};
+use crate::index::export_line::NODE_CONTENT;
 use crate::index::{Filter, keys};
 
 pub(super) const SIDE_TABLE: &str = "ambitgate_releases";
+/// The keys of a stamp. The first three have bare names too.
+pub(super) const STAMP: [&str; 6] = [
+    keys::SOURCE_ID,
+    keys::SOURCE_CONTENT_SHA256,
+    keys::CONTEXT_RELEASE_ID,
+    keys::CHUNK_SHA256,
+    keys::CHUNK_SIGNATURE,
+    keys::METADATA_STAMP,
+];
 
 /// A table of chunks. Names are taken exactly, never as SQL.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -19,8 +30,13 @@ pub struct Table {
     /// The JSON column that holds the stamp. Left out, it is found in the catalog; with no
     /// connection the stamp is in columns of its own.
     pub metadata_column: Option<String>,
-    /// The stamp's own columns have the bare names, not the prefixed ones.
-    pub bare_columns: bool,
+    /// Left out, it is found in the catalog.
+    pub text_column: Option<String>,
+    /// By key, the parts of the stamp that have a column of their own, as the catalog tells.
+    pub stamp_columns: BTreeMap<&'static str, &'static str>,
+    /// Queries read the table without the filter, as a framework's store does. Each row then needs
+    /// its own release id, and none can be held. Left out, it is true of a framework's layout.
+    pub direct: Option<bool>,
     /// For a table that holds several corpora, the values of columns that select this one.
     pub scope: BTreeMap<String, String>,
 }
@@ -45,12 +61,18 @@ impl Table {
     /// Joins the side table, from which alone a chunk gets its release id.
     ///
     /// The side table knows each expiry, so this outlasts [`Filter::valid_until`]. The filter's own
-    /// list still counts, since a renewal is staged under the same release id before the gate has it.
-    pub fn filter(&self, filter: &Filter) -> SqlFilter {
+    /// list still counts, since it may leave sources out early.
+    pub fn filter(&self, filter: &Filter, manifest_sha256: Digest) -> SqlFilter {
+        let (side, own_rows, release_id) =
+            (self.side_table(), self.own_rows(), literal(&filter.release_id));
+        let edition = literal(&edition_key(&filter.release_id, manifest_sha256));
         let (id, [source_id, digest]) = (self.id(), self.stamp());
         let mut conditions = vec![
-            self.own_rows(),
-            format!("release_id = {}", literal(&filter.release_id)),
+            own_rows.clone(),
+            format!(
+                "release_id = COALESCE((\n      SELECT release_id FROM {side}\n      WHERE {own_rows} \
+                 AND release_id = {edition} LIMIT 1\n    ), {release_id})"
+            ),
             format!("side.source_id = {source_id}"),
             format!("side.content_sha256 = {digest}"),
             format!("expires_at > statement_timestamp() + interval '{} s'", Filter::LEAD.as_secs()),
@@ -63,15 +85,14 @@ impl Table {
             columns: format!(
                 "CAST({id} AS text) AS chunk_id, staged.source_id, \
                  staged.content_sha256 AS source_content_sha256, \
-                 staged.release_id AS context_release_id"
+                 CAST({release_id} AS text) AS context_release_id"
             ),
             // `LIMIT 1` keeps the lookup inside the scan of the vector index. Given a plain join,
             // the planner expects few matches and sorts the whole table.
             from: format!(
-                "{} AS chunk JOIN LATERAL (\n  SELECT release_id, source_id, content_sha256 \
-                 FROM {} AS side\n  WHERE {}\n  LIMIT 1\n) AS staged ON {}",
+                "{} AS chunk JOIN LATERAL (\n  SELECT source_id, content_sha256 \
+                 FROM {side} AS side\n  WHERE {}\n  LIMIT 1\n) AS staged ON {}",
                 self.sql(),
-                self.side_table(),
                 conditions.join("\n    AND "),
                 self.in_scope(),
             ),
@@ -93,15 +114,46 @@ impl Table {
     /// The source id and the digest, as text that compares exactly whatever the column's collation.
     pub(super) fn stamp(&self) -> [String; 2] {
         [keys::SOURCE_ID, keys::SOURCE_CONTENT_SHA256].map(|key| {
-            let bare = keys::bare(key);
-            let value = match self.metadata_column.as_deref().map(column) {
-                Some(json) => format!("COALESCE({json} ->> '{key}', {json} ->> '{bare}')"),
-                None => {
-                    format!("CAST({} AS text)", column(if self.bare_columns { bare } else { key }))
-                }
-            };
+            let value = self.value(key).unwrap_or_else(|| format!("CAST({} AS text)", column(key)));
             format!("{value} COLLATE \"C\"")
         })
+    }
+
+    /// A row as a line of an export. It has the text only if its stamp says something of that.
+    pub(super) fn record(&self) -> String {
+        let mut members = vec![("id", format!("CAST({} AS text)", self.id()))];
+        members.extend(STAMP.iter().filter_map(|&key| Some((key, self.value(key)?))));
+        let json = self.metadata_column.as_deref().filter(|_| self.is_direct());
+        members.extend(
+            json.map(|json| (NODE_CONTENT, format!("{} ->> '{NODE_CONTENT}'", column(json)))),
+        );
+        if let Some(text) = &self.text_column {
+            let seals = members.iter().filter(|(key, _)| {
+                [keys::CHUNK_SHA256, keys::CHUNK_SIGNATURE, NODE_CONTENT].contains(key)
+            });
+            let sealed =
+                String::from_iter(seals.map(|(_, value)| format!(" OR {value} IS NOT NULL")));
+            members
+                .push((keys::TEXT, format!("CASE WHEN false{sealed} THEN {} END", column(text))));
+        }
+        let members =
+            Vec::from_iter(members.iter().map(|(key, value)| format!("'{key}', {value}")));
+        format!("CAST(json_build_object({}) AS text)", members.join(", "))
+    }
+
+    pub(super) fn is_direct(&self) -> bool {
+        self.direct == Some(true)
+    }
+
+    /// One part of the stamp, as text, if the table has a place for it.
+    fn value(&self, key: &str) -> Option<String> {
+        let own = self.stamp_columns.get(key).map(|name| format!("CAST({} AS text)", column(name)));
+        let bare = STAMP[..3].contains(&key).then(|| keys::bare(key));
+        let in_json = self.metadata_column.iter().flat_map(|json| {
+            [key].into_iter().chain(bare).map(|name| format!("{} ->> '{name}'", column(json)))
+        });
+        let places = Vec::from_iter(own.into_iter().chain(in_json));
+        (!places.is_empty()).then(|| format!("COALESCE({})", places.join(", ")))
     }
 
     /// The condition that selects this corpus's chunks.
@@ -131,6 +183,11 @@ impl Table {
     }
 }
 
-fn column(name: &str) -> String {
+/// The name of an edition in the side table, until it is the only one of its release.
+pub(super) fn edition_key(release_id: &str, manifest_sha256: Digest) -> String {
+    format!("{release_id}#{manifest_sha256}")
+}
+
+pub(super) fn column(name: &str) -> String {
     format!("chunk.{}", identifier(name))
 }

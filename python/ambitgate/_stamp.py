@@ -1,0 +1,112 @@
+"""Stamping: which version of which source a chunk came from."""
+
+import logging
+import os
+import unicodedata
+from collections.abc import Callable, Iterable, MutableMapping
+from functools import cache
+from typing import Any, TypeAlias, TypeVar
+
+from . import _native
+from ._authoring import Source, corpus
+from ._calls import StrPath
+from ._errors import Error
+from ._native import SOURCE_CONTENT_SHA256, SOURCE_ID, IngestionKey
+from ._release import Release, keep_approved, stamp_texts
+
+T = TypeVar("T")
+
+_NAMES_SHOWN = 5
+_log = logging.getLogger("ambitgate")
+
+
+class Snapshot:
+    """The digest of every source of a folder, or of some `Source`s. Take it before you load them.
+
+    Given this in place of the folder, `stamp` refuses a file that has been edited since. Otherwise
+    text that was loaded before the edit could get the stamp of the version after it.
+    """
+
+    def __init__(self, sources: StrPath | Iterable[Source]) -> None:
+        self._root = os.path.abspath(sources) if isinstance(sources, str | os.PathLike) else None
+        self._digests = dict(_native.snapshot(corpus(sources)))
+
+    def _version(self, name: str) -> tuple[str, str] | None:
+        if self._root is None:
+            source_id = unicodedata.normalize("NFC", name)
+            return (source_id, self._digests[source_id]) if source_id in self._digests else None
+        source_id, digest = _native.stamp(self._root, name)
+        if self._digests.get(source_id, digest) != digest:
+            reason = f"{source_id!r} has changed since the snapshot, so its text may be out of date"
+            raise Error("source_changed", reason, "take a new `Snapshot`, then load it again")
+        return (source_id, digest) if source_id in self._digests else None
+
+
+Root: TypeAlias = StrPath | Snapshot | Iterable[Source]
+
+
+def stamp(
+    file: StrPath,
+    root: Root,
+    release: Release | None = None,
+    *,
+    text: str | None = None,
+    key: IngestionKey | None = None,
+) -> dict[str, str]:
+    """The metadata to store with each chunk of `file`: a file of `root`, or the id of a `Source`.
+
+    It has the id of `release` only if that approves this version of the source. Given the
+    `text` of one chunk, it has that text's digest too, and with `key` a signature.
+    """
+    version = _versions(root)(os.fspath(file))
+    if version is None:
+        reason = f"{os.fspath(file)!r} is not among the sources"
+        raise Error("source_invalid", reason, "it is hidden or ignored, or newer than the snapshot")
+    metadata = {SOURCE_ID: version[0], SOURCE_CONTENT_SHA256: version[1]}
+    if text is not None:
+        stamp_texts([(metadata, text)], release, key)
+    elif key is not None:
+        raise TypeError("a key signs the text of one chunk: give `text=`")
+    if release is not None:
+        keep_approved([metadata], lambda it: it, release)
+    return metadata
+
+
+def stamp_all(
+    items: Iterable[T],
+    metadata_of: Callable[[T], MutableMapping[str, Any]],
+    root: Root,
+    file: StrPath | None,
+    path_key: str,
+) -> list[T]:
+    """Writes the source id and the digest of `file`, or else of the source that each item names.
+
+    Returns the items, less those whose source is not in a snapshot.
+    """
+    version_of, stamped, unknown = cache(_versions(root)), [], set()
+    for position, item in enumerate(items):
+        metadata = metadata_of(item)
+        name = file or metadata.get(path_key)
+        if name is None or name == "":
+            reason = f"document {position} has no `{path_key}` in its metadata"
+            raise Error("source_invalid", reason, "name its source with `file=` or `path_key=`")
+        name = os.fspath(name) if isinstance(name, os.PathLike) else str(name)
+        if (version := version_of(name)) is None:
+            unknown.add(name)
+            continue
+        for key, value in zip((SOURCE_ID, SOURCE_CONTENT_SHA256), version, strict=True):
+            if metadata.setdefault(key, value) != value:
+                # Nothing shows that this text came from today's version.
+                reason = f"document {position} has the stamp of another version of {name!r}"
+                raise Error("source_invalid", reason, "load it again")
+        stamped.append(item)
+    if unknown:
+        shown = ", ".join(map(repr, sorted(unknown)[:_NAMES_SHOWN]))
+        _log.warning("not among the sources, and left out (%d): %s", len(unknown), shown)
+    return stamped
+
+
+def _versions(root: Root) -> Callable[[str], tuple[str, str] | None]:
+    if isinstance(root, str | os.PathLike):
+        return lambda file: _native.stamp(root, file)
+    return (root if isinstance(root, Snapshot) else Snapshot(root))._version
