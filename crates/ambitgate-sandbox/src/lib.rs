@@ -16,6 +16,7 @@
 #[cfg(target_os = "linux")]
 mod linux;
 mod plan;
+mod protected;
 
 #[cfg(target_os = "linux")]
 pub use linux::{
@@ -23,3 +24,4 @@ pub use linux::{
     Started, narrow_terminals,
 };
 pub use plan::{Ending, Error, Event, Exec, Invocation, Launch, Plan, Use};
+pub use protected::{ProtectedFiles, has_twin, is_repository};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ambitgate::lease::{GetStatus, Issue, Manifest};
 use ambitgate::{Error, Result, files};
-use ambitgate_enforce::hook::Settings;
+use ambitgate_enforce::hook::{Settings, keep_out_of_git};
 use clap::{Args, ValueEnum};
 use serde_json::json;
 
@@ -59,6 +59,9 @@ impl Install {
             .about(files::shown(&path))
             .help("remove that setting, then install again"));
         }
+        if !self.settings.dry_run && self.settings.is_personal() {
+            keep_out_of_git(&path)?;
+        }
         let said = match settings.is_changed() {
             true => "installed the hook in",
             false => "the hook is already in",
@@ -91,6 +94,9 @@ impl Install {
         if let Some(workspace) = workspace {
             option("--workspace", text_of(workspace)?);
         }
+        if let Some(file) = &self.settings.settings {
+            option("--settings", text_of(file)?);
+        }
         let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
         if context.global.store.is_some() {
             return Err(Error::invalid("usage", "a store's URL may hold a password")
@@ -114,6 +120,10 @@ impl SettingsArgs {
             false => "the hook is not in",
         };
         self.finish(context, &path, &settings, said)
+    }
+
+    fn is_personal(&self) -> bool {
+        self.settings.is_none() && matches!(self.scope, Scope::Local)
     }
 
     fn open(&self) -> Result<(PathBuf, Settings)> {

@@ -33,7 +33,13 @@ pub(crate) enum Hook {
     #[command(
         after_help = "Example:\n  ambitgate hook claude-code --manifest agent.json < call.json"
     )]
-    ClaudeCode(LeaseArgs),
+    ClaudeCode {
+        #[command(flatten)]
+        lease: LeaseArgs,
+        /// Protect this file too: the settings that hold the hook, if they are in an unusual place
+        #[arg(long, value_name = "FILE")]
+        settings: Option<PathBuf>,
+    },
     /// Add the hook to Claude Code's settings, keeping all that is there
     #[command(after_help = "Example:\n  ambitgate hook install --manifest agent.json")]
     Install(install::Install),
@@ -61,17 +67,20 @@ pub(crate) struct LeaseArgs {
 impl Command {
     pub fn run(self, context: &Context) -> Result<Exit> {
         match self {
-            Self::Hook(Hook::ClaudeCode(lease)) => Ok(answer(lease, context)),
+            Self::Hook(Hook::ClaudeCode { lease, settings }) => {
+                Ok(answer(lease, settings, context))
+            }
             Self::Hook(Hook::Install(install)) => install.run(context),
             Self::Hook(Hook::Uninstall(settings)) => settings.uninstall(context),
         }
     }
 }
 
-fn answer(lease: LeaseArgs, context: &Context) -> Exit {
+fn answer(lease: LeaseArgs, settings: Option<PathBuf>, context: &Context) -> Exit {
     let judged = hook::guarded(|| {
         hook::watch(hook::DEADLINE, |late| process::exit(block(&undecided(late)).0.into()))?;
         let call = ToolCall::parse(&input::read(Path::new("-"), ToolCall::LARGEST)?)?;
+        let call = call.with_settings(settings);
         deliver(hook::judge(&context.backend()?, &lease.authority()?, &call)?)
     });
     judged.unwrap_or_else(|error| Some(undecided(error))).map_or(Exit::OK, |reason| block(&reason))

@@ -49,6 +49,7 @@ impl Check {
         let Self { id: lease_id, host, command, tool, read, write, arguments, wait } = self;
         let (address, resolved, arguments_sha256) = (None, None, None);
         let check = lease::Check {
+            protected: false,
             lease_id,
             host,
             address,

@@ -56,6 +56,7 @@ impl Issue {
             let _ = writeln!(io::stderr(), "warning: {}", member.finding.message);
         }
         let issue = lease::Issue { parent: self.parent, ..lease::Issue::new(manifest) };
+        let issue = file.into_iter().fold(issue, |issue, file| issue.saved_in(file));
         let issue = issue.in_workspace(self.workspace.as_deref().unwrap_or(Path::new(".")))?;
         context.answer(&context.backend()?, issue, |issued, out| match issued {
             Issued::Granted(lease) if self.quiet => writeln!(out, "{}", lease.lease_id),

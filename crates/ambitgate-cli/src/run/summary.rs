@@ -54,17 +54,15 @@ fn write(outcome: &Outcome, program: &str, out: &mut dyn Write) -> io::Result<()
         writeln!(out, "ambitgate: {ending}")?;
     }
     write_denials(outcome, out)?;
-    for path in outcome.new_repositories.iter().take(MOST_OF_A_KIND) {
+    // All are named, or a few harmless ones could hide another.
+    for path in &outcome.new_repositories {
         let path = relative(path, &outcome.workspace);
         writeln!(
             out,
-            "ambitgate: {path} is new; read its hooks and config before you run git there"
+            "ambitgate: {path} is new; read this repository's hooks and config before you run git there"
         )?;
     }
-    match outcome.new_repositories.len().saturating_sub(MOST_OF_A_KIND) {
-        0 => Ok(()),
-        more => writeln!(out, "ambitgate: and {more} more like it"),
-    }
+    Ok(())
 }
 
 fn write_denials(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {

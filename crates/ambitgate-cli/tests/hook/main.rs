@@ -4,7 +4,11 @@
 
 mod calls;
 mod conversations;
+#[cfg(unix)]
+mod git;
 mod install;
+#[cfg(unix)]
+mod protected;
 
 use std::fs::{self, File};
 use std::process::Command;

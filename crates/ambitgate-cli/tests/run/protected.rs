@@ -1,6 +1,9 @@
 //! Files that would run code later, outside the sandbox.
 
-use crate::fixture::{ALL, User};
+use ambitgate_testkit::{Outcome, eventually};
+use serde_json::json;
+
+use crate::fixture::{ALL, Session, User};
 
 #[test]
 fn hooks_and_settings_are_read_only_in_the_root_and_in_repositories_that_were_there() {
@@ -129,4 +132,126 @@ fn the_root_policy_can_lift_the_protection() {
     user.outside("git init -q");
     user.sh("git", ALL, "git config a.b c && ! (echo > .git/hooks/pre-commit)").exits(0);
     assert_eq!(user.outside("git config a.b").stdout, "c\n");
+}
+
+#[test]
+fn so_is_what_other_agents_run_at_their_start() {
+    let user = User::new();
+    let copilot =
+        ".github/hooks/a.json .github/copilot/settings.json .github/copilot/settings.local.json";
+    let opencode = ".opencode/plugins/a.js .opencode/tools/a.ts opencode.json opencode.jsonc";
+    cannot_write(&user, "", &format!("{copilot} {opencode} .cursor/hooks/a.sh"));
+    user.sh("mkdir", ALL, "mkdir -p .github/workflows && echo > .github/workflows/ci.yml").exits(0);
+}
+
+#[test]
+fn so_are_hooks_that_a_nested_repository_keeps_outside_its_own_tree() {
+    let user = User::new();
+    user.outside("git init -q libs/a; git -C libs/a config core.hooksPath ../../common");
+    cannot_write(&user, "", "common/pre-commit");
+    let script =
+        "chmod 0 libs; mkdir -p common; echo > common/pre-push; s=$?; chmod 755 libs; exit $s";
+    user.sh("chmod mkdir", ALL, script).exits(2);
+}
+
+#[test]
+fn a_second_hard_link_to_a_denied_or_protected_file_is_that_file() {
+    let user = User::ordinary();
+    user.outside(
+        "mkdir -p app ~/.ssh; echo SECRET | tee app/.env ~/.ssh/id; echo plain | tee .envrc one
+         ln app/.env env; ln ~/.ssh/id id; ln .envrc rc; ln one two",
+    );
+    user.hand_over();
+    let script = "chmod 0 app; mv env moved; cat moved id rc two; echo x >> rc; echo x >> two; rm rc; chmod 755 app";
+    let outcome = user.sh("cat chmod mv rm", ALL, script).exits(0).says("by `**/.env`");
+    assert_eq!(outcome.says("write rc: the path is protected").stdout, "plain\nplain\n");
+    assert_eq!([user.read(".envrc"), user.read("one")], ["plain\n", "plain\nx\n"]);
+}
+
+#[test]
+fn a_repository_that_is_put_together_under_any_name_is_listed() {
+    let parts = "mkdir -p $d/objects $d/refs; echo 'ref: refs/heads/a' > $d/HEAD; echo > $d/config";
+    for (before, script) in [
+        (":", format!("d=docs/a; {parts}")),
+        (":", format!("d=docs/b; {parts}; mv docs/b docs/a")),
+        (
+            ":",
+            format!(
+                "d=docs/b; {parts}; mkdir docs/a; cd docs/a; ln -s ../b/[cor]* .; cat ../b/HEAD > HEAD"
+            ),
+        ),
+        (":", "git init -q --bare docs/a".into()),
+        (
+            "git init -q",
+            "mkdir docs/a; cat .git/HEAD > docs/a/HEAD; echo ../../.git > docs/a/commondir".into(),
+        ),
+        (
+            "git init -q --bare docs/a; rm -r docs/a/refs",
+            "echo > docs/a/config; mkdir docs/a/refs".into(),
+        ),
+        ("git init -q --bare docs/a", "cd docs/a; mv HEAD h; echo > config; mv h HEAD".into()),
+        ("git init -q --bare docs/a", "rm -r docs/a; git init -q --bare docs/a".into()),
+    ] {
+        let user = User::new();
+        user.outside(&format!("mkdir docs; {before}"));
+        let flags = "--read ** --write docs/**";
+        let outcome = user.sh("cat git ln mkdir mv rm", flags, &format!("set -e; {script}"));
+        outcome.exits(0).says("ambitgate: docs/a is new");
+        user.outside("[ \"$(git -C docs/a rev-parse --git-dir)\" = . ]");
+        user.sh("", flags, "echo >> docs/a/config").exits(2).says("the path is protected");
+    }
+}
+
+#[test]
+fn ordinary_work_with_such_names_and_with_a_bare_repository_is_neither_denied_nor_listed() {
+    let user = User::new();
+    user.outside("git init -q; git commit -q --allow-empty -m one; git clone -q --bare . old.git");
+    let script = "set -e; mkdir -p a/refs b/refs b/objects; echo > HEAD; echo > a/HEAD; echo > a/config
+        echo > b/config; rm HEAD; git commit -q --allow-empty -m two; git push -q old.git HEAD:config
+        git -C old.git symbolic-ref HEAD refs/heads/config; git -C old.git gc -q; rm -rf old.git";
+    assert_eq!(user.sh("git mkdir rm sh", ALL, script).exits(0).stderr, "");
+}
+
+#[test]
+fn the_manifest_that_started_a_run_is_protected_in_it_and_in_its_children() {
+    let user = User::new();
+    let allow =
+        json!({"commands": ["sh", "ln", "mv", "rm"], "read_paths": ["**"], "write_paths": ["**"]});
+    for name in ["real/agent.json", "worker.json"] {
+        user.manifest(name, allow.clone(), json!({}));
+    }
+    user.outside("ln -s real conf");
+    let script = "for try in 'echo >> real/agent.json' 'rm conf' 'mv real old' 'mv conf old' \
+            'ln real/agent.json twin' 'mv worker.json real/agent.json' 'echo > real/beside' \
+            \"ambitgate run worker.json -- sh -c 'echo >> worker.json || echo >> conf/agent.json'\" \
+            'echo >> worker.json'
+        do sh -c \"$try\" && echo $try; done";
+    let lease = user.issue("conf/agent.json");
+    for flags in ["conf/agent.json", &format!("--lease {lease}")] {
+        let outcome = Outcome::of(&mut user.confined(flags, &["sh", "-c", script])).exits(0);
+        let outcome = outcome.says("write real/agent.json: the path is protected");
+        assert_eq!(outcome.stdout, "echo > real/beside\necho >> worker.json\n");
+    }
+    assert_eq!(user.json(0, &["journal", "replay"])["mismatched"], 0);
+}
+
+#[test]
+fn so_is_that_of_a_confined_mcp_server() {
+    let user = User::new();
+    user.manifest("agent.json", json!({"commands": ["sh"], "write_paths": ["**"]}), json!({}));
+    let gateway = ["mcp", "--manifest", "agent.json", "--name", "a", "--confine", "--", "sh", "-c"];
+    let mut gateway = user.command(&gateway);
+    gateway.arg("echo > agent.json; echo > done");
+    let session = Session::start(gateway);
+    eventually("the server to try", || user.path("done").exists().then_some(()));
+    drop(session);
+    assert!(user.read("agent.json").contains("write_paths"));
+}
+
+#[test]
+fn env_files_are_denied_and_their_templates_are_not() {
+    let user = User::new();
+    user.outside("mkdir a; for f in .env.local a/.env.production .env.example a/.env.dist; do echo $f > $f; done");
+    let outcome = user.sh("cat", ALL, "cat .env.* a/.env.*").exits(1).says("deny.secrets");
+    assert_eq!(outcome.stdout, ".env.example\na/.env.dist\n");
 }

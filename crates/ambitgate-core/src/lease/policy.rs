@@ -61,6 +61,12 @@ pub struct PolicyAllow {
 pub struct PolicyDeny {
     pub commands: Vec<CommandName>,
     pub paths: Vec<DenyPath>,
+    /// Denied unless `templates` matches, which no entry of a lease can say. A recorded policy may
+    /// lack both, and then has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secrets: Option<Vec<AllowPath>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub templates: Option<Vec<AllowPath>>,
     pub hosts: Vec<HostPattern>,
 }
 
@@ -131,8 +137,10 @@ impl Policy {
         }
         let denied = deny.paths.iter().map(|glob| (["deny", "paths"], glob.as_str()));
         let allowed = [
-            (["allow", "read_paths"], &allow.read_paths),
+            (["allow", "read_paths"], allow.read_paths.as_slice()),
             (["allow", "write_paths"], &allow.write_paths),
+            (["deny", "secrets"], deny.secrets.as_deref().unwrap_or_default()),
+            (["deny", "templates"], deny.templates.as_deref().unwrap_or_default()),
             (["sandbox", "executable"], &sandbox.executable),
             (["sandbox", "unprotected"], &sandbox.unprotected),
         ];

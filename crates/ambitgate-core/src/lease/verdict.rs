@@ -125,6 +125,8 @@ pub enum List {
     DenyHosts,
     #[serde(rename = "deny.paths")]
     DenyPaths,
+    #[serde(rename = "deny.secrets")]
+    DenySecrets,
     #[serde(rename = "providers")]
     Providers,
     #[serde(rename = "egress.ports")]
@@ -143,7 +145,12 @@ impl List {
     pub fn is_policy_only(self) -> bool {
         matches!(
             self,
-            Self::Providers | Self::Ports | Self::Resolve | Self::Executable | Self::ReadOnly
+            Self::DenySecrets
+                | Self::Providers
+                | Self::Ports
+                | Self::Resolve
+                | Self::Executable
+                | Self::ReadOnly
         )
     }
 }

@@ -181,7 +181,7 @@ fn a_directory_knows_what_could_match_below_it() {
         "allow": {"write_paths": ["out/**", "src/*.ts", "tmp/**"]},
         "deny": {"paths": ["tmp/a/*.key"]},
     });
-    let grant = grant(manifest(lists), "");
+    let grant = grant(manifest(lists), "deny.secrets = []");
     for (directory, expected) in [
         ("/home", Below::Some),
         ("/etc", Below::Nothing),
@@ -207,4 +207,19 @@ fn prefixes_stop_at_the_first_wildcard_and_never_climb() {
         Prefix::Partial("d".into()),
     ];
     assert_eq!(globs.prefixes(), expected);
+}
+
+#[test]
+fn env_files_are_denied_unless_they_are_templates_and_no_lease_denies_those() {
+    let is_denied = |denies: &[&str], policy: &str, name: &str| {
+        let changes = json!({"allow": {"read_paths": ["**"]}, "deny": {"paths": denies}});
+        let path = Path::new("/home/u/work").join(name);
+        grant(manifest(changes), policy).check_path(Access::Read, &path).is_err()
+    };
+    for name in [".env.local", "a/.env.production.local", ".env-prod", ".env~", ".env.d/example"] {
+        assert!(is_denied(&[], "", name) && !is_denied(&[], "deny.secrets = []", name), "{name}");
+    }
+    for name in [".env.example", "a/.env.local.sample", ".env.template", ".env.dist", ".envrc"] {
+        assert!(!is_denied(&[], "", name) && is_denied(&["**/.env*"], "", name), "{name}");
+    }
 }

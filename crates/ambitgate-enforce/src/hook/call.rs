@@ -32,6 +32,8 @@ pub struct ToolCall {
     tool_name: String,
     tool_input: Value,
     mcp_server: Option<McpServer>,
+    #[serde(skip)]
+    pub(super) settings: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -62,6 +64,12 @@ impl ToolCall {
             return Err(invalid(&"`cwd` is not an absolute path"));
         }
         Ok(call)
+    }
+
+    /// Names the settings file that holds the hook, if that is not one of the usual ones.
+    #[must_use]
+    pub fn with_settings(self, settings: Option<PathBuf>) -> Self {
+        Self { settings, ..self }
     }
 
     /// Whether its text tells all that the call could do. One that does not is always blocked.
@@ -103,7 +111,8 @@ impl ToolCall {
             "Grep" => {
                 let (globs, file_type) = (self.optional("/glob")?, self.optional("/type")?);
                 for root in self.searched()? {
-                    needs.search(Search::new(root, &self.cwd, globs, file_type)?);
+                    needs.extend([Need::Read(root.clone())]);
+                    needs.search(Search::of_tool(root, &self.cwd, globs, file_type)?);
                 }
             }
             "WebFetch" => needs.extend([host_of(self.text("/url")?)]),

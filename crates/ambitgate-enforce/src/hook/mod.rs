@@ -1,8 +1,10 @@
 //! Claude Code's `PreToolUse` hook: what a tool call would reach, judged before it runs.
 
 mod call;
+mod git;
 mod guard;
 mod needs;
+mod protect;
 mod search;
 mod settings;
 mod shell;
@@ -22,6 +24,7 @@ use ambitgate_core::text::quote;
 use serde_json::{Value, json};
 
 pub use self::call::ToolCall;
+pub use self::git::keep_out_of_git;
 pub use self::guard::{DEADLINE, guarded, watch};
 use self::needs::Unknowable;
 pub use self::settings::Settings;
@@ -64,8 +67,9 @@ impl Answer {
 /// Decides a whole tool call and records it in one commit. Call it inside [`guarded`].
 pub fn judge(backend: &Backend, authority: &Authority, call: &ToolCall) -> Result<Answer> {
     let lease = Lease { backend, id: authority.lease(backend, call)?, grant: OnceCell::new() };
-    let checks = match call.needs() {
-        Ok(needs) => needs.into_checks(&lease)?,
+    let checks = call.needs().map(|needs| needs.into_checks(&lease, call.settings.as_deref()));
+    let checks = match checks.unwrap_or_else(|unknowable| Ok(Err(unknowable)))? {
+        Ok(checks) => checks,
         Err(unknowable) => return lease.block_unchecked(unknowable),
     };
     if checks.len() > CheckAll::MOST {

@@ -7,6 +7,8 @@ use ambitgate::lease::{Access, Action, ActionKind, Check, Reason, Verdict};
 use ambitgate::{Digest, Result};
 
 use super::Lease;
+use super::git::{self, Query};
+use super::protect::Protection;
 use super::search::Search;
 use super::shell::wildcards;
 
@@ -24,14 +26,47 @@ pub(super) enum Need {
     Read(PathBuf),
     Write(PathBuf),
     /// A program's argument, read as a path. It counts only if that is a file that is denied.
-    Mention(PathBuf),
-    /// An argument with wildcards, which is a mention of each file that it matches.
-    Matches {
-        directory: PathBuf,
-        pattern: String,
-    },
+    Mention(Operand),
+    /// What a well-known program does to its argument. It counts only if that is protected.
+    Change(Verb, Operand),
     /// A search pattern, read as a path. It is an argument, so it is recorded only if it is denied.
     Pattern(PathBuf),
+}
+
+/// An argument that names files.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) enum Operand {
+    Exact(PathBuf),
+    Matches { directory: PathBuf, pattern: String },
+}
+
+impl Operand {
+    pub fn paths(&self) -> Box<dyn Iterator<Item = PathBuf>> {
+        match self {
+            Self::Exact(path) => Box::new(std::iter::once(path.clone())),
+            Self::Matches { directory, pattern } => {
+                Box::new(wildcards::matches(directory, pattern))
+            }
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) enum Verb {
+    /// Makes or changes the file.
+    Write,
+    MakeDirectory,
+    /// Changes what exists there, and under it.
+    Edit,
+    Remove,
+    /// Removes what is under it and has one of these names, which are globs.
+    RemoveNamed(Vec<String>),
+    /// Copies, moves or links it to `target`, or into that if `enters` and it is a directory.
+    Place {
+        target: Operand,
+        enters: bool,
+        links: bool,
+    },
 }
 
 impl Need {
@@ -63,20 +98,26 @@ pub(super) struct Needs {
     pub list: Vec<Need>,
     seen: HashSet<Need>,
     searches: Vec<Search>,
+    /// In the order of the call.
+    pub git: Vec<Query>,
 }
 
 impl Needs {
     pub fn new(tool: String, arguments_sha256: Digest) -> Self {
-        let (list, seen, searches) = Default::default();
-        Self { tool, arguments_sha256, list, seen, searches }
+        let (list, seen, searches, git) = Default::default();
+        Self { tool, arguments_sha256, list, seen, searches, git }
     }
 
     pub fn search(&mut self, search: Search) {
-        self.extend([Need::Read(search.root.clone())]);
         self.searches.push(search);
     }
 
-    pub fn into_checks(self, lease: &Lease) -> Result<Vec<Check>> {
+    pub fn into_checks(
+        self,
+        lease: &Lease,
+        settings: Option<&Path>,
+    ) -> Result<Result<Vec<Check>, Unknowable>> {
+        let mut protection = Protection::new(lease, settings);
         let tool = lease.check(ActionKind::Tool, self.tool);
         let mut checks = vec![Check { arguments_sha256: Some(self.arguments_sha256), ..tool }];
         for need in self.list {
@@ -87,20 +128,34 @@ impl Needs {
                 }
                 Need::Command(path) => Some(on_path(lease, ActionKind::Command, path.as_ref())),
                 Need::Builtin(name) => builtin(lease, name)?,
-                Need::Read(path) => Some(on_path(lease, ActionKind::Read, &path)),
-                Need::Write(path) => Some(on_path(lease, ActionKind::Write, &path)),
-                Need::Mention(path) => mention(lease, &path)?,
-                Need::Matches { directory, pattern } => wildcards::matches(&directory, &pattern)
-                    .find_map(|path| mention(lease, &path).transpose())
+                Need::Read(path) => {
+                    Some(protection.read(on_path(lease, ActionKind::Read, &path))?)
+                }
+                Need::Write(path) => {
+                    Some(protection.write(on_path(lease, ActionKind::Write, &path))?)
+                }
+                Need::Mention(operand) => operand
+                    .paths()
+                    .find_map(|path| mention(lease, &mut protection, &path).transpose())
                     .transpose()?,
-                Need::Pattern(path) => denied_read(lease, &path)?.map(|(check, _)| check),
+                Need::Change(verb, operand) => protection.change(&verb, &operand)?,
+                Need::Pattern(path) => {
+                    denied(lease, on_path(lease, ActionKind::Read, &path))?.map(|(check, _)| check)
+                }
             });
         }
         for search in self.searches {
             let forbidden = search.first_forbidden(lease.grant()?);
             checks.extend(forbidden.map(|file| on_path(lease, ActionKind::Read, &file)));
         }
-        Ok(checks)
+        if !self.git.is_empty() {
+            let files = protection.hook_files()?;
+            match git::first_changed(&self.git, &files, protection.changes_ignores()) {
+                Ok(file) => checks.extend(file.map(|file| protection.refusal(file))),
+                Err(unknowable) => return Ok(Err(unknowable)),
+            }
+        }
+        Ok(Ok(checks))
     }
 }
 
@@ -128,17 +183,18 @@ fn builtin(lease: &Lease, name: String) -> Result<Option<Check>> {
     Ok(counts.then(|| lease.check(ActionKind::Command, name)))
 }
 
-fn mention(lease: &Lease, path: &Path) -> Result<Option<Check>> {
+fn mention(lease: &Lease, protection: &mut Protection, path: &Path) -> Result<Option<Check>> {
     if path.symlink_metadata().is_err() {
         return Ok(None);
     }
     let is_named = |code: &Reason| matches!(code, Reason::PathDenied | Reason::PathProtected);
-    Ok(denied_read(lease, path)?.filter(|(_, code)| is_named(code)).map(|(check, _)| check))
+    let check = protection.read(on_path(lease, ActionKind::Read, path))?;
+    Ok(denied(lease, check)?.filter(|(_, code)| is_named(code)).map(|(check, _)| check))
 }
 
-/// The check of a read that the grant denies, and why it does.
-fn denied_read(lease: &Lease, path: &Path) -> Result<Option<(Check, Reason)>> {
-    let (check, grant) = (on_path(lease, ActionKind::Read, path), lease.grant()?);
+/// The check if the grant denies it, and why it does.
+fn denied(lease: &Lease, check: Check) -> Result<Option<(Check, Reason)>> {
+    let grant = lease.grant()?;
     let verdict = grant.decide(&check.clone().action(Some(grant))?);
     Ok(verdict.denial().map(|denial| (check, denial.code)))
 }

@@ -84,6 +84,10 @@ impl Settings {
         self.set(splice::remove(&self.text, &paths))
     }
 
+    pub fn has_hook(&self) -> bool {
+        !self.ours().is_empty()
+    }
+
     /// Whether the file itself switches every hook off.
     pub fn disables_hooks(&self) -> bool {
         self.value["disableAllHooks"] == true

@@ -1,10 +1,10 @@
 //! How a run ended, and what it was denied on the way.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ambitgate::lease::{Action, Denial, Grant, LeaseId, Status, Verdict};
-use ambitgate_sandbox::Use;
+use ambitgate_sandbox::{Use, is_repository};
 use serde::{Deserialize, Serialize};
 
 /// The distinct denials that an outcome lists. The journal has the rest, or their number.
@@ -99,7 +99,7 @@ impl Tally {
             action,
             denial,
         };
-        self.new_repositories.retain(|path| std::fs::symlink_metadata(path).is_ok());
+        self.new_repositories.retain(|path| is_repository(Path::new(path)));
         Outcome {
             lease_id,
             workspace: grant.place().workspace.clone(),

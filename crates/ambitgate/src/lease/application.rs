@@ -12,7 +12,7 @@ use super::issue::{keyed, scoped};
 use super::issue_records::{Granted, NarrowedRecord, Refused};
 use super::links::with_links;
 use super::policy::RootPolicy;
-use super::resolve::place;
+use super::resolve::{check_files, place};
 use super::ruling::{self, Award, Objections, Parent, rule};
 use super::standing::held_by;
 use super::{
@@ -70,9 +70,13 @@ impl Application {
         let parent = issue.parent.or(named).or(held_by(caller)?);
         let declared = ruling::declared(&issue.manifest)
             .and_then(|declared| require_known_members(&issue.manifest).map(|()| declared));
-        let with_own_links = |place, policy: &_| match &declared {
-            Ok(declared) => with_links(place, declared, policy),
-            Err(_) => place,
+        check_files(&issue.files)?;
+        let with_own_links = |mut place: Place, policy: &_| {
+            place.protected.extend(issue.files.iter().cloned());
+            match &declared {
+                Ok(declared) => with_links(place, declared, policy),
+                Err(_) => place,
+            }
         };
         let under = match parent {
             Some(id) => {

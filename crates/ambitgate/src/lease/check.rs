@@ -70,13 +70,13 @@ impl Engine {
     ///
     /// A path in `action` must be resolved already; [`Check`](super::Check) takes any.
     pub fn check(&self, caller: &Caller, lease_id: LeaseId, action: Action) -> Result<Checked> {
-        let prepared = self.prepare(caller, Origin::Asked, lease_id, action, None)?;
+        let prepared = self.prepare(caller, Origin::Asked, lease_id, action, None, false)?;
         Ok(permit(self.journal().write(move |tx| prepared.record(tx, None))?))
     }
 
     /// As [`check`](Self::check), for a point of enforcement that has seen the attempt.
     pub fn enforce(&self, origin: Origin, lease_id: LeaseId, action: Action) -> Result<Checked> {
-        let prepared = self.prepare(&Caller::Operator, origin, lease_id, action, None)?;
+        let prepared = self.prepare(&Caller::Operator, origin, lease_id, action, None, false)?;
         Ok(permit(self.journal().write(move |tx| prepared.record(tx, None))?))
     }
 
@@ -87,7 +87,8 @@ impl Engine {
         origin: Origin,
         actions: impl IntoIterator<Item = (LeaseId, Action)>,
     ) -> Result<Vec<Result<Checked>>> {
-        let prepare = |(id, action)| self.prepare(&Caller::Operator, origin, id, action, None);
+        let prepare =
+            |(id, action)| self.prepare(&Caller::Operator, origin, id, action, None, false);
         let all: Vec<_> = actions.into_iter().map(prepare).collect::<Result<_>>()?;
         let decided = self.journal().write(move |tx| {
             let record = |one: Prepared| match one.quota.require_room(tx) {
@@ -110,14 +111,24 @@ impl Engine {
         lease_id: LeaseId,
         action: Action,
         arguments_sha256: Option<Digest>,
+        protected: bool,
     ) -> Result<Prepared> {
         let granted = match self.terms(lease_id)? {
-            Some(terms) => terms.grant.decide(&action),
+            Some(terms) => terms.grant.decide_with(&action, protected),
             None => Verdict::Deny(Reason::LeaseUnknown.into()),
         };
         let (origin, quota) = (origin.vouched_by(caller), self.quota(caller, Some(lease_id))?);
         let caller = caller.clone();
-        Ok(Prepared { caller, lease_id, action, arguments_sha256, origin, quota, granted })
+        Ok(Prepared {
+            caller,
+            lease_id,
+            action,
+            arguments_sha256,
+            protected,
+            origin,
+            quota,
+            granted,
+        })
     }
 }
 
@@ -136,6 +147,7 @@ pub(crate) struct Prepared {
     pub lease_id: LeaseId,
     pub action: Action,
     pub arguments_sha256: Option<Digest>,
+    protected: bool,
     origin: Origin,
     pub quota: Quota,
     granted: Verdict,
@@ -159,14 +171,23 @@ impl Prepared {
 
     /// As [`record`](Self::record), as part of a write that is [charged](Quota::charge) whole.
     pub fn append(self, tx: &mut Tx<'_>, consent: Option<Consent>) -> Result<Decision> {
-        let Self { caller, lease_id, action, arguments_sha256, origin, granted, .. } = self;
+        let Self { caller, lease_id, action, arguments_sha256, protected, origin, granted, .. } =
+            self;
         let standing = Standing::find_for(tx, &caller, lease_id)?;
         end::note_expiry(tx, standing.as_ref())?;
         let consent = consent.filter(|_| granted == Verdict::ApprovalRequired);
         let verdict = judge(tx, standing.as_ref(), &action, granted, consent, tx.now())?;
         let (origin, caller) = (Some(origin), caller.to_string());
-        let record =
-            CheckRecord { lease_id, action, verdict, arguments_sha256, consent, origin, caller };
+        let record = CheckRecord {
+            lease_id,
+            action,
+            verdict,
+            arguments_sha256,
+            protected,
+            consent,
+            origin,
+            caller,
+        };
         let evidence = EvidenceRef { id: tx.append(&record)? };
         let CheckRecord { action, verdict, .. } = record;
         Ok(Decision { reason: reason(&verdict), verdict, action, evidence, approval: None })

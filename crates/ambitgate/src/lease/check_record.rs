@@ -18,6 +18,9 @@ pub(super) struct CheckRecord {
     pub verdict: Verdict,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arguments_sha256: Option<Digest>,
+    /// What the caller's disk showed, which replay could not look up again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub protected: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub consent: Option<Consent>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -100,7 +103,9 @@ impl Evidence for CheckRecord {
     fn replay(&self, engine: &Engine, before: &dyn State, at: Time) -> Result<Replayed> {
         let standing = Standing::find(before, self.lease_id)?;
         let granted = match &standing {
-            Some(standing) => engine.terms_of(standing)?.grant.decide(&self.action),
+            Some(standing) => {
+                engine.terms_of(standing)?.grant.decide_with(&self.action, self.protected)
+            }
             None => Verdict::Deny(Reason::LeaseUnknown.into()),
         };
         let consent = self.answered_call().map_or(Ok(None), |call| call.consent(before, at))?;

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::application::{Answer, Application};
 use super::issue_records::{Granted, KEYED, RefusedRecord};
-use super::resolve::place;
+use super::resolve::{names_of, place};
 use super::standing::{held_by, tree_prefix};
 use super::{Attachment, LARGEST_DOCUMENT, Lease, LeaseId, Liveness, Place, Standing};
 use crate::api::{Caller, Operation, Outcome, Role};
@@ -34,6 +34,10 @@ pub struct Issue {
     /// What `~` stands for in a root lease; by default the issuer's home directory.
     #[serde(default)]
     pub user_home: Option<PathBuf>,
+    /// Files that the lease and its descendants cannot change: the manifest's own, and each link
+    /// on the way to it. At most 64 absolute paths.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<PathBuf>,
     /// Issue once for this key and parent: later calls get the same lease, even if it has ended.
     #[serde(default)]
     pub key: Option<String>,
@@ -71,7 +75,13 @@ impl Issue {
     pub fn from_file(path: &Path) -> Result<Self> {
         let manifest = json::parse_saved(&files::read(path, LARGEST_DOCUMENT as u64)?);
         let invalid = |error| Error::invalid("manifest_invalid", error).about(files::shown(path));
-        manifest.map(Self::new).map_err(invalid)
+        manifest.map(|manifest| Self::new(manifest).saved_in(path)).map_err(invalid)
+    }
+
+    /// Protects the manifest's file, so that the holder cannot widen the next lease from it.
+    #[must_use]
+    pub fn saved_in(self, path: &Path) -> Self {
+        Self { files: names_of(path), ..self }
     }
 
     /// Fixes the workspace and `~` as this process sees them, for an issuer that is elsewhere.

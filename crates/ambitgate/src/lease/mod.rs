@@ -65,7 +65,7 @@ pub use self::policy_edit::AllowInPolicy;
 pub use self::presence::{Attach, Attachment, Heartbeat, Noted};
 pub(crate) use self::quota::charge_held;
 pub use self::request::{Check, CheckAll};
-pub use self::resolve::resolve;
+pub use self::resolve::{resolve, trace};
 pub use self::show::{GetStatus, Liveness, Show, Shown, Summary};
 pub use self::spend::{Spend, Spent};
 use self::standing::Standing;

@@ -81,11 +81,14 @@ impl Engine {
             // A lost file, or a replica that was given none, must not fall back to a wider policy.
             let recorded = self.journal().read(|state| policy_in_force(state))?;
             return Ok(match recorded {
-                Some((id, sha256)) => RootPolicy {
-                    policy: self.recorded_policy(id)?,
-                    sha256,
-                    origin: Origin::Journal(Some(id)),
-                },
+                Some((id, sha256)) => {
+                    let (policy, origin) = (self.recorded_policy(id)?, Origin::Journal(Some(id)));
+                    if policy.deny.secrets.is_some() {
+                        return Ok(RootPolicy { policy, sha256, origin });
+                    }
+                    // A key that the record lacks takes its default, as it would in a file.
+                    RootPolicy::new(self.parse_policy(policy.to_toml().as_bytes())?.policy, origin)
+                }
                 None => RootPolicy::new(Arc::default(), Origin::Journal(None)),
             });
         };

@@ -43,6 +43,10 @@ pub struct Check {
     /// Where the path leads on the caller's machine. Without it, the engine looks on its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resolved: Option<String>,
+    /// With `write`: the caller's disk shows that this is a protected file. It is denied unless
+    /// the root policy lifts that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub protected: bool,
     /// The call's arguments, for a person to see if it needs an approval. Only their digest is
     /// recorded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -68,6 +72,7 @@ impl Check {
             read: only(ActionKind::Read),
             write: only(ActionKind::Write),
             resolved: None,
+            protected: false,
             arguments: None,
             arguments_sha256: None,
             origin: Origin::Asked,
@@ -150,7 +155,7 @@ impl Check {
     }
 
     pub(crate) fn prepare(self, engine: &Engine, caller: &Caller) -> Result<Prepared> {
-        let (lease_id, origin) = (self.lease_id, self.origin);
+        let (lease_id, origin, protected) = (self.lease_id, self.origin, self.protected);
         let arguments_sha256 =
             self.arguments.as_ref().map(Arguments::sha256).or(self.arguments_sha256);
         if self.arguments_sha256.is_some_and(|stated| Some(stated) != arguments_sha256) {
@@ -158,7 +163,7 @@ impl Check {
             return Err(Error::invalid("request_invalid", reason));
         }
         let action = self.action(engine.terms(lease_id)?.as_ref().map(|terms| &*terms.grant))?;
-        engine.prepare(caller, origin, lease_id, action, arguments_sha256)
+        engine.prepare(caller, origin, lease_id, action, arguments_sha256, protected)
     }
 }
 

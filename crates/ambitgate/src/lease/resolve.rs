@@ -1,46 +1,46 @@
 //! Where a path really leads.
 
 use std::io::{self, ErrorKind};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use super::Place;
+use super::{Access, Action, Place, Trace};
 use crate::{Error, Result, files};
 
-/// As many as Linux follows.
-const MOST_LINKS: usize = 40;
+/// A manifest's file and the links to it are far fewer.
+const MAX_FILES: usize = 64;
 
 /// An absolute path with no `..` and no symbolic link. Unlike [`fs::canonicalize`], it takes a
 /// file that does not exist yet, and follows a link to one, as a write would.
 pub fn resolve(path: &Path) -> io::Result<PathBuf> {
-    let (mut resolved, mut links_left) = (PathBuf::new(), MOST_LINKS);
-    follow(&mut resolved, &std::path::absolute(path)?, &mut links_left)?;
-    Ok(resolved)
+    trace(path).map(|trace| trace.end)
 }
 
-fn follow(resolved: &mut PathBuf, path: &Path, links_left: &mut usize) -> io::Result<()> {
-    for component in path.components() {
-        match component {
-            Component::CurDir => continue,
-            Component::ParentDir => drop(resolved.pop()),
-            _ => resolved.push(component),
+/// As [`resolve`], with the links on the way.
+pub fn trace(path: &Path) -> io::Result<Trace> {
+    Trace::of(&std::path::absolute(path)?, |name| match fs::symlink_metadata(name) {
+        Ok(metadata) => metadata.is_symlink().then(|| fs::read_link(name)).transpose(),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
         }
-        let is_link = match fs::symlink_metadata(&resolved) {
-            Ok(metadata) => metadata.is_symlink(),
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
-            {
-                false
-            }
-            Err(error) => return Err(error),
-        };
-        if is_link {
-            let too_many = || io::Error::other("too many levels of symbolic links");
-            *links_left = links_left.checked_sub(1).ok_or_else(too_many)?;
-            let target = fs::read_link(&resolved)?;
-            resolved.pop();
-            follow(resolved, &target, links_left)?;
-        }
+        Err(error) => Err(error),
+    })
+}
+
+/// The names that decide what `path` holds. A pipe has none, and a record holds only text.
+pub(super) fn names_of(path: &Path) -> Vec<PathBuf> {
+    let found = trace(path).ok().filter(|trace| trace.end.is_file());
+    found.into_iter().flat_map(Trace::into_paths).filter(|name| name.to_str().is_some()).collect()
+}
+
+/// Fails unless a caller's `files` can be recorded as the protected files of a lease.
+pub(super) fn check_files(files: &[PathBuf]) -> Result<()> {
+    let is_path = |file: &PathBuf| {
+        file.to_str().is_some() && matches!(Action::path(Access::Write, file), Action::Write(_))
+    };
+    if files.len() > MAX_FILES || !files.iter().all(is_path) {
+        let reason = format!("`files` has at most {MAX_FILES} absolute paths");
+        return Err(Error::invalid("request_invalid", reason));
     }
     Ok(())
 }

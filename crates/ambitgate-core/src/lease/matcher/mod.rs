@@ -45,6 +45,9 @@ pub struct Grant {
     executable: OnceLock<Globs>,
     denied_in_workspace: OnceLock<Globs>,
     denied_in_home: OnceLock<Globs>,
+    secrets: OnceLock<Globs>,
+    templates: OnceLock<Globs>,
+    unprotected: OnceLock<Globs>,
 }
 
 impl Grant {
@@ -64,6 +67,9 @@ impl Grant {
             executable: OnceLock::new(),
             denied_in_workspace: OnceLock::new(),
             denied_in_home: OnceLock::new(),
+            secrets: OnceLock::new(),
+            templates: OnceLock::new(),
+            unprotected: OnceLock::new(),
         }
     }
 
@@ -90,6 +96,18 @@ impl Grant {
             Action::Write(path) => self.check_path(Access::Write, Path::new(path)).into(),
             Action::Malformed(_) => Verdict::Deny(Reason::MalformedRequest.into()),
         }
+    }
+
+    /// As [`decide`](Self::decide), where the caller's disk may have shown that a write would
+    /// change a [protected](super::protected) file.
+    pub fn decide_with(&self, action: &Action, is_protected: bool) -> Verdict {
+        if let Action::Write(path) = action
+            && is_protected
+            && let Err(denial) = self.check_protected(Path::new(path))
+        {
+            return Verdict::Deny(denial);
+        }
+        self.decide(action)
     }
 
     /// Judges a host and its port by name, so that a denied name is never looked up.

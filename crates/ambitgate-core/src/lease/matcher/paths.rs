@@ -1,13 +1,13 @@
 //! Paths: allowed inside the workspace, denied inside it or under the user's home.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Below, Globs, Grant, Position, glob};
-use crate::lease::{Access, Denial, List, Reason, Rule};
+use crate::lease::{Access, AllowPath, Denial, List, Reason, Rule};
 
 /// What a lease's globs are relative to. It is fixed when the root of a tree is issued, and each
 /// path is absolute, with symbolic links resolved.
@@ -24,14 +24,20 @@ pub struct Place {
     /// child adds those of its own denies.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub links: BTreeMap<PathBuf, PathBuf>,
+    /// The manifests that this lease and its ancestors were issued from, and each link on the way
+    /// to one. They are protected files.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub protected: BTreeSet<PathBuf>,
 }
 
 impl Place {
     /// Whether a child of a lease at `parent` can be here.
     pub fn inherits(&self, parent: &Self) -> bool {
         let keeps = |(name, target)| self.links.get(name) == Some(target);
+        let (links, protected) = (parent.links.clone(), parent.protected.clone());
         parent.links.iter().all(keeps)
-            && *parent == Self { links: parent.links.clone(), ..self.clone() }
+            && self.protected.is_superset(&protected)
+            && *parent == Self { links, protected, ..self.clone() }
     }
 }
 
@@ -61,8 +67,22 @@ impl Grant {
         {
             return denied(entry.to_owned());
         }
-        let in_home = self.names_in_home(path).find_map(|position| position.matched());
-        in_home.map_or(Ok(()), |entry| denied(format!("~{entry}")))
+        if let Some(entry) = self.names_in_home(path).find_map(|position| position.matched()) {
+            return denied(format!("~{entry}"));
+        }
+        let secret = self.in_workspace(path).and_then(|relative| {
+            let entry = self.secrets().at(relative).matched()?;
+            self.templates().at(relative).matched().is_none().then_some(entry)
+        });
+        secret.map_or(Ok(()), |it| Err(Denial::by(Reason::PathDenied, List::DenySecrets, it)))
+    }
+
+    /// Judges a change to a protected file, which only `sandbox.unprotected` allows.
+    pub fn check_protected(&self, path: &Path) -> Result<(), Denial> {
+        let lifted = || Globs::allowing(globs(Some(&self.policy.sandbox.unprotected)));
+        let relative = self.in_workspace(path).ok_or(Reason::PathProtected)?;
+        let entry = self.unprotected.get_or_init(lifted).at(relative).matched();
+        entry.map(drop).ok_or(Reason::PathProtected.into())
     }
 
     /// How much under an absolute directory is allowed and not denied, whatever files exist.
@@ -80,12 +100,14 @@ impl Grant {
         if self.check_path_not_denied(directory).is_err() {
             return Below::Everything;
         }
-        let Place { workspace, user_home, issuer_home, links } = &self.place;
+        let Place { workspace, user_home, issuer_home, links, .. } = &self.place;
         let in_home = user_home.iter().map(|home| below(self.denied_in_home(), home, directory));
         let in_home = in_home.chain(self.names_in_home(directory).map(|name| name.below()));
         let protected = issuer_home.iter().chain(links.values());
         let protected = protected.filter(|path| path.starts_with(directory));
         let in_workspace = below(self.denied_in_workspace(), workspace, directory);
+        let secrets = below(self.secrets(), workspace, directory).min(Below::Some);
+        let in_workspace = in_workspace.max(secrets);
         in_home.chain(protected.map(|_| Below::Some)).fold(in_workspace, Below::max)
     }
 
@@ -127,6 +149,15 @@ impl Grant {
         }
     }
 
+    fn secrets(&self) -> &Globs {
+        self.secrets.get_or_init(|| Globs::denying(globs(self.policy.deny.secrets.as_deref())))
+    }
+
+    fn templates(&self) -> &Globs {
+        let entries = globs(self.policy.deny.templates.as_deref());
+        self.templates.get_or_init(|| Globs::allowing(entries))
+    }
+
     fn in_workspace<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         path.strip_prefix(&self.place.workspace).ok()
     }
@@ -140,6 +171,10 @@ impl Grant {
             Some(self.denied_in_home().at(&name.iter().chain(rest).collect::<PathBuf>()))
         })
     }
+}
+
+fn globs(list: Option<&[AllowPath]>) -> impl Iterator<Item = &str> {
+    list.into_iter().flatten().map(|glob| glob.as_str())
 }
 
 /// What follows `~`. `~name` is a file in the workspace, not another user's home.

@@ -1,25 +1,39 @@
 //! The files that a program's arguments name, outright or by a pattern.
 
+use std::path::PathBuf;
+
 use super::directories::Directories;
 use super::word::Word;
 use super::{Known, Shell};
-use crate::hook::needs::Need;
+use crate::hook::needs::{Need, Operand};
 
 impl Shell<'_> {
     pub(super) fn mention(&mut self, word: &Word, at: &Directories) -> Known<()> {
-        // A line that has lost track of its directory, as by `cd "$top"`, is often still there.
-        let directories = at.known().map_or_else(|| vec![self.cwd.into()], Vec::from_iter);
+        let is_option = word.start.starts_with('-');
+        let word = match word.start.split_once('=') {
+            Some((name, _)) if name == "if" || is_option && name.ends_with("file") => {
+                &word.after(name.len() + 1)
+            }
+            _ if is_option => return Ok(()),
+            _ => word,
+        };
+        let operands = self.operands(word, at)?;
+        self.needs.extend(operands.into_iter().map(Need::Mention));
+        Ok(())
+    }
+
+    /// The files that `word` may stand for. One that depends on a variable gives none.
+    pub(super) fn operands(&mut self, word: &Word, at: &Directories) -> Known<Vec<Operand>> {
+        let directories = self.directories(at);
         if let Some(text) = word.exact() {
-            let files = directories.iter().filter(|_| !text.starts_with('-'));
-            self.needs.extend(files.map(|directory| Need::Mention(directory.join(text))));
-            return Ok(());
+            return Ok(directories.iter().map(|it| Operand::Exact(it.join(text))).collect());
         }
-        let mut pending = Vec::from_iter(word.pattern.clone());
+        let (mut pending, mut operands) = (Vec::from_iter(word.pattern.clone()), Vec::new());
         while let Some(pattern) = pending.pop() {
             let Some((before, group, after)) = innermost_braces(&pattern) else {
                 self.spend(64 * pattern.matches('/').count())?;
-                let matches = |directory| Need::Matches { directory, pattern: pattern.clone() };
-                self.needs.extend(directories.iter().cloned().map(matches));
+                let matches = |directory| Operand::Matches { directory, pattern: pattern.clone() };
+                operands.extend(directories.iter().cloned().map(matches));
                 continue;
             };
             for choice in choices(group) {
@@ -27,7 +41,12 @@ impl Shell<'_> {
                 pending.push([before, &choice, after].concat());
             }
         }
-        Ok(())
+        Ok(operands)
+    }
+
+    /// A line that has lost track of its directory, as by `cd "$top"`, is often still there.
+    pub(super) fn directories(&self, at: &Directories) -> Vec<PathBuf> {
+        at.known().map_or_else(|| vec![self.cwd.into()], Vec::from_iter)
     }
 }
 

@@ -6,10 +6,14 @@
 #[cfg(test)]
 #[cfg(unix)]
 mod against_bash;
+mod arguments;
 mod builtins;
 mod directories;
+mod git;
 mod mentions;
+mod operator;
 mod parse;
+mod readers;
 mod redirects;
 mod syntax;
 #[cfg(test)]
@@ -18,6 +22,7 @@ mod variables;
 pub(super) mod wildcards;
 mod word;
 mod wrappers;
+mod writers;
 
 use std::path::Path;
 

@@ -40,6 +40,18 @@ impl Word {
         (self.shape == Shape::Exact).then_some(&self.start)
     }
 
+    /// What follows the first `length` bytes of its known start, as the value of an option does.
+    pub fn after(&self, length: usize) -> Self {
+        let rest = |text: &str| text.get(length..).map(String::from);
+        let pattern = self.pattern.as_deref().and_then(rest);
+        Self { start: rest(&self.start).unwrap_or_default(), pattern, ..self.clone() }
+    }
+
+    /// Its value, or else the pattern that it is.
+    pub fn text(&self) -> Option<&str> {
+        self.exact().or(self.pattern.as_deref())
+    }
+
     /// Its value, where that decides what runs.
     pub fn required(&self) -> Known<&str> {
         self.exact().ok_or_else(|| {

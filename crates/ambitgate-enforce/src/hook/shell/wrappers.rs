@@ -5,7 +5,7 @@ use ambitgate_core::text::quote;
 use super::builtins::{HARMLESS_LETTERS, is_harmless, unknown_option};
 use super::directories::Directories;
 use super::word::{Shape, Word};
-use super::{Known, Shell, unknown};
+use super::{Known, Shell, operator, unknown};
 use crate::hook::needs::Need;
 
 const SHELLS: [&str; 6] = ["ash", "bash", "dash", "ksh", "sh", "zsh"];
@@ -71,10 +71,14 @@ impl Shell<'_> {
         if matches!(arguments, [only] if matches!(only.exact(), Some("--version" | "--help"))) {
             return Ok(());
         }
+        self.writer(name, arguments, at)?;
+        self.reader(name, arguments, at)?;
         match WRAPPERS.iter().find(|wrapper| wrapper.name == name) {
             Some(wrapper) => self.apart(|shell| shell.wrapped(wrapper, arguments, at)),
             None if SHELLS.contains(&name) => self.apart(|shell| shell.shell(name, arguments, at)),
             None if name == "find" => self.apart(|shell| shell.find(arguments, at)),
+            None if name == "git" => self.git(arguments, at),
+            None if name == "ambitgate" => operator::check(arguments),
             None if OPAQUE.contains(&name) => {
                 Err(unknown(format!("what {} runs is not followed", quote(name))))
             }

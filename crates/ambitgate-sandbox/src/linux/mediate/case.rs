@@ -21,12 +21,13 @@ impl FoldedDenies {
         let mut manifest = grant.manifest().clone();
         let denied = &grant.manifest().deny.paths;
         manifest.deny.paths = denied.iter().filter_map(|entry| fold(entry).parse().ok()).collect();
-        let Place { workspace, user_home, issuer_home, links } = grant.place();
+        let Place { workspace, user_home, issuer_home, links, protected } = grant.place();
         let place = Place {
             workspace: fold_path(workspace),
             user_home: user_home.as_deref().map(fold_path),
             issuer_home: issuer_home.as_deref().map(fold_path),
             links: links.iter().map(|(name, to)| (fold_path(name), fold_path(to))).collect(),
+            protected: protected.clone(),
         };
         Self {
             were_folded: manifest.deny.paths == *denied && place == *grant.place(),

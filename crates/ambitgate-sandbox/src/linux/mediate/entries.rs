@@ -59,6 +59,8 @@ impl Mediator<'_> {
         let ((old_parent, old), (new_parent, new)) =
             (open_parent(&from.path)?, open_parent(target)?);
         self.rules.carry(&from.path, target, kind)?;
+        // The file keeps its first name, and can then be changed through the second.
+        self.rules.write(&from.path, kind)?;
         self.release(&from.path);
         fs::linkat(old_parent, old, new_parent, new, AtFlags::empty())?;
         self.rules.renamed(&from.path, target);
@@ -111,7 +113,7 @@ impl Mediator<'_> {
             _ if self.rules.view.is_fixed(path) => return Err(Errno::BUSY),
             _ => {}
         }
-        self.rules.write(path, kind)?;
+        self.rules.remove(path, kind)?;
         if !kind.is_dir() {
             self.release(path);
         }

@@ -26,6 +26,16 @@ impl Mediator<'_> {
         }
         self.rules.write(&located.path, found.kind())?;
 
+        let may_close = match change {
+            Change::Mode(mode) => mode & 0o500 != 0o500,
+            // An access control list is an attribute.
+            Change::SetAttribute { .. } => true,
+            _ => false,
+        };
+        if may_close && found.kind().is_dir() {
+            self.rules.before_closing(&located.path);
+        }
+
         let file = found.link();
         match change {
             Change::Mode(_) if found.kind() == FileType::Symlink => Err(Errno::OPNOTSUPP),

@@ -5,12 +5,13 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use ambitgate_core::lease::protected::Change;
 use ambitgate_core::lease::{Access, Action, Below, Denial, Grant, Prefix, Reason};
 use rustix::fs::FileType;
 use rustix::io::Errno;
 
 use super::case::FoldedDenies;
-use super::protected::Protected;
+use super::protected::{Protected, removing, writing};
 use super::report::Reporter;
 use crate::Use;
 use crate::linux::paths::Found;
@@ -50,7 +51,12 @@ impl<'a> Rules<'a> {
         let kind = found.map_or(FileType::RegularFile, Found::kind);
         let judged = match self.view.area(path) {
             Area::Private | Area::Devices | Area::Processes => return Ok(()),
-            Area::Workspace | Area::Repository => self.readable(&self.as_leased(path), kind),
+            Area::Workspace | Area::Repository => {
+                self.readable(&self.as_leased(path), kind).and_then(|()| {
+                    let has_twin = kind.is_file() && found.is_some_and(|it| it.stat.st_nlink > 1);
+                    if has_twin { self.by_other_names(Access::Read, path) } else { Ok(()) }
+                })
+            }
             Area::Programs => self.not_hidden(path),
             Area::Public if found.is_some_and(|found| is_public(path, found)) => {
                 self.not_hidden(path)
@@ -66,21 +72,27 @@ impl<'a> Rules<'a> {
             || self.readable(&self.as_leased(path), FileType::RegularFile).is_ok()
     }
 
-    /// Making, changing or removing an entry of this kind.
+    /// Making or changing an entry of this kind.
     pub fn write(&mut self, path: &Path, kind: FileType) -> Result<(), Errno> {
-        match self.view.area(path) {
-            Area::Private => Ok(()),
-            Area::Workspace | Area::Repository => {
-                self.writable(path, kind).map_err(|denial| self.deny(Access::Write, path, denial))
-            }
-            Area::Programs | Area::Public | Area::Devices | Area::Processes => Err(Errno::ROFS),
+        self.change(writing(path, kind))?;
+        self.by_other_names(Access::Write, path).map_err(|it| self.deny(Access::Write, path, it))
+    }
+
+    pub fn remove(&mut self, path: &Path, kind: FileType) -> Result<(), Errno> {
+        self.change(removing(path, kind))
+    }
+
+    /// A directory that cannot be listed would hide what is in it from a later walk.
+    pub fn before_closing(&mut self, directory: &Path) {
+        if self.view.area(directory) == Area::Workspace {
+            self.protected.files.look_everywhere(&self.grant);
         }
     }
 
     /// Whether a file may be made at this path in the workspace. No denial is reported.
     pub fn is_plainly_writable(&mut self, path: &Path) -> bool {
         self.view.area(path) == Area::Workspace
-            && self.writable(path, FileType::RegularFile).is_ok()
+            && self.writable(writing(path, FileType::RegularFile)).is_ok()
     }
 
     /// A deny holds for a path as it is named, as well as for where it leads.
@@ -92,7 +104,8 @@ impl<'a> Rules<'a> {
     pub fn make_directory(&mut self, path: &Path) -> Result<(), Errno> {
         let leads_to_grant = self.write_prefixes.iter().any(|prefix| prefix.starts_with(path));
         if leads_to_grant && self.grant.allowed_below(Access::Write, path) != Below::Nothing {
-            let unprotected = self.protected.check(path, FileType::Directory, &self.reporter);
+            let change = writing(path, FileType::Directory);
+            let unprotected = self.protected.check(change, &self.grant, &self.reporter);
             return unprotected.map_err(|denial| self.deny(Access::Write, path, denial));
         }
         self.write(path, FileType::Directory)
@@ -110,8 +123,8 @@ impl<'a> Rules<'a> {
         }
         let mut pending = vec![(from.to_owned(), to.to_owned(), kind)];
         while let Some((from, to, kind)) = pending.pop() {
-            self.write(&from, kind)?;
-            self.write(&to, kind)?;
+            self.remove(&from, kind)?;
+            self.change(writing(&to, kind))?;
             if kind.is_dir() {
                 for entry in fs::read_dir(&from).map_err(|_| Errno::ACCESS)? {
                     let entry = entry.map_err(|_| Errno::ACCESS)?;
@@ -145,12 +158,29 @@ impl<'a> Rules<'a> {
         leased.strip_prefix(&self.grant.place().workspace).ok().map(Path::to_owned)
     }
 
-    fn writable(&mut self, path: &Path, kind: FileType) -> Result<(), Denial> {
-        let leased = self.as_leased(path);
+    fn change(&mut self, change: Change) -> Result<(), Errno> {
+        match self.view.area(change.path) {
+            Area::Private => Ok(()),
+            Area::Workspace | Area::Repository => {
+                self.writable(change).map_err(|it| self.deny(Access::Write, change.path, it))
+            }
+            Area::Programs | Area::Public | Area::Devices | Area::Processes => Err(Errno::ROFS),
+        }
+    }
+
+    fn writable(&mut self, change: Change) -> Result<(), Denial> {
+        let leased = self.as_leased(change.path);
         self.not_secret(&leased)?;
         self.grant.check_path(Access::Write, &leased)?;
         self.folded.check(&leased)?;
-        self.protected.check(&leased, kind, &self.reporter)
+        self.protected.check(Change { path: &leased, ..change }, &self.grant, &self.reporter)
+    }
+
+    /// A hard link to a denied or protected file is that file.
+    fn by_other_names(&mut self, access: Access, path: &Path) -> Result<(), Denial> {
+        let twin = self.protected.files.forbidden_twin(&self.grant, access, path);
+        let Some(twin) = twin else { return Ok(()) };
+        self.grant.check_path_not_denied(twin).and(Err(Reason::PathProtected.into()))
     }
 
     /// A directory can be listed if the lease may read it, or anything that could be under it.
