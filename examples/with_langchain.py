@@ -30,8 +30,9 @@ class CountedEmbedding(DeterministicFakeEmbedding):
 
 def ingest(files: Iterable[Path]) -> None:
     embedded.clear()
+    sources = ambitgate.Snapshot("handbook")
     documents = [Document(file.read_text(), metadata={"source": str(file)}) for file in files]
-    store.add_documents(stamp(documents, "handbook", gate.release))
+    store.add_documents(stamp(documents, sources, gate.release))
     print("Chunks embedded:", len(embedded))
 
 

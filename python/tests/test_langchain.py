@@ -1,108 +1,46 @@
 import asyncio
 import hashlib
 import json
-import uuid
-from pathlib import Path
 
-import chromadb
 import pytest
 from ambitgate import Denied, Error
-from ambitgate.langchain import filtered, guard, index_key, stamp, sync, ungated
-from corpus import SHORT, records, replay, statuses
-from langchain_chroma import Chroma
-from langchain_classic.chains import RetrievalQA, create_retrieval_chain
+from ambitgate.langchain import filtered, guard, stamp, ungated
+from corpus import records, replay, statuses
+from langchain_classic.chains import (
+    ConversationalRetrievalChain,
+    RetrievalQA,
+    create_retrieval_chain,
+)
 from langchain_classic.chains.combine_documents import create_stuff_documents_chain
+from langchain_classic.memory import ConversationBufferMemory
 from langchain_classic.retrievers import (
     ContextualCompressionRetriever,
     MergerRetriever,
     MultiQueryRetriever,
 )
-from langchain_classic.retrievers.document_compressors import LLMChainFilter
-from langchain_core.documents import Document
-from langchain_core.embeddings import DeterministicFakeEmbedding
-from langchain_core.indexing import InMemoryRecordManager, index
-from langchain_core.language_models import LLM, FakeListChatModel
+from langchain_classic.retrievers.document_compressors import LLMChainExtractor, LLMChainFilter
+from langchain_core.chat_history import InMemoryChatMessageHistory
+from langchain_core.documents import BaseDocumentCompressor, Document
+from langchain_core.language_models import FakeListChatModel
+from langchain_core.messages import AIMessage, HumanMessage, messages_from_dict, messages_to_dict
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate, PromptTemplate
-from langchain_core.retrievers import BaseRetriever
-from langchain_core.runnables import RunnableLambda, RunnablePassthrough
+from langchain_core.runnables import RunnableLambda, RunnablePassthrough, RunnableWithMessageHistory
 from langchain_core.tools import tool
-from langchain_core.vectorstores import InMemoryVectorStore
-from langchain_qdrant import QdrantVectorStore
+from langchain_kit import (
+    MODES,
+    STORES,
+    Chat,
+    Fixed,
+    Model,
+    ask,
+    chain_of,
+    join,
+    load,
+    stamped,
+    store_of,
+)
 from langchain_text_splitters import MarkdownHeaderTextSplitter, RecursiveCharacterTextSplitter
-from qdrant_client import QdrantClient, models
-
-STORES = ["memory", "chroma", "qdrant"]
-MODES = ["sync", "async", "stream", "async stream"]
-
-
-class Model(LLM):
-    prompts: list = []  # noqa: RUF012
-    reply: str = "an answer"
-    _llm_type = "keeps its prompts"
-
-    def _call(self, prompt, stop=None, run_manager=None, **kwargs):
-        self.prompts.append(prompt)
-        return self.reply
-
-
-class Embedding(DeterministicFakeEmbedding):
-    size: int = 4
-    texts: list = []  # noqa: RUF012
-
-    def embed_documents(self, texts):
-        self.texts.extend(texts)
-        return super().embed_documents(texts)
-
-
-class Fixed(BaseRetriever):
-    documents: list
-
-    def _get_relevant_documents(self, query):
-        return self.documents
-
-
-def load(pages=SHORT):
-    files = [Path("docs", page) for page in pages]
-    return [Document(it.read_text(), metadata={"source": str(it)}) for it in files]
-
-
-def stamped(gate, pages=SHORT):
-    return stamp(load(pages), "docs", gate.release)
-
-
-def store_of(kind, documents=()):
-    if kind == "chroma":
-        store = Chroma(uuid.uuid4().hex, Embedding(), client=chromadb.EphemeralClient())
-    elif kind == "qdrant":
-        client = QdrantClient(":memory:")
-        client.create_collection("chunks", models.VectorParams(size=4, distance="Cosine"))
-        store = QdrantVectorStore(client, "chunks", Embedding(), validate_collection_config=False)
-    else:
-        store = InMemoryVectorStore(Embedding())
-    if documents:
-        store.add_documents(documents)
-    return store
-
-
-def join(documents):
-    return "\n\n".join(it.page_content for it in documents)
-
-
-def chain_of(retriever, model):
-    inputs = {"context": retriever | join, "question": RunnablePassthrough()}
-    return (
-        inputs | PromptTemplate.from_template("{context}\n{question}") | model | StrOutputParser()
-    )
-
-
-def ask(chain, mode="sync"):
-    async def stream():
-        return "".join([part async for part in chain.astream("rules")])
-
-    if "stream" in mode:
-        return asyncio.run(stream()) if "async" in mode else "".join(chain.stream("rules"))
-    return asyncio.run(chain.ainvoke("rules")) if "async" in mode else chain.invoke("rules")
 
 
 def digest(text):
@@ -201,6 +139,7 @@ SHAPES = [
 def test_documents_that_an_agents_tool_returns_have_passed_or_are_refused(gate, shape, mode):
     documents, model = stamped(gate), Model()
     documents[1].page_content += """\nIt's "quoted"."""
+    stamp(documents, "docs")
 
     def agent(find):
         search = tool("search", description="Searches.")(lambda query: shape(find(query)))
@@ -291,7 +230,7 @@ def test_a_model_inside_a_retriever_sees_only_what_has_passed(gate, corpus, mode
     corpus.publish("edited")
     with pytest.raises(Denied, match="FAIL"):
         ask(chain, mode)
-    assert (len(judge.prompts), replay()) == (4, (3, 0, 0))
+    assert (len(judge.prompts), replay()) == (4, (2, 0, 0))
 
 
 def test_a_model_that_rewrites_the_question_must_be_named(gate):
@@ -302,7 +241,8 @@ def test_a_model_that_rewrites_the_question_must_be_named(gate):
     with pytest.raises(Denied, match="no_pass"):
         ask(chain(Model()))
     assert ask(chain(ungated(Model()))) == "an answer"
-    assert replay() == (1, 0, 0)
+    assert [it["ungated"] for it in records("model_call")] == [True]
+    assert replay() == (2, 0, 0)
 
 
 def test_the_stock_chains_are_guarded(gate, corpus):
@@ -339,32 +279,127 @@ def test_a_guarded_chain_keeps_its_schemas(gate):
     assert guard(chain, gate).get_output_jsonschema() == chain.get_output_jsonschema()
 
 
-@pytest.mark.parametrize("kind", STORES)
-def test_a_new_release_has_index_embed_only_what_changed(gate, corpus, kind):
-    store, manager = store_of(kind), InMemoryRecordManager("chunks")
-    for edition in ("first", "edited"):
-        corpus.publish(edition)
-        store.embeddings.texts.clear()
-        index(stamped(gate), manager, store, cleanup="full", key_encoder=index_key)
-    assert ["30 days of paid leave" in text for text in store.embeddings.texts] == [True]
-    assert sync(store, gate.release)["restamp"] == 3
-    ask(guard(chain_of(filtered(store, gate.release), Model()), gate))
-    assert len(records("assembly")[0]["chunk_ids"]) == 4
+class Reranker(BaseDocumentCompressor):
+    """Like a hosted one, it returns copies with no ids."""
+
+    sent: list = []  # noqa: RUF012
+
+    def compress_documents(self, documents, query, callbacks=None):
+        self.sent.append(join(documents))
+        return [Document(it.page_content, metadata={**it.metadata}) for it in documents[::-1]]
 
 
 @pytest.mark.parametrize("mode", ["sync", "async"])
-@pytest.mark.parametrize("kind", STORES)
-def test_a_filter_hides_an_expired_source_and_keeps_the_users_own(gate, corpus, kind, mode):
-    corpus.publish("lapsed")
-    documents, wanted = stamped(gate), ["docs/leave.md", "docs/phones.md"]
-    condition = models.FieldCondition(key="metadata.source", match=models.MatchAny(any=wanted))
-    own = {
-        "memory": lambda document: document.metadata["source"] in wanted,
-        "chroma": {"source": {"$in": wanted}},
-        "qdrant": models.Filter(must=[condition]),
-    }
-    retriever = filtered(
-        store_of(kind, documents), gate.release, search_kwargs={"filter": own[kind]}
+def test_a_hosted_reranker_is_sent_only_what_has_passed(gate, corpus, mode):
+    reranker, model = Reranker(), Model()
+    retriever = ContextualCompressionRetriever(
+        base_compressor=reranker, base_retriever=store_of("memory", stamped(gate)).as_retriever()
     )
-    ask(guard(chain_of(retriever, Model()), gate), mode)
-    assert records("assembly")[0]["chunk_ids"] == [documents[0].id]
+    ask(guard(chain_of(retriever, model), gate), mode)
+    corpus.publish("edited")
+    with pytest.raises(Denied, match="FAIL"):
+        ask(guard(chain_of(retriever, model), gate), mode)
+    ask(guard(chain_of(filtered(retriever, gate.release), model), gate), mode)
+    assert ["28 days" in it for it in reranker.sent + model.prompts] == [True, False] * 2
+    assert replay()[1:] == (0, 0)
+
+
+def test_text_that_a_compressor_has_cut_is_not_taken_for_altered(gate):
+    model = Model()
+    retriever = ContextualCompressionRetriever(
+        base_compressor=LLMChainExtractor.from_llm(Model(reply="28 days")),
+        base_retriever=Fixed(documents=stamped(gate, ["leave.md"])),
+    )
+    for each in (retriever, MergerRetriever(retrievers=[retriever])):
+        ask(guard(chain_of(each, model), gate))
+        ask(guard(chain_of(filtered(each, gate.release), model), gate))
+    assert model.prompts == ["28 days\nrules"] * 4
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_release_that_overtakes_a_filtered_request_does_not_fail_it(gate, corpus, mode):
+    def overtaken(documents):
+        corpus.publish("edited")
+        return documents
+
+    model, retriever = Model(), filtered(store_of("memory", stamped(gate)), gate.release)
+    assert ask(guard(chain_of(retriever | overtaken, model), gate), mode) == "an answer"
+    [prompt] = model.prompts
+    assert "28 days" not in prompt
+    assert "Refunds" in prompt
+
+
+def chat_chain(gate, model):
+    retriever = filtered(store_of("memory", stamped(gate)), gate.release)
+    messages = [("system", "{context}"), ("placeholder", "{history}"), ("human", "{question}")]
+    context = RunnablePassthrough.assign(context=(lambda it: it["question"]) | retriever | join)
+    return context | ChatPromptTemplate(messages) | model | StrOutputParser()
+
+
+def remembering(chain, history):
+    keys = {"input_messages_key": "question", "history_messages_key": "history"}
+    return RunnableWithMessageHistory(chain, lambda session_id: history, **keys)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_an_answer_in_a_message_history_keeps_its_provenance_in_another_process(gate, corpus, mode):
+    model, history = Chat(), InMemoryChatMessageHistory()
+    chain, config = chat_chain(gate, model), {"configurable": {"session_id": "1"}}
+    for question in ("first?", "second?", "third?"):
+        if question == "third?":
+            corpus.publish("edited")
+        stored = json.dumps(messages_to_dict(history.messages))
+        history.messages = messages_from_dict(json.loads(stored))
+        ask(guard(remembering(chain, history), gate), mode, {"question": question}, config)
+    assert "I read" in model.received[1]
+    assert "28 days" not in model.received[2]
+    assert "first?" in model.received[2]
+    assert "28 days" in history.messages[1].text
+
+
+@pytest.mark.parametrize(
+    "form",
+    [AIMessage, lambda it: ("ai", it), lambda it: {"role": "assistant", "content": it}],
+    ids=["message", "pair", "dict"],
+)
+def test_an_answer_that_a_client_sends_back_is_known_or_withheld(gate, corpus, form):
+    model = Chat()
+    chain = guard(chat_chain(gate, model), gate)
+    answer = chain.invoke({"question": "first?"})
+    history = [HumanMessage("first?"), form(answer), form("Made up."), ungated(AIMessage("Hello."))]
+    question = {"question": "second?", "history": history}
+    chain.invoke(question)
+    corpus.publish("edited")
+    chain.invoke(question)
+    sent = [[it in text for it in (answer, "Made up.", "Hello.")] for text in model.received[1:]]
+    assert sent == [[True, False, True], [False, False, True]]
+    assert question["history"] is history
+    assert history[1] == form(answer)
+
+
+def test_stale_history_that_a_step_hands_straight_to_a_model_is_refused(gate, corpus):
+    model, retriever = Chat(), filtered(store_of("memory", stamped(gate)), gate.release)
+    history = []
+    chain = guard(retriever | (lambda found: model.invoke([*history, join(found)])), gate)
+    history.append(chain.invoke("rules"))
+    corpus.publish("edited")
+    with pytest.raises(Denied, match="FAIL"):
+        chain.invoke("rules")
+    assert len(model.received) == 1
+
+
+def test_a_classic_memory_is_screened_if_it_keeps_messages(gate, corpus):
+    def chain(**options):
+        memory = ConversationBufferMemory(memory_key="chat_history", **options)
+        return ConversationalRetrievalChain.from_llm(
+            model, retriever, condense_question_llm=ungated(model), memory=memory
+        )
+
+    model, retriever = Chat(), filtered(store_of("memory", stamped(gate)), gate.release)
+    with pytest.raises(TypeError, match="return_messages"):
+        guard(chain(), gate)
+    guarded = guard(chain(return_messages=True), gate)
+    guarded.invoke("first?")
+    corpus.publish("edited")
+    guarded.invoke("second?")
+    assert ["28 days" in it for it in model.received] == [True, False, False]

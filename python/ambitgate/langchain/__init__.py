@@ -1,11 +1,14 @@
-"""LangChain, gated.
+"""LangChain and LangGraph, gated.
 
->>> store.add_documents(stamp(chunks, "handbook", gate.release))
->>> chain = guard(chain, gate)
+>>> store.add_documents(stamp(chunks, sources, gate.release))
+>>> agent = guard(create_agent(model, [search]), gate)
 """
 
-from ._guard import guard, ungated
-from ._ingest import index_key, stamp
-from ._stores import filtered, sync
+from .._answers import WITHHELD
+from ._filter import filtered
+from ._guard import guard
+from ._ingest import index_key, stamp, stamping
+from ._stores import sync
+from ._ungated import ungated
 
-__all__ = ["filtered", "guard", "index_key", "stamp", "sync", "ungated"]
+__all__ = ["WITHHELD", "filtered", "guard", "index_key", "stamp", "stamping", "sync", "ungated"]

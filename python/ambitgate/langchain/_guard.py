@@ -1,126 +1,64 @@
-"""Guarding a chain: each run gets callbacks of its own."""
+"""`guard`, which wraps each kind of thing as another of its kind."""
 
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.documents import Document
-from langchain_core.runnables import ConfigurableFieldSpec, Runnable, RunnableConfig, ensure_config
+from langchain_core.retrievers import BaseRetriever
+from langchain_core.runnables import Runnable
+from langchain_core.tools import BaseTool
+from langchain_core.vectorstores import VectorStore
 
-from .._calls import threaded
-from .._gate import Admitted, Gate
+from .._gate import Admitted
 from .._lease import Lease
-from .._request import Guard, OnAssembly, Request
-from ._watcher import UNGATED, Watcher
+from .._request import Gates, Guard, OnAssembly
+from ._chain import GuardedChain
+from ._classes import is_a
+from ._runner import Runner
+from ._sources import GuardedRetriever, GuardedStore, guard_tool
 
-Input = TypeVar("Input")
-Output = TypeVar("Output")
+Target = TypeVar("Target", bound=Runnable[Any, Any] | VectorStore)
 
 
 def guard(
-    chain: Runnable[Input, Output],
-    gate: Gate,
+    chain: Target,
+    gate: Gates,
     *,
     check: Callable[[Sequence[Document], Admitted], None] | None = None,
     lease: Lease | None = None,
     on_assembly: OnAssembly | None = None,
-) -> Runnable[Input, Output]:
-    """A whole chain, retriever and model, that raises `Denied` unless its documents pass the gate.
+) -> Target:
+    """An agent, a graph or a chain in which no model is sent text that has not passed the gate.
 
-    Each model call is recorded before it is made. The request's id is `metadata["request_id"]` in
-    the run's config, or else its `run_id`.
+    Each model call is recorded before it is made, and stale history is withheld from it. The
+    request's id is `metadata["request_id"]` in the run's config, or else its `run_id`.
+
+    A vector store, a retriever or a tool is gated at the source. Guard what calls it too: only
+    that guard sees the model and the history.
 
     Args:
+        gate: One gate, or one for each corpus.
         check: Your own checks, between each PASS and the next step. Raise to stop.
         lease: The lease whose timeline the decisions join.
-        on_assembly: Is given each assembly record, and the text that it has the digest of.
+        on_assembly: Is given each model call's record, and the text that it has the digest of.
     """
-    return _Guarded(chain, Guard(gate, check, lease, on_assembly))
+    guarded: Target = _wrap(chain, Runner(Guard(gate, check, lease, on_assembly)))
+    return guarded
 
 
-def ungated(model: Runnable[Input, Output]) -> Runnable[Input, Output]:
-    """Lets a model be called before the first PASS, as to rewrite the question or choose a tool.
+def _wrap(target: Any, runner: Runner) -> Any:
+    if isinstance(target, VectorStore):
+        return GuardedStore(target, runner)
+    if isinstance(target, BaseRetriever):
+        return GuardedRetriever(retriever=target, runner=runner)
+    if isinstance(target, BaseTool):
+        return guard_tool(target, runner)
+    if is_a(target, "PregelProtocol"):
+        # LangGraph need not be installed.
+        from ._graph import guard_graph
 
-    Its later calls are recorded like any other, and a refusal stops it too.
-    """
-    return model.with_config(tags=[UNGATED])
-
-
-class _Guarded(Runnable[Input, Output]):
-    def __init__(self, chain: Runnable[Input, Output], guard: Guard) -> None:
-        self._chain = chain
-        self._guard = guard
-
-    @property
-    def InputType(self) -> type[Input]:
-        return self._chain.InputType
-
-    @property
-    def OutputType(self) -> type[Output]:
-        return self._chain.OutputType
-
-    @property
-    def config_specs(self) -> list[ConfigurableFieldSpec]:
-        return self._chain.config_specs
-
-    def get_input_schema(self, config: RunnableConfig | None = None) -> Any:
-        return self._chain.get_input_schema(config)
-
-    def get_output_schema(self, config: RunnableConfig | None = None) -> Any:
-        return self._chain.get_output_schema(config)
-
-    def invoke(self, input: Input, config: RunnableConfig | None = None, **kwargs: Any) -> Output:
-        request, config = self._begin(config)
-        try:
-            output = self._chain.invoke(input, config, **kwargs)
-            request.raise_failure()
-            return output
-        finally:
-            request.close()
-
-    async def ainvoke(
-        self, input: Input, config: RunnableConfig | None = None, **kwargs: Any
-    ) -> Output:
-        request, config = self._begin(config)
-        try:
-            output = await self._chain.ainvoke(input, config, **kwargs)
-            request.raise_failure()
-            return output
-        finally:
-            await threaded(request.close)()
-
-    def stream(
-        self, input: Input, config: RunnableConfig | None = None, **kwargs: Any
-    ) -> Iterator[Output]:
-        request, config = self._begin(config)
-        try:
-            for part in self._chain.stream(input, config, **kwargs):
-                request.raise_failure()
-                yield part
-            request.raise_failure()
-        finally:
-            request.close()
-
-    async def astream(
-        self, input: Input, config: RunnableConfig | None = None, **kwargs: Any
-    ) -> AsyncIterator[Output]:
-        request, config = self._begin(config)
-        try:
-            async for part in self._chain.astream(input, config, **kwargs):
-                request.raise_failure()
-                yield part
-            request.raise_failure()
-        finally:
-            await threaded(request.close)()
-
-    def _begin(self, config: RunnableConfig | None) -> tuple[Request, RunnableConfig]:
-        config = ensure_config(config)
-        request_id = config.get("metadata", {}).get("request_id") or config.get("run_id")
-        request = Request(self._guard, str(request_id) if request_id else None)
-        callbacks = config.get("callbacks")
-        if isinstance(callbacks, BaseCallbackManager):
-            callbacks = callbacks.copy()
-            callbacks.add_handler(Watcher(request), inherit=True)
-        else:
-            callbacks = [Watcher(request), *(callbacks or ())]
-        return request, {**config, "callbacks": callbacks}
+        return guard_graph(target, runner)
+    if isinstance(target, Runnable):
+        return GuardedChain(target, runner)
+    advice = "compile it first" if is_a(target, "StateGraph") else "give a runnable or a store"
+    raise TypeError(f"cannot guard a {type(target).__name__}; {advice}")
