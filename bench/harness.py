@@ -111,6 +111,20 @@ def peer(name: str) -> Path:
     return (TOOLS / name).resolve()
 
 
+def use_the_frameworks() -> None:
+    """Starts this benchmark again in the environment that has the frameworks and the stores."""
+    environment = peer("python")
+    if Path(sys.prefix).resolve() != environment:
+        python = str(environment / "bin/python")
+        os.execv(python, [python, *sys.argv])
+    # Nothing of the user's may be reached, and the frameworks must call nobody.
+    theirs = ("AMBITGATE_", "CONTEXT_GOVERNANCE_", "OTEL_", "LANGSMITH_", "LANGCHAIN_")
+    for name in list(os.environ):
+        if name.startswith(theirs) and not name.startswith("AMBITGATE_TEST_"):
+            del os.environ[name]
+    os.environ.update(ANONYMIZED_TELEMETRY="False", DO_NOT_TRACK="1")
+
+
 def medians(rivals: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
     """Median seconds for each rival. They take turns, so that noise falls on all alike."""
     times: dict[str, list[float]] = {name: [] for name in rivals}

@@ -7,7 +7,6 @@ fails if the help, the OpenAPI document or the package has anything that calls/ 
 """
 
 import contextlib
-import os
 import sys
 import tempfile
 from pathlib import Path
@@ -15,7 +14,7 @@ from pathlib import Path
 from calls import commands, routes, table
 from calls.site import Site, Size
 from database import execute, postgres
-from harness import package, peer
+from harness import package, use_the_frameworks
 
 SIZES = {
     "usual": Size(sources=200, candidates=20, entries=10, decisions=1000, embedded=200),
@@ -24,13 +23,6 @@ SIZES = {
 
 
 def main() -> None:
-    # Nothing of the user's may be reached, and the frameworks must call nobody.
-    theirs = ("AMBITGATE_", "CONTEXT_GOVERNANCE_", "OTEL_", "LANGSMITH_", "LANGCHAIN_")
-    for name in list(os.environ):
-        if name.startswith(theirs) and not name.startswith("AMBITGATE_TEST_"):
-            del os.environ[name]
-    os.environ.update(ANONYMIZED_TELEMETRY="False", DO_NOT_TRACK="1")
-
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         package(folder)
@@ -55,8 +47,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    environment = peer("python")  # It has the frameworks and the stores.
-    if Path(sys.prefix).resolve() != environment:
-        python = str(environment / "bin/python")
-        os.execv(python, [python, *sys.argv])
+    use_the_frameworks()
     main()

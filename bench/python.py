@@ -1,14 +1,18 @@
-"""`ambitgate.enforce` beside the reference listing, and beside a bare durable append."""
+"""`ambitgate.enforce` beside the reference listing and a bare append, and what a guard adds.
+
+python3 bench/python.py [ROUNDS]    by default 200, for each figure
+"""
 
 import itertools
 import os
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import reference
-from harness import SHARED, medians, package, peer, report, seconds
+from harness import SHARED, medians, package, peer, report, seconds, use_the_frameworks
 from releases import Release, release
 
 SOURCES, CANDIDATES = 10_000, 20
@@ -29,7 +33,7 @@ def configured(folder: Path, signed: Release) -> Any:
     return package(folder)
 
 
-def main() -> None:
+def main(rounds: int) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         signed = release(folder, SOURCES)
@@ -57,17 +61,22 @@ def main() -> None:
             # The listing takes its turns between bursts, so that all three share the same noise.
             rivals = {"ours": enforcing(ours), "bare": append}
             bursts = [
-                medians(rivals, 200) | medians({"listing": enforcing(listing)}, 1)
+                medians(rivals, rounds) | medians({"listing": enforcing(listing)}, 1)
                 for _ in range(21)
             ]
 
-    took, bare, theirs = (sorted(burst[it] for burst in bursts)[10] for it in bursts[0])
-    what = f"Python `enforce`, durable, {SOURCES:,} sources, {CANDIDATES} candidates"
-    other = f"listing with cosign: {seconds(theirs)}"
-    report(what, seconds(took), other, theirs / took, at_least=100)
-    other = f"append and fdatasync of its {len(record):,} bytes: {seconds(bare)}"
-    report(what, seconds(took), other, took / bare, at_most=2)
+        took, bare, theirs = (sorted(burst[it] for burst in bursts)[10] for it in bursts[0])
+        what = f"Python `enforce`, durable, {SOURCES:,} sources, {CANDIDATES} candidates"
+        other = f"listing with cosign: {seconds(theirs)}"
+        report(what, seconds(took), other, theirs / took, at_least=100)
+        other = f"append and fdatasync of its {len(record):,} bytes: {seconds(bare)}"
+        report(what, seconds(took), other, took / bare, at_most=2)
+
+        import guards  # It imports the package that was made above.
+
+        guards.compare(folder / "guards", rounds)
 
 
 if __name__ == "__main__":
-    main()
+    use_the_frameworks()
+    main(int(sys.argv[1]) if sys.argv[1:] else 200)

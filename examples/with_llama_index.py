@@ -1,7 +1,10 @@
-"""LlamaIndex and Chroma, gated, through an edit and a new release. It runs offline.
+"""A LlamaIndex chat on Chroma, gated, through an edit and a new release. It runs offline.
 
 pip install '.[llama-index]' llama-index-readers-file llama-index-vector-stores-chroma
 """
+
+import re
+from typing import Any
 
 import ambitgate
 import chromadb
@@ -9,44 +12,42 @@ import scratch
 from ambitgate.llama_index import guard, stamp, sync
 from chromadb.config import Settings
 from llama_index.core import MockEmbedding, SimpleDirectoryReader, VectorStoreIndex
-from llama_index.core.llms import MockLLM
+from llama_index.core.llms import CompletionResponse, MockLLM
+from llama_index.core.node_parser import SentenceSplitter
 from llama_index.vector_stores.chroma import ChromaVectorStore
 
-QUESTION = "How much leave do I have?"
-embedded: list[str] = []
+
+class Quoting(MockLLM):
+    """Answers with each figure for leave that it was sent, in a chunk or in the history."""
+
+    def complete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> CompletionResponse:
+        figures = sorted(set(re.findall(r"Everyone has \d+ days", prompt)))
+        return CompletionResponse(text=" and ".join(figures) or "How much leave?")
 
 
-class CountedEmbedding(MockEmbedding):
-    def _get_text_embedding(self, text: str) -> list[float]:
-        embedded.append(text)
-        return super()._get_text_embedding(text)
-
-
-def ingest(reader: SimpleDirectoryReader) -> None:
-    embedded.clear()
-    for document in stamp(reader.load_data(), "handbook", gate.release):
-        index.insert(document)
-    print("Chunks embedded:", len(embedded))
+def ingest(**files: Any) -> None:
+    sources = ambitgate.Snapshot("handbook")
+    nodes = SentenceSplitter()(SimpleDirectoryReader(**files).load_data())
+    nodes = stamp(nodes, sources, gate.release)
+    index.insert_nodes(nodes)
+    print("Chunks embedded:", len(nodes))
 
 
 def ask() -> None:
     try:
-        answer = engine.query(QUESTION)
+        print("PASS:", chat.chat("How much leave do I have?"))
     except ambitgate.Denied as denied:
         print(denied.reason)
-    else:
-        # The mock model repeats its prompt.
-        print("PASS:", next(line for line in str(answer).splitlines() if "paid leave" in line))
 
 
 with scratch.handbook():
     gate = ambitgate.Gate(manifest="release", key="docs.pub")
     chroma = chromadb.EphemeralClient(Settings(anonymized_telemetry=False))
     store = ChromaVectorStore(chroma.create_collection("handbook", embedding_function=None))
-    index = VectorStoreIndex.from_vector_store(store, CountedEmbedding(embed_dim=8))
-    engine = guard(index.as_query_engine(MockLLM(), similarity_top_k=10), gate)
+    index = VectorStoreIndex.from_vector_store(store, MockEmbedding(embed_dim=8))
+    chat = guard(index.as_chat_engine(llm=Quoting(max_tokens=None), similarity_top_k=10), gate)
 
-    ingest(SimpleDirectoryReader("handbook", recursive=True))
+    ingest(input_dir="handbook", recursive=True)
     ask()
 
     scratch.change_the_leave_policy()
@@ -54,8 +55,7 @@ with scratch.handbook():
 
     report = sync(index, gate.release)
     print(f"Synced: {report['restamp']} re-stamped, {report['delete']} deleted")
-    changed = [f"handbook/{source}" for source in report["reingest"] + report["add"]]
-    ingest(SimpleDirectoryReader(input_files=changed))
-    ask()
+    ingest(input_files=[f"handbook/{source}" for source in report["reingest"] + report["add"]])
+    ask()  # The first answer quotes the old page, so it is withheld.
 
     scratch.replay()

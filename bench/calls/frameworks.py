@@ -134,7 +134,10 @@ OF_ONE: dict[type[Pipeline], dict[str, Callable[[Any], float]]] = {
         "index_key": _index_keys,
         "ungated": lambda it: timed(partial(langchain.ungated, it.engine.last)),
     },
-    LlamaIndex: {"ReleaseStamp": _release_stamp},
+    LlamaIndex: {
+        "ReleaseStamp": _release_stamp,
+        "ungated": lambda it: timed(partial(llama_index.ungated, it.engine)),
+    },
 }
 
 

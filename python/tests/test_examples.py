@@ -20,9 +20,10 @@ def test_an_edit_fails_the_stale_chunk_and_a_sync_embeds_nothing_else(name):
     assert before.startswith("PASS: Everyone has 28 days")
     assert stale.startswith("FAIL")
     assert "source_digest_mismatch" in stale
-    assert synced == "Synced: 4 re-stamped, 1 deleted"
+    assert synced == "Synced: 0 re-stamped, 1 deleted"
     assert after.startswith("PASS: Everyone has 30 days")
-    assert replay == "3 replayed, 0 mismatched, 0 incomplete"
+    assert "28 days" not in after
+    assert replay.endswith(" replayed, 0 mismatched, 0 incomplete")
 
 
 def test_enforce():

@@ -4,16 +4,18 @@ import asyncio
 import gc
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
+import ambitgate
 import pytest
-from ambitgate import Denied
-from ambitgate.llama_index import filtered, guard, stamp
+from ambitgate import Denied, Gate, Source
+from ambitgate.llama_index import filtered, guard, stamp, ungated
 from corpus import records, replay, statuses
 from llama_index.core import StorageContext, VectorStoreIndex
 from llama_index.core.instrumentation import get_dispatcher
 from llama_index.core.instrumentation.event_handlers import BaseEventHandler
 from llama_index.core.node_parser import HierarchicalNodeParser, get_leaf_nodes
-from llama_index.core.postprocessor import LLMRerank
+from llama_index.core.postprocessor import LLMRerank, SimilarityPostprocessor
 from llama_index.core.postprocessor.types import BaseNodePostprocessor
 from llama_index.core.query_engine import CitationQueryEngine, RetrieverQueryEngine
 from llama_index.core.retrievers import (
@@ -21,11 +23,12 @@ from llama_index.core.retrievers import (
     QueryFusionRetriever,
     RecursiveRetriever,
 )
-from llama_index.core.schema import IndexNode, NodeWithScore, TextNode
+from llama_index.core.schema import IndexNode, NodeWithScore, QueryBundle, TextNode
 from llama_kit import (
     MODES,
     STORES,
     Embedding,
+    Hosted,
     Model,
     ask,
     engine_of,
@@ -83,8 +86,8 @@ def test_a_node_that_a_postprocessor_adds_is_gated(gate, mode):
 
 
 def test_the_gate_runs_although_as_retriever_drops_postprocessors(gate, corpus):
-    retriever = index_of(gate).as_retriever(node_postprocessors=[AddsANode()])
-    assert len(retriever.retrieve("rules")) == 2
+    retriever = index_of(gate).as_retriever(node_postprocessors=[AddsANode()], similarity_top_k=9)
+    assert len(retriever.retrieve("rules")) == 4
     corpus.publish("edited")
     with pytest.raises(Denied, match="FAIL"):
         ask(guard(RetrieverQueryEngine.from_args(retriever, Model()), gate))
@@ -109,7 +112,7 @@ def test_the_parent_that_auto_merging_puts_in_is_what_is_gated(gate, mode):
 def test_a_recursive_retriever_calls_no_model_without_a_pass(gate, corpus, mode):
     model = Model()
     top = VectorStoreIndex([IndexNode(text="rules", index_id="inner")], embed_model=Embedding())
-    inner = {"inner": index_of(gate).as_query_engine(model)}
+    inner = {"inner": index_of(gate).as_query_engine(model, similarity_top_k=9)}
     retriever = RecursiveRetriever("top", {"top": top.as_retriever()}, inner)
     unguarded = RetrieverQueryEngine.from_args(retriever, model)
     corpus.publish("edited")
@@ -122,14 +125,19 @@ def test_a_recursive_retriever_calls_no_model_without_a_pass(gate, corpus, mode)
 
 def test_an_engine_that_an_index_holds_is_guarded_too(gate, corpus):
     model = Model()
-    link = IndexNode(text="rules", index_id="inner", obj=index_of(gate).as_query_engine(model))
+    inner = index_of(gate).as_query_engine(model, similarity_top_k=9)
+    link = IndexNode(text="rules", index_id="inner", obj=inner)
     corpus.publish("edited")
     links = stamp([link], "docs", gate.release, file="docs/leave.md")
     top = VectorStoreIndex(objects=links, embed_model=Embedding())
-    for retriever in (top.as_retriever(), filtered(top, gate.release)):
-        with pytest.raises(Denied, match="FAIL"):
-            ask(guard(RetrieverQueryEngine.from_args(retriever, model), gate))
+    with pytest.raises(Denied, match="FAIL"):
+        ask(guard(RetrieverQueryEngine.from_args(top.as_retriever(), model), gate))
     assert not model.prompts
+    # Filtered, the inner engine answers. Its answer is no source, so nothing is left.
+    with pytest.raises(Denied, match="no_candidates"):
+        ask(guard(RetrieverQueryEngine.from_args(filtered(top, gate.release), model), gate))
+    assert ["paid leave" in it for it in model.prompts] == [False]
+    assert recorded_as_sent(model)
 
 
 @pytest.mark.parametrize("mode", ["sync", "async"])
@@ -138,10 +146,50 @@ def test_a_reranker_sees_only_what_has_passed(gate, corpus, mode):
     engine = engine_of(index_of(gate), gate, Model(), node_postprocessors=[LLMRerank(llm=judge)])
     ask(engine, mode)
     assert [len(it["chunk_ids"]) for it in records("assembly")] == [4, 1]
+    assert statuses() == ["PASS"]
     corpus.publish("edited")
     with pytest.raises(Denied, match="FAIL"):
         ask(engine, mode)
-    assert (len(judge.prompts), replay()) == (1, (3, 0, 0))
+    assert (len(judge.prompts), replay()) == (1, (2, 0, 0))
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_a_hosted_reranker_gets_no_text_before_the_gate(gate, corpus, mode):
+    sent = []
+    engine = engine_of(
+        index_of(gate), gate, Model(), node_postprocessors=[Hosted(send=sent.append)]
+    )
+    ask(engine, mode)
+    corpus.publish("edited")
+    with pytest.raises(Denied, match="FAIL"):
+        ask(engine, mode)
+    assert (len(sent), statuses()) == (1, ["PASS", "FAIL"])
+
+
+def test_a_postprocessor_that_sends_nothing_out_runs_before_the_gate(gate, corpus):
+    class DropsLeave(BaseNodePostprocessor):
+        def _postprocess_nodes(self, nodes, query_bundle=None):
+            return [it for it in nodes if "leave" not in it.text]
+
+    index = index_of(gate)
+    corpus.publish("edited")
+    ask(engine_of(index, gate, Model(), node_postprocessors=[ungated(DropsLeave())]))
+    with pytest.raises(Denied, match="no_candidates"):
+        nothing = SimilarityPostprocessor(similarity_cutoff=2)
+        ask(engine_of(index, gate, Model(), node_postprocessors=[nothing]))
+
+
+def test_a_retrieval_and_its_synthesis_may_be_two_calls(gate):
+    class Shortens(BaseNodePostprocessor):
+        def _postprocess_nodes(self, nodes, query_bundle=None):
+            return [
+                NodeWithScore(node=TextNode(id_=it.node_id, text=it.text[-30:])) for it in nodes
+            ]
+
+    engine = engine_of(index_of(gate), gate, Model(), node_postprocessors=[Shortens()])
+    question = QueryBundle("rules")
+    engine.synthesize(question, engine.retrieve(question))
+    assert len(records("assembly")[0]["chunk_ids"]) == 4
 
 
 def test_a_model_that_rewrites_the_question_must_be_named(gate):
@@ -153,6 +201,7 @@ def test_a_model_that_rewrites_the_question_must_be_named(gate):
     assert not model.prompts
     ask(guard(engine, gate, ungated=[fusion]))
     assert (len(model.prompts), len(records("assembly"))) == (2, 1)
+    assert [it["ungated"] for it in records("model_call")] == [True]
 
 
 def test_a_refusal_is_not_swallowed_as_a_handlers_exception_is(gate, corpus, monkeypatch):
@@ -225,25 +274,74 @@ def test_an_empty_retrieval_is_not_an_answer(gate):
         ask(engine_of(VectorStoreIndex([], embed_model=Embedding()), gate, Model()))
 
 
-@pytest.mark.parametrize("chat_mode", ["context", "condense_plus_context"])
-def test_a_chat_engine_is_guarded(gate, corpus, chat_mode):
-    model, sent = Model(is_chat=True), []
-    chat = index_of(gate).as_chat_engine(chat_mode, model, similarity_top_k=20)
-    chat = guard(chat, gate, ungated=[chat], on_assembly=lambda _, text: sent.append(text))
-    assert str(chat.chat("first")) == str(asyncio.run(chat.achat("second"))) == "an answer"
-    assert "".join(chat.stream_chat("third").response_gen) == "an answer"
-    assert ['"third"' in text and "paid leave" in text for text in sent] == [False, False, True]
-    corpus.publish("edited")
-    with pytest.raises(Denied, match="FAIL"):
-        chat.chat("fourth")
-
-
-def test_the_pieces_that_a_citation_engine_cuts_are_what_is_gated(gate):
+def test_the_chunks_that_a_citation_engine_cuts_are_what_is_gated(gate):
     model, index = Model(), index_of(gate, pages=["long.md"])
     engine = CitationQueryEngine.from_args(index, model, citation_chunk_size=100)
-    pieces = [it.node_id for it in guard(engine, gate).query("rules").source_nodes]
-    assert len(pieces) > 2
-    assert records("assembly")[0]["chunk_ids"] == pieces
+    assert len(guard(engine, gate).query("rules").source_nodes) > 2
+    assert sorted(records("assembly")[0]["chunk_ids"]) == sorted(index.docstore.docs)
+
+
+@pytest.mark.parametrize("source", ["retriever", "index", "store"])
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_a_source_alone_is_gated(gate, corpus, source, mode):
+    index = index_of(gate, "chroma")
+    if source == "store":
+        index = VectorStoreIndex.from_vector_store(guard(index.vector_store, gate), Embedding())
+    retriever = (guard(index, gate) if source == "index" else index).as_retriever(
+        similarity_top_k=9
+    )
+    retriever = guard(retriever, gate) if source == "retriever" else retriever
+
+    def retrieve():
+        return asyncio.run(retriever.aretrieve("a")) if mode == "async" else retriever.retrieve("a")
+
+    assert len(retrieve()) == 4
+    corpus.publish("edited")
+    with pytest.raises(Denied, match="FAIL"):
+        retrieve()
+    assert (len(records("assembly")[0]["chunk_ids"]), replay()) == (4, (2, 0, 0))
+
+
+def test_a_guarded_retriever_in_a_guarded_engine_is_gated_once(gate):
+    retriever = guard(index_of(gate).as_retriever(), gate)
+    ask(guard(RetrieverQueryEngine.from_args(retriever, Model()), gate))
+    assert (statuses(), len(records("assembly"))) == (["PASS"], 1)
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_a_filtered_query_that_a_release_overtakes_starts_again(gate, corpus, mode):
+    editions, model = ["edited"], Model()
+    retriever = filtered(index_of(gate), gate.release, similarity_top_k=20)
+    engine = RetrieverQueryEngine.from_args(retriever, model)
+    ask(
+        guard(engine, gate, check=lambda *_: corpus.publish(editions.pop()) if editions else None),
+        mode,
+    )
+    assert ["paid leave" in it for it in model.prompts] == [False]
+
+
+@pytest.mark.parametrize("is_filtered", [False, True])
+def test_one_engine_draws_on_several_corpora(gate, corpus, is_filtered):
+    def publish(text):
+        pages = [Source("wiki:1", text, owner="it"), Source("wiki:2", "Be kind.", owner="it")]
+        dates = {"reviewed": "2020-01-01", "max_age": "36500d"}
+        ambitgate.build(pages, "wiki", key=corpus.prepared / "docs.key", **dates)
+        return pages
+
+    pages, model = publish("The VPN is on port 443."), Model()
+    wiki, index = Gate(manifest="wiki", key="docs.pub"), index_of(gate)
+    nodes = [TextNode(text="The VPN is on port 443.", metadata={"id": "wiki:1"})]
+    index.insert_nodes(stamp(nodes, pages, wiki.release, path_key="id"))
+    retriever = index.as_retriever(similarity_top_k=20)
+    if is_filtered:
+        retriever = filtered(retriever, [gate.release, wiki.release])
+    engine = guard(RetrieverQueryEngine.from_args(retriever, model), [gate, wiki])
+    ask(engine)
+    assert sorted(len(it["chunk_ids"]) for it in records("assembly")) == [1, 4]
+    publish("The VPN is on port 1194.")
+    with nullcontext() if is_filtered else pytest.raises(Denied, match="wiki:1"):
+        ask(engine)
+    assert ["port 443" in it for it in model.prompts] == [True, False][: 1 + is_filtered]
 
 
 class Answer(BaseModel):
@@ -265,7 +363,7 @@ def test_a_structured_call_is_recorded_once(gate, kind):
 def test_what_cannot_be_guarded_is_refused(gate):
     index = index_of(gate)
     engine = engine_of(index, gate, Model())
-    for part in (index.as_retriever(), engine):
+    for part in (engine, index.vector_store, Model(), Hosted(send=print), lambda: None):
         with pytest.raises(TypeError):
             guard(part, gate)
     with pytest.raises(Denied, match="no_pass"):

@@ -1,22 +1,40 @@
 """LlamaIndex: stamping, filtering and syncing."""
 
 import hashlib
+import json
 from pathlib import Path
 
+import ambitgate
+import faiss
 import pytest
-from ambitgate import Denied, Error
+from ambitgate import Denied, Error, Snapshot, Source
 from ambitgate.llama_index import ReleaseStamp, filtered, guard, stamp, sync
-from corpus import SHORT, build
-from llama_index.core import SimpleDirectoryReader, VectorStoreIndex
+from corpus import SHORT, build, records
+from lifecycle.harness import new_database
+from llama_index.core import Document, SimpleDirectoryReader, StorageContext, VectorStoreIndex
 from llama_index.core.ingestion import IngestionPipeline
-from llama_index.core.node_parser import SentenceSplitter
+from llama_index.core.node_parser import HierarchicalNodeParser, SentenceSplitter, get_leaf_nodes
 from llama_index.core.query_engine import RetrieverQueryEngine
+from llama_index.core.retrievers import AutoMergingRetriever, QueryFusionRetriever
+from llama_index.core.schema import TextNode
 from llama_index.core.storage.docstore import SimpleDocumentStore
 from llama_index.core.vector_stores import MetadataFilter, MetadataFilters
+from llama_index.retrievers.bm25 import BM25Retriever
+from llama_index.vector_stores.faiss import FaissVectorStore
 from llama_kit import STORES, Embedding, Model, ask, engine_of, index_of, load, vector_store
 from pypdf import PdfWriter
 
 RELEASE_ID = "ambitgate_context_release_id"
+
+
+@pytest.fixture
+def store(request):
+    """The name of a store, or the URL of a new database."""
+    return (
+        new_database(request.getfixturevalue("postgres"))
+        if request.param == "postgres"
+        else request.param
+    )
 
 
 @pytest.mark.parametrize("store", STORES)
@@ -54,22 +72,21 @@ def test_a_new_release_has_a_pipeline_embed_only_what_changed(gate, corpus, stor
 def test_a_pipelines_cache_does_not_keep_an_old_release_id(gate, corpus):
     embedding, documents = Embedding(), stamp(load(["a/guide.md"]), "docs")
     pipeline = IngestionPipeline(transformations=[embedding, ReleaseStamp(gate.release)])
-    for edition in ("first", "edited"):
+    for edition in ("first", "renamed"):
         corpus.publish(edition)
         [node] = pipeline.run(documents=[it.model_copy(deep=True) for it in documents])
         assert node.metadata[RELEASE_ID] == gate.release.id
     assert len(embedding.texts) == 1
 
 
-@pytest.mark.parametrize("store", STORES)
+@pytest.mark.parametrize("store", [*STORES, "faiss", "postgres"], indirect=True)
 def test_a_sync_rewrites_the_metadata_and_the_node_content(gate, corpus, store):
     embedding, model = Embedding(), Model()
     index = index_of(gate, store, embedding=embedding)
-    corpus.publish("edited")
+    corpus.publish("renamed")
     with pytest.raises(Denied):
         ask(engine_of(index, gate, model))
     assert sync(index, gate.release)["reingest"] == ["leave.md"]
-    # The filter reads the store's own metadata, and the gate the node's.
     retriever = filtered(index, gate.release, similarity_top_k=20)
     response = guard(RetrieverQueryEngine.from_args(retriever, model), gate).query("rules")
     assert (len(response.source_nodes), len(embedding.texts)) == (3, 4)
@@ -78,7 +95,7 @@ def test_a_sync_rewrites_the_metadata_and_the_node_content(gate, corpus, store):
 
 def test_a_sync_repairs_an_update_that_missed_the_node_content(gate, corpus):
     index = index_of(gate, "chroma", ["a/guide.md"])
-    corpus.publish("edited")
+    corpus.publish("renamed")
     collection = index.vector_store.client
     collection.update(collection.get()["ids"], metadatas=[{RELEASE_ID: gate.release.id}])
     with pytest.raises(Denied, match="context_release_mismatch"):
@@ -128,3 +145,101 @@ def test_old_text_never_gets_the_digest_of_todays_file(gate, corpus):
     corpus.publish("edited")
     with pytest.raises(Error, match="another version"):
         stamp(documents, "docs", gate.release)
+
+
+def test_text_that_was_loaded_before_an_edit_gets_no_stamp(gate, corpus):
+    sources, documents = Snapshot("docs"), load()
+    corpus.publish("edited")
+    with pytest.raises(Error, match="source_changed"):
+        stamp(documents, sources, gate.release)
+
+
+def test_documents_in_memory_are_released_and_stamped(corpus):
+    pages = [Source("wiki:1", "Leave is 25 days.", owner="hr")]
+    dates = {"reviewed": "2020-01-01", "max_age": "36500d"}
+    ambitgate.build(pages, "wiki", key=corpus.prepared / "docs.key", **dates)
+    gate, model = ambitgate.Gate(manifest="wiki", key="docs.pub"), Model()
+    documents = [Document(text="Leave is 25 days.", metadata={"page": "wiki:1"})]
+    documents = stamp(documents, pages, gate.release, path_key="page")
+    ask(engine_of(VectorStoreIndex.from_documents(documents, embed_model=Embedding()), gate, model))
+    assert "25 days" in model.prompts[0]
+
+
+def stale_first(gate, store):
+    """Thirty chunks of leave.md, which all rank above those of the other pages."""
+    pages = ["leave.md"] * 30 + SHORT[1:]
+    nodes = [
+        TextNode(
+            text=f"{page} {n}",
+            metadata={"file_path": f"docs/{page}"},
+            embedding=[0.5, 0.5 - n / 100],
+        )
+        for n, page in enumerate(pages)
+    ]
+    storage = StorageContext.from_defaults(vector_store=vector_store(store))
+    nodes = stamp(nodes, "docs", gate.release)
+    return VectorStoreIndex(nodes, storage_context=storage, embed_model=Embedding()), nodes
+
+
+@pytest.mark.parametrize("store", [*STORES, "faiss", "postgres", "bm25"], indirect=True)
+def test_a_filter_fills_the_places_of_stale_chunks_and_the_record_names_them(gate, corpus, store):
+    index, nodes = stale_first(gate, store)
+    if store == "bm25":
+        retriever = filtered(BM25Retriever(nodes, similarity_top_k=2), gate.release)
+    else:
+        source = index.vector_store if store == "chroma" else index
+        retriever = filtered(source, gate.release, similarity_top_k=2, embed_model=Embedding())
+    engine = guard(RetrieverQueryEngine.from_args(retriever, Model()), gate)
+    corpus.publish("edited")
+    found = engine.query("leave").source_nodes
+    assert ["leave" in it.text for it in found] == [False, False]
+    [decision] = records("gate")
+    assert decision["status"] == "PASS"
+    assert "source_digest_mismatch" in json.dumps(decision)
+
+
+def test_each_retriever_in_a_fusion_is_filtered(gate, corpus):
+    index, nodes = stale_first(gate, "memory")
+    parts = [index.as_retriever(), BM25Retriever(nodes)]
+    fusion = QueryFusionRetriever(parts, Model(), similarity_top_k=2, num_queries=1)
+    corpus.publish("edited")
+    found = filtered(fusion, gate.release).retrieve("leave")
+    assert ["leave" in it.text for it in found] == [False, False]
+
+
+def test_what_is_guarded_is_not_filtered_afterwards(gate):
+    with pytest.raises(TypeError, match="filter first"):
+        filtered(guard(index_of(gate), gate), gate.release)
+
+
+@pytest.mark.parametrize("store", ["memory", "chroma", "postgres"], indirect=True)
+def test_a_new_release_id_reaches_the_parents(gate, corpus, store):
+    parser = HierarchicalNodeParser.from_defaults(chunk_sizes=[4000, 400], chunk_overlap=0)
+    nodes = stamp(parser(load(["long.md"])), "docs", gate.release)
+    parents = StorageContext.from_defaults()
+    parents.docstore.add_documents(nodes)
+    storage = (
+        parents
+        if store == "memory"
+        else StorageContext.from_defaults(vector_store=vector_store(store))
+    )
+    index = VectorStoreIndex(
+        get_leaf_nodes(nodes), storage_context=storage, embed_model=Embedding()
+    )
+    merging = AutoMergingRetriever(index.as_retriever(similarity_top_k=20), parents)
+    corpus.publish("renamed")
+    if store != "memory":
+        with pytest.raises(Error, match="have parents"):
+            sync(index, gate.release)
+    assert sync(index if store == "memory" else merging, gate.release)["restamp"]
+    ask(guard(RetrieverQueryEngine.from_args(merging, Model()), gate))
+    assert records("assembly")[0]["chunk_ids"] == [nodes[0].node_id]
+
+
+def test_what_a_sync_cannot_reach_is_named(gate):
+    nodes = stamp(SentenceSplitter()(load()), "docs", gate.release)
+    graph = StorageContext.from_defaults(vector_store=FaissVectorStore(faiss.IndexHNSWFlat(2, 8)))
+    index = VectorStoreIndex(nodes, storage_context=graph, embed_model=Embedding())
+    for target in (index, filtered(BM25Retriever(nodes), gate.release)):
+        with pytest.raises(TypeError, match=r"cannot sync .*(Faiss|BM25)"):
+            sync(target, gate.release)

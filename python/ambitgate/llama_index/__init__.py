@@ -1,11 +1,13 @@
 """LlamaIndex, gated.
 
->>> index = VectorStoreIndex.from_documents(stamp(documents, "handbook", gate.release))
->>> engine = guard(index.as_query_engine(), gate)
+>>> index = VectorStoreIndex(stamp(nodes, snapshot, gate.release))
+>>> chat = guard(index.as_chat_engine(), gate)
 """
 
+from ._filtered import filtered
 from ._guard import guard
 from ._ingest import ReleaseStamp, stamp
-from ._stores import filtered, sync
+from ._marks import ungated
+from ._stores import sync
 
-__all__ = ["ReleaseStamp", "filtered", "guard", "stamp", "sync"]
+__all__ = ["ReleaseStamp", "filtered", "guard", "stamp", "sync", "ungated"]

@@ -58,3 +58,13 @@ class Rewriter:
                 attributes.update({name: self(it, part) for name, it in attributes.items()})
         found: T = self._copies[id(part)]
         return found
+
+
+def override(part: object, **methods: Callable[..., Any]) -> None:
+    """Gives one object methods of its own, which a `Rewriter` binds to each copy of it."""
+    vars(part).update({name: MethodType(method, part) for name, method in methods.items()})
+
+
+def kinds_of(part: object) -> set[str]:
+    """The names of its classes, since the package that has one need not be installed."""
+    return {kind.__name__ for kind in type(part).__mro__}

@@ -3,61 +3,87 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
-from llama_index.core.schema import BaseNode, TransformComponent
+from llama_index.core.schema import BaseNode, Document, MetadataMode, TransformComponent
 from pydantic import PrivateAttr
 
 from .._calls import StrPath
-from .._release import KEYS, Release, keep_approved, stamp_all
+from .._native import METADATA_STAMP, IngestionKey
+from .._release import KEYS, Release, keep_approved, stamp_texts
+from .._stamp import Root, stamp_all
+from ._nodes import metadata_stamp
 
 N = TypeVar("N", bound=BaseNode)
 
 
 def stamp(
     documents: Iterable[N],
-    root: StrPath,
+    root: Root,
     release: Release | None = None,
     *,
     file: StrPath | None = None,
     path_key: str = "file_path",
+    key: IngestionKey | None = None,
 ) -> list[N]:
-    """Stamps documents that were just loaded from the corpus folder `root`, from the files' bytes.
+    """Stamps documents or nodes with their source's version, and nodes with their own digest too.
 
-    With `release`, only the documents that it approves are returned. In an `IngestionPipeline`
-    leave it out, and end the transformations with `ReleaseStamp`.
+    With `release`, only those that it approves are returned. A `Document` is yet to be split, so
+    its nodes get their digests from `ReleaseStamp`.
 
     Args:
-        file: The one file that they all came from, if their metadata does not name it.
-        path_key: The metadata key that names each document's file.
+        root: A `Snapshot` that was taken before they were loaded, or the sources in memory.
+        file: The one source that they all came from, if their metadata does not name it.
+        path_key: The metadata key that names each one's file, or its source in memory.
+        key: Signs each node, for a release that names an ingestion key.
     """
     documents = list(documents)
-    stamp_all((document.metadata for document in documents), root, file, path_key)
-    for document in documents:
-        # A stamp would otherwise be embedded, and shown to the model.
-        for name in ("excluded_embed_metadata_keys", "excluded_llm_metadata_keys"):
-            setattr(document, name, list(dict.fromkeys([*getattr(document, name), *KEYS])))
-    if release is None:
-        return documents
-    return keep_approved(documents, lambda document: document.metadata, release)
+    if key and any(isinstance(it, Document) for it in documents):
+        raise TypeError("only chunks are signed: split first, or give the key to `ReleaseStamp`")
+    stamped = _hidden(stamp_all(documents, lambda it: it.metadata, root, file, path_key))
+    if release is not None:
+        stamped = keep_approved(stamped, lambda it: it.metadata, release)
+    if chunks := [it for it in stamped if not isinstance(it, Document)]:
+        _stamp_chunks(chunks, release, key)
+    return stamped
 
 
 class ReleaseStamp(TransformComponent):
-    """The last step of an `IngestionPipeline`: keeps approved nodes, and adds the release's id.
+    """The last of the `transformations`: keeps approved nodes, and completes their stamps.
 
-    The pipeline hashes metadata, so an id written any earlier has each release embed all again.
+    Args:
+        key: Signs each node, for a release that names an ingestion key.
     """
 
-    release_id: str = ""
-    """Part of the pipeline's cache key for this step."""
+    edition: str = ""
+    """A pipeline's cache key for this step."""
     _release: Release = PrivateAttr()
+    _key: IngestionKey | None = PrivateAttr()
 
-    def __init__(self, release: Release) -> None:
+    def __init__(self, release: Release, *, key: IngestionKey | None = None) -> None:
         super().__init__()
-        self._release = release
+        self._release, self._key = release, key
 
     def __call__(self, nodes: Sequence[BaseNode], **kwargs: Any) -> Sequence[BaseNode]:
-        return keep_approved(nodes, lambda node: node.metadata, self._release)
+        kept = _hidden(keep_approved(nodes, lambda it: it.metadata, self._release))
+        _stamp_chunks(kept, self._release, self._key)
+        return kept
 
     def to_dict(self, **kwargs: Any) -> dict[str, Any]:
         # A gate's release may have changed since the last run.
-        self.release_id = self._release.id
+        self.edition = self._release.edition
         return super().to_dict(**kwargs)
+
+
+def _hidden(nodes: list[N]) -> list[N]:
+    """A stamp would otherwise be embedded, and shown to the model."""
+    for node in nodes:
+        for name in ("excluded_embed_metadata_keys", "excluded_llm_metadata_keys"):
+            setattr(node, name, list(dict.fromkeys([*getattr(node, name), *KEYS])))
+    return nodes
+
+
+def _stamp_chunks(
+    nodes: Sequence[BaseNode], release: Release | None, key: IngestionKey | None
+) -> None:
+    for node in nodes:
+        node.metadata[METADATA_STAMP] = metadata_stamp(node)
+    stamp_texts(((it.metadata, it.get_content(MetadataMode.NONE)) for it in nodes), release, key)

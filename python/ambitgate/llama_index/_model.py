@@ -1,56 +1,86 @@
 """A model that asks before each call.
 
-Instrumentation handlers cannot do this, since their exceptions are swallowed. Nor can a context
-variable, which is lost on the way to a worker thread and is gone by the time that a stream starts.
+Instrumentation handlers cannot do this, since their exceptions are swallowed.
 """
 
 import copy
 import inspect
 import json
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, TypeAlias
 
 from llama_index.core.llms import LLM, ChatMessage
+from llama_index.core.llms.function_calling import FunctionCallingLLM
 
 from .._calls import threaded
 
+BeforeCall: TypeAlias = Callable[[str, str | None], None]
+"""Is given all that is to be sent and, where that is JSON, the plain text in it."""
+
 _CALLS = ("chat", "complete", "stream_chat", "stream_complete")
-_STRUCTURED_CALLS = ("structured_predict", "stream_structured_predict")
+# The stock forms of these end in one of the others. A provider's own may not.
+_DERIVED_CALLS = (
+    "structured_predict",
+    "stream_structured_predict",
+    "chat_with_tools",
+    "stream_chat_with_tools",
+)
+_ORIGINAL = "_ambitgate_original"
 
 
-def watched(llm: LLM, before_call: Callable[[str], None]) -> LLM:
-    """A copy of `llm`, of the same class, that first gives `before_call` what it is to send."""
+def watched(llm: LLM, before_call: BeforeCall) -> LLM:
+    """A copy of `llm`, of the same class, that asks `before_call` in place of any earlier one."""
     twin = copy.copy(llm)
-    for name in (prefix + call for call in _CALLS + _STRUCTURED_CALLS for prefix in ("", "a")):
-        # The stock structured calls end in one of the others. A provider's own may not.
-        if "structured" not in name or getattr(type(llm), name) is not getattr(LLM, name):
-            vars(twin)[name] = _watched_call(llm, name, before_call)
+    original = vars(twin).setdefault(_ORIGINAL, llm)
+    for name in _calls_of(type(llm)):
+        vars(twin)[name] = _watched_call(original, name, before_call)
     return twin
 
 
-def _watched_call(llm: LLM, name: str, before_call: Callable[[str], None]) -> Callable[..., Any]:
-    # The original's, so that a `chat` that is built on `complete` counts once.
-    original = getattr(llm, name)
+@cache
+def _calls_of(kind: type) -> list[str]:
+    names = (prefix + call for call in _CALLS + _DERIVED_CALLS for prefix in ("", "a"))
+    return [
+        name
+        for name in names
+        if name.removeprefix("a") in _CALLS
+        or getattr(kind, name, None) not in (None, getattr(FunctionCallingLLM, name))
+    ]
 
-    def context(*args: Any, **kwargs: Any) -> str:
-        given = inspect.signature(getattr(LLM, name)).bind(llm, *args, **kwargs).arguments
-        if "messages" in given:
-            return _serialised(given["messages"])
-        if "structured" in name:
-            return _serialised(given["prompt"].format_messages(**given.get("prompt_args", {})))
-        return str(given["prompt"])
 
+@cache
+def _signature(name: str) -> inspect.Signature:
+    return inspect.signature(getattr(FunctionCallingLLM, name))
+
+
+def _watched_call(llm: LLM, name: str, before_call: BeforeCall) -> Callable[..., Any]:
+    def ask(*args: Any, **kwargs: Any) -> None:
+        given = _signature(name).bind(llm, *args, **kwargs).arguments
+        if name.endswith("complete"):
+            return before_call(str(given["prompt"]), None)
+        messages = _messages_in(given)
+        dumped = [message.model_dump(mode="json", exclude_none=True) for message in messages]
+        plain = "\n".join(message.content or "" for message in messages)
+        return before_call(json.dumps(dumped, ensure_ascii=False, sort_keys=True), plain)
+
+    # These call the original, so that a `chat` that is built on `complete` counts once.
     def call(*args: Any, **kwargs: Any) -> Any:
-        before_call(context(*args, **kwargs))
-        return original(*args, **kwargs)
+        ask(*args, **kwargs)
+        return getattr(llm, name)(*args, **kwargs)
 
     async def acall(*args: Any, **kwargs: Any) -> Any:
-        await threaded(before_call)(context(*args, **kwargs))
-        return await original(*args, **kwargs)
+        await threaded(ask)(*args, **kwargs)
+        return await getattr(llm, name)(*args, **kwargs)
 
     return acall if name.startswith("a") else call
 
 
-def _serialised(messages: Sequence[ChatMessage]) -> str:
-    dumped = [message.model_dump(mode="json", exclude_none=True) for message in messages]
-    return json.dumps(dumped, ensure_ascii=False, sort_keys=True)
+def _messages_in(given: Mapping[str, Any]) -> Sequence[ChatMessage]:
+    if "prompt" in given:
+        return list(given["prompt"].format_messages(**given.get("prompt_args", {})))
+    if "messages" in given:
+        return list(given["messages"])
+    last = given.get("user_msg")
+    last = ChatMessage(last) if isinstance(last, str) else last
+    return [*(given.get("chat_history") or ()), *([last] if last else [])]
