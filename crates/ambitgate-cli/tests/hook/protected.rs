@@ -158,13 +158,13 @@ fn env_files_are_denied_by_any_name_and_to_any_search_and_their_templates_are_no
     let blocked = [
         "cat app/twin", "grep -rn K", "grep -R K .", "grep -e K --recursive app", "grep -r K *",
         "cd app && grep -r --include='.e*' K", "rg --hidden K", "rg -uu K app",
-        "grep --file=app/.env.local src/a",
+        "grep --file=app/.env.local src/a", "git log | cat; rg -uu K",
     ];
     #[rustfmt::skip]
     let passed = [
         "cat .env.example", "grep -r app src", "grep K app", "grep -r K --exclude-dir=app .",
         "grep -r --include=*.rs K .", "grep -r K . --exclude='.env*'", "rg K", "rg -uu -t rust K",
-        "rg --files --hidden",
+        "rg --files --hidden", "git log | rg -uu K",
     ];
     project.sorts("the path is denied", &blocked, &passed);
 }

@@ -129,15 +129,14 @@ impl Targets {
     }
 
     fn of_repository(&self, top: &Path) -> Vec<PathBuf> {
-        let has_link = |name: &&Path| {
-            let mut path = top.to_owned();
-            let kinds = name.iter().map_while(|part| {
-                path.push(part);
-                path.symlink_metadata().ok()
-            });
-            kinds.into_iter().any(|found| found.is_symlink())
+        // Most of these folders are absent, and the hook comes here at every write.
+        let folder = |name: &'static str| name.split('/').next().unwrap_or(name);
+        let groups = SETTINGS.chunk_by(|one, next| folder(one) == folder(next));
+        let present = groups.filter(|group| top.join(folder(group[0])).symlink_metadata().is_ok());
+        let has_link = |path: &PathBuf| {
+            path.ancestors().take_while(|part| *part != top).any(|part| part.is_symlink())
         };
-        let linked = SETTINGS.iter().map(Path::new).filter(has_link).map(|name| top.join(name));
+        let linked = present.flatten().map(|name| top.join(name)).filter(has_link);
         resolved(linked.chain(self.named_by_git(top)), top)
     }
 

@@ -61,8 +61,17 @@ pub(super) fn read(line: &str, dialect: Dialect, cwd: &Path, needs: &mut Needs) 
         Dialect::PowerShell => common_subset(line)?,
     };
     let (variables, streams) = Default::default();
-    let mut shell =
-        Shell { dialect, cwd, needs, variables, streams, moves: 0, depth: 0, fuel: FUEL };
+    let mut shell = Shell {
+        dialect,
+        cwd,
+        needs,
+        variables,
+        streams,
+        is_piped: false,
+        moves: 0,
+        depth: 0,
+        fuel: FUEL,
+    };
     shell.script(&line, &Directories::only(cwd))?;
     shell.variables.settle().and(shell.streams.settle())
 }
@@ -75,6 +84,8 @@ struct Shell<'a> {
     needs: &'a mut Needs,
     variables: Variables,
     streams: Streams,
+    /// Whether the command being read has a pipe for its input.
+    is_piped: bool,
     /// How many `cd` commands have been read.
     moves: usize,
     depth: usize,

@@ -22,6 +22,9 @@ impl Shell<'_> {
         let Some((arguments, filter)) = searched else { return Ok(()) };
         let has_pattern = arguments.has("-e -f --file --regexp");
         let given = arguments.operands.get(usize::from(!has_pattern)..).unwrap_or_default();
+        if given.is_empty() && name == "rg" && self.is_piped {
+            return Ok(());
+        }
         for directory in self.directories(at) {
             let mut roots =
                 Vec::from_iter(given.is_empty().then(|| Operand::Exact(directory.clone())));

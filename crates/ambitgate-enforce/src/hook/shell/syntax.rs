@@ -45,9 +45,12 @@ impl Shell<'_> {
 
     fn pipeline(&mut self, pipeline: &Pipeline, at: &Directories) -> Known<After> {
         let mut last = at.unchanged();
+        let was_piped = self.is_piped;
         for command in &pipeline.seq {
             last = self.command(command, at)?;
+            self.is_piped = true;
         }
+        self.is_piped = was_piped;
         // Shells differ on whether the last command of a pipeline has a process of its own.
         let plain = pipeline.seq.len() == 1 && !pipeline.bang;
         Ok(if plain { last } else { last.either().or(at.clone()).unchanged() })
