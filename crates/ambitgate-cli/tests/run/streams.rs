@@ -18,12 +18,13 @@ def ways(number):
     import subprocess
     other = subprocess.Popen([sys.executable, '-c', 'import signal; signal.pause()'])
     yield f'/proc/{other.pid}/fd/{number}'
-WRITING = [os.O_WRONLY, os.O_RDWR, os.O_RDONLY | os.O_TRUNC, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 3]
+WRITING = [os.O_WRONLY, os.O_RDWR, os.O_RDONLY | os.O_TRUNC, os.O_WRONLY | os.O_APPEND | os.O_CREAT, os.O_RDWR | os.O_TRUNC, 3]
 READING = [os.O_RDONLY, os.O_RDWR]
 errors = {fails(os.open, way, flags | os.O_NONBLOCK) for number, modes in [(0, WRITING), (1, READING)]
           for way in ways(number) for flags in modes}
 for way in ways(0): os.open(way, os.O_RDONLY | os.O_NONBLOCK)
 for way in ways(1): os.open(way, os.O_WRONLY | os.O_NONBLOCK)
+for way in ways(1): assert fails(os.read, os.open(way, os.O_RDWR | os.O_CREAT | os.O_TRUNC), 1) == 'EBADF'
 print(errors, file=sys.stderr)
 ";
 

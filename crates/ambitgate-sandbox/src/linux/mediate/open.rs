@@ -54,6 +54,10 @@ impl Request {
         }
     }
 
+    fn write_only(self) -> Self {
+        Self { flags: (self.flags - OFlags::RWMODE) | OFlags::WRONLY, reads: false, ..self }
+    }
+
     fn reply(self, file: OwnedFd) -> Reply {
         Reply::File { file, close_on_exec: self.close_on_exec }
     }
@@ -139,8 +143,16 @@ impl Mediator<'_> {
         located: Located,
         request: Request,
     ) -> Result<Reply> {
-        let wanted = Direction { reads: request.reads, writes: request.writes };
-        let opening = self.inherited.opening(&located, located.existing()?, wanted);
+        let found = located.existing()?;
+        let opening =
+            |reads, writes| self.inherited.opening(&located, found, Direction { reads, writes });
+        // Go's `os.Create` asks for both directions, and is how `-o /dev/stdout` is opened.
+        let (request, opening) = match opening(request.reads, request.writes) {
+            Opening::Refused(_) if request.flags.contains(OFlags::RDWR | OFlags::TRUNC) => {
+                (request.write_only(), opening(false, true))
+            }
+            opening => (request, opening),
+        };
         let Located { path, found: Some(found), detached, .. } = located else {
             return Err(Errno::NOENT);
         };

@@ -68,10 +68,9 @@ impl Reader<'_> {
         }
         let Some(named) = self.path_in(setting) else { return };
         let path = self.workspace.join(&named);
-        let Some(real) = path.canonicalize().ok().filter(|real| real.is_file() || real.is_dir())
-        else {
-            return;
-        };
+        let is_directory = key == HOOKS || key == TEMPLATE || key.ends_with(".sslcapath");
+        let is_usable = |real: &PathBuf| if is_directory { real.is_dir() } else { real.is_file() };
+        let Some(real) = path.canonicalize().ok().filter(is_usable) else { return };
         if named.is_absolute() {
             setting.set(&real);
         }
@@ -130,15 +129,15 @@ impl Reader<'_> {
     }
 
     fn carry_hooks(&mut self, path: &Path, real: &Path) {
+        // A link in the workspace is judged anew for each hook.
+        let hooks = hooks_in(if is_within(path, self.workspace) { path } else { real });
         // Hooks often keep their parts beside them. Programs on the `PATH` are no such parts.
-        let is_own = !self.is_too_wide(real) && !self.search.has(real);
+        let is_own = !hooks.is_empty() && !self.is_too_wide(real) && !self.search.has(real);
         if is_own && !is_within(real, self.workspace) {
             let Some(directory) = self.show(HOOKS, path) else { return };
             self.settings.hooks.push(directory);
         }
-        // A link in the workspace is judged anew for each hook.
-        let directory = if is_within(path, self.workspace) { path } else { real };
-        for hook in hooks_in(directory) {
+        for hook in hooks {
             let Some(program) = self.show("hook", &hook) else { continue };
             let is_installed = program.parent().is_some_and(|parent| self.search.has(parent));
             let is_command = is_installed && program != hook;
