@@ -127,6 +127,16 @@ fn what_an_agent_could_have_named_is_spoken_of_and_stays_out_of_sight() {
 }
 
 #[test]
+fn a_nested_run_does_not_tell_what_exists_outside() {
+    let user = User::new();
+    let script = format!(
+        "git init -q; git config core.excludesFile {}/user/.gitconfig; ambitgate run -- git --version 2>&1",
+        user.root().display()
+    );
+    assert_eq!(user.sh("git", ALL, &script).exits(0).stdout, user.outside("git --version").stdout);
+}
+
+#[test]
 fn a_commit_that_must_be_signed_is_never_made_unsigned() {
     for settings in [
         "git config --global commit.gpgSign true",

@@ -71,7 +71,7 @@ impl Sandbox {
         grant: &Grant,
         streams: [BorrowedFd; 3],
     ) -> Result<Started, Error> {
-        let git = GitSettings::read(grant, &plan.search_path);
+        let git = GitSettings::read(grant, plan);
         let stat = File::open("/proc/self/stat").step("open the supervisor's state")?;
         let [input, output, error] = streams;
         // If the set-up has already failed, its own words say more than a broken pipe.

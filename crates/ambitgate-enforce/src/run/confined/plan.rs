@@ -17,7 +17,7 @@ use crate::run::environment;
 const LANDLOCK_CAP_VARIABLE: &str = "AMBITGATE_LANDLOCK_ABI";
 
 pub fn for_request(request: Request, grant: &Grant, expires_at: Time, home: &Home) -> Result<Plan> {
-    let Request { lease_id, mut launch, state, learns, .. } = request;
+    let Request { lease_id, mut launch, state, learns, baseline, .. } = request;
     environment::add_proxy(
         &mut launch.environment,
         &format!("http://{PROXY_ADDRESS}"),
@@ -28,6 +28,7 @@ pub fn for_request(request: Request, grant: &Grant, expires_at: Time, home: &Hom
     let plan = bare(grant, expires_at, launch)?;
     Ok(Plan {
         kept_home: state.map(|name| kept_home(home, &name)).transpose()?,
+        is_nested: baseline.is_some(),
         report_use: learns,
         ..plan
     })
@@ -44,6 +45,7 @@ pub fn bare(grant: &Grant, expires_at: Time, launch: Launch) -> Result<Plan> {
         search_path: std::env::var_os("PATH").unwrap_or_default(),
         own_program: std::env::current_exe().ok().filter(is_ours),
         kept_home: None,
+        is_nested: false,
         report_use: false,
         landlock_cap: landlock_cap()?,
         expires_at,

@@ -71,7 +71,7 @@ struct Supervisor<'a> {
 }
 
 impl Supervisor<'_> {
-    fn supervise(&self, mut request: Request, streams: Vec<OwnedFd>) -> Result<Outcome> {
+    fn supervise(&self, request: Request, streams: Vec<OwnedFd>) -> Result<Outcome> {
         let (engine, lease_id) = (self.engine, self.lease_id);
         let liveness = engine.call(GetStatus { lease_id })?;
         if let Some(reason) = liveness.status.objection() {
@@ -79,7 +79,7 @@ impl Supervisor<'_> {
         }
         let grant = engine.grant(lease_id)?;
         let requested = request.launch.environment.clone();
-        let mut baseline = request.baseline.take().unwrap_or_else(|| requested.clone());
+        let mut baseline = request.baseline.clone().unwrap_or_else(|| requested.clone());
         let plan = plan::for_request(request, &grant, liveness.expires_at, engine.home())?;
         let started = match streams.as_slice() {
             [input, output, error] => {

@@ -8,7 +8,6 @@ mod credentials;
 mod files;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
@@ -23,6 +22,7 @@ use serde::{Deserialize, Serialize};
 use self::config::{Listing, Setting, Source};
 use self::credentials::is_credential;
 use super::{GIT_CONFIG, HOME, SearchPath, linked_repository};
+use crate::Plan;
 use crate::linux::paths::is_within;
 
 const SYSTEM: usize = 0;
@@ -73,16 +73,17 @@ pub struct GitSettings {
 }
 
 impl GitSettings {
-    pub fn read(grant: &Grant, search_path: &OsStr) -> Self {
+    pub fn read(grant: &Grant, plan: &Plan) -> Self {
         if !is_granted(grant, "git") {
             return Self::default();
         }
         let workspace = &*grant.place().workspace;
-        let search = SearchPath::new(search_path, workspace);
+        let search = SearchPath::new(&plan.search_path, workspace);
         let Some(git) = search.find("git") else { return Self::default() };
         let user = Listing::start(&git, Source::User);
-        let has_repository = workspace.join(".git").exists();
-        let local = has_repository.then(|| Listing::start(&git, Source::Repository(workspace)));
+        // An agent must not learn what exists outside by naming it in a repository of its own.
+        let is_checked = !plan.is_nested && workspace.join(".git").exists();
+        let local = is_checked.then(|| Listing::start(&git, Source::Repository(workspace)));
 
         let mut reader = Reader {
             home: grant.place().user_home.as_deref(),
