@@ -9,7 +9,8 @@
 //! | init | PID 1, `CAP_SYS_PTRACE`, a Landlock domain | asks the lease about each path, then performs the call itself |
 //! | command | a narrower Landlock domain, a seccomp filter | the user's program and all that it starts |
 //!
-//! The keeper is a fresh image of the supervisor's program, so none of the three has any of its memory.
+//! The keeper is a fresh image of the supervisor's program, so none of the three has any of the
+//! supervisor's memory.
 //!
 //! This crate records nothing and knows no engine.
 
@@ -20,8 +21,8 @@ mod protected;
 
 #[cfg(target_os = "linux")]
 pub use linux::{
-    Channel, Kernel, PROXY_ADDRESS, Relay, SUPERVISOR_SOCKET, Sandbox, SearchPath, Signal, Signals,
-    Started, narrow_terminals,
+    Channel, Kernel, PROXY_ADDRESS, Relay, SUPERVISOR_SOCKET, Sandbox, Signal, Signals, Started,
+    narrow_terminals,
 };
 pub use plan::{Ending, Error, Event, Exec, Invocation, Launch, Plan, Use};
-pub use protected::{ProtectedFiles, has_twin, is_repository};
+pub use protected::{OutsideTargets, ProtectedFiles, has_twin, is_repository};

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::fixture::{Session, User, descendants, output};
 
+const GIT_TOKEN: &str = "a-token-in-git-s-settings";
 const TOKEN: &str = "a-token-of-the-supervisor-s";
 
 /// Each secret that the process's writable memory holds, by its place in `secrets`.
@@ -30,6 +31,8 @@ fn held_by(process: u32, secrets: &[Vec<u8>]) -> Vec<usize> {
 
 /// Starts `ambitgate ARGUMENTS`, whose innermost program is [`WAIT`].
 fn only_the_supervisor_knows(user: &User, arguments: &[&str], sandboxes: usize) {
+    // Long enough to outlast the reuse of the memory that it is read into.
+    user.outside(&format!("git config --global own.token {}", GIT_TOKEN.repeat(2000)));
     let mut command = user.command(arguments);
     command.env("API_TOKEN", TOKEN);
     let session = Session::start(command);
@@ -39,10 +42,10 @@ fn only_the_supervisor_knows(user: &User, arguments: &[&str], sandboxes: usize) 
     let seed = "import base64, sys; print(*base64.b64decode(sys.argv[1].split('+', 4)[4])[1:])";
     let seed = output("python3", &["-c", seed, key.trim()]);
     let seed = seed.split(' ').map(|byte| byte.parse().unwrap()).collect();
-    let secrets = [seed, TOKEN.into()];
+    let secrets = [seed, TOKEN.into(), GIT_TOKEN.into()];
 
     let supervisor = session.child.as_ref().unwrap().id();
-    assert_eq!(held_by(supervisor, &secrets), [0, 1]);
+    assert_eq!(held_by(supervisor, &secrets[..2]), [0, 1]);
     let others = descendants(supervisor);
     assert_eq!(others.len(), 3 * sandboxes, "a keeper, an init and a command in each");
     for process in others {
@@ -62,7 +65,11 @@ fn a_run_and_one_inside_it_hold_no_key_and_no_variable_of_the_supervisor_s() {
 #[test]
 fn nor_does_a_confined_mcp_server() {
     let user = User::new();
-    user.manifest("agent.json", json!({"commands": ["sh"], "write_paths": ["ready"]}), json!({}));
+    user.manifest(
+        "agent.json",
+        json!({"commands": ["sh", "git"], "write_paths": ["ready"]}),
+        json!({}),
+    );
     let gateway = ["mcp", "--manifest", "agent.json", "--name", "a", "--confine", "--"];
     only_the_supervisor_knows(&user, &[&gateway[..], &WAIT].concat(), 1);
 }

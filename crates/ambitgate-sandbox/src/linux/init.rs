@@ -20,7 +20,7 @@ use super::standstill::{self, Standstill};
 use super::sys::{self, Listener};
 use super::view::{Commands, GitSettings, Root, SUPERVISOR_SOCKET, View};
 use super::{Channel, Kernel, Step, kernel, terminal};
-use crate::{Ending, Error, Event, Plan};
+use crate::{Ending, Error, Event, OutsideTargets, Plan};
 
 /// Where the proxy listens inside. The port is above the ephemeral range, and no server's default.
 pub const PROXY_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 61080);
@@ -67,8 +67,8 @@ fn start<'a>(control: &'a Channel, keeper: &'a Keeper) -> Result<Start<'a>, Erro
     let root = Root::stage()?;
 
     // All of the above ran while the supervisor was issuing the lease.
-    let ((mut plan, git), mut streams) =
-        control.receive::<(Plan, GitSettings)>().step("read the plan")?;
+    let ((mut plan, git, outside), mut streams) =
+        control.receive::<(Plan, GitSettings, OutsideTargets)>().step("read the plan")?;
     let stat = streams.pop().ok_or("too many open files").step("watch the supervisor")?;
     let standstill = Standstill::new(stat.into());
     keeper.end_at(plan.expires_at).step("set the deadline")?;
@@ -77,7 +77,7 @@ fn start<'a>(control: &'a Channel, keeper: &'a Keeper) -> Result<Start<'a>, Erro
     let grant = Grant::new(plan.manifest.clone(), plan.policy.clone(), plan.place.clone());
     let commands = Commands::resolve(&grant, &plan, &git);
     let view = View::new(&grant, &plan, &commands)?;
-    let protected = Protected::new(&grant);
+    let protected = Protected::new(&grant, outside);
     let libraries = root.enter(&view, &plan, &git)?;
     let supervisor = UnixListener::bind(SUPERVISOR_SOCKET).step("listen for the supervisor")?;
 

@@ -26,7 +26,7 @@ pub use rustix::process::Signal;
 pub use sandbox::{Sandbox, Started};
 pub use sys::Signals;
 pub use terminal::{Relay, narrow_terminals};
-pub use view::{SUPERVISOR_SOCKET, SearchPath};
+pub use view::SUPERVISOR_SOCKET;
 
 use crate::Error;
 

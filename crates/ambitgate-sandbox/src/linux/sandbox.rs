@@ -8,14 +8,14 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::process::Child;
 
-use ambitgate_core::lease::Grant;
+use ambitgate_core::lease::{Access, Below, Grant};
 use rustix::process::Signal;
 use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
 use serde::{Deserialize, Serialize};
 
 use super::view::GitSettings;
 use super::{Channel, Step, spawn};
-use crate::{Ending, Error, Event, Plan};
+use crate::{Ending, Error, Event, OutsideTargets, Plan};
 
 /// One confined command and all that it starts. Dropping it ends them.
 #[derive(Debug)]
@@ -71,11 +71,16 @@ impl Sandbox {
         grant: &Grant,
         streams: [BorrowedFd; 3],
     ) -> Result<Started, Error> {
+        // Git's settings may hold credentials, so only this process reads them.
         let git = GitSettings::read(grant, plan);
+        let outside = match grant.allowed(Access::Write).root().below() {
+            Below::Nothing => OutsideTargets::default(),
+            _ => OutsideTargets::read(grant.place()),
+        };
         let stat = File::open("/proc/self/stat").step("open the supervisor's state")?;
         let [input, output, error] = streams;
         // If the set-up has already failed, its own words say more than a broken pipe.
-        let sent = self.control.send(&(plan, &git), &[input, output, error, stat.as_fd()]);
+        let sent = self.control.send(&(plan, &git, outside), &[input, output, error, stat.as_fd()]);
         if sent.is_err() {
             self.kill();
         }

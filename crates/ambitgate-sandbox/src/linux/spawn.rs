@@ -16,16 +16,8 @@ use super::{Channel, keeper};
 const KEEPER_VARIABLE: &str = "AMBITGATE_KEEPER";
 
 /// What the loader and init read to find things on this machine. None holds a secret.
-const KEPT_VARIABLES: [&str; 8] = [
-    "GIT_CONFIG_GLOBAL",
-    "GIT_CONFIG_SYSTEM",
-    "LD_LIBRARY_PATH",
-    "NODENV_VERSION",
-    "PYENV_VERSION",
-    "RBENV_VERSION",
-    "RUSTUP_HOME",
-    "XDG_CONFIG_HOME",
-];
+const KEPT_VARIABLES: [&str; 5] =
+    ["LD_LIBRARY_PATH", "NODENV_VERSION", "PYENV_VERSION", "RBENV_VERSION", "RUSTUP_HOME"];
 
 pub fn keeper(control: Channel, lifeline: Channel) -> io::Result<Child> {
     let kept = KEPT_VARIABLES.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));

@@ -15,6 +15,7 @@ use ambitgate_core::lease::{Grant, Place};
 
 use self::hard_links::HardLinks;
 pub use self::hard_links::has_twin;
+pub use self::targets::OutsideTargets;
 use self::targets::Targets;
 
 /// It reads nothing until it is asked, and remembers what it has read.
@@ -32,9 +33,9 @@ impl ProtectedFiles {
         Self { place: place.clone(), disk, targets: None, hard_links }
     }
 
-    /// Reads the settings of git now, for a caller that is about to lose sight of them.
-    pub fn read_settings(&mut self) {
-        self.targets.get_or_insert_with(|| Targets::new(&self.place));
+    /// For a caller that cannot see git's settings.
+    pub fn knowing(place: &Place, outside: OutsideTargets) -> Self {
+        Self { targets: Some(Targets::knowing(place, outside)), ..Self::new(place) }
     }
 
     /// Makes now the walks that are otherwise put off, for a caller that is about to close a folder.

@@ -7,6 +7,7 @@ use std::{env, fs};
 
 use ambitgate_core::lease::protected::{Change, Disk, IN_GIT, SETTINGS};
 use ambitgate_core::lease::{Place, Trace};
+use serde::{Deserialize, Serialize};
 
 use super::git_config::{GitConfig, settings, text_of};
 use super::walk::{entries, walk};
@@ -38,13 +39,36 @@ pub struct Targets {
     from_anywhere: Option<Vec<PathBuf>>,
 }
 
+/// What is known of [`Targets`] from the start, in a form that can be sent. It has none of the text
+/// of git's settings, which may hold credentials.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct OutsideTargets {
+    hooks: Vec<OsString>,
+    paths: Vec<OsString>,
+}
+
+impl OutsideTargets {
+    pub fn read(place: &Place) -> Self {
+        let Targets { hooks, from_outside, .. } = Targets::new(place);
+        let [hooks, paths] =
+            [hooks, from_outside].map(|it| it.into_iter().map(Into::into).collect());
+        Self { hooks, paths }
+    }
+}
+
 impl Targets {
     pub fn new(place: &Place) -> Self {
-        let (workspace, home) = (place.workspace.clone(), place.user_home.clone());
-        let (hooks, from_outside, from_nested, from_anywhere) = Default::default();
-        let mut targets = Self { workspace, home, hooks, from_outside, from_nested, from_anywhere };
+        let mut targets = Self::knowing(place, OutsideTargets::default());
         targets.look_outside();
         targets
+    }
+
+    pub fn knowing(place: &Place, OutsideTargets { hooks, paths }: OutsideTargets) -> Self {
+        let (workspace, home) = (place.workspace.clone(), place.user_home.clone());
+        let [hooks, from_outside] =
+            [hooks, paths].map(|it| it.into_iter().map(Into::into).collect());
+        let (from_nested, from_anywhere) = Default::default();
+        Self { workspace, home, hooks, from_outside, from_nested, from_anywhere }
     }
 
     pub fn cover(&mut self, change: Change, disk: &impl Disk) -> bool {

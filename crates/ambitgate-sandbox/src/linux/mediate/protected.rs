@@ -4,11 +4,11 @@
 use std::path::Path;
 
 use ambitgate_core::lease::protected::{Change, Effect, FileKind};
-use ambitgate_core::lease::{Access, Below, Denial, Grant};
+use ambitgate_core::lease::{Denial, Grant};
 use rustix::fs::FileType;
 
 use super::report::Reporter;
-use crate::{Event, ProtectedFiles};
+use crate::{Event, OutsideTargets, ProtectedFiles};
 
 const MAX_NEW_REPOSITORIES: usize = 10_000;
 
@@ -20,12 +20,9 @@ pub struct Protected {
 
 impl Protected {
     /// Looks at the host's file system, so it comes before the new root is entered.
-    pub fn new(grant: &Grant) -> Self {
-        let mut files = ProtectedFiles::new(grant.place());
+    pub fn new(grant: &Grant, outside: OutsideTargets) -> Self {
+        let mut files = ProtectedFiles::knowing(grant.place(), outside);
         files.find_links_outside(grant);
-        if grant.allowed(Access::Write).root().below() != Below::Nothing {
-            files.read_settings();
-        }
         Self { files, reported: 0 }
     }
 

@@ -15,7 +15,7 @@ use ambitgate_core::text::quote;
 pub use commands::{Commands, Role};
 pub use git::GitSettings;
 pub use root::Root;
-pub use search::SearchPath;
+use search::SearchPath;
 
 use super::paths::{entries, is_within};
 use crate::{Error, Plan};
