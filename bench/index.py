@@ -11,6 +11,8 @@ from releases import build
 
 SOURCES = 10_000
 SIZES = (100_000, 1_000_000)
+TEXT = "lorem ipsum " * 20
+TEXT_SHA256 = hashlib.sha256(TEXT.encode()).hexdigest()
 
 
 def main() -> None:
@@ -32,7 +34,7 @@ def main() -> None:
 
 def write_export(path: Path, size: int, release_id: str) -> None:
     """Every tenth chunk is of an unknown source of its own, so the faults grow with the index."""
-    rest = json.dumps({"document": "lorem ipsum " * 20, "embedding": [0.0123456] * 8})[1:]
+    rest = json.dumps({"document": TEXT, "embedding": [0.0123456] * 8})[1:]
     with path.open("w") as export:
         for chunk in range(size):
             page = str(chunk % SOURCES if chunk % 10 else -chunk - 1)
@@ -40,6 +42,7 @@ def write_export(path: Path, size: int, release_id: str) -> None:
                 "ambitgate_source_id": f"{page}.md",
                 "ambitgate_source_content_sha256": hashlib.sha256(page.encode()).hexdigest(),
                 "ambitgate_context_release_id": release_id,
+                "ambitgate_chunk_sha256": TEXT_SHA256,
             }
             export.write(f'{{"id": {chunk}, "metadata": {json.dumps(stamp)}, {rest}\n')
 
@@ -49,9 +52,11 @@ def fill_table(url: str, size: int) -> None:
     sql = f"""
         CREATE EXTENSION IF NOT EXISTS vector;
         CREATE UNLOGGED TABLE chunks_{size} AS
-        SELECT id, array_fill(0.0123456, '{{8}}')::vector AS embedding, jsonb_build_object(
+        SELECT id, text '{TEXT}' AS document,
+            array_fill(0.0123456, '{{8}}')::vector AS embedding, jsonb_build_object(
             'ambitgate_source_id', page || '.md',
-            'ambitgate_source_content_sha256', encode(sha256(page::text::bytea), 'hex')
+            'ambitgate_source_content_sha256', encode(sha256(page::text::bytea), 'hex'),
+            'ambitgate_chunk_sha256', '{TEXT_SHA256}'
         ) AS metadata
         FROM generate_series(0, {size - 1}) AS id,
             LATERAL (SELECT CASE id % 10 WHEN 0 THEN -id - 1 ELSE id % {SOURCES} END AS page) AS p
@@ -68,7 +73,7 @@ def compare(folder: Path, command: str, store: str, *flags: str) -> None:
             # An audit fails for the faults that a sync plans to repair.
             figures = measure(line, stdout=out, status=int(command == "audit"))
         answer = json.loads((folder / "answer.json").read_text())
-        assert (answer["chunks"], answer["delete"]) == (size, size // 10)
+        assert (answer["chunks"], answer["delete"], answer["unchecked"]) == (size, size // 10, 0)
         return figures
 
     (_, small), (took, large) = map(run, SIZES)

@@ -26,7 +26,8 @@ def main() -> None:
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         package(folder)
-        from calls import frameworks, library, public, stores  # They import that package.
+        # They import that package.
+        from calls import authoring, frameworks, library, public, stores
 
         database = stack.enter_context(postgres())
         execute(database, "CREATE ROLE service")
@@ -34,6 +35,7 @@ def main() -> None:
         tables = {
             "Call": [*commands.cells(), *routes.cells()],
             "Python": library.cells(),
+            "Authoring in Python": authoring.cells(),
             "`ambitgate.index`": stores.cells(),
             "Framework helper": frameworks.cells(),
         }

@@ -58,12 +58,12 @@ def release(parent: Path, sources: int) -> Release:
     return made
 
 
-def build(parent: Path, out: str = "release") -> Any:
+def build(parent: Path, out: str = "release", *flags: str) -> Any:
     """Builds `out` from the pages in `docs`, both in `parent`, and returns the command's answer."""
     today = datetime.datetime.now(datetime.timezone.utc).date()
     defaults = ["--owner", "docs", "--max-age", "1y", "--reviewed", str(today)]
     options: list[str | Path] = ["--out", parent / out, "--key", _private_key(parent)]
-    return call(parent, "release", "build", parent / "docs", *options, *defaults)
+    return call(parent, "release", "build", parent / "docs", *options, *defaults, *flags)
 
 
 def write_page(path: Path, owner: str, days_left: int, text: str = "") -> None:

@@ -51,6 +51,7 @@ fresh = {
 stale = dict(fresh, chunk_id="chunk-2", source_content_sha256=hashlib.sha256(b"draft").hexdigest())
 json.dump([fresh], open("fresh.json", "w"))
 json.dump([fresh, stale], open("stale.json", "w"))
+print(json.dumps(fresh), json.dumps(stale), sep="\n", file=open("chunks.jsonl", "w"), flush=True)
 PYTHON
 
 step "A retrieval from the release passes, and what is sent to the model is recorded"
@@ -62,6 +63,11 @@ expect 0 ambitgate assemble "$pass" prompt.txt --chunk chunk-1
 step "One stale chunk fails the whole request"
 expect 1 ambitgate gate stale.json --request-id question-2
 expect 0 ambitgate explain "$(evidence_id)"
+
+step "An audit finds that chunk in an export of the index, and a sync deletes it and no other"
+index=(release --key docs.pub --export chunks.jsonl)
+expect 1 ambitgate index audit "${index[@]}"
+expect 0 ambitgate index sync "${index[@]}" --apply --confirm-delete 1
 
 step "A worker's lease is narrowed to what its parent holds"
 expect 0 ambitgate init

@@ -138,7 +138,7 @@ class Site:
         return self.folder / "archive"
 
     def _write_releases(self) -> None:
-        """`next` has one page more than `release`, and so another id."""
+        """`next` has one page more than `release`, and another id."""
 
         def write(n: int) -> None:
             page = self.folder / f"docs/team-{n % 40}/{self.new_name}.md"
@@ -149,7 +149,7 @@ class Site:
             write(n)
         build(self.folder)
         write(0)
-        build(self.folder, "next")
+        build(self.folder, "next", "--release-id", "next")
         self.key = self.folder / "bench.pub"
 
     def _write_requests(self) -> None:

@@ -3,6 +3,7 @@
 import json
 import random
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -10,7 +11,7 @@ import ambitgate
 import chromadb
 import psycopg
 from ambitgate import Release
-from ambitgate.index import Chroma, Pgvector, Qdrant
+from ambitgate.index import Chroma, Pgvector, Qdrant, condition, sync_all
 from qdrant_client import QdrantClient, models
 
 from .site import Site
@@ -114,6 +115,10 @@ OF_AN_ADAPTER: dict[str, Callable[[Any], float]] = {
 }
 
 
+def _sync_all(index: Any) -> float:
+    return timed_sync(partial(sync_all, [index.open()]), index.releases, len(index.ids))
+
+
 def cells() -> list[Cell]:
     # The store that is emptied is another than the one that the other rows read.
     index_of = cache(lambda kind, site, emptied: kind(site))
@@ -125,8 +130,14 @@ def cells() -> list[Cell]:
         store = kind.__name__.removeprefix("In")
         return Cell(f"Store{method}", store, (f"ambitgate.index.{store}{method}",), trial)
 
+    def function(name: str, run: Callable[[Any], float]) -> Cell:
+        return replace(cell(InChroma, "", run), row=name, covers=(f"ambitgate.index.{name}",))
+
     adapters = (InChroma, InQdrant)
     return [
         *(cell(kind, *it) for kind in (*adapters, InPgvector) for it in OF_EVERY_STORE.items()),
         *(cell(kind, *it) for kind in adapters for it in OF_AN_ADAPTER.items()),
+        cell(InQdrant, ".create_indexes", lambda index: timed(index.open().create_indexes)),
+        function("condition", lambda index: timed(partial(condition, index.releases[0]))),
+        function("sync_all", _sync_all),
     ]

@@ -1,16 +1,13 @@
 """Releases and stamps: which version of which source a chunk came from."""
 
 import logging
-import os
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from datetime import timedelta
-from functools import cache
 from typing import Any, TypeVar
 from uuid import UUID
 
 from . import _native
 from ._calls import StrPath
-from ._errors import Error
 from ._native import (
     CHUNK_SHA256,
     CHUNK_SIGNATURE,
@@ -113,26 +110,6 @@ def stamp_texts(
         elif metadata.get(CHUNK_SHA256) != digest:
             metadata.pop(CHUNK_SIGNATURE, None)
         metadata[CHUNK_SHA256] = digest
-
-
-def stamp_all(
-    metadatas: Iterable[MutableMapping[str, Any]],
-    root: StrPath,
-    file: StrPath | None,
-    path_key: str,
-) -> None:
-    """Writes the source id and the digest of `file`, or else of the file that each one names."""
-    stamp_of = cache(lambda path: _native.stamp(root, path))
-    for position, metadata in enumerate(metadatas):
-        path = file or metadata.get(path_key)
-        if not path:
-            reason = f"document {position} has no `{path_key}` in its metadata"
-            raise Error("source_invalid", reason, "name its file with `file=` or `path_key=`")
-        for key, value in zip(_MEMBERS, stamp_of(os.fspath(path)), strict=False):
-            if metadata.setdefault(key, value) != value:
-                # Nothing shows that this text came from today's file.
-                reason = f"document {position} has the stamp of another version of {str(path)!r}"
-                raise Error("source_invalid", reason, "load the file again")
 
 
 def keep_approved(

@@ -52,8 +52,9 @@ def test_sources_in_memory_go_from_a_new_key_to_a_pass_and_back():
 
 def test_a_release_is_activated_through_a_server(server, corpus):
     corpus.publish("edited")
-    activated = ambitgate.activate("release", key="docs.pub", url=server)
-    assert ambitgate.Gate(url=server).release.edition == activated["manifest_sha256"]
+    admin = {"url": server, "token": command("token", "create", "--role", "admin")["token"]}
+    activated = ambitgate.activate("release", key="docs.pub", **admin)
+    assert ambitgate.Gate(**admin).release.edition == activated["manifest_sha256"]
 
 
 def test_sources_in_memory_meet_the_rules_of_a_folder():

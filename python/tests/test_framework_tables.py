@@ -117,9 +117,7 @@ def test_the_audit_agrees_with_the_gate_and_a_sync_repairs_the_table(kind, url, 
     assert store.sync(gate.release)["restamp"] == len(PAGES)
     assert passes()
 
-    sql(
-        f"UPDATE {table} SET {text_column} = replace({text_column}, '30 days of paid', '99') RETURNING 1"
-    )
+    sql(f"UPDATE {table} SET {text_column} = replace({text_column}, 'paid', 'no') RETURNING 1")
     assert not passes()
     assert store.sync(gate.release)["text_faults"] == {"chunk_altered": 1}
     assert passes() and len(search()) == len(PAGES) - 1

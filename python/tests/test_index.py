@@ -284,3 +284,10 @@ def test_pgvector_serves_two_editions_until_one_is_retired(postgres, corpus, gat
         assert len(gate.admit("r3", query(gate.release)).chunk_ids) == 8
         store.sync(gate.release, retire=True)
         assert store.audit(gate.release)["chunks"] == 8
+
+
+def test_the_commands_take_the_active_release_from_a_server(server, gate, monkeypatch):
+    monkeypatch.setenv("AMBITGATE_TOKEN", command("token", "create", "--role=retriever")["token"])
+    answer = command("index", "filter", "--for", "chroma", "--url", server)
+    assert answer["manifest_sha256"] == gate.release.edition
+    assert answer["filter"] == InChroma().store.filter(gate.release)

@@ -93,6 +93,6 @@ pub fn sign(
     Ok(Signed { edition, signature: signature.to_string_lossy().into() })
 }
 
-pub(crate) fn key_error(error: KeyError) -> Error {
+pub fn key_error(error: KeyError) -> Error {
     Error { help: error.help().map(Into::into), ..Error::invalid("key_invalid", error) }
 }

@@ -71,6 +71,13 @@ impl Settings {
 
     pub fn parse(path: &Path, text: &str, date_order: Option<DateOrder>) -> Result<Self, Error> {
         Self::from_toml(text, date_order).map_err(|(offset, problem)| {
+            let rest = text.get(offset..).and_then(|rest| rest.lines().next()).unwrap_or_default();
+            let problem = match rest.chars().find(|c| c.is_whitespace() && !c.is_ascii()) {
+                Some(space) => {
+                    format!("{problem}; U+{:04X} is not a plain space", u32::from(space))
+                }
+                None => problem,
+            };
             Error::input(path, format!("line {}: {problem}", line_of(text, offset)), HELP)
         })
     }

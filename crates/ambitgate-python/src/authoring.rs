@@ -135,7 +135,7 @@ pub fn snapshot(py: Python<'_>, corpus: Corpus) -> PyResult<Vec<(String, String)
     })
 }
 
-pub fn signing_key(path: &Path, password: Option<String>) -> Result<SigningKey> {
+fn signing_key(path: &Path, password: Option<String>) -> Result<SigningKey> {
     keys::open(
         path,
         &files::shown(path),

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use ambitgate::release::{ReleaseFiles, locate};
+use ambitgate::context::Manifest;
+use ambitgate::release::{FetchManifest, ReleaseFiles, locate};
 use ambitgate::{Error, Result};
 use ambitgate_core::text::quote;
 use ambitgate_corpus::index::{IndexError, ManifestRef, Pgvector, Table};
@@ -38,10 +39,12 @@ impl Target {
         }
         let Some(given) = &settings.manifest else {
             if context.remote()?.is_some() {
-                return Err(Error::invalid("usage", "a server does not hand out its manifests")
-                    .help(
-                        "give the release's folder and its signer, or its journal with --store",
-                    ));
+                let fetch = FetchManifest { corpus: settings.corpus, unless_sha256: None };
+                let current = self.release.backend(context)?.call(fetch)?;
+                let manifest = Manifest::parse(current.manifest.unwrap_or_default().as_bytes());
+                let manifest =
+                    &manifest.map_err(|error| Error::unavailable("answer_invalid", error))?;
+                return run(ManifestRef { manifest, sha256: current.manifest_sha256 });
             }
             let engine = context.engine()?.with_release(settings);
             return engine.with_current_release(None, |release| run(release.into()))?;

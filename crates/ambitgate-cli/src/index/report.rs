@@ -51,7 +51,7 @@ pub(super) fn write_sync(
     writeln!(out, "{lead} release {edition}")?;
     row(out, "stage", stage.into(), "edition", "in the side table")?;
     row(out, "re-stamp", *restamp, "chunk", "with no new embedding")?;
-    row(out, "delete", *delete, "chunk", "that the release does not approve")?;
+    row(out, "delete", *delete, "chunk", "refused by the release")?;
     row(out, "hold", *held, "chunk", "until the other editions are retired")?;
     row(out, "retire", if retire { others } else { 0 }, "edition", "from the side table")?;
     row(out, "re-ingest", reingest.len() as u64, "source", "left to your ingestion job")?;

@@ -11,12 +11,12 @@ use crate::Corpus;
 /// Eight pages, released as `r1` and exported as `chunks.jsonl` with one chunk each.
 fn indexed() -> Corpus {
     let corpus = Corpus::new(8);
-    let release_id = corpus.build("r1");
+    corpus.build("r1");
     let chunks = corpus.files.iter().map(|(source_id, text)| {
         let metadata = json!({
             "ambitgate_source_id": source_id,
             "ambitgate_source_content_sha256": Digest::of(text),
-            "ambitgate_context_release_id": release_id,
+            "ambitgate_context_release_id": "main",
         });
         format!("{}\n", json!({"id": format!("{source_id}#0"), "metadata": metadata}))
     });
@@ -32,7 +32,7 @@ fn an_export_is_audited_planned_and_only_then_changed() {
     corpus.write(1, "second");
     corpus.remove(2);
     corpus.write(8, "first");
-    let release_id = corpus.build("r2");
+    let edition = corpus.build("r2 --release-id next");
 
     let audit = corpus.json(1, &format!("index audit r2 {index}"));
     let reasons = json!({
@@ -40,7 +40,10 @@ fn an_export_is_audited_planned_and_only_then_changed() {
     });
     assert_eq!((&audit["reasons"], &audit["add"]), (&reasons, &json!(["8.md"])));
     let for_people = corpus.run(&format!("index audit r2 {index}")).exits(1);
-    for_people.says("2.md: 1 chunk, source_not_in_signed_release").says("not indexed:\n  8.md");
+    for_people
+        .says(&format!("NOT in step with release next (edition {edition:.12})"))
+        .says("2.md: 1 chunk, source_not_in_signed_release")
+        .says("not indexed:\n  8.md");
 
     let before = corpus.json_lines("chunks.jsonl");
     corpus
@@ -60,11 +63,22 @@ fn an_export_is_audited_planned_and_only_then_changed() {
         json!([applied["applied"], applied["restamp"], applied["delete"]]),
         json!([true, 6, 2])
     );
-    let stamp = |chunk: &Value| chunk["metadata"]["ambitgate_context_release_id"] == *release_id;
+    let stamp = |chunk: &Value| chunk["metadata"]["ambitgate_context_release_id"] == "next";
     assert_eq!(corpus.json_lines("chunks.jsonl").into_iter().filter(stamp).count(), 6);
     corpus.run(&format!("index sync r2 {index} --apply")).exits(0).says("nothing to re-stamp");
     corpus.run(&format!("index audit r2 {index}")).exits(1);
     corpus.run(&format!("index audit r2 {index} --allow-missing")).exits(0);
+}
+
+#[test]
+fn a_sync_after_one_edit_changes_no_other_chunk() {
+    let mut corpus = indexed();
+    let before = corpus.json_lines("chunks.jsonl");
+    corpus.write(0, "second");
+    let edition = corpus.build("r2");
+    let synced = corpus.run("index sync r2 --key docs.pub --export chunks.jsonl --apply").exits(0);
+    synced.says(&format!("release main (edition {edition:.12})\n  delete     1 chunk"));
+    assert_eq!(corpus.json_lines("chunks.jsonl"), before[1..]);
 }
 
 #[test]

@@ -4,6 +4,7 @@
 
 mod export;
 mod rollover;
+mod upgrade;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -40,14 +41,12 @@ impl Corpus {
         self.files.remove(&format!("{page}.md"));
     }
 
-    /// Builds a release into `out`, and returns its id.
+    /// Builds a release into `out`, which more flags may follow, and returns its edition.
     fn build(&self, out: &str) -> String {
         let defaults = "--owner docs --reviewed 2024-01-01 --max-age 500y";
-        let built = self.json(
-            0,
-            &format!("release build docs --out {out} --release-id {out} --key docs.key {defaults}"),
-        );
-        built["release_id"].as_str().unwrap().into()
+        let built =
+            self.json(0, &format!("release build docs --out {out} --key docs.key {defaults}"));
+        built["manifest_sha256"].as_str().unwrap().into()
     }
 
     fn run(&self, command: &str) -> Outcome {

@@ -1,4 +1,4 @@
-//! A live pgvector index goes from one release to the next while retrievers query it.
+//! A live pgvector index goes from one edition to the next while retrievers query it.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -59,9 +59,9 @@ fn a_live_index_rolls_over_with_nothing_stale_admitted_and_nothing_unchanged_emb
             answer
         };
         let r2 = format!("r2 --key docs.pub {table}");
-        assert_eq!(step(1, &format!("index audit {r2}"))["admitted"], 0);
+        assert_eq!(step(1, &format!("index audit {r2}"))["admitted"], 33 * 4);
         let plan = step(0, &format!("index sync {r2} --apply --plan plan.jsonl"));
-        assert_eq!(json!([plan["restamp"], plan["held"], plan["delete"]]), json!([132, 28, 0]));
+        assert_eq!(json!([plan["restamp"], plan["held"], plan["delete"]]), json!([0, 28, 0]));
         assert_eq!(index.ingest(&corpus), ["0.md", "1.md", "2.md", "3.md", "40.md", "41.md"]);
         assert_eq!(step(0, &format!("index audit {r2}"))["admitted"], 39 * 4);
         step(0, "release activate r2 --key docs.pub");
@@ -76,21 +76,21 @@ fn a_live_index_rolls_over_with_nothing_stale_admitted_and_nothing_unchanged_emb
         assert_eq!(chunks.len(), TOP);
         match decision {
             Decision::Pass(judgement) => {
-                let files = approved[&judgement.context_release_id];
+                let files = approved[&judgement.manifest_sha256.to_string()];
                 for (source_id, text) in &chunks {
                     assert!(files[source_id].contains(text), "stale: {text}");
                 }
-                *passes.entry(judgement.context_release_id).or_default() += 1;
+                *passes.entry(judgement.manifest_sha256.to_string()).or_default() += 1;
             }
             Decision::Fail(judgement) => {
-                assert_eq!((&filtered_for, &judgement.context_release_id), (&old, &new));
+                assert_eq!((&filtered_for, &judgement.manifest_sha256.to_string()), (&old, &new));
                 refusals += 1;
             }
             other => panic!("{other}"),
         }
     }
-    // Each retriever learns of the activation from its one request with the old filter.
-    assert_eq!(refusals, RETRIEVERS);
+    // With the old filter, a retriever is refused at most once: when it finds a page that changed.
+    assert!(refusals <= RETRIEVERS, "{refusals}");
     assert!(passes[&old] >= 15 && passes[&new] >= 15, "{passes:?}");
 }
 
@@ -126,7 +126,7 @@ impl Load<'_> {
                 rows.iter().map(|row| Candidate::from_row(row[..4].try_into().unwrap()));
             let decision =
                 self.gate.decide(GateRequest::new("load", Candidates::new(candidates).unwrap()));
-            let filtered_for = filter["release_id"].as_str().unwrap().into();
+            let filtered_for = filter["manifest_sha256"].as_str().unwrap().into();
             if !matches!(decision, Decision::Pass(_)) {
                 filter = active_filter();
             }

@@ -35,11 +35,15 @@ pub(super) struct Column {
 impl Header {
     /// The first row that names the source's column and another, and its position.
     pub fn find(rows: &[Row]) -> Option<(usize, Self)> {
-        let headers = rows.iter().take(TITLE_ROWS).map(Self::of);
-        headers.enumerate().find(|(_, header)| {
-            let names_source =
-                |column: &Column| matches!(column.key.field, Field::Path | Field::Id);
-            header.columns.iter().any(names_source) && !header.columns.iter().all(names_source)
+        let names_source = |column: &Column| matches!(column.key.field, Field::Path | Field::Id);
+        let headers = rows.iter().take(TITLE_ROWS).map(Self::of).enumerate();
+        let mut headers = headers.filter(|(_, header)| header.columns.iter().any(names_source));
+        headers.find_map(|(at, mut header)| {
+            if header.columns.iter().all(names_source) {
+                let below = &rows[at + 1..rows.len().min(at + TITLE_ROWS)];
+                header.find_statuses(below, &Vocabulary::default());
+            }
+            (!header.columns.iter().all(names_source)).then_some((at, header))
         })
     }
 

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use ambitgate_core::text::{Printable, quote};
+use ambitgate_core::text::{Printable, decode, quote};
 use jiff::Span;
 use jiff::civil::date;
 
@@ -86,6 +86,10 @@ impl Register {
         settings: &Settings,
     ) -> Result<Option<Self>, Error> {
         let refuse = |(problem, help)| Error::input(path, problem, help);
+        if decode(bytes).is_ok_and(|text| text.trim().is_empty()) {
+            // Passed over, a failed export would let in every draft that the register held back.
+            return Err(Error::input(path, "is empty", "export it again, or remove it"));
+        }
         let rows = table::read(bytes, sheet).map_err(refuse)?;
         let Some((at, mut header)) = Header::find(&rows) else { return Ok(None) };
         header.check().map_err(refuse)?;

@@ -109,6 +109,7 @@ pub(super) fn owner(names: &[&str]) -> Option<String> {
     let real = names.iter().filter(|name| {
         name.contains(char::is_alphanumeric) && !NOBODY.iter().any(|n| n.eq_ignore_ascii_case(name))
     });
-    let lines = real.map(|name| name.split_whitespace().collect::<Vec<_>>().join(" "));
+    let lines =
+        real.map(|name| name.trim_matches('\0').split_whitespace().collect::<Vec<_>>().join(" "));
     Some(nfc(&lines.collect::<Vec<_>>().join(", "))).filter(|owner| !owner.is_empty())
 }

@@ -58,7 +58,10 @@ impl InMemory<'_> {
         let path = Path::new(settings::FILE_NAME);
         let settings = Settings::parse(path, &decode(path, self.settings)?, options.date_order)?;
         let sheet = options.sheet.as_deref().or(settings.sheet.as_deref());
-        let register = Register::parse(Path::new("register"), self.register, sheet, &settings)?;
+        let register = match self.register {
+            [] => None,
+            bytes => Register::parse(Path::new("register"), bytes, sheet, &settings)?,
+        };
         let path = Path::new("CODEOWNERS");
         let codeowners = CodeOwners::parse(path, &decode(path, self.codeowners)?, "")?;
         let ingestion_key = options.ingestion_key.as_deref().map(read_public_key).transpose()?;

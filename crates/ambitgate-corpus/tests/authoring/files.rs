@@ -8,7 +8,7 @@ use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use ambitgate_core::Digest;
-use ambitgate_corpus::Survey;
+use ambitgate_corpus::{Stamp, Survey};
 
 use crate::{Corpus, utf16};
 
@@ -137,4 +137,57 @@ fn no_release_inside_the_corpus_becomes_a_source() {
     first.publish(&corpus.root.join("releases/1"), Some(b"signature")).unwrap();
     first.publish(&corpus.root, None).unwrap();
     assert!(corpus.release().manifest() == first.manifest());
+}
+
+#[test]
+fn a_pointer_is_not_the_document_that_it_stands_for() {
+    let (corpus, oid) = (Corpus::with_defaults(), Digest::of(""));
+    let lfs = format!("version https://git-lfs.github.com/spec/v1\noid sha256:{oid}\nsize 9\n");
+    let pointers = [
+        ("lfs.pdf", lfs.clone()),
+        ("windows.pdf", format!("\u{feff}{}", lfs.replace('\n', "\r\n"))),
+        ("extension.pdf", lfs.replace("\noid", &format!("\next-0-foo sha256:{oid}\noid"))),
+        ("annex.pdf", format!("/annex/objects/SHA256E-s9--{oid}.pdf\n")),
+        ("annex-link.pdf", format!("../.git/annex/objects/Xk/9z/SHA256E-s9--{oid}.pdf")),
+        ("fat.pdf", format!("#$# git-fat {oid:.40}                    9\n")),
+        ("crypt.pdf", "\0GITCRYPT\0".repeat(1000)),
+        ("big.pdf.dvc", "outs:\n- md5: 3863d0e3\n  path: big.pdf\n".into()),
+        ("drive.gdoc", r#"{"doc_id": "1x"}"#.into()),
+    ];
+    for (name, pointer) in &pointers {
+        assert_eq!(corpus.write(name, pointer).reasons(name), ["placeholder"], "{name}");
+    }
+    corpus.write("about.md", format!("A pointer looks like this:\n\n{lfs}"));
+    corpus.write("version.txt", "version 2/spec/v1 is out");
+    assert_eq!(corpus.ids(), ["about.md", "version.txt"]);
+}
+
+#[test]
+fn a_kubernetes_volume_has_the_sources_of_a_plain_folder() {
+    for mount in ["", "mounted/"] {
+        let corpus = Corpus::with_defaults();
+        let files = [("a.md", "a"), ("hr/b.md", "b"), ("ambitgate.toml", "release_id = 'k8s'")];
+        for (name, text) in files {
+            corpus.write(&format!("{mount}..2025_11_15.1/{name}"), text);
+        }
+        corpus.write(&format!("{mount}..2025_11_14.9/old.md"), "").plain(&["../outside/c.md"]);
+        let link =
+            |target: &str, name| symlink(target, corpus.root.join(mount).join(name)).unwrap();
+        link("..2025_11_15.1", "..data");
+        ["a.md", "hr", "ambitgate.toml"]
+            .into_iter()
+            .for_each(|it| link(&format!("..data/{it}"), it));
+        link(&format!("..data/{}outside/c.md", "../".repeat(2 + mount.len().min(1))), "c.md");
+
+        assert_eq!(corpus.ids(), [format!("{mount}a.md"), format!("{mount}hr/b.md")]);
+        assert_eq!(corpus.reasons(&format!("{mount}c.md")), ["link"]);
+        assert_eq!(corpus.release().edition().release_id == "k8s", mount.is_empty());
+        for source in corpus.survey().sources() {
+            let stamp = Stamp::of(&corpus.root, &corpus.root.join(&source.source_id)).unwrap();
+            assert_eq!(
+                (&stamp.source_id, stamp.content_sha256),
+                (&source.source_id, source.content_sha256)
+            );
+        }
+    }
 }

@@ -113,6 +113,12 @@ impl Corpus {
         found.unwrap_or_else(|| panic!("{id} is not in: {:?}", survey.excluded())).clone()
     }
 
+    fn reasons(&self, id: &str) -> Vec<String> {
+        let survey = self.survey();
+        let out = survey.excluded().iter().filter(|out| out.source_id == id);
+        out.flat_map(|out| out.objections()).map(|it| it.reason.to_string()).collect()
+    }
+
     #[track_caller]
     fn objection(&self, id: &str) -> Objection {
         let survey = self.survey();

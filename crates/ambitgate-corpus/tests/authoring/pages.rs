@@ -184,3 +184,55 @@ fn no_slip_in_an_old_date_lets_a_page_in_by_the_default() {
     let survey = corpus.survey();
     assert_eq!(survey.excluded().len(), 1000, "{:?}", survey.sources());
 }
+
+#[test]
+fn a_draft_is_out_in_each_form_of_front_matter() {
+    let forms = [
+        "{\n\t\"title\": \"} \\ud83d\\ude00\",\n\t\"draft\": VALUE\n}\n\n# Leave {x}",
+        "\u{feff}\r\n{\"owner\": [\"docs\"], \"Draft\": VALUE}",
+        ";;;\n\"title\": \"Leave\",\n\"draft\": VALUE\n;;;\nText",
+        "\"title\": \"Leave\",\n\"draft\": VALUE\n;;;\nText",
+        "---json\n{\"draft\": VALUE}\n---\nText",
+        "---\n{\"draft\": VALUE}\n---\nText",
+        "---js\n{ draft: VALUE }\n---\nText",
+        "---toml\ndraft = VALUE\n---\nText",
+        "#+TITLE: Leave\n#+DRAFT: VALUE\n\nText",
+    ];
+    let corpus = Corpus::with_defaults();
+    for form in forms {
+        let name = if form.starts_with('#') { "a.org" } else { "a.md" };
+        assert_eq!(
+            corpus.write(name, form.replace("VALUE", "true")).reasons(name),
+            ["draft"],
+            "{form}"
+        );
+        assert!(
+            corpus.write(name, form.replace("VALUE", "false")).reasons(name).is_empty(),
+            "{form}"
+        );
+    }
+}
+
+#[test]
+fn json_is_front_matter_only_at_the_top_of_a_page() {
+    let corpus = Corpus::with_defaults();
+    corpus.write("data.json", r#"{"status": "open", "draft": true}"#);
+    corpus.write("code.md", "{{< note owner: x >}}").write("prose.md", "{a, b} is a set");
+    corpus
+        .write("comma.md", "{\n\"draft\": true,\n}")
+        .write("twice.md", r#"{"draft": true, "draft": false}"#);
+    assert_eq!(corpus.ids(), ["code.md", "data.json", "prose.md"]);
+    assert_has(&corpus.objection("comma.md").detail, &["line 3: trailing comma"]);
+    assert_has(&corpus.objection("twice.md").detail, &["`draft` has two values"]);
+}
+
+#[test]
+fn a_page_shows_every_reason_that_keeps_it_out() {
+    let corpus = Corpus::bare();
+    corpus
+        .page("late.md", "expires: 2025-01-01")
+        .page("worst.md", "state: Draft\ntrust: untrusted");
+    assert_eq!(corpus.reasons("late.md"), ["no_owner", "overdue"]);
+    assert_eq!(corpus.reasons("worst.md"), ["draft", "untrusted", "no_owner", "no_review_date"]);
+    assert_eq!(Vec::from_iter(corpus.survey().reasons().into_values()), [1, 2, 1, 1, 1]);
+}

@@ -135,7 +135,7 @@ fn rows_that_cannot_be_trusted_leave_their_source_out() {
 #[test]
 fn a_register_that_cannot_be_read_stops_the_build_with_the_cause() {
     for (bytes, parts) in [
-        (&b""[..], ["has no header", "`Path`"]),
+        (&b""[..], ["is empty", "export it again"]),
         (b"Name,Team\na.md,hr", ["has no header", "`Owner`"]),
         (b"Path,Owner\na.md,caf\xe9", ["not UTF-8", "CSV UTF-8"]),
         (b"Path,Status\na.md,\"live\nold.md,archived", ["row 2", "never closed"]),
@@ -194,4 +194,43 @@ fn numbers_and_intervals_are_read_as_spreadsheets_show_them() {
             ["a.md: unreadable_metadata"]
         );
     }
+}
+
+#[test]
+fn a_draft_is_out_under_any_heading() {
+    let corpus = Corpus::with_defaults();
+    corpus.plain(&["in.md", "out.md"]);
+    for (headings, inside, outside, reason) in [
+        ("Approval Status", "Approved", "Draft", "draft"),
+        ("Approval Status", "Approved", "Pending approval", "draft"),
+        ("Doc. Status", "Issued", "1 - Draft", "draft"),
+        ("Workflow state", "Published", "On hold", "unreadable_metadata"),
+        ("Status,Approval Status", "Active,Approved", "Active,Draft", "draft"),
+        ("Lifecycle Phase", "In production", "Retired", "archived"),
+        ("State,Stage", "Ohio,", "Utah,DRAFT", "draft"),
+        ("Stand", "Final", "Superseded", "archived"),
+        ("Approved?", "2025-10-01", "No", "draft"),
+        ("Status,Active", "Approved,yes", "Approved,no", "archived"),
+        ("Owner,Obsolete", "hr,", "hr,x", "archived"),
+        ("Status,Translation Status", "Approved,Pending", ",Draft", "draft"),
+        ("Title,Is Draft", "Draft contracts,0", "Leave,1", "draft"),
+    ] {
+        corpus.write("register.csv", format!("Path,{headings}\nin.md,{inside}\nout.md,{outside}"));
+        assert_eq!(corpus.ids(), ["in.md"], "{headings}");
+        assert_eq!(corpus.reasons("out.md"), [reason], "{headings}");
+    }
+}
+
+#[test]
+fn a_column_that_only_may_be_a_status_lets_no_draft_in() {
+    let corpus = Corpus::with_defaults();
+    corpus.page("a.md", "draft: true").write("register.csv", "Path,State\na.md,Active");
+    assert_eq!(corpus.reasons("a.md"), ["draft"]);
+}
+
+#[test]
+fn a_register_that_came_out_empty_stops_the_build() {
+    let corpus = Corpus::with_defaults();
+    corpus.plain(&["draft.md"]).write("register.csv", "\u{feff}\r\n");
+    assert_has(&corpus.failure(), &["register.csv: is empty"]);
 }

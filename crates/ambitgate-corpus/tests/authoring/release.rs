@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use ambitgate_core::Digest;
 use ambitgate_core::context::{FreshnessReport, files};
+use ambitgate_signing::SigningKey;
 use serde_json::{Value, json};
 
 use crate::{Corpus, assert_has};
@@ -66,6 +67,28 @@ fn the_release_id_outlasts_an_edit_until_it_is_set() {
         corpus.write("ambitgate.toml", format!("\nrelease_id = {id}"));
         assert_has(&corpus.failure(), &["line 2: a release id has"]);
     }
+}
+
+#[test]
+fn the_settings_or_the_options_name_an_ingestion_key() {
+    let mut corpus = Corpus::with_defaults();
+    let keys = [(); 2].map(|()| SigningKey::generate().unwrap().public_key());
+    corpus
+        .plain(&["a.md"])
+        .write("one.pub", keys[0].to_pem())
+        .write("../two.pub", keys[1].to_pem());
+    assert_eq!(corpus.publish("out").manifest().ingestion_key(), None);
+    corpus.write("ambitgate.toml", "ingestion_key = 'one.pub'");
+    assert_eq!(corpus.publish("out").manifest().ingestion_key(), Some(keys[0].to_der()));
+    assert_eq!(corpus.outcome(), ["a.md docs 2026-04-30"]);
+    corpus.options.ingestion_key = Some(corpus.root.join("../two.pub"));
+    assert_eq!(corpus.publish("out").manifest().ingestion_key(), Some(keys[1].to_der()));
+
+    let row = format!("ambitgate:ingestion-key:00,{}", Digest::of(""));
+    corpus.write("register.csv", format!("Id,Digest\n{row}"));
+    assert_eq!(corpus.reasons("ambitgate:ingestion-key:00"), ["bad_name"]);
+    corpus.write("ambitgate.toml", "ingestion_key\u{a0}= 'one.pub'");
+    assert_has(&corpus.failure(), &["line 1", "U+00A0 is not a plain space"]);
 }
 
 #[test]

@@ -194,7 +194,10 @@ fn the_manuals_settings_and_register_build() {
     let mut corpus = Corpus::bare();
     corpus.now = "2026-12-01T00:00:00Z".parse().unwrap();
     corpus.write("ambitgate.toml", block("toml")).write("meta/reviews.xlsx", block("csv"));
-    corpus.plain(&["policies/travel.pdf", "uploads/a.md"]);
+    let key = ambitgate_signing::SigningKey::generate().unwrap().public_key();
+    corpus
+        .plain(&["policies/travel.pdf", "uploads/a.md"])
+        .write("../keys/ingest.pub", key.to_pem());
     let expected = [
         "policies/travel.pdf finance 2027-10-27",
         "wiki:4711 it 2027-05-02",

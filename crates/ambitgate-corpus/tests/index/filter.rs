@@ -3,7 +3,7 @@
 use ambitgate_corpus::index::{Filter, keys};
 use serde_json::json;
 
-use crate::{EXPIRED, FRESH, now, release};
+use crate::{EXPIRED, FRESH, digest, now, release};
 
 #[test]
 fn a_filter_names_the_release_and_the_expired_sources() {
@@ -33,4 +33,19 @@ fn with_nothing_expired_there_is_no_empty_list() {
     let filter = Filter::new(&release("r1", &[("a", "", FRESH)]), now());
     assert_eq!(filter.chroma(""), json!({"context_release_id": {"$eq": "r1"}}));
     assert_eq!(filter.qdrant("").get("must_not"), None);
+}
+
+#[test]
+fn a_filter_lists_the_versions_of_a_release_that_is_small_enough() {
+    let manifest = release("r1", &[("a", "1", FRESH), ("b", "2", EXPIRED), ("c", "3", FRESH)]);
+    assert_eq!(
+        Filter::listing(&manifest, now(), 2).qdrant(""),
+        json!({"must": [
+            {"key": "context_release_id", "match": {"value": "r1"}},
+            {"key": "source_id", "match": {"any": ["a", "c"]}},
+            {"key": "source_content_sha256", "match": {"any": [digest("1"), digest("3")]}},
+        ]})
+    );
+    assert_eq!(Filter::listing(&manifest, now(), 1), Filter::new(&manifest, now()));
+    assert_eq!(Filter::listing(&release("r1", &[("b", "", EXPIRED)]), now(), 2).digests, None);
 }

@@ -6,6 +6,7 @@ mod export;
 mod filter;
 mod pgvector;
 mod plan;
+mod text;
 
 use ambitgate_core::context::{Manifest, ManifestHeader, SourceState};
 use ambitgate_core::{Digest, Time};

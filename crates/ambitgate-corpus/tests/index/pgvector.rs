@@ -137,6 +137,58 @@ fn two_releases_stand_side_by_side_until_one_is_retired() {
 }
 
 #[test]
+fn editions_of_one_release_roll_over_and_back_and_no_filter_goes_blank() {
+    let Some(database) = Database::with(PLAIN) else { return };
+    let table = Table::named("chunks");
+    let edition = |page| release("main", &[("same", "", FRESH), (page, "", FRESH)]);
+    let [first, second, third] = ["first", "second", "third"].map(edition);
+    ["same", "first"].iter().for_each(|source| database.ingest(source, "", 1));
+    database.sync(&table, first, ANY).unwrap();
+    let staged = database.sync(&table, second, ANY).unwrap();
+    assert_eq!((staged.restamp, staged.held, staged.delete), (0, 1, 0));
+    database.ingest("second", "", 1);
+    let filters = [first, second].map(|it| database.filter(&table, it).unwrap());
+    let visible = || filters.each_ref().map(|filter| database.visible(filter));
+    assert_eq!(visible(), ["first same", "same second"]);
+
+    // A sync for the edition that was rolled back to keeps the other until it is retired.
+    assert_eq!(database.sync(&table, first, ANY).unwrap().held, 1);
+    assert_eq!(visible(), ["first same", "same second"]);
+    assert_eq!(database.sync(&table, first, RETIRE).unwrap().delete, 1);
+    assert_eq!(visible(), ["first same", "first same"]);
+    assert!(matches!(database.filter(&table, second), Err(IndexError::NotStaged(_))));
+
+    assert!(matches!(database.sync(&table, third, RETIRE), Err(IndexError::NotStaged(_))));
+    database.sync(&table, third, ANY).unwrap();
+    database.ingest("third", "", 1);
+    assert_eq!(visible(), ["first same", "first same"]);
+    database.sync(&table, third, RETIRE).unwrap();
+    assert_eq!(visible(), ["same third", "same third"]);
+    assert_eq!(database.visible(&database.filter(&table, third).unwrap()), "same third");
+    assert_eq!(database.sql("SELECT count(*) FROM ambitgate_releases"), "2");
+}
+
+#[test]
+fn a_frameworks_table_holds_chunks_only_if_its_queries_join_the_side_table() {
+    let Some(database) =
+        Database::with(&format!("{PLAIN}; ALTER TABLE chunks ADD cmetadata jsonb"))
+    else {
+        return;
+    };
+    let direct = Table::named("chunks");
+    let joined = Table { direct: Some(false), ..direct.clone() };
+    let [first, second] = ["a", "b"].map(|page| release("main", &[(page, "", FRESH)]));
+    database.ingest("a", "", 1);
+    database.sync(&joined, first, ANY).unwrap();
+    assert_eq!(database.audit(&joined, first).admitted, 1);
+    assert_eq!(database.audit(&direct, first).restamp, 1);
+    assert_eq!(database.audit(&joined, second).held, 1);
+
+    assert_eq!(database.sync(&direct, second, ANY).unwrap().delete, 1);
+    assert_eq!(database.sql("SELECT release_id, source_id FROM ambitgate_releases"), "main|b");
+}
+
+#[test]
 fn an_expired_source_stays_hidden_until_its_renewal_is_taken() {
     let Some(database) = Database::with(PLAIN) else { return };
     let table = Table::named("chunks");
