@@ -38,6 +38,9 @@ struct Difference<'a> {
     new_release_id: &'a str,
     old_manifest_sha256: Digest,
     new_manifest_sha256: Digest,
+    /// `added`, `removed` or `replaced`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ingestion_key: Option<&'static str>,
     #[serde(flatten)]
     diff: report::Diff<'a>,
 }
@@ -50,21 +53,29 @@ impl Diff {
             new_release_id: new.manifest().release_id(),
             old_manifest_sha256: old.edition().manifest_sha256,
             new_manifest_sha256: new.edition().manifest_sha256,
+            ingestion_key: match (old.manifest().ingestion_key(), new.manifest().ingestion_key()) {
+                (old, new) if old == new => None,
+                (None, _) => Some("added"),
+                (_, None) => Some("removed"),
+                _ => Some("replaced"),
+            },
             diff: report::Diff::between(&old, &new),
         };
         context.print(&difference, |out| match csv {
             true => difference.as_csv(out),
             false => difference.for_people(out, old.edition(), new.edition()),
         })?;
-        Ok(if self.exit_code && !difference.diff.is_empty() {
-            Outcome::No.into()
-        } else {
-            Exit::OK
-        })
+        Ok(if self.exit_code && !difference.is_empty() { Outcome::No.into() } else { Exit::OK })
     }
 }
 
 impl Difference<'_> {
+    fn is_empty(&self) -> bool {
+        self.diff.is_empty()
+            && self.ingestion_key.is_none()
+            && self.old_release_id == self.new_release_id
+    }
+
     fn changes(&self) -> impl Iterator<Item = (&'static str, &Change<'_>)> {
         let kinds = self.diff.kinds().into_iter();
         kinds.flat_map(|(kind, changes)| changes.iter().map(move |change| (kind, change)))
@@ -91,7 +102,7 @@ impl Difference<'_> {
         if old.release_id != new.release_id {
             writeln!(out, "the release id changes, so `index sync` must stamp every chunk again")?;
         }
-        Ok(())
+        self.ingestion_key.map_or(Ok(()), |change| writeln!(out, "the ingestion key is {change}"))
     }
 
     fn as_csv(&self, out: &mut dyn Write) -> io::Result<()> {

@@ -44,6 +44,16 @@ it
 }
 
 #[test]
+fn diff_does_not_pass_over_an_ingestion_key_that_is_gone() {
+    let home = two_releases();
+    run(&home, "release keygen --out ingest").exits(0);
+    let build = "release build docs --out keyed --at 2025-06-01 --ingestion-key ingest.pub";
+    run(&home, build).exits(0).says("every chunk must be signed by the ingestion key");
+    let diff = run(&home, "release diff keyed new --exit-code").exits(1);
+    diff.says("\nthe ingestion key is removed").says("2 unchanged");
+}
+
+#[test]
 fn expiring_fails_while_anything_is_due() {
     let home = two_releases();
     run(&home, "release expiring new --at 2025-06-01")
