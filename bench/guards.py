@@ -13,7 +13,7 @@ from harness import medians, report, seconds
 from langchain_core.documents import Document
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.retrievers import BaseRetriever
-from llama_index.core import retrievers
+from llama_index.core import Settings, retrievers
 from llama_index.core.query_engine import RetrieverQueryEngine
 from llama_index.core.schema import NodeWithScore, TextNode
 
@@ -53,6 +53,8 @@ class LlamaIndex:
             def _retrieve(self, query_bundle: Any) -> list[NodeWithScore]:
                 return [NodeWithScore(node=node) for node in next(results)]
 
+        # Counting real tokens would take far longer than what is to be measured.
+        Settings.tokenizer = str.split
         return RetrieverQueryEngine.from_args(Retriever(), Roomy(max_tokens=1))
 
 

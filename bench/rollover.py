@@ -47,7 +47,7 @@ class Watched(BaseRetriever):
 
     def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
         nodes = self._retriever.retrieve(query_bundle)
-        self.seen.pages = {it.metadata.get("page") for it in nodes}
+        self.seen.pages = {int(it.node_id.partition("#")[0]) for it in nodes}
         return nodes
 
 
@@ -82,7 +82,7 @@ class Rollover:
             TextNode(
                 id_=f"{page}#{n}",
                 text=f"{self.file(page).read_text()} Rule {n}.",
-                metadata={"file_path": str(self.file(page)), "page": page},
+                metadata={"file_path": str(self.file(page))},
                 embedding=near(page),
             )
             for page in pages

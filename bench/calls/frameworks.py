@@ -11,6 +11,7 @@ from langchain_core.documents import Document
 from langchain_core.embeddings import FakeEmbeddings
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.vectorstores import InMemoryVectorStore
+from langchain_text_splitters import RecursiveCharacterTextSplitter
 from llama_index.core import MockEmbedding, VectorStoreIndex
 from llama_index.core.llms import LLMMetadata, MockLLM
 from llama_index.core.query_engine import RetrieverQueryEngine
@@ -106,6 +107,11 @@ def _index_keys(it: Any) -> float:
     return timed(lambda: [langchain.index_key(document) for document in documents])
 
 
+def _stamping(it: Any) -> float:
+    documents, splitter = it.stamped(), RecursiveCharacterTextSplitter()
+    return timed(lambda: langchain.stamping(splitter).split_documents(documents))
+
+
 def _release_stamp(it: Any) -> float:
     nodes = llama_index.stamp(it.load(), it.root)
 
@@ -132,6 +138,7 @@ OF_BOTH: dict[str, Callable[[Any], float]] = {
 OF_ONE: dict[type[Pipeline], dict[str, Callable[[Any], float]]] = {
     LangChain: {
         "index_key": _index_keys,
+        "stamping(...) splits": _stamping,
         "ungated": lambda it: timed(partial(langchain.ungated, it.engine.last)),
     },
     LlamaIndex: {

@@ -10,8 +10,9 @@ from corpus import records, replay, statuses
 from llama_index.core.agent.workflow import AgentWorkflow, CodeActAgent, FunctionAgent, ReActAgent
 from llama_index.core.base.llms.types import ToolCallBlock
 from llama_index.core.llms import ChatMessage
-from llama_index.core.memory import Memory
+from llama_index.core.memory import ChatSummaryMemoryBuffer, Memory
 from llama_index.core.objects import ObjectIndex
+from llama_index.core.query_engine import RetrieverQueryEngine
 from llama_index.core.tools import FunctionTool, QueryEngineTool, RetrieverTool
 from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent, Workflow
 from llama_kit import Caller, Embedding, Model, index_of, quoting, reacting
@@ -115,6 +116,26 @@ def test_a_denial_reaches_the_caller_although_the_tool_swallows_it(gate, corpus,
     assert len(model.prompts) == 1
 
 
+@pytest.mark.parametrize("kind", ["retriever", "query engine", "function"])
+def test_an_agent_goes_on_from_a_search_that_finds_nothing(gate, corpus, kind):
+    retriever, model = filtered(index_of(gate, pages=["leave.md"]), gate.release), Caller()
+    guarded = guard(retriever, gate)
+    tool = {
+        "retriever": RetrieverTool.from_defaults(retriever),
+        "query engine": QueryEngineTool.from_defaults(
+            RetrieverQueryEngine.from_args(retriever, model)
+        ),
+        "function": FunctionTool.from_defaults(
+            lambda input: guarded.retrieve(input), name="search"
+        ),
+    }[kind]
+    corpus.publish("edited")
+    assert str(run(guard(FunctionAgent(tools=[tool], llm=model), gate))) == "an answer"
+    assert [OLD in it for it in model.prompts] == [False, False]
+    assert statuses() == ["INSUFFICIENT_DATA"]
+    assert "source_digest_mismatch" in json.dumps(records("gate"))
+
+
 def test_the_checks_of_nested_guards_both_run(gate):
     ran = []
     tool = guard(search_tool(gate), gate, check=lambda *_: ran.append("tool"))
@@ -184,6 +205,19 @@ def test_what_a_tool_writes_to_the_state_is_withheld_too(gate, corpus):
     run(guard(agent, gate), "a", "b", "c", between=lambda: corpus.publish(next(editions)))
     assert [OLD in it for it in model.prompts] == [False, False, True, False]
     assert "ann" in model.prompts[-1].rpartition("Withheld")[2]
+
+
+def test_an_agents_summary_goes_stale_with_what_it_sums_up(gate, corpus):
+    summariser, model = Model(reply=lambda it: f"in short, {quoting(it)}"), Caller(reply=quoting)
+    memory = ChatSummaryMemoryBuffer.from_defaults(llm=summariser, token_limit=20)
+    agent = guard(FunctionAgent(tools=[search_tool(gate)], llm=model), gate)
+    run(agent, memory=memory)
+    assert OLD in summariser.prompts[-1]
+    corpus.publish("edited")
+    summariser.prompts.clear()
+    model.prompts.clear()
+    run(agent, memory=memory)
+    assert OLD not in "".join(summariser.prompts + model.prompts)
 
 
 class Days(BaseModel):

@@ -1,12 +1,17 @@
 """LlamaIndex: chat engines and their memories. The life-cycle table has more of their history."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from ambitgate import Denied
 from ambitgate.llama_index import filtered, guard, ungated
 from corpus import command, records, replay
-from llama_index.core.chat_engine import ContextChatEngine
+from llama_index.core.chat_engine import (
+    CondenseQuestionChatEngine,
+    ContextChatEngine,
+    SimpleChatEngine,
+)
 from llama_index.core.llms import ChatMessage
 from llama_index.core.memory import (
     ChatMemoryBuffer,
@@ -14,8 +19,10 @@ from llama_index.core.memory import (
     FactExtractionMemoryBlock,
     Memory,
     SimpleComposableMemory,
+    VectorMemory,
 )
-from llama_kit import MODES, Model, index_of, quoting
+from llama_index.core.query_engine import CustomQueryEngine
+from llama_kit import MODES, Embedding, Model, index_of, quoting
 
 OLD = "28 days"
 CHAT_MODES = ["best", "context", "condense_question", "condense_plus_context", "simple"]
@@ -110,6 +117,36 @@ def test_a_summary_is_recorded_and_goes_stale_with_what_it_sums_up(gate, corpus)
     assert OLD not in summariser.prompts[-1] + model.prompts[-1]
 
 
+def test_an_answer_that_a_vector_memory_recalls_is_judged(gate, corpus):
+    model = Model(reply=lambda it: f"Recall that {quoting(it)}")
+    chat = chat_of(gate, model, memory=VectorMemory.from_defaults(embed_model=Embedding()))
+    for edition in ("first", "first", "edited"):
+        corpus.publish(edition)
+        chat.chat("rules")
+    assert ["Recall that" in it for it in model.prompts] == [False, True, False]
+    assert OLD not in model.prompts[-1]
+
+
+def test_concurrent_chats_keep_their_provenance_apart(gate, corpus):
+    pages = ["leave.md", "a/guide.md"] * 4
+    models = [Model(reply=lambda it: f"Note: {quoting(it)}") for _ in pages]
+    memories = [ChatMemoryBuffer.from_defaults() for _ in pages]
+    chats = [
+        guard(index_of(gate, pages=[page]).as_chat_engine("context", model, memory=memory), gate)
+        for page, model, memory in zip(pages, models, memories, strict=True)
+    ]
+
+    async def together():
+        await asyncio.gather(*(chat.achat("first") for chat in chats))
+
+    asyncio.run(together())
+    corpus.publish("edited")
+    with ThreadPoolExecutor(8) as pool:
+        simple = (SimpleChatEngine(*it, []) for it in zip(models, memories, strict=True))
+        list(pool.map(lambda chat: guard(chat, gate).chat("second"), simple))
+    assert ["Note:" in it.prompts[-1] for it in models] == [False, True] * 4
+
+
 def test_provenance_pushes_no_message_out_of_memory(gate):
     model = Model()
     chat = chat_of(gate, model, memory=Memory.from_defaults(token_limit=100))
@@ -129,6 +166,15 @@ def test_a_memory_block_learns_only_from_the_user(gate):
     assert OLD not in "".join(extractor.prompts)
     assert block.facts == ["likes tea"]
     assert len(records("assembly") + records("model_call")) >= 3 + len(extractor.prompts)
+
+
+def test_a_chat_on_an_engine_that_has_no_place_for_the_gate_is_refused(gate):
+    class Echo(CustomQueryEngine):
+        def custom_query(self, query_str):
+            return OLD
+
+    with pytest.raises(TypeError, match="no response synthesizer"):
+        guard(CondenseQuestionChatEngine.from_defaults(Echo(), llm=Model()), gate)
 
 
 def test_a_memory_that_would_lose_provenance_is_refused(gate):

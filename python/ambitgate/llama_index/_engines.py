@@ -133,7 +133,7 @@ def gated_synthesizer(original: BaseSynthesizer, guard: Guard) -> BaseSynthesize
     return gated
 
 
-def _finish(response: Any, turn: Turn, admitted: Admitted) -> Any:
+def _finish(response: Any, turn: Turn, admitted: Admitted | None) -> Any:
     """A stream may call the model late, so it keeps the request open until it ends."""
 
     def stream(tokens: Generator[str, None, None]) -> Generator[str, None, None]:
@@ -151,7 +151,8 @@ def _finish(response: Any, turn: Turn, admitted: Admitted) -> Any:
         finally:
             await turn.shared.arelease()
 
-    response.metadata = {**(response.metadata or {}), "ambitgate": admitted.decision}
+    if admitted:
+        response.metadata = {**(response.metadata or {}), "ambitgate": admitted.decision}
     if isinstance(response, StreamingResponse):
         turn.shared.hold()
         response.response_gen = stream(response.response_gen)
@@ -213,6 +214,7 @@ class _Edit:
             if it.node_id in self._origins and not has_origin(it.node):
                 set_origin(it.node, self._origins[it.node_id])
         # What it dropped is in no answer, and the next stage names what it kept.
+        turn.has_searched = False
         turn.found.clear()
         turn.answers.clear()
         return kept

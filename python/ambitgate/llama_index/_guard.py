@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from llama_index.core.agent.workflow import AgentWorkflow, BaseWorkflowAgent
 from llama_index.core.agent.workflow.multi_agent_workflow import handoff
 from llama_index.core.base.base_query_engine import BaseQueryEngine
+from llama_index.core.chat_engine import CondenseQuestionChatEngine
 from llama_index.core.chat_engine.types import BaseChatEngine
 from llama_index.core.indices.base import BaseIndex
 from llama_index.core.llms import LLM
@@ -29,6 +30,9 @@ from ._marks import Ungated, is_guarded, set_guarded
 from ._model import watched
 from ._tools import guard_tool
 from ._turn import within
+
+_ENGINES = (BaseQueryEngine, BaseChatEngine, BaseWorkflowAgent, AgentWorkflow)
+_SYNTHESIZING = (BaseQueryEngine, CondenseQuestionChatEngine)
 
 Guardable = TypeVar(
     "Guardable",
@@ -95,7 +99,7 @@ class _Guarding:
             guard_source(twin, "retrieve", self._guard)
         elif not is_guarded(twin := self._rewrite(part)) or isinstance(part, BaseNodePostprocessor):
             raise TypeError(f"cannot guard a {kind}; guard the engines, agents or tools in it")
-        elif isinstance(part, BaseQueryEngine) and not self._has_synthesizer:
+        elif isinstance(part, _SYNTHESIZING) and not self._has_synthesizer:
             raise TypeError(f"{kind} has no response synthesizer to put the gate in")
         return set_guarded(twin)
 
@@ -152,6 +156,3 @@ class _Guarding:
 
     def _record_ungated(self, context: str, plain: str | None) -> None:
         within(self._guard, lambda turn: turn.record(context, plain, ungated=True))
-
-
-_ENGINES = (BaseQueryEngine, BaseChatEngine, BaseWorkflowAgent, AgentWorkflow)

@@ -73,15 +73,16 @@ class SharedRequest:
 
 
 class Turn:
-    """Args:
-    is_stage: It continues its parent's retrieval, so what has passed there is not gated again.
-    """
+    """A stage continues its parent's retrieval, so what has passed there is not gated again."""
 
     def __init__(self, shared: SharedRequest, parent: "Turn | None", is_stage: bool) -> None:
         self.shared, self.request, self.parent = shared, shared.request, parent
         self.history: list[Provenance] = list(parent.history) if parent else []
         """What its model calls may quote besides its own chunks."""
         self.withheld = 0
+        self.is_in_tool: bool = parent.is_in_tool if parent else False
+        self.has_searched = False
+        """Whether the gate has judged a retrieval of it, which may have been empty."""
         self.found: list[Chunk] = []
         """The chunks that its result is made from."""
         self.answers: list[Provenance] = []
@@ -91,8 +92,13 @@ class Turn:
         if parent and is_stage and parent.shared is shared:
             self._passed, self.withheld = parent._passed, parent.withheld
 
-    def admit(self, nodes: Sequence[NodeWithScore]) -> Admitted:
+    def admit(self, nodes: Sequence[NodeWithScore]) -> Admitted | None:
         """Gates the nodes, unless they have all passed earlier in this retrieval."""
+        self.has_searched = True
+        if not nodes and self.is_in_tool:
+            # An agent can go on from a search that finds nothing.
+            self.request.admit_fresh([])
+            return None
         chunks = chunks_of(nodes)
         rows = [chunk.row for chunk in chunks]
         if rows and all(row in self._passed for row in rows):
@@ -146,6 +152,7 @@ class Turn:
         """Its result is now a part of its parent's."""
         self._has_ended = True
         if self.parent:
+            self.parent.has_searched |= self.has_searched
             self.parent.found += self.found
             self.parent.answers += self.answers
 
