@@ -22,7 +22,13 @@ from langchain_classic.retrievers.document_compressors import LLMChainExtractor,
 from langchain_core.chat_history import InMemoryChatMessageHistory
 from langchain_core.documents import BaseDocumentCompressor, Document
 from langchain_core.language_models import FakeListChatModel
-from langchain_core.messages import AIMessage, HumanMessage, messages_from_dict, messages_to_dict
+from langchain_core.messages import (
+    AIMessage,
+    HumanMessage,
+    get_buffer_string,
+    messages_from_dict,
+    messages_to_dict,
+)
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate, PromptTemplate
 from langchain_core.runnables import RunnableLambda, RunnablePassthrough, RunnableWithMessageHistory
@@ -316,6 +322,17 @@ def test_text_that_a_compressor_has_cut_is_not_taken_for_altered(gate):
     assert model.prompts == ["28 days\nrules"] * 4
 
 
+def test_a_retriever_may_edit_what_a_guarded_store_gave_it(gate):
+    class Titled(Fixed):
+        def _get_relevant_documents(self, query):
+            found = store.similarity_search(query)
+            return [it.model_copy(update={"page_content": f"{it.page_content}!"}) for it in found]
+
+    store, model = guard(store_of("memory", stamped(gate, ["leave.md"])), gate), Model()
+    ask(guard(chain_of(Titled(documents=[]), model), gate))
+    assert "holidays.!" in model.prompts[0]
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_a_release_that_overtakes_a_filtered_request_does_not_fail_it(gate, corpus, mode):
     def overtaken(documents):
@@ -377,10 +394,12 @@ def test_an_answer_that_a_client_sends_back_is_known_or_withheld(gate, corpus, f
     assert history[1] == form(answer)
 
 
-def test_stale_history_that_a_step_hands_straight_to_a_model_is_refused(gate, corpus):
+@pytest.mark.parametrize("joined", [False, True])
+def test_stale_history_that_a_step_hands_straight_to_a_model_is_refused(gate, corpus, joined):
     model, retriever = Chat(), filtered(store_of("memory", stamped(gate)), gate.release)
     history = []
-    chain = guard(retriever | (lambda found: model.invoke([*history, join(found)])), gate)
+    steps = retriever | (lambda found: [*history, HumanMessage(join(found))])
+    chain = guard(steps | get_buffer_string | model if joined else steps | model, gate)
     history.append(chain.invoke("rules"))
     corpus.publish("edited")
     with pytest.raises(Denied, match="FAIL"):

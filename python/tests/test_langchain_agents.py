@@ -20,8 +20,12 @@ from langchain.agents.middleware import (
     dynamic_prompt,
 )
 from langchain.agents.structured_output import ToolStrategy
+from langchain.tools import ToolRuntime, tool
+from langchain_classic.agents import AgentExecutor, create_tool_calling_agent
+from langchain_classic.retrievers import EnsembleRetriever
 from langchain_core.documents import Document
 from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage
+from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import ToolException, create_retriever_tool
 from langchain_kit import MODES, Chat, Fixed, join, run, stamped, store_of, tool_of, tutorial_tool
@@ -29,7 +33,8 @@ from langgraph.cache.memory import InMemoryCache
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.prebuilt import ToolNode, create_react_agent, tools_condition
+from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import Command, Send, interrupt
 from pydantic import BaseModel
 
@@ -203,12 +208,18 @@ def test_an_ungated_tools_result_goes_stale_with_its_arguments(gate, corpus, sea
     assert OLD not in model.received[-1]
 
 
-def test_an_ungated_retriever_may_return_what_has_no_stamp(model, agent_of):
+def test_an_ungated_retriever_may_return_what_has_no_stamp(gate, corpus, store, model, agent_of):
     web = Fixed(documents=[Document("Sunny.")])
     with pytest.raises(Denied, match="candidate_invalid"):
         run(agent_of(create_retriever_tool(web, "web", "Searches.")), "weather?")
     run(agent_of(create_retriever_tool(ungated(web), "web", "Searches.")), "weather?")
     assert "Sunny" in model.received[-1]
+    both = EnsembleRetriever(retrievers=[ungated(web), store.as_retriever()]).with_config(
+        tags=["a"]
+    )
+    corpus.publish("edited")
+    run(agent_of(create_retriever_tool(filtered(both, gate.release), "all", "Searches.")), "all?")
+    assert [it in model.received[-1] for it in ("Sunny", "Refunds", OLD)] == [True, True, False]
 
 
 def test_an_agent_goes_on_from_a_search_that_finds_nothing(gate, corpus, model, agent_of):
@@ -402,6 +413,7 @@ def test_what_a_guard_could_only_partly_cover_is_refused(gate, model):
     for partly, reason in [
         (StateGraph(MessagesState), "compile"),
         (create_agent(model, cache=InMemoryCache()), "cache"),
+        (graph_of(MessagesState, RemoteGraph("agent", client=object())), "remote"),
         (print, "cannot guard"),
     ]:
         with pytest.raises(TypeError, match=reason):
@@ -548,3 +560,74 @@ def test_a_hand_built_agent_is_guarded(gate, corpus, store, model, search, mode)
             model.received.clear()
             run(each, "rules?", mode)
             assert old_in(model) == expected
+
+
+def test_a_router_at_the_start_may_read_the_thread(gate, corpus, store, model):
+    class State(MessagesState):
+        documents: list
+
+    def chat(state):
+        state["messages"].append(model.invoke([*state["messages"], join(state["documents"])]))
+        return state
+
+    builder = StateGraph(State).add_node(chat).add_conditional_edges(START, lambda _: "chat")
+    graph = guard(builder.compile(InMemorySaver()), gate)
+    run(graph, {"messages": "first?", "documents": stamped(gate, ["a/guide.md"])})
+    graph.update_state(THREAD, {"documents": store.similarity_search("rules")})
+    run(graph, "second?")
+    corpus.publish("edited")
+    assert OLD in run(graph, "third?")["messages"][3].text
+    assert old_in(model) == [False, True, False]
+    assert "first?" in model.received[-1]
+
+
+def test_the_older_agents_are_guarded(gate, corpus, model, search):
+    prompt = ChatPromptTemplate([("human", "{input}"), ("placeholder", "{agent_scratchpad}")])
+    steps = create_tool_calling_agent(ungated(model), [search], prompt)
+    assert (
+        OLD
+        in guard(AgentExecutor(agent=steps, tools=[search]), gate).invoke({"input": "?"})["output"]
+    )
+    agent = guard(create_react_agent(model, [search], checkpointer=InMemorySaver()), gate)
+    run(agent, "first?")
+    corpus.publish("edited")
+    run(agent, "second?")
+    assert old_in(model) == [False, True, False, True, False, False]
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_a_release_between_two_nodes_does_not_fail_a_filtered_graph(
+    gate, corpus, retriever, model, mode
+):
+    def retrieve(_):
+        return {"documents": retriever.invoke("rules")}
+
+    graph = graph_of(PydanticState, retrieve, lambda _: corpus.publish("edited"), answering(model))
+    assert "Refunds" in run(guard(graph, gate), {"question": "rules?"}, mode)["answer"]
+    assert old_in(model) == [False]
+
+
+def test_a_guarded_tool_may_update_the_state(gate, corpus, retriever, model, agent_of):
+    @tool(description="Searches.")
+    async def search(query: str, runtime: ToolRuntime):
+        found = ToolMessage(join(await retriever.ainvoke(query)), tool_call_id=runtime.tool_call_id)
+        return Command(update={"messages": [found]})
+
+    agent = agent_of(guard(search, gate))
+    run(agent, "first?", "async")
+    corpus.publish("edited")
+    run(agent, "second?", "async")
+    assert old_in(model) == [False, True, False, False]
+
+
+@pytest.mark.parametrize("guarded", ["inner", "outer"])
+def test_a_subgraph_resumes_with_what_the_person_decided(gate, model, search, guarded):
+    inner = create_agent(model, [search], middleware=[HumanInTheLoopMiddleware({"search": True})])
+    graph = graph_of(MessagesState, guard(inner, gate) if guarded == "inner" else inner)
+    graph = guard(graph, gate) if guarded == "outer" else graph
+    edit = {"type": "edit", "edited_action": {"name": "search", "args": {"query": "holidays?"}}}
+    for decision in (edit, {"type": "reject", "message": "Not twice."}):
+        run(graph, "rules?")
+        run(graph, Command(resume={"decisions": [decision]}))
+    assert all(it in model.received[-1] for it in ("holidays?", OLD, "Not twice."))
+    assert WITHHELD not in model.received[-1]

@@ -12,6 +12,8 @@ from langchain_core.runnables import Runnable
 from pydantic import BaseModel
 
 _ROLES = ("user", "human", "assistant", "ai", "tool", "function", "system", "developer")
+_SCALARS = {type(None), bool, int, float}
+_CONTAINERS = {dict, list, tuple}
 
 
 class Contents:
@@ -26,41 +28,45 @@ class Contents:
         self.conversations: list[list[tuple[object, BaseMessage]]] = []
         """Each list of messages: every one as it was found, and as a `BaseMessage`."""
         self._visited: set[int] = set()
-        self._add([value])
+        if type(value) is str:
+            self.texts.append(value)
+        else:
+            self._add([value])
 
     @property
     def messages(self) -> list[BaseMessage]:
         return [message for conversation in self.conversations for _, message in conversation]
 
-    def _add(self, values: Iterable[object], *, listed: bool = False) -> None:
+    def _add(self, values: Iterable[Any], *, listed: bool = False) -> None:
         conversation = []
         for value in values:
+            # Exact types come first: `isinstance` is slow for Pydantic's classes.
             kind = type(value)
-            if kind is str:
-                self.texts.append(value)  # type: ignore[arg-type]
-            elif kind is float or value is None:
+            if kind is Document:
+                self.documents.append(value)
+            elif isinstance(value, str):
+                self.texts.append(value if kind is str else str.__str__(value))
+            elif kind in _SCALARS or id(value) in self._visited:
                 continue
-            elif kind is Document or isinstance(value, Document):
-                self.documents.append(value)  # type: ignore[arg-type]
             elif message := _as_message(value, listed):
                 conversation.append((value, message))
-            elif isinstance(value, str):
-                self.texts.append(str(value))
-            elif id(value) not in self._visited:
+            elif kind not in _CONTAINERS and isinstance(value, Document):
+                self.documents.append(value)
+            else:
                 self._visited.add(id(value))
                 if isinstance(value, list | tuple):
                     self._add(value, listed=True)
                 elif fields := members(value):
                     if "messages" in fields:
                         self._add([fields["messages"]], listed=True)
-                    self._add(it for name, it in fields.items() if name != "messages")
+                    self._add([it for name, it in fields.items() if name != "messages"])
         if conversation:
             self.conversations.append(conversation)
 
 
 def members(value: object) -> Mapping[Any, Any]:
     """The items of a mapping, or the fields of a Pydantic model or a dataclass."""
-    if isinstance(value, Mapping):
+    if type(value) is dict or isinstance(value, Mapping):
         # A tool must get the arguments that the model gave it.
         return {} if value.get("type") == "tool_call" else value
     if isinstance(value, BaseModel):
@@ -128,7 +134,7 @@ def text_parts(message: BaseMessage) -> list[str]:
 
 
 def _as_message(value: Any, listed: bool) -> BaseMessage | None:
-    if isinstance(value, BaseMessage):
+    if type(value) not in _CONTAINERS and isinstance(value, BaseMessage):
         return value
     if not listed:
         return None

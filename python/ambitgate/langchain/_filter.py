@@ -1,10 +1,11 @@
 """Retrieval that leaves out what the gate would deny."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
+from langchain_core.runnables import RunnableBinding
 from langchain_core.vectorstores import VectorStore, VectorStoreRetriever
 
 from .._calls import threaded
@@ -14,7 +15,7 @@ from ._classes import is_a
 from ._ingest import chunk
 from ._sources import GuardedRetriever, GuardedStore
 from ._stores import inner_retrievers, store_filter
-from ._watcher import watchers
+from ._watcher import UNGATED_SOURCE, watchers
 
 # LangChain's defaults.
 _K = 4
@@ -32,11 +33,14 @@ def filtered(store: VectorStore | BaseRetriever, release: Releases, **kwargs: An
         return GuardedRetriever(retriever=inner, runner=store.runner)
     if isinstance(store, VectorStore):
         return _FilteredStore(vectorstore=store, release=release, **kwargs)
+    if isinstance(store, RunnableBinding):
+        inner = filtered(cast(BaseRetriever, store.bound), release, **kwargs)
+        return cast(BaseRetriever, store.model_copy(update={"bound": inner}))
     if not isinstance(store, BaseRetriever):
         raise TypeError(f"cannot filter a {type(store).__name__}; give a store or a retriever")
     if kwargs:
         raise TypeError(f"set {', '.join(kwargs)} on the retriever itself")
-    if isinstance(store, _FilteredStore | _FilteredRetriever):
+    if isinstance(store, _FilteredStore | _FilteredRetriever) or _is_ungated(store):
         return store
     if type(store) is VectorStoreRetriever:
         fields = dict(store)
@@ -47,9 +51,9 @@ def filtered(store: VectorStore | BaseRetriever, release: Releases, **kwargs: An
         inside = [filtered(it, release) for it in retrievers]
         parts[name] = inside[0] if isinstance(getattr(store, name), BaseRetriever) else inside
     store = store.model_copy(update=parts) if parts else store
-    if isinstance(store, GuardedRetriever):
+    if isinstance(store, GuardedRetriever) or _has_ungated_part(store):
         return store
-    return _FilteredRetriever(retriever=store, release=release, tags=store.tags)
+    return _FilteredRetriever(retriever=store, release=release)
 
 
 class _FilteredStore(VectorStoreRetriever):
@@ -175,6 +179,16 @@ class _Parents(BaseRetriever):
     def _ids(self, children: list[Document]) -> list[str]:
         key = self.retriever.id_key
         return [it.metadata[key] for it in children if key in it.metadata]
+
+
+def _is_ungated(retriever: BaseRetriever) -> bool:
+    return UNGATED_SOURCE in (retriever.tags or ())
+
+
+def _has_ungated_part(retriever: BaseRetriever) -> bool:
+    """Its documents have no stamp, and screening the whole would lose them."""
+    parts = [it for each in inner_retrievers(retriever).values() for it in each]
+    return any(_is_ungated(it) or _has_ungated_part(it) for it in parts)
 
 
 def _widened(store: object, kind: object, options: dict[str, Any], count: int) -> dict[str, Any]:

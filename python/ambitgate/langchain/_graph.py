@@ -8,14 +8,14 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.checkpoint.base import WRITES_IDX_MAP, BaseCheckpointSaver, CheckpointTuple
 from langgraph.pregel import Pregel
 from langgraph.types import Command, RetryPolicy
 
 from .._calls import threaded
 from .._request import PROVENANCE, Provenance
 from ._classes import overriding
-from ._contents import text_parts
+from ._contents import Contents, text_parts
 from ._history import History, carried_over
 from ._runner import Runner
 from ._watcher import Watcher
@@ -139,7 +139,8 @@ class _Ledger:
             if isinstance(holder, dict):
                 self._saved.update(holder.get(PROVENANCE) or {})
         if self._history:
-            self._history.restore([saved.checkpoint["channel_values"], writes], self._saved)
+            contents = Contents([saved.checkpoint["channel_values"], writes])
+            self._history.restore(contents, self._saved)
         return saved
 
     def entries(self, values: object) -> dict[str, Any]:
@@ -150,7 +151,7 @@ class _Ledger:
 
     def after(self, writes: Sequence[tuple[str, Any]]) -> Sequence[tuple[str, Any]]:
         """A task's writes outlive a run that stops before its next checkpoint."""
-        entries = self.entries([it for channel, it in writes if not channel.startswith("__")])
+        entries = self.entries([it for channel, it in writes if channel not in WRITES_IDX_MAP])
         return [*writes, (_NO_WRITES, entries)] if entries else writes
 
 

@@ -20,6 +20,7 @@ from ._ingest import chunk
 UNGATED = "ambitgate:ungated"
 """The tag of a model, and the provenance of a message, that the user has marked."""
 
+_BY_STAMP = "by stamp"
 _UNANSWERED = "[This call did not finish.]"
 # A graph routes on such values, and they are too short to quote a page.
 _WORD = re.compile(r"[\w.:-]{0,40}", re.ASCII)
@@ -57,7 +58,10 @@ class History:
         self.texts: dict[str, Provenance] = {}
         self.calls: dict[str | None, Provenance] = {}
         """Of the message that made each tool call."""
+        self._fresh = {UNGATED, self.nothing}
         self._passed: dict[object, Chunk | None] = {}
+        self._passed_texts: dict[int, str] = {}
+        """By the document's identity, to spare each later step the making of its key."""
         self._restored: dict[int, tuple[object, Provenance]] = {}
         self._originals: dict[int, tuple[object, list[object]]] = {}
 
@@ -72,7 +76,8 @@ class History:
         if self.given.issuperset(parts):
             return None
         text = "".join(parts)
-        return self.texts.get(text) or self._answers.get(text) or UNKNOWN
+        remembered = self._answers.get(text) if _is_answer(message) else None
+        return self.texts.get(text) or remembered or UNKNOWN
 
     def is_built(self, message: BaseMessage) -> bool:
         """Whether a step of this request made it, and nothing has vouched for it since."""
@@ -82,7 +87,7 @@ class History:
         """Takes these for the user's own, except answers and what a step has built."""
         for text in contents.texts:
             if text not in self.texts and text not in self.built:
-                if not _WORD.fullmatch(text) and (provenance := self._answers.get(text)):
+                if may_quote(text) and (provenance := self._answers.get(text)):
                     self.texts[text] = provenance
                 else:
                     self.given.add(text)
@@ -110,8 +115,17 @@ class History:
             self.note("".join(parts), provenance)
             self._note_calls(message, provenance)
 
+    def answered(self, message: BaseMessage, provenance: Provenance) -> None:
+        """Marks a model's answer. What it rests on was judged just before the call."""
+        self.mark(message, provenance)
+        if provenance != UNKNOWN:
+            self._fresh.add(provenance)
+
     def passed(self, chunks: Iterable[Chunk]) -> None:
-        self._passed.update({_key(it.item): it for it in chunks})
+        for it in chunks:
+            document = it.item
+            self._passed[_key(document)] = it
+            self._passed_texts[id(document)] = document.page_content
 
     def exempt(self, documents: Iterable[Document]) -> None:
         """These came from a source that the user has marked as ungated."""
@@ -120,20 +134,14 @@ class History:
     def unseen(self, documents: list[Document]) -> list[Document]:
         """Those that have not passed in this request, and are not from a checkpoint."""
         passed, restored = self._passed, self._restored
-        return [it for it in documents if _key(it) not in passed and id(it) not in restored]
+        others = [it for it in documents if self._passed_texts.get(id(it)) is not it.page_content]
+        return [it for it in others if _key(it) not in passed and id(it) not in restored]
 
     def chunks(self, documents: list[Document]) -> list[Chunk]:
         return [found for it in documents if (found := self._passed.get(_key(it)))]
 
-    def carry(self, documents: list[Document]) -> None:
-        """Screens documents that were in a graph's state with no provenance beside them."""
-        fresh = self._request.admit_fresh([chunk(it) for it in documents])
-        self.passed(fresh)
-        self._restored.update({id(it): (it, UNKNOWN) for it in self.unseen(documents)})
-
-    def restore(self, values: object, ledger: Mapping[str, Provenance]) -> None:
+    def restore(self, contents: Contents, ledger: Mapping[str, Provenance]) -> None:
         """Takes up the values of a checkpoint, and the `ledger` that was saved with them."""
-        contents = Contents(values)
         for message in contents.messages:
             self._note_calls(message, message.response_metadata.get(PROVENANCE, UNKNOWN))
         for item, text in unmarked(contents) if ledger else ():
@@ -144,6 +152,8 @@ class History:
                 elif provenance != self.nothing:
                     # A compressor may have cut its text before it was saved.
                     self._request.retrieved([chunk(item)])
+        self._restored.update({id(it): (it, _BY_STAMP) for it in self.unseen(contents.documents)})
+        self.give(contents)
 
     def ledger(self, values: object) -> dict[str, Provenance]:
         """The provenance of all in `values` that cannot carry its own, by the text's digest."""
@@ -152,31 +162,36 @@ class History:
             if isinstance(item, Document):
                 provenance = self._of_document(item)
             elif isinstance(item, BaseMessage):
-                made = self.is_built(item)
-                provenance = UNKNOWN if made else self.texts.get(text) or self._answers.get(text)
+                provenance = self.origin(item)
             else:
                 provenance = self.texts.get(text)
             if provenance and (text not in self.given or isinstance(item, Document)):
                 ledger[_digest(text)] = provenance
         return ledger
 
-    def view(self, contents: Contents) -> View:
-        """Judges all that has a provenance."""
+    def is_in(self, contents: Contents) -> bool:
+        """Whether any of these may have a provenance."""
+        tracked = self.texts and contents.texts
+        return bool(contents.conversations or tracked or (self._restored and contents.documents))
+
+    def view(self, contents: Contents, *, anew: bool = False) -> View:
+        """Judges all that has a provenance. What was fresh is judged again only `anew`."""
+        self._screen_by_stamp(contents.documents)
         texts = {
             it: self.texts[it]
             for it in contents.texts
-            if it in self.texts and it not in self.given and not _WORD.fullmatch(it)
+            if it in self.texts and it not in self.given and may_quote(it)
         }
         documents = [
             self._restored[id(it)] for it in contents.documents if id(it) in self._restored
         ]
         view = View()
-        if not (texts or documents or contents.conversations):
-            return view
         messages = [[self._to_judge(it) for _, it in each] for each in contents.conversations]
         origins = {*texts.values(), *(it for _, it in documents), *chain.from_iterable(messages)}
-        judged = sorted(it for it in origins if it and it != UNGATED)
-        view.unfit = {judged[at] for at in self._request.judge_history(judged)}
+        origins -= {UNGATED, self.nothing} if anew else self._fresh
+        if judged := sorted(filter(None, origins)):
+            view.unfit = {judged[at] for at in self._request.judge_history(judged)}
+            self._fresh = self._fresh.union(judged) - view.unfit
         for text, provenance in texts.items():
             if view.withholds(text, provenance):
                 view.replacements.texts[text] = WITHHELD
@@ -192,6 +207,7 @@ class History:
 
     def age(self) -> None:
         """The release has changed under this request, so what has passed is history too."""
+        self._fresh = {UNGATED, self.nothing}
         for it in filter(None, list(self._passed.values())):
             self._restored[id(it.item)] = it.item, self._request.provenance([it])
 
@@ -210,6 +226,17 @@ class History:
         for it in inner:
             if not isinstance(it, BaseMessage | Document):
                 self.put_back(it)
+
+    def _screen_by_stamp(self, documents: list[Document]) -> None:
+        """For documents that were saved with no provenance, as by `update_state`."""
+        restored = self._restored
+        loose = [it for it in documents if id(it) in restored and restored[id(it)][1] == _BY_STAMP]
+        if loose:
+            fresh = self._request.admit_fresh([chunk(it) for it in loose])
+            restored.update({id(it): (it, UNKNOWN) for it in loose})
+            restored.update(
+                {id(it.item): (it.item, self._request.provenance([it])) for it in fresh}
+            )
 
     def _to_judge(self, message: BaseMessage) -> Provenance | None:
         """None for one that is left to the model call's own check, as a prompt template's is."""
@@ -263,16 +290,21 @@ class History:
 
     def _of_document(self, document: Document) -> Provenance | None:
         if id(document) in self._restored:
-            return self._restored[id(document)][1]
+            provenance = self._restored[id(document)][1]
+            return None if provenance in (_BY_STAMP, UNKNOWN) else provenance
         if _key(document) in self._passed:
             return self._request.provenance(self.chunks([document]))
         return None
 
 
+def may_quote(text: str) -> bool:
+    return not _WORD.fullmatch(text)
+
+
 def unmarked(contents: Contents) -> list[tuple[Any, str]]:
     """What a ledger has entries for, each with the text that names it there."""
     return [
-        *((it, it) for it in contents.texts if not _WORD.fullmatch(it)),
+        *((it, it) for it in contents.texts if may_quote(it)),
         *((it, "\0".join(map(str, _key(it)))) for it in contents.documents),
         *((it, it.text) for it in contents.messages if PROVENANCE not in it.response_metadata),
     ]

@@ -98,7 +98,7 @@ class GuardedStore(VectorStore):
 
         def gate(config: RunnableConfig, *_: object) -> None:
             for watcher in watchers(callbacks_of(config)):
-                watcher.retrieved(chunks, watcher.scope(run_id))
+                watcher.searched(chunks, run_id)
 
         self.runner.call(None, gate)
         return found
