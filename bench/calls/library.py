@@ -36,6 +36,10 @@ def _candidates(site: Site, _: Gate) -> Callable[[], object]:
     return lambda: [ambitgate.candidate(it["chunk_id"], it) for it in site.candidates]
 
 
+def _texts(site: Site, _: Gate) -> Callable[[], object]:
+    return lambda: [ambitgate.chunk_text(it["chunk_id"], it, "x" * 1000) for it in site.candidates]
+
+
 def _stamps(site: Site, gate: Gate) -> Callable[[], object]:
     root, release = site.folder / "docs", gate.release
     files = [root / source for source in site.sources[: site.size.embedded]]
@@ -66,14 +70,17 @@ ON_A_SERVER_TOO: dict[str, Prepare] = {
     "record_assembly": lambda s, g: partial(
         ambitgate.record_assembly, _enforced(s), s.chunk_ids, _prompt(s)
     ),
+    "Release.condition": lambda s, g: g.release.condition,
+    "Release.edition": lambda s, g: partial(getattr, g.release, "edition"),
+    "Release.id": lambda s, g: partial(getattr, g.release, "id"),
 }
 LOCAL: dict[str, Prepare] = {
     "candidate": _candidates,
+    "chunk_text": _texts,
     "Gate.lease": lambda s, g: partial(g.lease, s.lease),
     "Gate.release": lambda s, g: lambda: g.release,
+    "IngestionKey": lambda s, g: partial(ambitgate.IngestionKey, s.key.with_suffix(".key"), ""),
     "Release": lambda s, g: partial(ambitgate.Release, s.folder / "release", key=s.key),
-    "Release.condition": lambda s, g: g.release.condition,
-    "Release.id": lambda s, g: partial(getattr, g.release, "id"),
     "stamp": _stamps,
     "Verdict.require": lambda s, g: g.lease(s.lease).check(tool="Read").require,
 }

@@ -54,7 +54,7 @@ def not_passed(decision: dict[str, Any]) -> Denied:
     if status != "FAIL":
         reason = f"{status}: {decision['reason']}"
         return Denied(decision["code"], reason, decision.get("help"), decision)
-    sources, count = decision["denied_sources"], decision["candidate_count"]
+    sources, count = decision["evidence"]["denied_sources"], decision["candidate_count"]
     shown = [_page(it) for it in sources[:_DENIALS_SHOWN]]
     shown += ["and others"] if len(sources) > _DENIALS_SHOWN else []
     chunks = f"{count} chunk{'' if count == 1 else 's'}"

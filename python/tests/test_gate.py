@@ -113,7 +113,7 @@ def test_enforce_answers_as_the_command_does(variables, corpus):
     theirs = command("gate", "candidates.json", "--request-id", "r1")
     assert ours.pop("evidence").keys() == theirs.pop("evidence").keys()
     assert ours == theirs
-    assert (ours["status"], len(ours)) == ("FAIL", 9)
+    assert (ours["status"], len(ours)) == ("FAIL", 8)
 
 
 def test_enforce_demands_a_log_proof_as_cosign_does(variables, corpus, monkeypatch):

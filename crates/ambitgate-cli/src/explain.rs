@@ -39,7 +39,7 @@ fn show(
     let release = record.body.get("release");
     let facts = [
         ("release", release.and_then(|release| release.get("release_id"))),
-        ("manifest", release.and_then(|release| release.get("manifest_sha256"))),
+        ("edition", release.and_then(|release| release.get("manifest_sha256"))),
         ("trust", release.and_then(|release| release.pointer("/trust/mode"))),
         ("lease", record.body.get("lease_id")),
     ];

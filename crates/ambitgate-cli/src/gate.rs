@@ -90,12 +90,12 @@ impl Gate {
 fn show(decision: &Decision, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "{}", Printable(&decision.to_string()))?;
     match decision {
-        Decision::Pass(judgement) if judgement.screened_count > 0 => {
-            writeln!(out, "  {} screened out", judgement.screened_count)?;
+        Decision::Pass(judgement) if judgement.evidence.screened_count > 0 => {
+            writeln!(out, "  {} screened out", judgement.evidence.screened_count)?;
         }
         Decision::Pass(_) => {}
         Decision::Fail(judgement) => {
-            for source in &judgement.denied_sources {
+            for source in &judgement.evidence.denied_sources {
                 writeln!(out, "  {}", Printable(&source.to_string()))?;
                 writeln!(out, "    {}", Printable(&source.remedy))?;
             }

@@ -101,6 +101,6 @@ fn describe(
 ) -> io::Result<()> {
     writeln!(out, "{lead} release {}", Printable(&release.release_id))?;
     writeln!(out, "  sources    {sources}")?;
-    writeln!(out, "  manifest   {}", release.manifest_sha256)?;
+    writeln!(out, "  edition    {}", release.manifest_sha256)?;
     writeln!(out, "  signed by  {}", release.trust)
 }

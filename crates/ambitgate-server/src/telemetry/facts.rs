@@ -38,23 +38,18 @@ impl Facts {
     }
 
     fn of_gate(decision: &Decision) -> Self {
-        let (codes, outage, screened) = match decision {
+        let (codes, outage) = match decision {
             Decision::Pass(judgement) | Decision::Fail(judgement) => {
                 let all: Reasons =
                     judgement.denied.iter().flat_map(|it| it.reasons.iter()).collect();
-                (
-                    all.iter().map(|reason| reason.to_string()).collect(),
-                    None,
-                    judgement.screened_count,
-                )
+                (all.iter().map(|reason| reason.to_string()).collect(), None)
             }
-            Decision::InsufficientData(fault) | Decision::Error(fault) => (
-                vec![fault.code.clone()],
-                fault.evidence.is_none().then(|| fault.reason.clone()),
-                0,
-            ),
+            Decision::InsufficientData(fault) | Decision::Error(fault) => {
+                (vec![fault.code.clone()], fault.evidence.is_none().then(|| fault.reason.clone()))
+            }
         };
         let evidence = decision.evidence().map(|evidence| evidence.id);
+        let screened = decision.evidence().map_or(0, |evidence| evidence.screened_count);
         Self { decision: Some(decision.status().as_str()), codes, evidence, screened, outage }
     }
 

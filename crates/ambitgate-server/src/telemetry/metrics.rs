@@ -90,7 +90,7 @@ impl Metrics {
             let labels = [("operation", *operation), ("status", status), ("reason", reason)];
             page.sample("", &labels, count);
         }
-        page.family("screened_chunks_total", "counter", "Stale chunks left out of a PASS or FAIL.");
+        page.family("screened_chunks_total", "counter", "Stale chunks left out before a decision.");
         page.sample("", &[], counts.screened_chunks);
         page.family("requests_total", "counter", "Calls, by HTTP status.");
         for ((operation, status), count) in &counts.requests {
@@ -133,8 +133,8 @@ impl Gauges {
             let edition = format!("{:.12}", status.release.manifest_sha256);
             let labels = [
                 ("corpus", &*status.corpus),
-                ("release_id", &status.release.release_id),
                 ("edition", &edition),
+                ("release_id", &status.release.release_id),
             ];
             page.sample("", &labels, 1);
         }

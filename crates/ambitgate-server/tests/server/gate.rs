@@ -140,7 +140,12 @@ fn readiness_follows_the_release_on_disk() {
 
     publish("r\"2");
     assert_eq!(connection.get("/readyz").is(200)["release_id"], "r\"2");
-    assert!(connection.get("/metrics").text().contains(r#"release_id="r\"2"} 1"#));
+    let edition = connection.get("/readyz").is(200).to_string();
+    let metrics = connection.get("/metrics").text().to_owned();
+    let (_, labels) = metrics.split_once("edition=\"").unwrap();
+    assert!(
+        edition.contains(&labels[..12]) && labels[12..].starts_with(r#"",release_id="r\"2"} 1"#)
+    );
 }
 
 #[test]

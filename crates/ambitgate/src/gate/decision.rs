@@ -43,12 +43,6 @@ pub struct Judgement {
     /// In a `FAIL` these are for diagnosis only.
     pub admitted_chunk_ids: Vec<String>,
     pub denied: Vec<Denial>,
-    /// The first 20 sources that had a chunk denied.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub denied_sources: Vec<DeniedSource>,
-    /// How many chunks were left out before the candidates were judged.
-    #[serde(default, skip_serializing_if = "is_zero")]
-    pub screened_count: usize,
     pub evidence: DecisionEvidence,
 }
 
@@ -93,13 +87,20 @@ pub struct Fault {
     pub evidence: Option<DecisionEvidence>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+/// All that we add to a decision, whose other members are fixed by its schema.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct DecisionEvidence {
     pub id: EvidenceId,
     pub decided_at: Time,
     /// Absent if no release was verified.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signature_sha256: Option<Digest>,
+    /// The first 20 sources that had a chunk denied.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub denied_sources: Vec<DeniedSource>,
+    /// How many chunks were left out before the candidates were judged.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub screened_count: usize,
 }
 
 impl Decision {

@@ -208,12 +208,12 @@ impl GateRecord {
         engine: &Engine,
         held: Option<&Held>,
     ) -> Decision {
-        let mut sources = Vec::new();
+        let mut denied_sources = Vec::new();
         // A PASS never waits for the list of owners.
         if let Some(held) = held.filter(|_| self.status != Status::Pass && self.rests_on_release())
         {
             let pages = Pages::of(held, engine);
-            sources = pages.denied_sources(&self);
+            denied_sources = pages.denied_sources(&self);
             let refused =
                 self.refused_texts.first().and_then(|it| self.candidates.find(&it.chunk_id));
             fault = fault.map(|fault| match refused {
@@ -222,7 +222,13 @@ impl GateRecord {
             });
         }
         let signature_sha256 = self.release.as_ref().map(|release| release.signature_sha256);
-        let evidence = DecisionEvidence { id, decided_at, signature_sha256 };
+        let evidence = DecisionEvidence {
+            id,
+            decided_at,
+            signature_sha256,
+            denied_sources,
+            screened_count: self.screened.len(),
+        };
         let admitted_chunk_ids = self.admitted_chunk_ids().map(String::from).collect();
         let release = match (fault, self.release) {
             (None, Some(release)) => release,
@@ -239,8 +245,6 @@ impl GateRecord {
             candidate_count: self.candidates.len(),
             admitted_chunk_ids,
             denied: self.denied,
-            denied_sources: sources,
-            screened_count: self.screened.len(),
             evidence,
         };
         if self.status == Status::Pass {

@@ -6,17 +6,21 @@ mod assembly;
 mod differences;
 mod differential;
 mod freshness;
+mod model_calls;
 mod replay;
 mod replay_one;
 mod rollback;
+mod screening;
+mod texts;
 
 use std::path::PathBuf;
 
 use ambitgate::api::Backend;
+use ambitgate::evidence::Explain;
 use ambitgate::gate::{Admitted, Decision, Fault, GateRequest};
 use ambitgate::lease::{Issue, LeaseId};
 use ambitgate::release::{Activate, Activated, Anchor, ReleaseSettings};
-use ambitgate::{Engine, Home};
+use ambitgate::{Engine, EvidenceId, Home};
 use ambitgate_testkit::release::{FRESH, STALE, Signer, candidate, manifest};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -76,6 +80,12 @@ impl Site {
 
     fn decide(&self, candidates: Value) -> Decision {
         Backend::from(self.engine.clone()).decide(request(candidates))
+    }
+
+    /// Each finding of a record, as its subject and its code.
+    fn findings(&self, evidence_id: EvidenceId) -> Vec<String> {
+        let findings = self.engine.call(Explain { evidence_id }).unwrap().findings;
+        findings.iter().map(|it| format!("{}: {}", it.subject, it.code)).collect()
     }
 
     fn admit(&self, release_id: &str, sources: &[&str]) -> Admitted {

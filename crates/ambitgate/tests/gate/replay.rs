@@ -26,16 +26,22 @@ impl<const GATE: bool> Event for Forged<GATE> {
 
 impl Site {
     /// As an auditor runs it: read-only, with no settings.
-    fn replay(&self, replay: Replay) -> ReplayReport {
+    pub fn replay(&self, replay: Replay) -> ReplayReport {
         Engine::open_read_only(self.engine.home().clone(), None).unwrap().call(replay).unwrap()
     }
 
-    fn trusting(&self) -> Replay {
+    pub fn trusting(&self) -> Replay {
         Replay { trust: vec![self.anchor()], ..Replay::default() }
     }
 
+    #[track_caller]
+    pub fn assert_replays(&self) {
+        let report = self.replay(self.trusting());
+        assert_eq!((report.mismatched, report.incomplete), (0, 0), "{report:?}");
+    }
+
     /// Appends an edited copy of a record.
-    fn forge<const GATE: bool>(
+    pub fn forge<const GATE: bool>(
         &self,
         original: EvidenceId,
         edit: impl FnOnce(&mut Value),
@@ -48,7 +54,7 @@ impl Site {
     }
 
     #[track_caller]
-    fn assert_mismatch(&self, id: EvidenceId, cause: &str) {
+    pub fn assert_mismatch(&self, id: EvidenceId, cause: &str) {
         let report = self.replay(Replay { evidence_id: Some(id), ..self.trusting() });
         assert_eq!(counts(&report), [1, 1, 0], "{report:?}");
         assert!(report.problems[0].reason.contains(cause), "{report:?}");

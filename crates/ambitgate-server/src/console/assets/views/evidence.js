@@ -56,7 +56,7 @@ export function search(queries, show) {
 
 /** The one word for what a record says. */
 export function statusOf({ kind, status, decision, approved, refusal }) {
-  if (kind === "assembly") return refusal ? "refused" : "accepted";
+  if (["assembly", "model_call"].includes(kind)) return refusal ? "refused" : "accepted";
   if (kind === "approval.decided") return approved ? "approved" : "rejected";
   return status ?? (kind.startsWith("lease.") ? decision : undefined) ?? kind.split(".").at(-1);
 }

@@ -108,9 +108,11 @@ function noRelease(error) {
   return empty("No release is active", prose(advice));
 }
 
-function summary({ corpus, release_id, built_at, source_count, expired_count, next_expiry }) {
+function summary(status) {
+  const { corpus, release_id, built_at, source_count, expired_count, next_expiry } = status;
   return facts({
     "Active release": h("code", words(release_id)),
+    Edition: h("code", status.manifest_sha256.slice(0, 12)),
     Corpus: words(corpus),
     Built: built_at && day(built_at),
     Sources: number(source_count),

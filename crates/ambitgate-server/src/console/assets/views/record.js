@@ -58,6 +58,7 @@ function about(record) {
     Decision: ["assembly", "abandoned"].includes(kind) && recordLink(decision),
     Corpus: corpus && words(corpus),
     Release: release && h("code", release.release_id),
+    Edition: release && h("code", release.manifest_sha256.slice(0, 12)),
     [context_sha256 ? "Prompt digest" : "Arguments digest"]: digest && h("code", digest),
   });
 }
