@@ -91,9 +91,10 @@ class Decisions:
                 self.passes.append(admitted := Admitted(connection, decision))
                 ids = set(admitted.chunk_ids)
                 yield admitted, [chunk for chunk in own if chunk.id in ids] if screen else own
-            elif decision.get("code") != "no_candidates":
-                raise not_passed(decision)
-            elif not (screen or chunks) and route == waiting[-1][0]:
+                continue
+            # An empty share is no refusal, unless the whole retrieval was empty and not screened.
+            may_be_empty = screen or chunks or route != waiting[-1][0]
+            if decision.get("code") != "no_candidates" or not may_be_empty:
                 raise not_passed(decision)
 
     def close(self, pid: int) -> None:

@@ -182,7 +182,7 @@ class Request:
                 return False
             denied = {it["chunk_id"] for it in failure.decision.get("denied", ())}
             was_screened = bool(denied) and denied <= self._screened_ids
-            if not (was_screened or failure.code == "chunk_stale" and self._screens):
+            if not (was_screened or (failure.code == "chunk_stale" and self._screens)):
                 return False
             self._failure = None
             self._retries += 1

@@ -9,7 +9,7 @@ _PASSES = 2
 
 
 class Router:
-    """Releases by position. A name is a mapping's key, or else the release's `corpus`."""
+    """Releases by position. A name is a mapping's key, or a `corpus` that no other has."""
 
     def __init__(self, releases: Release | Sequence[Release] | Mapping[str, Release]) -> None:
         if isinstance(releases, Release):
@@ -17,11 +17,8 @@ class Router:
         self.releases = list(releases.values() if isinstance(releases, Mapping) else releases)
         if not self.releases:
             raise ValueError("give at least one gate or release")
-        self._named: dict[str | None, int] = {}
-        for at, release in enumerate(self.releases):
-            if release.corpus and self._named.setdefault(release.corpus, at) != at:
-                if not isinstance(releases, Mapping):
-                    raise ValueError(f"two corpora are named {release.corpus!r}; give a mapping")
+        names = [release.corpus for release in self.releases]
+        self._named = {name: at for at, name in enumerate(names) if name and names.count(name) == 1}
         if isinstance(releases, Mapping):
             self._named.update({name: at for at, name in enumerate(releases)})
 
@@ -29,7 +26,7 @@ class Router:
         """For each chunk, the release that its stamp names, or else the one that it fits best."""
         if len(self.releases) == 1:
             return [0] * len(chunks)
-        routes = [self._named.get(chunk.corpus, -1) for chunk in chunks]
+        routes = [self._named.get(chunk.corpus or "", -1) for chunk in chunks]
         if unnamed := [at for at, route in enumerate(routes) if route < 0]:
             fits = [it._native.fit([chunks[at] for at in unnamed]) for it in self.releases]
             for at, fit in zip(unnamed, zip(*fits, strict=True), strict=True):

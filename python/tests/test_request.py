@@ -120,7 +120,7 @@ def test_screening_stops_at_its_limit_and_an_empty_result_is_recorded(local):
     assert (found.kept, asked) == ([], [2, 8, 20])
     request = local.request()
     request.note(found)
-    with pytest.raises(Denied, match="(?s)`leave.md` .owner `people`.*as `archived`") as denied:
+    with pytest.raises(Denied, match=r"(?s)`leave.md` .owner `people`.*as `archived`") as denied:
         request.admit([])
     assert (denied.value.status, screened()) == ("INSUFFICIENT_DATA", ["leave.md"])
 
@@ -146,7 +146,7 @@ def test_an_activation_in_either_window_is_retried_but_a_plain_fail_is_not(site)
     assert request.retry()
     request.admit(kept := retrieve())
     site.withdraw("travel.md")
-    with pytest.raises(Denied, match="`travel.md` no longer passes.*owner is `people`"):
+    with pytest.raises(Denied, match=r"`travel.md` no longer passes.*owner is `people`"):
         request.before_model_call(" ".join(chunk.text for chunk in kept))
     assert request.retry()
     request.admit(retrieve())
@@ -284,7 +284,7 @@ def test_altered_text_is_denied_unless_it_was_edited_after_it_was_retrieved(loca
     for final, edited in [([good, forged], False), ([forged], True), ([cut], True)]:
         request = local.request()
         request.retrieved([forged, good])
-        with pytest.raises(Denied, match="`leave.md` is not the text that was stamped; its owner"):
+        with pytest.raises(Denied, match=r"`leave.md` is not the text that was stamped; its owner"):
             request.admit(final, edited=edited)
     with pytest.raises(Denied, match="chunk_altered"):
         local.request().admit_fresh([forged])
@@ -338,7 +338,7 @@ def test_chunks_go_to_their_own_corpus_although_names_collide(site, prepared, co
 
     other.withdraw("leave.md")
     whole = request_of(gates)
-    with pytest.raises(Denied, match="'leave.md' .owner 'people'.: source_not_in"):
+    with pytest.raises(Denied, match=r"'leave.md' .owner 'people'.: source_not_in"):
         whole.admit([ours, theirs])
     with pytest.raises(Denied):
         whole.before_model_call(LEAVE)

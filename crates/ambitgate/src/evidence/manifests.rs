@@ -1,4 +1,4 @@
-//! The manifests that records cite, parsed once each.
+//! What records cite, parsed once each: manifests, and the passes that assemblies follow.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -6,22 +6,30 @@ use std::sync::Arc;
 use ambitgate_core::context::Manifest;
 use parking_lot::Mutex;
 
+use crate::gate::RecentPasses;
 use crate::release::{ReleaseRef, stored};
 use crate::{Digest, Engine, Error, Result};
 
 /// How many sources stay in memory, besides those of the last two manifests.
 const KEPT_SOURCES: usize = 500_000;
 
-/// The latest first.
 #[derive(Default)]
-pub(crate) struct Manifests(Mutex<VecDeque<(Digest, Arc<Manifest>)>>);
+pub(crate) struct Manifests {
+    /// The latest first.
+    kept: Mutex<VecDeque<(Digest, Arc<Manifest>)>>,
+    passes: RecentPasses,
+}
 
 impl Engine {
+    pub(crate) fn recent_passes(&self) -> &RecentPasses {
+        &self.manifests().passes
+    }
+
     /// The manifest with the digest that a record gives. Who signed it is not checked here.
     pub(crate) fn cited_manifest(&self, release: &ReleaseRef) -> Result<Arc<Manifest>> {
         let digest = release.manifest_sha256;
         // Held while parsing, so that threads that need the same one wait and do not repeat it.
-        let mut kept = self.manifests().0.lock();
+        let mut kept = self.manifests().kept.lock();
         if let Some((_, manifest)) = kept.iter().find(|(known, _)| *known == digest) {
             return Ok(manifest.clone());
         }

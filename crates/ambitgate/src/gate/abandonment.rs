@@ -48,8 +48,8 @@ impl Operation for Abandon {
         };
         let record = Abandonment {
             decision,
-            request_id: pass.request_id,
-            lease_id: pass.lease_id,
+            request_id: pass.request_id.clone(),
+            lease_id: pass.lease_id.clone(),
             caller: caller.to_string(),
             reason: shorten(&self.reason, LONGEST_REASON).into_owned(),
         };

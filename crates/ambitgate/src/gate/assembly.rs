@@ -70,7 +70,7 @@ impl Operation for Assemble {
                 format!("an assembly has at most {count} chunk ids, of {bytes} bytes each");
             return Err(Error::invalid("request_invalid", reason));
         }
-        let pass = engine.pass(self.evidence_id, caller)?.map(Arc::new);
+        let pass = engine.pass(self.evidence_id, caller)?;
         let source = pass.as_ref().map_err(Error::clone).and_then(|pass| {
             let (corpus, release) =
                 pass.corpus.as_ref().zip(pass.release.as_ref()).ok_or_else(unknown)?;
@@ -279,9 +279,12 @@ pub(super) fn is_zero(count: &usize) -> bool {
 
 impl Engine {
     /// The caller's own PASS with this id. The inner error is a refusal; the outer one, a failure.
-    pub(super) fn pass(&self, id: EvidenceId, caller: &Caller) -> Result<Result<GateRecord>> {
-        let entry = self.journal().read(|snapshot| snapshot.entry(id))?;
-        let record = entry.map(|entry| entry.event::<GateRecord>()).transpose()?.flatten();
+    pub(super) fn pass(&self, id: EvidenceId, caller: &Caller) -> Result<Result<Arc<GateRecord>>> {
+        let mut record = self.recent_passes().get(id);
+        if record.is_none() {
+            let entry = self.journal().read(|snapshot| snapshot.entry(id))?;
+            record = entry.map(|it| it.event::<GateRecord>()).transpose()?.flatten().map(Arc::new);
+        }
         let own = record.filter(|record| caller.may_see(&record.caller)).ok_or_else(unknown);
         Ok(own.and_then(|record| require_pass(&record).map(|()| record)))
     }

@@ -200,8 +200,8 @@ impl GateRecord {
         all.filter(move |id| self.is_judged() && denied.next_if(|it| it.chunk_id == *id).is_none())
     }
 
-    pub(super) fn into_decision(
-        self,
+    pub(super) fn decision(
+        &self,
         id: EvidenceId,
         decided_at: Time,
         mut fault: Option<Error>,
@@ -213,7 +213,7 @@ impl GateRecord {
         if let Some(held) = held.filter(|_| self.status != Status::Pass && self.rests_on_release())
         {
             let pages = Pages::of(held, engine);
-            denied_sources = pages.denied_sources(&self);
+            denied_sources = pages.denied_sources(self);
             let refused =
                 self.refused_texts.first().and_then(|it| self.candidates.find(&it.chunk_id));
             fault = fault.map(|fault| match refused {
@@ -230,21 +230,21 @@ impl GateRecord {
             screened_count: self.screened.len(),
         };
         let admitted_chunk_ids = self.admitted_chunk_ids().map(String::from).collect();
-        let release = match (fault, self.release) {
+        let release = match (fault, &self.release) {
             (None, Some(release)) => release,
             (fault, _) => {
                 let fault = fault.expect("a decision without a release has a fault");
-                return Decision::fault(self.request_id, fault, Some(evidence));
+                return Decision::fault(self.request_id.clone(), fault, Some(evidence));
             }
         };
         let judgement = Judgement {
             schema_version: Default::default(),
-            request_id: self.request_id,
-            context_release_id: release.release_id,
+            request_id: self.request_id.clone(),
+            context_release_id: release.release_id.clone(),
             manifest_sha256: release.manifest_sha256,
             candidate_count: self.candidates.len(),
             admitted_chunk_ids,
-            denied: self.denied,
+            denied: self.denied.clone(),
             evidence,
         };
         if self.status == Status::Pass {

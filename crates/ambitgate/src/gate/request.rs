@@ -124,7 +124,9 @@ impl Engine {
                 Attempt::Outdated(again) => pending = again,
                 Attempt::Recorded { id, at, pending } => {
                     let held = outdated.as_deref();
-                    return Ok(pending.record.into_decision(id, at, pending.fault, self, held));
+                    let decision = pending.record.decision(id, at, pending.fault, self, held);
+                    self.recent_passes().keep(id, pending.record);
+                    return Ok(decision);
                 }
             }
         }

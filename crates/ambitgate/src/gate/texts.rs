@@ -50,6 +50,11 @@ impl Texts {
         self.0.len()
     }
 
+    pub fn values(&self) -> impl Iterator<Item = &str> {
+        let stamps = self.0.iter().flat_map(|it| it.chunk_sha256.iter().chain(&it.chunk_signature));
+        self.0.iter().map(|it| &it.chunk_id).chain(stamps).map(String::as_str)
+    }
+
     pub fn find(&self, chunk_id: &str) -> Option<&ChunkText> {
         self.0.binary_search_by(|text| (*text.chunk_id).cmp(chunk_id)).ok().map(|at| &self.0[at])
     }

@@ -208,7 +208,7 @@ fn an_assembly_after_its_lease_had_ended_is_a_mismatch() {
     for lease_id in [site.admit_under_a_lease().0, lease_id] {
         site.engine.call(Revoke { lease_id, reason: "done".into(), by: None }).unwrap();
     }
-    let decision = admitted.decision().evidence;
+    let decision = &admitted.decision().evidence;
     let window = Replay { until: Some(decision.decided_at), ..site.trusting() };
     assert_eq!(counts(&site.replay(window.clone())), [2, 0, 0]);
 

@@ -10,7 +10,7 @@ use ambitgate_signing::{TextCheck, Trust};
 use parking_lot::Mutex;
 
 use crate::evidence::{Evidence, Replayed, registry};
-use crate::gate::{Abandonment, AssemblyRecord, GateRecord, Status};
+use crate::gate::{Abandonment, AssemblyRecord, GateRecord, RecentPasses, Status};
 use crate::lease::EndRecord;
 use crate::release::{Adoption, Anchor, ReleaseFiles, ReleaseRef, text_check};
 use crate::{Digest, Engine, Error, ErrorKind, EvidenceId, Result, Time};
@@ -56,15 +56,9 @@ pub(super) struct Judge<'a> {
     signatures: Mutex<HashMap<(Digest, Digest), Checked<()>>>,
     /// By the key's SPKI, so that a signature is checked once for all editions.
     text_checks: Mutex<HashMap<Option<Vec<u8>>, Arc<TextCheck>>>,
-    /// An assembly usually follows its PASS closely, and then need not read it again.
-    recent: [Mutex<Option<Pass>>; RECENT],
+    /// Apart from the engine's own, since a replay believes only the journal.
+    recent: RecentPasses,
 }
-
-type Pass = (EvidenceId, Arc<GateRecord>);
-
-const RECENT: usize = 256;
-/// Larger requests are not kept, so that memory stays small.
-const RECENT_CANDIDATES: usize = 500;
 
 impl<'a> Judge<'a> {
     pub fn new(engine: &'a Engine, mut anchors: Vec<Anchor>, wanted: Range<u64>) -> Result<Self> {
@@ -75,8 +69,7 @@ impl<'a> Judge<'a> {
             anchors.extend(Anchor::pinned(engine.home())?);
         }
         let signers = anchors.iter().map(Anchor::trust).collect::<Result<_>>()?;
-        let recent = std::array::from_fn(|_| Mutex::default());
-        let (signatures, text_checks) = Default::default();
+        let (signatures, text_checks, recent) = Default::default();
         Ok(Self { engine, signers, exhaustive, wanted, signatures, text_checks, recent })
     }
 
@@ -102,9 +95,7 @@ impl<'a> Judge<'a> {
             let used = used.filter(|_| record.rests_on_release());
             let lease = record.lease_id.as_ref().filter(|_| record.is_judged());
             let lease = lease.map(|lease_id| (lease_id.clone(), entry.at));
-            if passed && record.candidates.len() <= RECENT_CANDIDATES {
-                *self.recent(entry.id).lock() = Some((entry.id, record.into()));
-            }
+            self.recent.keep(entry.id, record);
             return Ok(Some(Step::Gate { id: entry.id, passed, used, lease, replayed }));
         }
         if let Some(record) = event::<AssemblyRecord>(&entry)? {
@@ -163,15 +154,11 @@ impl<'a> Judge<'a> {
     }
 
     fn decision(&self, id: EvidenceId) -> Result<Option<Arc<GateRecord>>> {
-        if let Some((_, pass)) = self.recent(id).lock().as_ref().filter(|(known, _)| *known == id) {
-            return Ok(Some(pass.clone()));
+        if let Some(pass) = self.recent.get(id) {
+            return Ok(Some(pass));
         }
         let entry = self.engine.journal().read(|snapshot| snapshot.entry(id))?;
         Ok(entry.and_then(|entry| entry.event().ok().flatten()).map(Arc::new))
-    }
-
-    fn recent(&self, id: EvidenceId) -> &Mutex<Option<Pass>> {
-        &self.recent[id.index() as usize % RECENT]
     }
 
     /// The manifest that a record cites, once a trusted signer is shown to have signed it.
