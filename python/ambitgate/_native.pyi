@@ -28,7 +28,6 @@ class Chunk:
     key: str
     origin: str | None
     is_intact: bool | None
-    def __init__(self, candidate: dict[str, Any], text: str, item: Any) -> None: ...
     @staticmethod
     def of(
         chunk_id: object,

@@ -7,7 +7,7 @@ use ambitgate::context::{Candidate, Candidates, ChunkText, StoredChunk, limits, 
 use ambitgate_core::json::JsonError;
 use ambitgate_corpus::index::keys;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyInt, PyString};
+use pyo3::types::{PyBytes, PyInt, PyString};
 use pyo3::{PyTraverseError, PyVisit, intern};
 
 use crate::candidates::string_of;
@@ -41,22 +41,6 @@ type Row<S> = (Option<S>, S, S, S, S, Digest, Option<S>, Option<Digest>);
 
 #[pymethods]
 impl Chunk {
-    /// For a bare candidate, which has no digest of its text.
-    #[new]
-    fn new(
-        candidate: &Bound<'_, PyDict>,
-        text: Bound<'_, PyString>,
-        item: Py<PyAny>,
-    ) -> PyResult<Self> {
-        Self::of(
-            &candidate.as_any().get_item("chunk_id")?,
-            Some(candidate.as_any()),
-            text,
-            item,
-            None,
-        )
-    }
-
     /// A bad stamp is no error here: the gate refuses it, and records that.
     #[staticmethod]
     #[pyo3(signature = (chunk_id, metadata, text, item, stamped_text=None))]

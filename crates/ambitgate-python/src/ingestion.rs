@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use ambitgate::{Error, files};
 use ambitgate_corpus::index::keys;
-use ambitgate_signing::{KeyError, MAX_KEY_BYTES, SigningKey};
+use ambitgate_corpus::keys::{PASSWORD_VARIABLE, key_error};
+use ambitgate_signing::{MAX_KEY_BYTES, SigningKey};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
@@ -22,11 +23,11 @@ impl IngestionKey {
     #[new]
     #[pyo3(signature = (file, password=None))]
     fn open(py: Python<'_>, file: PathBuf, password: Option<String>) -> PyResult<Self> {
-        let password = password.or_else(|| std::env::var("COSIGN_PASSWORD").ok());
+        let password = password.or_else(|| std::env::var(PASSWORD_VARIABLE).ok());
         let key = py.detach(|| {
             let pem = files::read(&file, MAX_KEY_BYTES as u64)?;
             SigningKey::from_encrypted_pem(&pem, password.unwrap_or_default().as_bytes())
-                .map_err(|error| invalid(&error).about(files::shown(&file)))
+                .map_err(|error| key_error(error).about(files::shown(&file)))
         });
         key.map(Self).map_err(exception)
     }
@@ -60,11 +61,7 @@ pub fn stamp_text(
     let sign = |key: &IngestionKey| {
         let source_id: String = metadata.get_item(keys::SOURCE_ID)?.extract()?;
         let version: String = metadata.get_item(keys::SOURCE_CONTENT_SHA256)?.extract()?;
-        key.0.sign_chunk(&source_id, &version, &text).map_err(|error| exception(invalid(&error)))
+        key.0.sign_chunk(&source_id, &version, &text).map_err(|error| exception(key_error(error)))
     };
     Ok((text.text_sha256.to_string(), key.map(sign).transpose()?))
-}
-
-fn invalid(error: &KeyError) -> Error {
-    Error { help: error.help().map(Into::into), ..Error::invalid("key_invalid", error) }
 }
