@@ -57,6 +57,12 @@ fn git_reads_the_same_settings_inside_as_outside() {
 }
 
 #[test]
+fn a_long_address_is_no_credential() {
+    let user = with_repository("git config --global user.email alexandrapetrovna1990@a.test");
+    assert_eq!(git(&user, "git config user.email").stdout, "alexandrapetrovna1990@a.test\n");
+}
+
+#[test]
 fn credentials_stay_outside() {
     let user = with_repository(
         "put() { git config --global \"$@\"; }

@@ -14,6 +14,7 @@ mod git;
 mod isolation;
 mod lifetime;
 mod mirror;
+mod nested;
 mod paths;
 mod protected;
 mod real_work;

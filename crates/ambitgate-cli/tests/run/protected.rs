@@ -203,6 +203,30 @@ fn a_repository_that_is_put_together_under_any_name_is_listed() {
 }
 
 #[test]
+fn no_name_and_no_move_keeps_a_repository_off_the_list() {
+    let code = r"
+import ctypes
+def make(top):
+    for name in [b'objects', b'refs']: os.makedirs(top + b'/' + name)
+    for name in [b'config', b'HEAD']: open(top + b'/' + name, 'w')
+make(b'a'); os.mkdir('closed', 0); open('file', 'w')
+exchanged = ctypes.CDLL(None).renameat2(-100, b'a', -100, b'file', 2)
+print(exchanged, fails(os.rename, 'a', 'closed'), fails(make, b'caf\xe9')); os.rmdir('closed')
+";
+    let outcome = User::new().python(ALL, code).exits(0).says("ambitgate: a is new");
+    assert_eq!(outcome.stdout, "-1 EACCES EACCES\n");
+}
+
+#[test]
+fn a_second_hard_link_cannot_be_moved_to_where_links_are_not_looked_for() {
+    let user = User::new();
+    user.outside("mkdir a node_modules; echo SECRET > .env; echo plain | tee .envrc > one; ln .env a/env; ln .envrc rc; ln one two");
+    let script = "mv rc two node_modules; mv a site-packages; echo x >> node_modules/rc; cat site-packages/env node_modules/two";
+    assert_eq!(user.sh("cat mv", ALL, script).stdout, "plain\n");
+    assert_eq!(user.read(".envrc"), "plain\n");
+}
+
+#[test]
 fn ordinary_work_with_such_names_and_with_a_bare_repository_is_neither_denied_nor_listed() {
     let user = User::new();
     user.outside("git init -q; git commit -q --allow-empty -m one; git clone -q --bare . old.git");

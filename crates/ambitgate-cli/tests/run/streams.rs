@@ -1,6 +1,9 @@
 //! Standard streams, and other descriptors, opened again by name.
 
 use std::fs::{self, File};
+use std::net::{TcpListener, TcpStream};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::{UnixDatagram, UnixStream};
 
 use ambitgate_testkit::Outcome;
 
@@ -66,6 +69,16 @@ fn a_stream_that_is_a_file_opens_again_as_it_was_given() {
 
     let mut command = user.sh_command("", "", "");
     Outcome::of(command.stdin(File::open(user.root()).unwrap())).exits(125).says("standard stream");
+}
+
+#[test]
+fn a_socket_that_could_reach_another_address_is_no_stream() {
+    let user = User::new();
+    let run = |input: OwnedFd| Outcome::of(user.sh_command("", "", ":").stdin(input));
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    run(TcpStream::connect(server.local_addr().unwrap()).unwrap().into()).exits(125).says("a pipe");
+    run(UnixDatagram::pair().unwrap().0.into()).exits(125).says("a pipe");
+    run(UnixStream::pair().unwrap().0.into()).exits(0);
 }
 
 #[test]

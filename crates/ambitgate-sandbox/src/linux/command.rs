@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{FileType, OFlags, fcntl_getfl, fstat};
 use rustix::io::Errno;
+use rustix::net::{AddressFamily, SocketType, getpeername, sockopt};
 use rustix::process::{self, DumpableBehavior, Pid};
 use rustix::thread::CapabilitySet;
 
@@ -35,6 +36,12 @@ impl Stream {
         if flags.contains(OFlags::PATH) || FileType::from_raw_mode(stat.st_mode).is_dir() {
             return Err("it is not a file, a pipe or a terminal").step("use a standard stream");
         }
+        if FileType::from_raw_mode(stat.st_mode).is_socket() && !has_fixed_peer(&file) {
+            return Err(Error::with_remedy(
+                "a standard stream is a socket that could be pointed at another address",
+                "put a pipe between them, as in `cat | ambitgate run ... | cat`",
+            ));
+        }
         let found = Found { handle: file, stat };
         let name = read_link(&found.link()).step("inspect a stream")?.unwrap_or_default();
         Ok(Self {
@@ -45,6 +52,13 @@ impl Stream {
             has_path: name.is_absolute() && !name.as_os_str().as_bytes().starts_with(b"/memfd:"),
         })
     }
+}
+
+/// A socket stays in the network that it was made in, and even a TCP one can be connected again.
+fn has_fixed_peer(socket: &OwnedFd) -> bool {
+    sockopt::socket_domain(socket) == Ok(AddressFamily::UNIX)
+        && sockopt::socket_type(socket).is_ok_and(|kind| kind != SocketType::DGRAM)
+        && getpeername(socket).is_ok()
 }
 
 /// Which ways data can move through a descriptor.

@@ -14,7 +14,8 @@ use rustix::thread::{CapabilitySet, CapabilitySets};
 use super::command::{Command, Stream, find_program};
 use super::domains::Domain;
 use super::keeper::Keeper;
-use super::mediate::{Inherited, Mediator, Parts, Protected};
+use super::mediate::{Inherited, Mediator, Parts, Protected, Turns};
+use super::paths::Found;
 use super::sandbox::{Greeting, Order};
 use super::standstill::{self, Standstill};
 use super::sys::{self, Listener};
@@ -71,6 +72,7 @@ fn start<'a>(control: &'a Channel, keeper: &'a Keeper) -> Result<Start<'a>, Erro
         control.receive::<(Plan, GitSettings, OutsideTargets)>().step("read the plan")?;
     let stat = streams.pop().ok_or("too many open files").step("watch the supervisor")?;
     let standstill = Standstill::new(stat.into());
+    let turns = Turns::new(streams.pop().ok_or("too many open files").step("take the lock")?);
     keeper.end_at(plan.expires_at).step("set the deadline")?;
     let kernel = Kernel::detect(plan.landlock_cap);
     kernel.require_landlock()?;
@@ -83,7 +85,9 @@ fn start<'a>(control: &'a Channel, keeper: &'a Keeper) -> Result<Start<'a>, Erro
 
     let launch = &mut plan.launch;
     launch.environment.extend(view.environment().into_iter().chain(commands.environment()));
-    if !view.is_shown(&launch.directory) || process::chdir(&launch.directory).is_err() {
+    // No link is followed, since those in `/proc` lead to init's own descriptors.
+    let enter = |directory| Found::at(directory).and_then(|found| process::fchdir(found.handle));
+    if !view.is_shown(&launch.directory) || enter(&launch.directory).is_err() {
         launch.directory.clone_from(&grant.place().workspace);
         process::chdir(&launch.directory).step("enter the workspace")?;
     }
@@ -115,8 +119,8 @@ fn start<'a>(control: &'a Channel, keeper: &'a Keeper) -> Result<Start<'a>, Erro
         };
 
     let listener = Arc::new(listener);
-    let parts = Parts { grant, view, protected, commands, keeper, libraries, inherited };
-    let mediator = Mediator::new(parts, listener.clone(), control, plan.report_use);
+    let parts = Parts { grant, view, protected, commands, keeper, libraries, inherited, turns };
+    let mediator = Mediator::new(parts, listener.clone(), control, &plan);
     Ok(Start::Running(Box::new(Init {
         control,
         listener,

@@ -13,6 +13,7 @@ use rustix::process::Signal;
 use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
 use serde::{Deserialize, Serialize};
 
+use super::mediate::Turns;
 use super::view::GitSettings;
 use super::{Channel, Step, spawn};
 use crate::{Ending, Error, Event, OutsideTargets, Plan};
@@ -78,9 +79,11 @@ impl Sandbox {
             _ => OutsideTargets::read(grant.place()),
         };
         let stat = File::open("/proc/self/stat").step("open the supervisor's state")?;
+        let turns = Turns::file().step("make a lock")?;
         let [input, output, error] = streams;
         // If the set-up has already failed, its own words say more than a broken pipe.
-        let sent = self.control.send(&(plan, &git, outside), &[input, output, error, stat.as_fd()]);
+        let sent =
+            self.control.send(&(plan, &git, outside), &[input, output, error, turns, stat.as_fd()]);
         if sent.is_err() {
             self.kill();
         }

@@ -11,7 +11,7 @@ use ambitgate_core::lease::protected::{Change, Effect, FileKind};
 use ambitgate_core::lease::{Access, Grant, Prefix};
 
 use super::ProtectedFiles;
-use super::walk::{is_store, walk};
+use super::walk::{is_in_store, walk};
 
 /// How many entries of each denied folder outside the workspace are looked at.
 const MAX_OUTSIDE: usize = 1024;
@@ -27,12 +27,18 @@ pub struct HardLinks {
     has_looked_inside: bool,
 }
 
+impl HardLinks {
+    pub fn names(&self) -> impl Iterator<Item = &PathBuf> {
+        self.denied.values().chain(self.protected.values())
+    }
+}
+
 impl ProtectedFiles {
     /// Another name of the file at `path`, in the workspace, under which the access is forbidden.
     pub fn forbidden_twin(&mut self, grant: &Grant, access: Access, path: &Path) -> Option<&Path> {
         let relative = path.strip_prefix(&self.place.workspace).ok()?;
         let id = shared_id(&path.symlink_metadata().ok()?)?;
-        if relative.ancestors().any(is_store) {
+        if is_in_store(relative) {
             return None;
         }
         self.find_links_outside(grant);

@@ -17,6 +17,8 @@ use self::hard_links::HardLinks;
 pub use self::hard_links::has_twin;
 pub use self::targets::OutsideTargets;
 use self::targets::Targets;
+#[cfg(target_os = "linux")]
+pub use self::walk::is_in_store;
 
 /// It reads nothing until it is asked, and remembers what it has read.
 #[derive(Debug)]
@@ -38,10 +40,12 @@ impl ProtectedFiles {
         Self { targets: Some(Targets::knowing(place, outside)), ..Self::new(place) }
     }
 
-    /// Makes now the walks that are otherwise put off, for a caller that is about to close a folder.
-    pub fn look_everywhere(&mut self, grant: &Grant) {
-        self.targets.get_or_insert_with(|| Targets::new(&self.place)).look_everywhere(&self.disk);
+    /// Whether a directory holds something that tells which files elsewhere are denied or protected.
+    pub fn must_see_into(&mut self, grant: &Grant, directory: &Path) -> bool {
         self.find_links_inside(grant);
+        let targets = self.targets.get_or_insert_with(|| Targets::new(&self.place));
+        let mut known = targets.all(&self.disk).chain(self.hard_links.names());
+        known.any(|path| path.starts_with(directory))
     }
 
     /// The root policy's exceptions are not applied here.

@@ -99,7 +99,12 @@ impl Targets {
         self.from_anywhere.iter().flatten().any(is_covered)
     }
 
-    pub fn look_everywhere(&mut self, disk: &impl Disk) {
+    pub fn all(&mut self, disk: &impl Disk) -> impl Iterator<Item = &PathBuf> {
+        self.look_everywhere(disk);
+        self.from_outside.iter().chain(self.from_anywhere.iter().flatten())
+    }
+
+    fn look_everywhere(&mut self, disk: &impl Disk) {
         if self.from_anywhere.is_none() {
             let gits = walk(&self.workspace).filter(|entry| entry.file_name() == ".git");
             let gits = gits.map(|entry| entry.path()).filter(|git| !disk.is_new(git));

@@ -20,7 +20,11 @@ pub fn walk(top: &Path) -> impl Iterator<Item = DirEntry> + use<> {
     })
 }
 
-pub fn is_store(directory: &Path) -> bool {
+pub fn is_in_store(path: &Path) -> bool {
+    path.ancestors().any(is_store)
+}
+
+fn is_store(directory: &Path) -> bool {
     STORES.iter().any(|store| directory.ends_with(store))
 }
 

@@ -2,6 +2,8 @@
 //!
 //! Landlock restricts almost none of this, so none of it is ever left to the kernel.
 
+use std::ffi::OsStr;
+
 use rustix::fs::{
     self, AtFlags, CWD, FileType, Gid, Mode, OFlags, Timespec, Timestamps, Uid, XattrFlags,
 };
@@ -26,20 +28,18 @@ impl Mediator<'_> {
         }
         self.rules.write(&located.path, found.kind())?;
 
-        let may_close = match change {
-            Change::Mode(mode) => mode & 0o500 != 0o500,
-            // An access control list is an attribute.
-            Change::SetAttribute { .. } => true,
-            _ => false,
+        let mut check_mode = |mode: u32| match found.kind().is_dir() && mode & 0o500 != 0o500 {
+            true => self.rules.close(&located.path),
+            false => Ok(()),
         };
-        if may_close && found.kind().is_dir() {
-            self.rules.before_closing(&located.path);
-        }
 
         let file = found.link();
         match change {
             Change::Mode(_) if found.kind() == FileType::Symlink => Err(Errno::OPNOTSUPP),
-            Change::Mode(mode) if found.kind().is_dir() => fs::chmod(file, Mode::from(mode)),
+            Change::Mode(mode) if found.kind().is_dir() => {
+                check_mode(mode)?;
+                fs::chmod(file, Mode::from(mode))
+            }
             Change::Mode(mode) => fs::chmod(file, plain_mode(mode)),
             Change::Owner { user, group } => {
                 let given = |id| Some(id).filter(|id| *id != u32::MAX);
@@ -58,8 +58,9 @@ impl Mediator<'_> {
             Change::SetAttribute { key, value, size, flags } => {
                 let mut bytes = vec![0; size as usize];
                 caller.read(value, &mut bytes)?;
-                let flags = XattrFlags::from_bits_retain(flags);
-                fs::setxattr(file, caller.string(key, LONGEST_KEY)?, &bytes, flags)
+                let key = caller.string(key, LONGEST_KEY)?;
+                owner_mode(&key, &bytes).map_or(Ok(()), check_mode)?;
+                fs::setxattr(file, key, &bytes, XattrFlags::from_bits_retain(flags))
             }
             Change::RemoveAttribute { key } => {
                 fs::removexattr(file, caller.string(key, LONGEST_KEY)?)
@@ -73,6 +74,16 @@ impl Mediator<'_> {
 /// A file's mode without the set-id bits, which would lend the user's rights to others outside.
 pub fn plain_mode(mode: u32) -> Mode {
     Mode::from(mode & 0o1777)
+}
+
+/// The owner's part of the mode that an attribute may leave, if it is an access control list.
+fn owner_mode(key: &OsStr, value: &[u8]) -> Option<u32> {
+    match key.as_encoded_bytes() {
+        // After the version comes the owner's entry: a tag of two bytes, and the rights.
+        b"system.posix_acl_access" => value.get(6).map(|rights| u32::from(*rights) << 6),
+        b"system.nfs4_acl" => Some(0),
+        _ => None,
+    }
 }
 
 fn read_times(caller: Caller, at: Address, unit: TimeUnit) -> Result<Timestamps> {

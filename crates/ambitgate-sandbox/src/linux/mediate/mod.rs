@@ -18,6 +18,7 @@ mod protected;
 mod report;
 mod rules;
 mod sockets;
+mod turns;
 
 use std::collections::HashSet;
 use std::os::fd::{AsFd, OwnedFd};
@@ -33,11 +34,13 @@ pub use protected::Protected;
 use report::Reporter;
 use rules::Rules;
 use rustix::io::{Errno, Result};
+pub use turns::Turns;
 
 use super::Channel;
 use super::keeper::Keeper;
 use super::sys::{Listener, Notification};
 use super::view::{Commands, View};
+use crate::Plan;
 
 /// Calls that may wait at once for another process, such as the opening of a FIFO.
 const MOST_WAITING: usize = 256;
@@ -52,6 +55,7 @@ pub struct Parts<'a> {
     /// The twin of the root in which files can be mapped as code.
     pub libraries: OwnedFd,
     pub inherited: Inherited,
+    pub turns: Turns,
 }
 
 pub struct Mediator<'a> {
@@ -61,6 +65,7 @@ pub struct Mediator<'a> {
     keeper: &'a Keeper,
     libraries: OwnedFd,
     inherited: Inherited,
+    turns: Turns,
     umask: Umask,
     execs: exec::Execs,
     /// Programs in the workspace that are mounted over themselves so that they can run.
@@ -86,11 +91,12 @@ impl<'a> Mediator<'a> {
         parts: Parts<'a>,
         listener: Arc<Listener>,
         control: &'a Channel,
-        report_use: bool,
+        plan: &Plan,
     ) -> Self {
-        let Parts { grant, view, protected, commands, keeper, libraries, inherited } = parts;
+        let Parts { grant, view, protected, commands, keeper, libraries, inherited, turns } = parts;
+        let reporter = Reporter::new(control, plan.report_use);
         Self {
-            rules: Rules::new(grant, view, protected, Reporter::new(control, report_use)),
+            rules: Rules::new(grant, view, protected, reporter, plan.is_nested),
             umask: Umask::inherited(),
             execs: exec::Execs::default(),
             mounted: HashSet::new(),
@@ -99,6 +105,7 @@ impl<'a> Mediator<'a> {
             keeper,
             libraries,
             inherited,
+            turns,
         }
     }
 
@@ -117,6 +124,7 @@ impl<'a> Mediator<'a> {
     }
 
     fn perform(&mut self, caller: Caller, call: Call) -> Result<Reply> {
+        let _turn = self.turns.take(matches!(call, Call::Link { .. } | Call::Rename { .. }))?;
         match call {
             Call::Open { name, flags, mode } => return self.open(caller, name, flags, mode),
             Call::Exec { name, vectors } => return self.exec(caller, name, vectors),

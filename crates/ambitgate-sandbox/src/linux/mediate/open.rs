@@ -129,6 +129,7 @@ impl Mediator<'_> {
         }
         self.umask.follow(caller)?;
         let file = open_exactly(path, flags, plain_mode(mode))?;
+        self.rules.made(path);
         let exclusive = request.flags.contains(OFlags::EXCL);
         self.rules.used(path, if exclusive { Use::MadeFile } else { Use::Written });
         if request.reads && !exclusive {

@@ -34,7 +34,10 @@ impl Protected {
     ) -> Result<(), Denial> {
         match self.files.effect(change) {
             Effect::Harmless => Ok(()),
-            Effect::Begins(git) if self.reported < MAX_NEW_REPOSITORIES => {
+            // One that cannot be named to the user is not made.
+            Effect::Begins(git)
+                if self.reported < MAX_NEW_REPOSITORIES && git.to_str().is_some() =>
+            {
                 reporter.send(&Event::NewRepository(git.to_string_lossy().into_owned()));
                 self.reported += 1;
                 self.files.note_new(git);

@@ -1,9 +1,11 @@
 //! May this resolved path be read, written or moved? In the workspace, the lease's matcher says.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use ambitgate_core::lease::protected::Change;
 use ambitgate_core::lease::{Access, Action, Below, Denial, Grant, Prefix, Reason};
@@ -16,6 +18,10 @@ use super::report::Reporter;
 use crate::Use;
 use crate::linux::paths::Found;
 use crate::linux::view::{Area, View};
+use crate::protected::is_in_store;
+
+/// A device, an inode and a time of birth, since inodes are used again.
+type Birth = (u64, u64, Option<SystemTime>);
 
 /// Each check that fails for the lease's sake also reports the denial.
 pub struct Rules<'a> {
@@ -26,10 +32,18 @@ pub struct Rules<'a> {
     folded: FoldedDenies,
     /// The directories that write entries begin with, such as `a/b` for `a/b/*.ts`.
     write_prefixes: Vec<PathBuf>,
+    /// In a nested run, the files that it made and cannot read.
+    made_unreadable: Option<HashSet<Birth>>,
 }
 
 impl<'a> Rules<'a> {
-    pub fn new(grant: Grant, view: View, protected: Protected, reporter: Reporter<'a>) -> Self {
+    pub fn new(
+        grant: Grant,
+        view: View,
+        protected: Protected,
+        reporter: Reporter<'a>,
+        is_nested: bool,
+    ) -> Self {
         let workspace = &grant.place().workspace;
         let directory = |prefix| match prefix {
             Prefix::Exact(file) => workspace.join(Path::new(&file).parent().unwrap_or("".as_ref())),
@@ -38,6 +52,7 @@ impl<'a> Rules<'a> {
         let write_prefixes = grant.allowed(Access::Write).prefixes().into_iter().map(directory);
         Self {
             write_prefixes: write_prefixes.collect(),
+            made_unreadable: is_nested.then(HashSet::new),
             folded: FoldedDenies::new(&grant),
             grant,
             view,
@@ -82,11 +97,15 @@ impl<'a> Rules<'a> {
         self.change(removing(path, kind))
     }
 
-    /// A directory that cannot be listed would hide what is in it from a later walk.
-    pub fn before_closing(&mut self, directory: &Path) {
-        if self.view.area(directory) == Area::Workspace {
-            self.protected.files.look_everywhere(&self.grant);
+    /// Making a directory unreadable, which hides what is in it from the walk of any other run.
+    pub fn close(&mut self, directory: &Path) -> Result<(), Errno> {
+        if self.view.area(directory) == Area::Workspace
+            && self.protected.files.must_see_into(&self.grant, directory)
+        {
+            let lifted = self.grant.check_protected(directory);
+            return lifted.map_err(|denial| self.deny(Access::Write, directory, denial));
         }
+        Ok(())
     }
 
     /// Whether a file may be made at this path in the workspace. No denial is reported.
@@ -126,18 +145,43 @@ impl<'a> Rules<'a> {
             self.remove(&from, kind)?;
             self.change(writing(&to, kind))?;
             if kind.is_dir() {
+                // What arrives is judged by the names that are there already, so they must be seen.
+                match rustix::fs::lstat(to.join("HEAD")) {
+                    Ok(_) | Err(Errno::NOENT) => {}
+                    Err(errno) => return Err(errno),
+                }
                 for entry in fs::read_dir(&from).map_err(|_| Errno::ACCESS)? {
                     let entry = entry.map_err(|_| Errno::ACCESS)?;
                     let kind = kind_of(entry.file_type().map_err(|_| Errno::ACCESS)?);
                     pending.push((entry.path(), to.join(entry.file_name()), kind));
                 }
-            } else if self.may_read(&to) {
+                continue;
+            }
+            if is_in_store(&to) {
+                // There it would be judged by its own name alone.
+                let twin = self.by_other_names(Access::Write, &from);
+                twin.map_err(|denial| self.deny(Access::Write, &from, denial))?;
+            }
+            if self.may_read(&to) || self.may_disclose_to_parent(&from, kind) {
                 // Otherwise a file that may only be written could be moved to where it is read.
                 let source = self.readable(&self.as_leased(&from), kind);
                 source.map_err(|denial| self.deny(Access::Read, &from, denial))?;
             }
         }
         Ok(())
+    }
+
+    /// Notes a new file, which its maker can move even if it cannot read it.
+    pub fn made(&mut self, path: &Path) {
+        if self.made_unreadable.is_some() && !self.may_read(path) {
+            self.made_unreadable.get_or_insert_default().extend(birth(path));
+        }
+    }
+
+    /// The run that started this one may read where this one cannot.
+    fn may_disclose_to_parent(&self, from: &Path, kind: FileType) -> bool {
+        let is_foreign = |made: &HashSet<Birth>| birth(from).is_none_or(|it| !made.contains(&it));
+        kind.is_file() && self.made_unreadable.as_ref().is_some_and(is_foreign)
     }
 
     /// Notes something that was done, if the supervisor is learning.
@@ -228,6 +272,10 @@ fn is_public(path: &Path, found: &Found) -> bool {
     // The root and the system's directories right under it are open to all.
     let mut above = path.ancestors().skip(1).filter(|above| above.components().nth(2).is_some());
     found.stat.st_mode & 0o004 != 0 && above.all(is_open)
+}
+
+fn birth(path: &Path) -> Option<Birth> {
+    path.symlink_metadata().ok().map(|found| (found.dev(), found.ino(), found.created().ok()))
 }
 
 fn kind_of(kind: fs::FileType) -> FileType {

@@ -310,7 +310,8 @@ fn system_programs() -> impl Iterator<Item = PathBuf> {
 
 /// The main git directory, if the workspace is a linked worktree of one outside it.
 ///
-/// An agent could have written the `.git` file, so the repository must name the workspace too.
+/// An agent could have written the `.git` file, so the repository must name the workspace too, in a
+/// file that is not the agent's either.
 fn linked_repository(workspace: &Path) -> Option<PathBuf> {
     let named_in = |file: &Path, prefix: &str| {
         let is_small_file =
@@ -322,6 +323,6 @@ fn linked_repository(workspace: &Path) -> Option<PathBuf> {
     let own = named_in(&link, "gitdir: ")?;
     let main = own.parent().filter(|parent| parent.ends_with("worktrees"))?.parent()?;
     let is_ours = named_in(&own.join("gitdir"), "")? == link;
-    let is_apart = !is_within(main, workspace) && !is_reserved(main);
+    let is_apart = !is_within(&own, workspace) && !is_reserved(main);
     (is_ours && is_apart).then(|| main.to_owned())
 }

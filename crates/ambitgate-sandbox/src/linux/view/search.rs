@@ -1,12 +1,15 @@
 //! The `PATH` on which granted names are resolved.
 
+use std::env;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use rustix::io::Errno;
 
 use super::toolchain;
 use crate::linux::paths::{is_program, is_within, read_link, resolve};
+use crate::linux::spawn::LIBRARY_PATH;
 
 /// Searched after the user's own directories, as scripts name programs there outright.
 const STANDARD: [&str; 6] =
@@ -25,7 +28,7 @@ pub struct SearchPath {
 impl SearchPath {
     pub fn new(path: &OsStr, workspace: &Path) -> Self {
         let mut search = Self { trusted: Vec::new(), all: Vec::new(), workspace: workspace.into() };
-        let listed = std::env::split_paths(path).filter(|directory| directory.is_absolute());
+        let listed = env::split_paths(path).filter(|directory| directory.is_absolute());
         for directory in listed.chain(STANDARD.map(PathBuf::from)) {
             if is_within(&directory, workspace) {
                 search.all.push(directory);
@@ -46,6 +49,21 @@ impl SearchPath {
     /// The program that `name` stands for, safe to run outside a sandbox.
     pub fn find(&self, name: &str) -> Option<PathBuf> {
         self.programs(name).find(|path| follow(path, &self.workspace, &mut Vec::new()).is_some())
+    }
+
+    /// Prepares to run a program outside a sandbox, with no program or library from the workspace.
+    pub(super) fn command(&self, program: &Path) -> Command {
+        let libraries = env::var_os(LIBRARY_PATH).unwrap_or_default();
+        let libraries = env::split_paths(&libraries)
+            .filter(|directory| directory.is_absolute())
+            .filter_map(|directory| follow(&directory, &self.workspace, &mut Vec::new()));
+        let mut command = Command::new(program);
+        command
+            .env("PATH", env::join_paths(&self.trusted).unwrap_or_else(|_| "/usr/bin:/bin".into()))
+            .env(LIBRARY_PATH, env::join_paths(libraries).unwrap_or_default())
+            .env_remove("LD_AUDIT")
+            .env_remove("LD_PRELOAD");
+        command
     }
 
     /// Every executable file of this name, in order.

@@ -37,8 +37,7 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub fn start(git: &Path, source: Source) -> Self {
-        let mut command = Command::new(git);
+    pub fn start(mut command: Command, source: Source) -> Self {
         command
             .args(["config", "--list", "--null", "--show-scope", "--show-origin"])
             .env_remove("GIT_CONFIG");

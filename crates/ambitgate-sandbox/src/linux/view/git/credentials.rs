@@ -8,6 +8,8 @@ const WORDS: [&str; 7] =
 const ENDINGS: [&str; 5] = ["auth", "key", "pass", "pwd", "sslcert"];
 /// In these sections the user picks the names.
 const FREELY_NAMED: [&str; 5] = ["alias", "color", "pager", "pretty", "trailer"];
+/// Every commit shows it, however much it looks like a token.
+const IDENTITY: [&str; 3] = ["author", "committer", "user"];
 const PUBLIC_KEYS: [&str; 2] = ["pinnedpubkey", "signingkey"];
 
 /// What stands before a secret in a header, a query or a command line, and how some tokens begin.
@@ -32,7 +34,8 @@ pub fn is_credential(setting: &Setting) -> bool {
     if holds_secret(&setting.subsection_text()) {
         return true;
     }
-    if setting.as_bool().is_some() || PUBLIC_KEYS.contains(&name.as_str()) {
+    let is_identity = IDENTITY.contains(&section.as_str()) && (name == "name" || name == "email");
+    if is_identity || setting.as_bool().is_some() || PUBLIC_KEYS.contains(&name.as_str()) {
         return false;
     }
     let is_named = WORDS.iter().any(|word| name.contains(word))

@@ -80,10 +80,11 @@ impl GitSettings {
         let workspace = &*grant.place().workspace;
         let search = SearchPath::new(&plan.search_path, workspace);
         let Some(git) = search.find("git") else { return Self::default() };
-        let user = Listing::start(&git, Source::User);
+        let user = Listing::start(search.command(&git), Source::User);
         // An agent must not learn what exists outside by naming it in a repository of its own.
         let is_checked = !plan.is_nested && workspace.join(".git").exists();
-        let local = is_checked.then(|| Listing::start(&git, Source::Repository(workspace)));
+        let local =
+            is_checked.then(|| Listing::start(search.command(&git), Source::Repository(workspace)));
 
         let mut reader = Reader {
             home: grant.place().user_home.as_deref(),
@@ -223,7 +224,7 @@ impl Reader<'_> {
             return None;
         }
         let listed = match self.settings.files.len() < MAX_FILES {
-            true => Listing::start(&self.git, Source::File(&file)).finish(),
+            true => Listing::start(self.search.command(&self.git), Source::File(&file)).finish(),
             false => Err(io::Error::other(format!("they include over {MAX_FILES} files"))),
         };
         let number = self.settings.files.len();
