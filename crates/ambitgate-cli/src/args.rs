@@ -5,16 +5,15 @@
 //! struct would replace that, so those have plain comments.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 
 use ambitgate::Result;
-use clap::{Args, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 
-use crate::{Context, Exit, output};
+use crate::context::Global;
 use crate::{
-    approvals, console, explain, gate, hook, index, journal, keys, lease, mcp, proxy, release,
+    Context, Exit, approvals, console, explain, gate, hook, index, journal, keys, lease, mcp,
+    output, proxy, release, run, serve, token, trust,
 };
-use crate::{run, serve, token, trust};
 
 /// Admission control for AI agents: what one may reach, what it may be told, and the evidence.
 #[derive(Parser)]
@@ -52,23 +51,6 @@ impl Cli {
             _ => Self::try_parse_from(args),
         }
     }
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Everywhere")]
-pub(crate) struct Global {
-    /// Print exactly one JSON value
-    #[arg(long, global = true)]
-    pub json: bool,
-    /// Where state lives [default: $AMBITGATE_HOME, else the user's state directory]
-    #[arg(long, global = true, value_name = "DIR")]
-    pub home: Option<PathBuf>,
-    /// Ask this server instead, with the token in $AMBITGATE_TOKEN [default: $AMBITGATE_URL]
-    #[arg(long, global = true)]
-    pub url: Option<String>,
-    /// The journal, if not the home's: a postgres:// URL, or an archive to read [default: $AMBITGATE_STORE]
-    #[arg(long, global = true, value_name = "URL")]
-    pub store: Option<String>,
 }
 
 #[derive(Subcommand)]

@@ -2,15 +2,33 @@
 
 use std::env;
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use ambitgate::api::{Backend, Operation};
 use ambitgate::release::ReleaseSettings;
 use ambitgate::{Engine, Error, Home, Result};
 use ambitgate_client::ClientSettings;
+use clap::Args;
 use serde::Serialize;
 
-use crate::args::Global;
 use crate::{Exit, output};
+
+#[derive(Args)]
+#[command(next_help_heading = "Everywhere")]
+pub(crate) struct Global {
+    /// Print exactly one JSON value
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Where state lives [default: $AMBITGATE_HOME, else the user's state directory]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub home: Option<PathBuf>,
+    /// Ask this server instead, with the token in $AMBITGATE_TOKEN [default: $AMBITGATE_URL]
+    #[arg(long, global = true)]
+    pub url: Option<String>,
+    /// The journal, if not the home's: a postgres:// URL, or an archive to read [default: $AMBITGATE_STORE]
+    #[arg(long, global = true, value_name = "URL")]
+    pub store: Option<String>,
+}
 
 pub(crate) struct Context {
     pub global: Global,

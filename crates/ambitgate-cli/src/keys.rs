@@ -21,7 +21,10 @@ impl Command {
             return Err(journal::not_remote());
         }
         let engine = context.engine()?;
-        let (key, lease_key) = (engine.rotate_log_key()?, engine.rotate_lease_key()?);
+        let (key, lease_key) = (
+            ambitgate::maintenance::rotate_log_key(&engine)?,
+            ambitgate::lease::rotate_lease_key(&engine)?,
+        );
         context.print(&json!({"key": key, "lease_key_fingerprint": lease_key}), |out| {
             writeln!(out, "the journal's key is now {key}\nthe lease key is now {lease_key}")
         })?;

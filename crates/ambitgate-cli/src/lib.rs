@@ -60,7 +60,7 @@ fn bad_usage(usage: &clap::Error, args: &[OsString]) -> Exit {
     // Status 2 could be that of the command which these two run.
     let parsed = <args::Cli as clap::CommandFactory>::command().ignore_errors(true);
     match parsed.try_get_matches_from(args).as_ref().map(clap::ArgMatches::subcommand_name) {
-        Ok(Some("run" | "learn")) => Exit(ambitgate_enforce::run::Outcome::FAILED),
+        Ok(Some("run" | "learn")) => Exit(ambitgate_run::Outcome::FAILED),
         _ => Outcome::Error.into(),
     }
 }

@@ -3,6 +3,12 @@
 use std::borrow::Cow;
 use std::fmt::{self, Write as _};
 
+/// `1 chunk`, or `2 chunks`.
+pub fn counted(count: impl fmt::Display, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}
+
 /// The bytes of a file were not text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("not UTF-8 text; save the file as UTF-8")]

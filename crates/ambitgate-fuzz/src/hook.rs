@@ -3,7 +3,7 @@
 use std::fs;
 
 use ambitgate_core::json;
-use ambitgate_enforce::hook::{self, Settings, ToolCall};
+use ambitgate_hook::{self as hook, Settings, ToolCall};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 

@@ -109,7 +109,7 @@ impl Log {
         let (key, kinds) = (secret.verifier(), Kinds::default().with::<Noted>());
         let store = SqliteStore::open(&folder.path().join("journal.db")).unwrap();
         let journal = Journal::new(store, Some(secret), kinds).unwrap().with_clock(context::now);
-        let append = |n| journal.write(move |tx| tx.append(&Noted { n })).unwrap().into_inner();
+        let append = |n| journal.write(move |tx| tx.append(&Noted { n })).unwrap();
         let ids: Vec<_> = (0..5).map(append).collect();
         let receipts = ids.into_iter().map(|id| journal.prove(id).unwrap()).collect();
         let archive = Archive::new(folder.path().join("archive").to_str().unwrap()).unwrap();

@@ -1,7 +1,7 @@
 //! The two framings of MCP.
 
 use ambitgate_core::json;
-use ambitgate_enforce::mcp::{Events, Lines};
+use ambitgate_mcp::{Events, Lines};
 
 use crate::{Target, seeds};
 

@@ -55,4 +55,4 @@ pub use sqlite::{ForkPause, SqliteStore};
 pub use store::Store;
 pub use tables::{MemoryTables, State, Table, Tables};
 pub use verify::Verification;
-pub use write::{Recorded, Tx};
+pub use write::Tx;

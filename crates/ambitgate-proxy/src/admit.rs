@@ -5,10 +5,9 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ambitgate::Recorded;
+use ambitgate::check::Permit;
 use ambitgate::lease::{
-    Action, ActionKind, Denial, Host, Observed, Origin, Permit, Reason, RecordDenials, Target,
-    Verdict,
+    Action, ActionKind, Denial, Host, Observed, Origin, Reason, RecordDenials, Target, Verdict,
 };
 use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
@@ -208,7 +207,7 @@ impl Holder {
     }
 
     /// A query carries its name out of this machine, so it needs a permit as a connection does.
-    async fn resolve(&self, permit: &Recorded<Permit>, wait: Duration) -> Vec<IpAddr> {
+    async fn resolve(&self, permit: &Permit, wait: Duration) -> Vec<IpAddr> {
         let Action::Host(Target { host, .. }) = permit.action() else { return Vec::new() };
         let found = timeout(wait, self.server.settings.network.resolve(host.as_str())).await;
         found.into_iter().flatten().flatten().map(|address| address.to_canonical()).collect()
@@ -221,7 +220,7 @@ impl Holder {
         upstream.filter(|upstream| !host.is_local() && !vouched && !upstream.is_bypassed_for(host))
     }
 
-    async fn record(&self, action: Action) -> Result<Recorded<Permit>, Refusal> {
+    async fn record(&self, action: Action) -> Result<Permit, Refusal> {
         self.server.recorder.check(&self.session, action).await?.map_err(|decision| match decision
             .verdict
         {

@@ -5,8 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::pin::Pin;
 use std::time::Duration;
 
-use ambitgate::Recorded;
-use ambitgate::lease::Permit;
+use ambitgate::check::Permit;
 use tokio::net::TcpStream;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -35,7 +34,7 @@ impl Network for System {
 }
 
 /// Takes no address, so it can dial only what was decided and recorded.
-pub(super) async fn dial(network: &dyn Network, permit: Recorded<Permit>) -> io::Result<TcpStream> {
+pub(super) async fn dial(network: &dyn Network, permit: Permit) -> io::Result<TcpStream> {
     connect(network, permit.socket_address().ok_or(io::ErrorKind::InvalidInput)?).await
 }
 

@@ -3,7 +3,8 @@
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
-use ambitgate::lease::{Action, Checked, Origin};
+use ambitgate::check::{Check, Checked, permit_each};
+use ambitgate::lease::{Action, Origin};
 use ambitgate::{Engine, Result};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -73,11 +74,11 @@ fn record(engine: &Engine, asked: &mpsc::Receiver<Question>) {
                 let _ = answer.send(Err(error));
                 continue;
             }
-            checks.push((session.watch.lease_id, action));
+            checks.push(Check::of(session.watch.lease_id, action).seen_by(Origin::Proxy));
             answers.push(answer);
             last_valid = Some(session);
         }
-        match engine.enforce_each(Origin::Proxy, checks) {
+        match permit_each(engine, checks) {
             Ok(decided) => answers.into_iter().zip(decided).for_each(|(to, it)| drop(to.send(it))),
             Err(error) => answers.into_iter().for_each(|to| drop(to.send(Err(error.clone())))),
         }

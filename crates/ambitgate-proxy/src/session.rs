@@ -47,7 +47,10 @@ impl Session {
     }
 
     pub fn check_token(&self, engine: &Engine) -> Result<()> {
-        self.watch.token.as_ref().map_or(Ok(()), |token| engine.authenticate(token).map(drop))
+        self.watch
+            .token
+            .as_ref()
+            .map_or(Ok(()), |token| ambitgate::token::authenticate(engine, token).map(drop))
     }
 
     fn note(&self, polled: Result<Status>) {
@@ -83,7 +86,10 @@ impl Sessions {
         let (engine, secret) = (engine.clone(), token.clone());
         let (grant, Liveness { lease_id, status, expires_at }) = off_loop(move || {
             let lease_id = fixed.map_or_else(|| lease_of(&engine, secret), Ok)?;
-            Ok::<_, Refusal>((engine.grant(lease_id)?, engine.call(GetStatus { lease_id })?))
+            Ok::<_, Refusal>((
+                ambitgate::lease::grant(&engine, lease_id)?,
+                engine.call(GetStatus { lease_id })?,
+            ))
         })
         .await??;
         let mut sessions = self.by_token.lock();
@@ -101,7 +107,7 @@ impl Sessions {
 
 fn lease_of(engine: &Engine, token: Option<String>) -> Result<LeaseId, Refusal> {
     let token = token.ok_or(Refusal::Unauthenticated("this proxy needs a lease's token"))?;
-    let lease_id = match engine.authenticate(&token)? {
+    let lease_id = match ambitgate::token::authenticate(engine, &token)? {
         Caller::Holder { lease_id } => lease_id.parse().ok(),
         _ => None,
     };

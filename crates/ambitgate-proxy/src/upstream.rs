@@ -4,8 +4,9 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 use std::{env, io};
 
-use ambitgate::lease::{Action, Host, Permit, Target};
-use ambitgate::{Error, Recorded, Result};
+use ambitgate::check::Permit;
+use ambitgate::lease::{Action, Host, Target};
+use ambitgate::{Error, Result};
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use ipnet::IpNet;
@@ -95,7 +96,7 @@ impl Upstream {
     pub(super) async fn dial(
         &self,
         network: &dyn Network,
-        permit: Recorded<Permit>,
+        permit: Permit,
         purpose: Purpose,
     ) -> io::Result<(TcpStream, Vec<u8>)> {
         let Action::Host(target) = permit.action() else {

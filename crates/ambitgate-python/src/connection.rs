@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use ambitgate::api::{Backend, Caller, Wire as _};
+use ambitgate::check::Check;
 use ambitgate::context::Manifest;
 use ambitgate::gate::{Decision, GateRequest};
-use ambitgate::lease::{Check, Issue};
+use ambitgate::lease::Issue;
 use ambitgate::release::FetchManifest;
 use ambitgate::{Digest, Error, Result};
 use ambitgate_core::json::JsonError;
@@ -100,7 +101,7 @@ impl Connection {
     fn call(&self, py: Python<'_>, name: &str, request: &str) -> PyResult<Vec<u8>> {
         self.run_briefly(py, |backend| match backend {
             Backend::Embedded(engine) => {
-                Ok(engine.dispatch(&Caller::Operator, name, request.as_bytes())?.1)
+                Ok(ambitgate::api::dispatch(engine, &Caller::Operator, name, request.as_bytes())?.1)
             }
             Backend::Remote(transport) => transport.send(name, request.into()),
         })
@@ -117,7 +118,7 @@ impl Connection {
         let issued = self.run_briefly(py, |backend| {
             let mut issue = Issue::decode(request.as_bytes())?;
             if let Some(file) = file {
-                issue.manifest = Issue::from_file(&file)?.manifest;
+                issue = Issue { parent: issue.parent, ..Issue::from_file(&file)? };
             }
             backend.call(issue.in_workspace(&workspace)?)?.into_lease()
         });
@@ -184,7 +185,7 @@ impl Connection {
         let backend = self.backend(py).map_err(exception)?;
         if let Backend::Embedded(engine) = &backend {
             let done = py.detach(|| {
-                engine.with_current_release(None, |it| {
+                ambitgate::release::with_current_release(engine, None, |it| {
                     work(it.manifest(), it.reference().manifest_sha256)
                 })?
             });

@@ -5,8 +5,8 @@ use std::sync::{RwLock, RwLockWriteGuard};
 use std::{mem, process};
 
 use ambitgate::api::Backend;
-use ambitgate::journal::ForkPause;
 use ambitgate::{Error, Result};
+use ambitgate_journal::ForkPause;
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 

@@ -12,7 +12,7 @@
 //! The keeper is a fresh image of the supervisor's program, so none of the three has any of the
 //! supervisor's memory.
 //!
-//! This crate records nothing and knows no engine.
+//! This crate records nothing. Of the engine it uses only the permit that starts a program.
 
 #[cfg(target_os = "linux")]
 mod linux;

@@ -18,11 +18,11 @@ impl Upkeep {
     pub fn start(api: Arc<Api>, tls: Option<Arc<Tls>>) -> io::Result<Self> {
         let mut upkeep = Self(Vec::new());
         let engine = api.engine.clone();
-        upkeep.repeat("search index", 5, move || Ok(engine.journal().catch_up()?))?;
+        upkeep.repeat("search index", 5, move || ambitgate::maintenance::update_index(&engine))?;
         let engine = api.engine.clone();
         upkeep.repeat("expiry", 1, move || {
-            engine.expire_leases()?;
-            engine.tidy_approvals().map(drop)
+            ambitgate::lease::expire_leases(&engine)?;
+            ambitgate::approval::tidy_approvals(&engine).map(drop)
         })?;
         // Asking also loads and verifies a new release, mostly before a request needs it.
         let mut active = None;

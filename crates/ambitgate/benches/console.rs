@@ -6,7 +6,8 @@
 
 use std::{env, thread};
 
-use ambitgate::api::Caller;
+use ambitgate::api::Backend;
+use ambitgate::check::Check;
 use ambitgate::context::{Candidate, Candidates};
 use ambitgate::gate::GateRequest;
 use ambitgate::lease::{Action, Complete, Issue, LeaseId};
@@ -28,12 +29,12 @@ fn main() {
     };
     let engine = Engine::open(Home::locate(Some(home.as_ref())).unwrap()).unwrap();
     let (issue, records) = (Issue::from_file(manifest.as_ref()).unwrap(), records.parse().unwrap());
-    let corpus = engine.with_current_release(None, |release| {
+    let corpus = ambitgate::release::with_current_release(&engine, None, |release| {
         let sources = release.manifest().sources();
         let sources = sources.map(|it| (it.source_id.into(), it.content_sha256.to_string()));
         Corpus { release_id: release.manifest().release_id().into(), sources: sources.collect() }
     });
-    let size = || engine.journal().read(|it| Ok::<_, Error>(it.size())).unwrap();
+    let size = || engine.raw_journal().read(|it| Ok::<_, Error>(it.size())).unwrap();
     thread::scope(|scope| {
         for seed in 0..THREADS {
             let (engine, issue, corpus) = (&engine, &issue, corpus.as_ref().unwrap());
@@ -50,7 +51,7 @@ fn main() {
             });
         }
     });
-    engine.journal().catch_up().unwrap();
+    engine.raw_journal().catch_up().unwrap();
     println!("{}", size());
 }
 
@@ -72,6 +73,8 @@ fn turn(engine: &Engine, corpus: &Corpus, lease_id: LeaseId, rng: &mut fastrand:
         Err(_) => assert!(stale),
     }
     let tool = if rng.u8(..10) == 0 { "Bash" } else { "Read" };
-    let permit = engine.check(&Caller::Operator, lease_id, Action::tool(tool)).unwrap();
+    let permit = Backend::from(engine.clone())
+        .permit(Check::of(lease_id, Action::tool(tool)), |_| false)
+        .unwrap();
     assert_eq!(permit.is_ok(), tool == "Read");
 }

@@ -10,8 +10,9 @@ use std::path::Path;
 use std::time::Instant;
 use std::{env, thread};
 
+use ambitgate::check::Check;
 use ambitgate::lease::{
-    Access, Action, ActionKind, Check, Grant, Issue, LeaseId, ListLeases, Manifest, Place,
+    Access, Action, ActionKind, Grant, Issue, LeaseId, ListLeases, Manifest, Place,
 };
 use ambitgate::{Engine, Home};
 use ambitgate_testkit::lease::manifest;

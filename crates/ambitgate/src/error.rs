@@ -101,3 +101,8 @@ impl From<ambitgate_journal::Error> for Error {
         }
     }
 }
+
+/// A value as JSON.
+pub(crate) fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
+    serde_json::to_vec(value).map_err(|error| Error::invalid("request_invalid", error))
+}

@@ -1,8 +1,7 @@
 //! The home's own keys, and replacing them.
 
-use ambitgate_journal::{self as journal, Checkpoint, KeyRotated, LogKey, LogVerifier};
+use ambitgate_journal::{self as journal, Checkpoint, LogKey, LogVerifier};
 
-use crate::evidence::{Evidence, Registry};
 use crate::{Engine, Error, Home, Result, files};
 
 /// One secret key; for a moment during a rotation, two.
@@ -63,79 +62,65 @@ fn damaged(home: &Home, name: &str, error: journal::Error) -> Error {
         .help("restore it from a backup")
 }
 
-impl Engine {
-    /// The public key that the home says its journal is signed with.
-    pub(crate) fn log_verifier(&self) -> Result<LogVerifier> {
-        let home = self.home();
-        let mut keys = match log_keys_now(home) {
-            Ok(secrets) => secrets.iter().map(LogKey::verifier).collect(),
-            Err(_) => {
-                let text = files::read_text(&home.key_file(PUBLIC), files::SMALL);
-                let text =
-                    text.map_err(|error| error.help("give a log key: what `journal key` printed"))?;
-                let keys =
-                    text.lines().map(str::parse).collect::<journal::Result<Vec<LogVerifier>>>();
-                keys.map_err(|error| damaged(home, PUBLIC, error))?
-            }
-        };
-        if keys.len() > 1 {
-            let head: Checkpoint = self.journal().checkpoint()?.parse()?;
-            keys.sort_by_key(|key| head.is_signed_by(key));
+/// The public key that the home says its journal is signed with.
+pub(crate) fn log_verifier(engine: &Engine) -> Result<LogVerifier> {
+    let home = engine.home();
+    let mut keys = match log_keys_now(home) {
+        Ok(secrets) => secrets.iter().map(LogKey::verifier).collect(),
+        Err(_) => {
+            let text = files::read_text(&home.key_file(PUBLIC), files::SMALL);
+            let text =
+                text.map_err(|error| error.help("give a log key: what `journal key` printed"))?;
+            let keys = text.lines().map(str::parse).collect::<journal::Result<Vec<LogVerifier>>>();
+            keys.map_err(|error| damaged(home, PUBLIC, error))?
         }
-        keys.pop()
-            .ok_or_else(|| damaged(home, SECRET, journal::Error::Invalid("has no key".into())))
+    };
+    if keys.len() > 1 {
+        let head: Checkpoint = engine.journal().checkpoint()?.parse()?;
+        keys.sort_by_key(|key| head.is_signed_by(key));
     }
+    keys.pop().ok_or_else(|| damaged(home, SECRET, journal::Error::Invalid("has no key".into())))
+}
 
-    /// Runs a check of the journal with the `given` keys, or else with the home's.
-    ///
-    /// Another process may rotate the key meanwhile, and the new head would then look forged. So a
-    /// check that does not hold is run again if the home's key has changed.
-    pub(crate) fn with_log_keys<T>(
-        &self,
-        given: &[LogVerifier],
-        check: impl Fn(&[LogVerifier]) -> Result<T>,
-        holds: impl Fn(&T) -> bool,
-    ) -> Result<T> {
-        if !given.is_empty() {
-            return check(given);
-        }
-        loop {
-            let key = [self.log_verifier()?];
-            let found = check(&key);
-            if found.as_ref().is_ok_and(&holds) || [self.log_verifier()?] == key {
-                return found;
-            }
-        }
+/// Runs a check of the journal with the `given` keys, or else with the home's.
+///
+/// Another process may rotate the key meanwhile, and the new head would then look forged. So a
+/// check that does not hold is run again if the home's key has changed.
+pub(crate) fn with_log_keys<T>(
+    engine: &Engine,
+    given: &[LogVerifier],
+    check: impl Fn(&[LogVerifier]) -> Result<T>,
+    holds: impl Fn(&T) -> bool,
+) -> Result<T> {
+    if !given.is_empty() {
+        return check(given);
     }
-
-    /// Signs with a new log key from now on, and deletes the old secret. Returns the new public key.
-    ///
-    /// Old receipts still check with the old public key, which the journal keeps. A crash at any
-    /// step is safe, because a writer signs with whichever key on disk signed the head.
-    pub fn rotate_log_key(&self) -> Result<LogVerifier> {
-        let home = self.home();
-        let _lock = files::lock(&home.key_file("rotation.lock"))?;
-        let save = |keys: &[&LogKey]| {
-            let public: String = keys.iter().map(|key| format!("{}\n", key.verifier())).collect();
-            let secret: String = keys.iter().map(|key| key.to_secret_text() + "\n").collect();
-            files::replace(&home.key_file(PUBLIC), public.as_bytes())?;
-            files::replace(&home.key_file(SECRET), secret.as_bytes())
-        };
-        let old = self.journal().key()?;
-        let new = old.successor()?;
-        save(&[&old, &new])?;
-        self.journal().rotate_key(new.clone())?.into_inner();
-        save(&[&new])?;
-        Ok(new.verifier())
+    loop {
+        let key = [log_verifier(engine)?];
+        let found = check(&key);
+        if found.as_ref().is_ok_and(&holds) || [log_verifier(engine)?] == key {
+            return found;
+        }
     }
 }
 
-impl Evidence for KeyRotated {
-    fn summary(&self) -> String {
-        format!("the log is now signed by {}", self.next)
-    }
-}
-
-pub(crate) fn register(registry: Registry) -> Registry {
-    registry.with::<KeyRotated>()
+/// Signs with a new log key from now on, and deletes the old secret. Returns the new public key.
+///
+/// Old receipts still check with the old public key, which the journal keeps. A crash at any
+/// step is safe, because a writer signs with whichever key on disk signed the head.
+pub fn rotate_log_key(engine: &Engine) -> Result<LogVerifier> {
+    let home = engine.home();
+    let _lock = files::lock(&home.key_file("rotation.lock"))?;
+    let save = |keys: &[&LogKey]| {
+        let public: String = keys.iter().map(|key| format!("{}\n", key.verifier())).collect();
+        let secret: String = keys.iter().map(|key| key.to_secret_text() + "\n").collect();
+        files::replace(&home.key_file(PUBLIC), public.as_bytes())?;
+        files::replace(&home.key_file(SECRET), secret.as_bytes())
+    };
+    let old = engine.journal().key()?;
+    let new = old.successor()?;
+    save(&[&old, &new])?;
+    engine.journal().rotate_key(new.clone())?;
+    save(&[&new])?;
+    Ok(new.verifier())
 }

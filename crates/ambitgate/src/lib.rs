@@ -31,20 +31,26 @@
 
 pub mod api;
 pub mod approval;
+pub mod check;
 mod engine;
 mod error;
 pub mod evidence;
+#[doc(hidden)]
 pub mod files;
 pub mod gate;
 mod home;
 mod keys;
 pub mod lease;
+pub mod maintenance;
+mod open;
+mod records;
 pub mod release;
+mod source;
+mod store;
 pub mod token;
-pub mod words;
 
 pub use ambitgate_core::{Digest, Period, Time, context};
-pub use ambitgate_journal::{self as journal, EvidenceId, Recorded};
+pub use ambitgate_journal::EvidenceId;
 pub use engine::Engine;
 pub use error::{Error, ErrorKind, Result};
 pub use home::Home;

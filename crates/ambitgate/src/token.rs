@@ -5,8 +5,8 @@ use ambitgate_journal::{self as journal, Event, Table, Tables};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Caller, Catalogue, Operation, Role};
-use crate::evidence::{Evidence, Registry};
+use crate::engine::{Caller, Catalogue, Evidence, Operation, Registry, Role};
+use crate::lease::activity::quota;
 use crate::{Digest, Engine, Error, ErrorKind, EvidenceId, Result, Time, home, lease};
 
 /// By [`Token::id`]. Kept apart so that listing the roles' tokens does not page through agents'.
@@ -60,7 +60,7 @@ impl Operation for CreateToken {
             let reason = format!("a token's name has at most {NAME_CHARS} characters");
             return Err(Error::invalid("request_invalid", reason));
         }
-        engine.create_token(caller, self.role, self.name, None)
+        create_token(engine, caller, self.role, self.name, None)
     }
 }
 
@@ -77,7 +77,7 @@ impl Operation for CreateLeaseToken {
     type Output = NewToken;
 
     fn run(self, engine: &Engine, caller: &Caller) -> Result<NewToken> {
-        engine.create_token(caller, Role::Holder, None, Some(self.lease_id))
+        create_token(engine, caller, Role::Holder, None, Some(self.lease_id))
     }
 }
 
@@ -122,48 +122,45 @@ impl Operation for RevokeToken {
             tx.append(&TokenRevoked { token_id: self.id, by })?;
             Ok::<_, Error>(token)
         });
-        Ok(revoked?.into_inner())
+        Ok(revoked?)
     }
 }
 
-impl Engine {
-    /// Who the bearer of `secret` is, as of now.
-    pub fn authenticate(&self, secret: &str) -> Result<Caller> {
-        let sha256 = Digest::of(secret);
-        let token = self.journal().read(|state| find(state, &id_of(sha256)))?;
-        match token.filter(|token| token.sha256 == sha256) {
-            Some(Token { lease_id: Some(lease_id), .. }) => Ok(Caller::Holder { lease_id }),
-            Some(Token { id, name, role, .. }) => Ok(Caller::Token { id, name, role }),
-            None => Err(Error::new(
-                ErrorKind::Unauthenticated,
-                "token_invalid",
-                "the token is unknown or was revoked",
-            )),
-        }
+/// Who the bearer of `secret` is, as of now.
+pub fn authenticate(engine: &Engine, secret: &str) -> Result<Caller> {
+    let sha256 = Digest::of(secret);
+    let token = engine.journal().read(|state| find(state, &id_of(sha256)))?;
+    match token.filter(|token| token.sha256 == sha256) {
+        Some(Token { lease_id: Some(lease_id), .. }) => Ok(Caller::Holder { lease_id }),
+        Some(Token { id, name, role, .. }) => Ok(Caller::Token { id, name, role }),
+        None => Err(Error::new(
+            ErrorKind::Unauthenticated,
+            "token_invalid",
+            "the token is unknown or was revoked",
+        )),
     }
+}
 
-    fn create_token(
-        &self,
-        caller: &Caller,
-        role: Role,
-        name: Option<String>,
-        lease_id: Option<String>,
-    ) -> Result<NewToken> {
-        let secret = format!("ambit_{}", const_hex::encode(home::random::<32>()?));
-        let by = caller.clone();
-        let created = self.write_for(caller, None, move |tx| {
-            if let Some(lease_id) = &lease_id {
-                lease::require_live(tx, &by, lease_id, tx.now())?;
-            }
-            let (sha256, created_at, created_by) = (Digest::of(&secret), tx.now(), by.to_string());
-            let id = id_of(sha256);
-            let token =
-                Token { id: id.clone(), sha256, role, name, lease_id, created_at, created_by };
-            tx.append(&TokenCreated { token })?;
-            Ok::<_, Error>(NewToken { token: secret, id })
-        });
-        Ok(created?.into_inner())
-    }
+fn create_token(
+    engine: &Engine,
+    caller: &Caller,
+    role: Role,
+    name: Option<String>,
+    lease_id: Option<String>,
+) -> Result<NewToken> {
+    let secret = format!("ambit_{}", const_hex::encode(home::random::<32>()?));
+    let by = caller.clone();
+    let created = quota::write_for(engine, caller, None, move |tx| {
+        if let Some(lease_id) = &lease_id {
+            lease::require_live(tx, &by, lease_id, tx.now())?;
+        }
+        let (sha256, created_at, created_by) = (Digest::of(&secret), tx.now(), by.to_string());
+        let id = id_of(sha256);
+        let token = Token { id: id.clone(), sha256, role, name, lease_id, created_at, created_by };
+        tx.append(&TokenCreated { token })?;
+        Ok::<_, Error>(NewToken { token: secret, id })
+    });
+    Ok(created?)
 }
 
 fn id_of(sha256: Digest) -> String {

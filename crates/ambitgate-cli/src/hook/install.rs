@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ambitgate::lease::{GetStatus, Issue, Manifest};
 use ambitgate::{Error, Result, files};
-use ambitgate_enforce::hook::{Settings, keep_out_of_git};
+use ambitgate_hook::{Settings, keep_out_of_git};
 use clap::{Args, ValueEnum};
 use serde_json::json;
 

@@ -6,11 +6,11 @@ use std::io::{self, Write as _};
 use std::path::{self, Path, PathBuf};
 use std::{env, process};
 
-use ambitgate::lease::LeaseId;
+use ambitgate::lease::{Authority, LeaseId};
 use ambitgate::{Error, Result, files};
 use ambitgate_core::text::Printable;
-use ambitgate_enforce::hook::{self, Answer, Authority, ToolCall};
-use ambitgate_enforce::run::enclosing_lease;
+use ambitgate_hook::{self as hook, Answer, ToolCall};
+use ambitgate_run::enclosing_lease;
 use clap::{Args, Subcommand};
 
 use crate::{Context, Exit, input, output};
@@ -81,7 +81,7 @@ fn answer(lease: LeaseArgs, settings: Option<PathBuf>, context: &Context) -> Exi
         hook::watch(hook::DEADLINE, |late| process::exit(block(&undecided(late)).0.into()))?;
         let call = ToolCall::parse(&input::read(Path::new("-"), ToolCall::LARGEST)?)?;
         let call = call.with_settings(settings);
-        deliver(hook::judge(&context.backend()?, &lease.authority()?, &call)?)
+        deliver(hook::judge(&context.backend()?, &lease.authority(&call)?, &call)?)
     });
     judged.unwrap_or_else(|error| Some(undecided(error))).map_or(Exit::OK, |reason| block(&reason))
 }
@@ -107,15 +107,11 @@ fn deliver(answer: Answer) -> Result<Option<String>> {
 }
 
 impl LeaseArgs {
-    fn authority(self) -> Result<Authority> {
+    fn authority(self, call: &ToolCall) -> Result<Authority> {
         if let Some(file) = self.manifest {
             let project = env::var_os("CLAUDE_PROJECT_DIR").filter(|project| !project.is_empty());
             let workspace = self.workspace.or(project.map(PathBuf::from));
-            return Ok(Authority::Manifest {
-                file: absolute(&file)?,
-                workspace,
-                renew: self.renew,
-            });
+            return hook::conversation(call, absolute(&file)?, workspace, self.renew);
         }
         self.lease.or_else(enclosing_lease).map(Authority::Lease).ok_or_else(no_lease)
     }

@@ -47,7 +47,9 @@ impl Target {
                 return run(ManifestRef { manifest, sha256: current.manifest_sha256 });
             }
             let engine = context.engine()?.with_release(settings);
-            return engine.with_current_release(None, |release| run(release.into()))?;
+            return ambitgate::release::with_current_release(&engine, None, |release| {
+                run(release.into())
+            })?;
         };
         let (manifest, signature) = locate(given, settings.signature.as_deref());
         let release =

@@ -2,8 +2,7 @@
 
 use std::io::{self, Write};
 
-use ambitgate::words::counted;
-use ambitgate_core::text::{Printable, quote};
+use ambitgate_core::text::{Printable, counted, quote};
 use ambitgate_corpus::index::{Action, Audit, Fault, Report};
 
 /// The longest list that people are shown.

@@ -3,11 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use ambitgate::api::Outcome;
-use ambitgate::journal::{Checkpoint, LogVerifier, Receipt};
-use ambitgate::words::counted;
 use ambitgate::{Error, EvidenceId, Result, evidence, files};
 use ambitgate_core::json::{self, JsonError};
-use ambitgate_core::text::Printable;
+use ambitgate_core::text::{Printable, counted};
+use ambitgate_journal::{Checkpoint, LogVerifier, Receipt};
 use clap::Args;
 use serde_json::json;
 

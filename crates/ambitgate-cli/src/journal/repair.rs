@@ -1,14 +1,14 @@
 //! `journal reindex` and `journal resume`.
 
-use ambitgate::words::counted;
 use ambitgate::{Engine, Result};
+use ambitgate_core::text::counted;
 use serde_json::json;
 
 use super::not_remote;
 use crate::{Context, Exit};
 
 pub(super) fn reindex(context: &Context) -> Result<Exit> {
-    let records = engine(context)?.journal().reindex()?;
+    let records = ambitgate::maintenance::reindex(&engine(context)?)?;
     context.print(&json!({"records": records}), |out| {
         writeln!(out, "indexed {}", counted(records, "record"))
     })?;
@@ -16,7 +16,7 @@ pub(super) fn reindex(context: &Context) -> Result<Exit> {
 }
 
 pub(super) fn resume(context: &Context) -> Result<Exit> {
-    let resumed = engine(context)?.resume()?;
+    let resumed = ambitgate::maintenance::resume(&engine(context)?)?;
     context.print(&resumed, |out| {
         let ended = counted(resumed.leases_ended, "lease");
         writeln!(out, "resumed, and ended {ended} (record {})", resumed.evidence.id)?;

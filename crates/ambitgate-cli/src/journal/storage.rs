@@ -1,11 +1,10 @@
 //! `journal archive`, `restore`, `move` and `grant`.
 
 use ambitgate::api::Backend;
-use ambitgate::journal::postgres::Role;
-use ambitgate::journal::{self, PostgresStore};
-use ambitgate::words::counted;
 use ambitgate::{Error, Result};
-use ambitgate_core::text::Printable;
+use ambitgate_core::text::{Printable, counted};
+use ambitgate_journal::postgres::Role;
+use ambitgate_journal::{self as journal, PostgresStore};
 use clap::{ArgGroup, Args};
 use serde_json::json;
 
@@ -31,7 +30,8 @@ pub(crate) struct Archive {
 impl Archive {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let Backend::Embedded(engine) = context.reader()? else { return Err(not_remote()) };
-        let archived = engine.archive(&self.location, &log_keys(&self.log_key)?)?;
+        let archived =
+            ambitgate::maintenance::archive(&engine, &self.location, &log_keys(&self.log_key)?)?;
         context.print(&archived, |out| {
             writeln!(
                 out,

@@ -2,8 +2,10 @@
 
 use std::env;
 
+use ambitgate::api::Operation as _;
 use ambitgate::approval::Arguments;
-use ambitgate::lease::{self, Decision, LeaseId};
+use ambitgate::check::{self, LeaseDecision};
+use ambitgate::lease::{self, ActionKind, LeaseId};
 use ambitgate::{Error, Result};
 use clap::{ArgGroup, Args};
 
@@ -47,33 +49,23 @@ pub(crate) struct Check {
 impl Check {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let Self { id: lease_id, host, command, tool, read, write, arguments, wait } = self;
-        let (address, resolved, arguments_sha256) = (None, None, None);
-        let check = lease::Check {
-            protected: false,
-            lease_id,
-            host,
-            address,
-            command,
-            tool,
-            read,
-            write,
-            resolved,
-            arguments,
-            arguments_sha256,
-            origin: lease::Origin::Asked,
-        };
+        use ActionKind::{Command, Host, Read, Tool, Write};
+        let given = [(Host, host), (Command, command), (Tool, tool), (Read, read), (Write, write)];
+        let given = given.into_iter().find_map(|(kind, text)| Some((kind, text?)));
+        let (kind, text) = given.ok_or_else(|| Error::invalid("usage", "name one action"))?;
+        let check = check::Check { arguments, ..check::Check::new(lease_id, kind, text) };
         let here = env::current_dir()
             .map_err(|error| Error::invalid("usage", error).about("the current directory"))?;
         let (backend, check) = (context.backend()?, check.resolved_from(&here));
         let decision = if wait { approvals::wait(&backend, &check) } else { backend.call(check) }?;
         context.print(&decision, |out| {
-            let Decision { verdict, reason, action, evidence, approval } = &decision;
+            let LeaseDecision { verdict, reason, action, evidence, approval } = &decision;
             writeln!(out, "{} {action}: {reason} (record {})", verdict.word(), evidence.id)?;
             approval.filter(|_| !wait).map_or(Ok(()), |request| {
                 writeln!(out, "  check again after `ambitgate approvals approve {}`", request.id)
             })
         })?;
-        Ok(decision.outcome().into())
+        Ok(check::Check::outcome(&decision).into())
     }
 }
 

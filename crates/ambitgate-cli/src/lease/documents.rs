@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
-use ambitgate::lease::LARGEST_DOCUMENT;
+use ambitgate_core::lease::LARGEST_DOCUMENT;
 use ambitgate_core::text::NotText;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::IgnoredAny;

@@ -12,8 +12,9 @@ mod validate;
 
 use std::path::Path;
 
-use ambitgate::lease::{LARGEST_DOCUMENT, Shape};
+use ambitgate::lease::Shape;
 use ambitgate::{Error, Result};
+use ambitgate_core::lease::LARGEST_DOCUMENT;
 use ambitgate_core::{json, text};
 use clap::Subcommand;
 use clap::builder::{PossibleValuesParser, TypedValueParser};

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::{fs, slice};
 
 use ambitgate::api::Outcome;
-use ambitgate::lease::{Finding, LeaseId, Shape, Validation, Validator};
+use ambitgate::lease::{Finding, LeaseId, Shape};
 use ambitgate::{Error, Result};
+use ambitgate_core::lease::{Validation, Validator};
 use clap::Args;
 use serde::Serialize;
 

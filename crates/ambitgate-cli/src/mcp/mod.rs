@@ -6,10 +6,10 @@ mod tools;
 use std::io;
 use std::path::PathBuf;
 
-use ambitgate::lease::{Issue, LeaseId};
+use ambitgate::lease::{Authority, Issue, LeaseId};
 use ambitgate::{Error, Result};
-use ambitgate_enforce::mcp::{Authority, Confinement, Gateway};
-use ambitgate_enforce::run::{Launcher, Variable, enclosing_lease};
+use ambitgate_mcp::{Confinement, Gateway};
+use ambitgate_run::{Launcher, Variable, enclosing_lease};
 use clap::{Args, Subcommand};
 
 use self::server::ServerArgs;
@@ -93,7 +93,7 @@ impl Mcp {
             (None, Some(manifest)) => {
                 let issue = Issue::from_file(&manifest)?;
                 let issue = issue.in_workspace(&self.workspace.unwrap_or_else(|| ".".into()))?;
-                Authority::Manifest(Box::new(issue))
+                Authority::own(issue)?
             }
         };
         let (name, server, timeout) = self.server.into_parts()?;

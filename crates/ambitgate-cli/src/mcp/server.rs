@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ambitgate::{Error, Period, Result};
 use ambitgate_core::text::quote;
-use ambitgate_enforce::mcp::{Endpoint, Server, ServerName};
+use ambitgate_mcp::{Endpoint, Server, ServerName};
 use clap::Args;
 
 #[derive(Args)]

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use ambitgate::Result;
 use ambitgate_core::text::{Printable, quote, shorten};
-use ambitgate_enforce::mcp::{Offer, Offered, survey};
+use ambitgate_mcp::{Offer, Offered, survey};
 use clap::Args;
 
 use super::server::ServerArgs;

@@ -3,7 +3,7 @@
 use ambitgate::Result;
 use ambitgate::api::Outcome;
 use ambitgate_core::text::Printable;
-use ambitgate_enforce::run::diagnose;
+use ambitgate_run::diagnose;
 use clap::Args;
 
 use crate::{Context, Exit};

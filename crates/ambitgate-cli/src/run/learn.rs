@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use ambitgate::api::Backend;
 use ambitgate::lease::{Issue, Manifest};
-use ambitgate::words::counted;
 use ambitgate::{Error, Result, files};
-use ambitgate_enforce::run::{End, Job, Launcher, learned_manifest, widest_manifest};
+use ambitgate_core::text::counted;
+use ambitgate_run::{End, Job, Launcher, learned_manifest, widest_manifest};
 use clap::Args;
 
 use super::{CommandArgs, summary, tell};

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use ambitgate::lease::{AgentName, LeaseId, Purpose};
 use ambitgate::{Error, ErrorKind, Result};
 use ambitgate_core::text::{Printable, shorten};
-use ambitgate_enforce::run::{Job, Outcome, Variable};
+use ambitgate_run::{Job, Outcome, Variable};
 use clap::{Args, Subcommand};
 
 use crate::{Context, Exit};

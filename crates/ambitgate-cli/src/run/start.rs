@@ -9,7 +9,7 @@ use ambitgate::lease::{
     AllowPath, CommandName, Complete, DenyPath, HostPattern, Issue, LeaseId, Manifest, ToolName,
 };
 use ambitgate::{Error, Result};
-use ambitgate_enforce::run::{Job, Launcher, Outcome, RUN_TOOL, run_advisory, supervisor};
+use ambitgate_run::{Job, Launcher, Outcome, RUN_TOOL, run_advisory};
 use clap::Args;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -66,7 +66,7 @@ struct Entries {
 
 impl Run {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        if self.advisory && supervisor().is_some() {
+        if self.advisory && ambitgate_client::supervisor::socket().is_some() {
             return Err(Error::refused(
                 "advisory_refused",
                 "nothing runs unconfined from inside a sandbox",

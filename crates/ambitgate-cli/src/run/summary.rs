@@ -5,9 +5,8 @@ use std::path::Path;
 
 use ambitgate::Result;
 use ambitgate::lease::{Action, Entry, List, Manifest, Reason};
-use ambitgate::words::counted;
-use ambitgate_core::text::{Printable, quote, shorten};
-use ambitgate_enforce::run::{Denied, End, Outcome};
+use ambitgate_core::text::{Printable, counted, quote, shorten};
+use ambitgate_run::{Denied, End, Outcome};
 use serde_json::json;
 
 use crate::Context;

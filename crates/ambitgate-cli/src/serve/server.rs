@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use ambitgate::Result;
-use ambitgate::journal::PostgresStore;
+use ambitgate_journal::PostgresStore;
 use ambitgate_server::{Address, Limits, LogLevel, Logs, Server, Settings, TlsFiles, Traces};
 use clap::Args;
 use serde_json::json;

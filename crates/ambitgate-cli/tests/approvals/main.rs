@@ -9,8 +9,9 @@ use std::fs;
 
 use ambitgate::api::{Caller, Role};
 use ambitgate::approval::{Approval, ListApprovals};
+use ambitgate::check::{Check, LeaseDecision};
 use ambitgate::evidence::{Replay, Verify};
-use ambitgate::lease::{ActionKind, Check, Decision, Issue, LeaseId};
+use ambitgate::lease::{ActionKind, Issue, LeaseId};
 use ambitgate::{Engine, EvidenceId, Home};
 use ambitgate_testkit::lease::manifest;
 use ambitgate_testkit::{TestHome, eventually};
@@ -49,7 +50,7 @@ impl Desk {
     }
 
     /// Checks as the lease's holder.
-    fn check(&self, check: &Check) -> Decision {
+    fn check(&self, check: &Check) -> LeaseDecision {
         self.engine.call_as(&holder(check.lease_id), check.clone()).unwrap()
     }
 

@@ -5,15 +5,16 @@ use ambitgate::api::{Backend, Role};
 use ambitgate::approval::{
     Approve, Arguments, GetStage, ListApprovals, Reject, ShowApproval, Stage, Withdraw,
 };
+use ambitgate::check::{Check, LeaseDecision};
 use ambitgate::evidence::Log;
-use ambitgate::journal::Event;
-use ambitgate::lease::{ActionKind, Check, Decision, Reason, Revoke, Show};
+use ambitgate::lease::{Action, ActionKind, Reason, Revoke, Show};
 use ambitgate::{Engine, ErrorKind};
+use ambitgate_journal::Event;
 use ambitgate_testkit::postgres::Postgres;
 
 use super::*;
 
-fn denial(decision: &Decision) -> Option<Reason> {
+fn denial(decision: &LeaseDecision) -> Option<Reason> {
     decision.verdict.denial().map(|denial| denial.code)
 }
 
@@ -53,8 +54,8 @@ fn an_approval_serves_no_other_arguments_action_or_lease() {
     for other in [
         deploy(lease, "[90071992547409930002]"),
         Check { arguments: None, ..call.clone() },
-        Check { tool: Some("migrate".into()), ..call.clone() },
-        Check { tool: None, command: Some("git".into()), ..call.clone() },
+        Check { subject: Action::tool("migrate").into(), ..call.clone() },
+        Check { subject: Action::command("git").into(), ..call.clone() },
         deploy(desk.lease(), arguments),
         deploy(parent, arguments),
         deploy(desk.lease_for(PURPOSE, Some(lease)), arguments),
@@ -184,8 +185,8 @@ fn mentions(folder: &Path, text: &str) -> bool {
 fn arguments_that_were_altered_are_neither_shown_nor_approved() {
     let desk = Desk::new();
     let id = desk.ask(&deploy(desk.lease(), r#"["prod"]"#));
-    let key = desk.engine.journal().held_keys().unwrap().remove(0);
-    desk.engine.journal().hold(&key, br#"["staging"]"#).unwrap();
+    let key = desk.engine.raw_journal().held_keys().unwrap().remove(0);
+    desk.engine.raw_journal().hold(&key, br#"["staging"]"#).unwrap();
     assert_eq!(desk.queue()[0].arguments, None);
     assert_eq!(desk.engine.call(Approve { id }).unwrap_err().code, "arguments_lost");
 }
@@ -220,7 +221,7 @@ fn replay_finds_an_approval_that_was_used_twice() {
     let desk = Desk::new();
     let call = Check::new(desk.lease(), ActionKind::Command, "git");
     desk.engine.call(Approve { id: desk.ask(&call) }).unwrap();
-    let (used, journal) = (desk.check(&call).evidence.id, desk.engine.journal());
+    let (used, journal) = (desk.check(&call).evidence.id, desk.engine.raw_journal());
     desk.evidence_holds();
     let copied =
         journal.write(move |tx| tx.append(&tx.entry(used)?.unwrap().event::<Copied>()?.unwrap()));
@@ -246,7 +247,7 @@ fn another_replica_sees_the_arguments_and_answers() {
     let shown = replica.call(ListApprovals {}).unwrap().remove(0);
     assert_eq!(shown.arguments, call.arguments);
     replica.call(Approve { id: shown.id }).unwrap();
-    assert_eq!(desk.engine.journal().held_keys().unwrap(), [""; 0]);
+    assert_eq!(desk.engine.raw_journal().held_keys().unwrap(), [""; 0]);
     assert!(desk.check(&call).verdict.is_allow());
     assert!(!replica.call(call).unwrap().verdict.is_allow());
     desk.evidence_holds();

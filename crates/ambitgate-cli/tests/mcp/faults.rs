@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ambitgate_enforce::mcp::LARGEST_MESSAGE;
+use ambitgate_mcp::LARGEST_MESSAGE;
 use ambitgate_testkit::eventually;
 use serde_json::{Value, json};
 

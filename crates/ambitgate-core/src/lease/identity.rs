@@ -302,3 +302,11 @@ entry_type!(
     Purpose,
     Rule::Purpose
 );
+
+impl ToolName {
+    /// Whether `name` can be the `files` in `files/read_text_file`. With a `/`, two MCP servers
+    /// could spell the same entry.
+    pub fn is_server(name: &str) -> bool {
+        !name.contains('/') && format!("{name}/resources:read").parse::<Self>().is_ok()
+    }
+}

@@ -65,9 +65,7 @@ pub fn open(store: impl Store + 'static, key: &LogKey) -> Journal {
 
 /// Reads a table and appends, as a decision does.
 pub fn decide(journal: &Journal, decision: Decision) -> EvidenceId {
-    *journal
-        .write(move |tx| SETTINGS.get(tx, "release").and_then(|_| tx.append(&decision)))
-        .unwrap()
+    journal.write(move |tx| SETTINGS.get(tx, "release").and_then(|_| tx.append(&decision))).unwrap()
 }
 
 pub fn fill(journal: &Journal, records: u64) {

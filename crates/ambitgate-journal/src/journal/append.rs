@@ -5,7 +5,7 @@ use ambitgate_core::Digest;
 use super::Journal;
 use crate::rotation::retired_keys;
 use crate::write::Log;
-use crate::{ClockConfirmed, Error, EvidenceId, KeyRotated, LogKey, Recorded, Result, Tx, clock};
+use crate::{ClockConfirmed, Error, EvidenceId, KeyRotated, LogKey, Result, Tx, clock};
 
 impl Journal {
     /// Runs `f` under the log's write lock, and returns once what it appended is durable.
@@ -16,7 +16,7 @@ impl Journal {
     pub fn write<T, E>(
         &self,
         f: impl FnOnce(&mut Tx<'_>) -> Result<T, E> + Send + 'static,
-    ) -> Result<Recorded<T>, E>
+    ) -> Result<T, E>
     where
         T: Send + 'static,
         E: From<Error> + Send + 'static,
@@ -32,7 +32,7 @@ impl Journal {
     pub fn write_urgently<T, E>(
         &self,
         f: impl FnOnce(&mut Tx<'_>) -> Result<T, E> + Send + 'static,
-    ) -> Result<Recorded<T>, E>
+    ) -> Result<T, E>
     where
         T: Send + 'static,
         E: From<Error> + Send + 'static,
@@ -65,7 +65,7 @@ impl Journal {
     pub fn confirm_clock<T, E>(
         &self,
         f: impl FnOnce(&mut Tx<'_>, EvidenceId) -> Result<T, E> + Send + 'static,
-    ) -> Result<Recorded<Option<T>>, E>
+    ) -> Result<Option<T>, E>
     where
         T: Send + 'static,
         E: From<Error> + Send + 'static,
@@ -84,7 +84,7 @@ impl Journal {
     /// First save `next` where every writer's [key source](Self::with_key_source) finds it. Delete
     /// the old secret once this returns. A crash between the steps then loses nothing, because a
     /// writer always signs with whichever key signed the head.
-    pub fn rotate_key(&self, next: LogKey) -> Result<Recorded<EvidenceId>> {
+    pub fn rotate_key(&self, next: LogKey) -> Result<EvidenceId> {
         self.write(move |tx| {
             let event = KeyRotated { previous: tx.key().verifier(), next: next.verifier() };
             if event.previous.origin() != event.next.origin() {

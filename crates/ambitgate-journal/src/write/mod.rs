@@ -5,7 +5,6 @@ mod keys;
 mod queue;
 mod tx;
 
-use std::ops::Deref;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
@@ -18,41 +17,6 @@ pub use self::tx::Tx;
 use crate::blobs::KnownBlobs;
 use crate::clock::Clock;
 use crate::{Error, Kinds, LogKey, Result, Store};
-
-/// A value whose record is durable. Only `Journal::write` makes one.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[must_use]
-pub struct Recorded<T>(T);
-
-impl<T> Recorded<T> {
-    pub fn into_inner(self) -> T {
-        self.0
-    }
-
-    pub fn map<U>(self, f: impl FnOnce(T) -> U) -> Recorded<U> {
-        Recorded(f(self.0))
-    }
-}
-
-impl<T, E> Recorded<Result<T, E>> {
-    pub fn transpose(self) -> Result<Recorded<T>, E> {
-        self.0.map(Recorded)
-    }
-}
-
-impl<T> Recorded<Option<T>> {
-    pub fn transpose(self) -> Option<Recorded<T>> {
-        self.0.map(Recorded)
-    }
-}
-
-impl<T> Deref for Recorded<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.0
-    }
-}
 
 /// What a commit works on.
 #[derive(Clone, Copy)]
@@ -84,7 +48,7 @@ impl Writer {
         log: Log,
         is_urgent: bool,
         f: impl FnOnce(&mut Tx<'_>) -> Result<T, E> + Send + 'static,
-    ) -> Result<Recorded<T>, E>
+    ) -> Result<T, E>
     where
         T: Send + 'static,
         E: From<Error> + Send + 'static,
@@ -106,7 +70,7 @@ impl Writer {
             self.queue.submit(work, |take| self.commit(log, false, take))?;
         }
         match slot.lock().take().ok_or_else(queue::abandoned)? {
-            Ok(result) => result.map(Recorded),
+            Ok(result) => result,
             Err(payload) => panic::resume_unwind(payload),
         }
     }

@@ -65,5 +65,5 @@ pub fn noted(text: &str) -> Noted {
 }
 
 pub fn append(journal: &Journal, event: impl Event + Send) -> Result<EvidenceId> {
-    journal.write(move |tx| tx.append(&event)).map(|id| id.into_inner())
+    journal.write(move |tx| tx.append(&event))
 }

@@ -8,7 +8,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::process::Child;
 
-use ambitgate_core::lease::{Access, Below, Grant};
+use ambitgate::check::Permit;
+use ambitgate_core::lease::{Access, ActionKind, Below, Grant};
 use rustix::process::Signal;
 use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
 use serde::{Deserialize, Serialize};
@@ -112,9 +113,27 @@ impl Sandbox {
         }
     }
 
-    /// Lets a waiting program start, or fails its call.
-    pub fn answer(&self, exec: u64, allowed: bool) {
+    /// Lets a waiting program start, which uses up the permit of its recorded check.
+    ///
+    /// ```
+    /// # use {ambitgate::check::Permit, ambitgate_sandbox::Sandbox};
+    /// fn start(sandbox: &Sandbox, permit: Permit) { sandbox.allow(1, permit) }
+    /// ```
+    ///
+    /// A decision is not enough, since anyone can write one:
+    ///
+    /// ```compile_fail,E0308
+    /// # use {ambitgate::check::LeaseDecision, ambitgate_sandbox::Sandbox};
+    /// fn start(sandbox: &Sandbox, decision: LeaseDecision) { sandbox.allow(1, decision) }
+    /// ```
+    pub fn allow(&self, exec: u64, permit: Permit) {
+        let allowed = permit.action().kind() == ActionKind::Command;
         self.order(&Order::Answer { exec, allowed });
+    }
+
+    /// Fails a waiting program's call.
+    pub fn refuse(&self, exec: u64) {
+        self.order(&Order::Answer { exec, allowed: false });
     }
 
     /// Signals the command's process group. `STOP` and `CONT` reach every process inside.

@@ -84,8 +84,9 @@ impl Call {
     fn authenticate(&self) -> Result<Caller> {
         let Api { engine, settings, lookups, .. } = &*self.api;
         let caller = match self.head.headers.get(AUTHORIZATION).zip(self.credentials) {
-            Some((header, credentials)) => bearer(header)
-                .map(|token| lookups.share(credentials, || engine.authenticate(token))),
+            Some((header, credentials)) => bearer(header).map(|token| {
+                lookups.share(credentials, || ambitgate::token::authenticate(engine, token))
+            }),
             None => settings.console.caller(&self.head.headers),
         };
         let caller = caller.unwrap_or_else(|| Err(no_token()));

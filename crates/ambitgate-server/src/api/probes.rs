@@ -1,7 +1,7 @@
 //! Readiness and metrics, which need no token.
 
 use ambitgate::release::{ListCorpora, ReleaseStatus, ShowRelease};
-use ambitgate::{Error, Result};
+use ambitgate::{Error, Result, maintenance};
 use bytes::Bytes;
 use hyper::{Response, StatusCode};
 use schemars::JsonSchema;
@@ -12,10 +12,6 @@ use crate::telemetry::Gauges;
 use crate::wire;
 
 pub(super) const PROMETHEUS: &str = "text/plain; version=0.0.4; charset=utf-8";
-
-/// What a trial write holds: a key that no approval has, and the room that a usual commit needs.
-const TRIAL_KEY: &str = "0";
-const TRIAL_BYTES: usize = 64 << 10;
 
 /// Whether the journal can be written and a good release is active.
 #[derive(Serialize, JsonSchema)]
@@ -56,26 +52,22 @@ impl Api {
                 releases.extend(self.engine.call(ShowRelease { corpus: Some(corpus) }));
             }
         }
-        let policy = records.and_then(|_| self.engine.policy_identity().ok());
+        let policy = records.and_then(|_| ambitgate::lease::policy_identity(&self.engine).ok());
         let gauges =
             Gauges { ready, records, releases, policy, connections: self.connections.count() };
         wire::response(StatusCode::OK, PROMETHEUS, self.metrics.render(&gauges))
     }
 
     /// Finds out by trying, since a server that is not ready gets no call that could show its
-    /// recovery. It appends nothing, and does not wait for the log's lock.
+    /// recovery.
     fn can_record(&self) -> Result<()> {
-        let (journal, _turn) = (self.engine.journal(), self.trial_write.lock());
-        let write = || journal.hold(TRIAL_KEY, &vec![0; TRIAL_BYTES]);
-        // Tidying approvals erases every other key, even one that is half written.
-        let written = write().or_else(|_| write()).or_else(|_| write());
-        let tried = written.and_then(|()| journal.erase(TRIAL_KEY)).and_then(|()| journal.key());
-        tried.map(drop).map_err(Error::from).inspect_err(|Error { code, reason, .. }| {
+        let _turn = self.trial_write.lock();
+        maintenance::try_writing(&self.engine).inspect_err(|Error { code, reason, .. }| {
             tracing::warn!(code = &**code, reason, "the journal cannot be written");
         })
     }
 
     fn journal_size(&self) -> Result<u64> {
-        self.engine.journal().read(|snapshot| Ok(snapshot.size()))
+        maintenance::record_count(&self.engine)
     }
 }

@@ -4,7 +4,7 @@ use std::any::Any;
 
 use ambitgate::context::Reasons;
 use ambitgate::gate::{Assembly, Decision};
-use ambitgate::{Error, ErrorKind, EvidenceId, lease};
+use ambitgate::{Error, ErrorKind, EvidenceId};
 
 #[derive(Default)]
 pub(crate) struct Facts {
@@ -53,7 +53,7 @@ impl Facts {
         Self { decision: Some(decision.status().as_str()), codes, evidence, screened, outage }
     }
 
-    fn of_check(decision: &lease::Decision) -> Self {
+    fn of_check(decision: &ambitgate::check::LeaseDecision) -> Self {
         Self {
             decision: Some(decision.verdict.word()),
             codes: decision.verdict.denial().iter().map(|denial| denial.code.to_string()).collect(),

@@ -148,7 +148,7 @@ fn overload_of_one_role_is_refused_and_leaves_the_others_working() {
     thread::scope(|scope| {
         let ((stalled, is_stalled), (resume, resumed)) = (mpsc::channel(), mpsc::channel::<()>());
         scope.spawn(|| {
-            fixture.engine.journal().write(move |_| {
+            fixture.engine.raw_journal().write(move |_| {
                 stalled.send(()).unwrap();
                 Ok::<_, ambitgate::Error>(resumed.recv())
             })

@@ -85,7 +85,10 @@ impl Fixture {
     }
 
     fn records(&self) -> u64 {
-        self.engine.journal().read(|snapshot| Ok::<_, ambitgate::Error>(snapshot.size())).unwrap()
+        self.engine
+            .raw_journal()
+            .read(|snapshot| Ok::<_, ambitgate::Error>(snapshot.size()))
+            .unwrap()
     }
 }
 

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Caller, Catalogue, Operation, Role, operations};
+use crate::api::{Caller, Catalogue, Operation, Role, operations};
 use crate::{Engine, Result};
 
 /// Show whose token this is, and the operations that it may call.

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::records::Decided;
 use super::request::{Answer, Request};
 use super::{ShowApproval, Stage};
-use crate::api::{Caller, EvidenceRef, Operation, Role};
+use crate::engine::{Caller, EvidenceRef, Operation, Role};
 use crate::lease::{ActionKind, LeaseId, check_reason};
-use crate::{Engine, Error, EvidenceId, Result};
+use crate::{Engine, Error, EvidenceId, Result, approval};
 
 /// Approve a request. The call that it shows is then allowed once.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -77,8 +77,8 @@ impl Answer {
             Ok::<_, Error>(Answered { id, lease_id, kind, action, status, by, evidence })
         })?;
         // The answer is recorded and stands. What this leaves, the next call tidies.
-        let _ = engine.tidy_approvals();
-        Ok(answered.into_inner())
+        let _ = approval::tidy_approvals(engine);
+        Ok(answered)
     }
 }
 

@@ -1,12 +1,11 @@
 //! Approvals: a person's consent to one call.
 //!
-//! A [`Check`](crate::lease::Check) of a tool or command that the lease names in `approvals` opens
+//! A [`Check`](crate::check::Check) of a tool or command that the lease names in `approvals` opens
 //! a request. Once a person has answered, the next check of the same call gets that answer and
-//! uses it up. [`Backend::check_and_wait`](crate::api::Backend::check_and_wait) does both.
+//! uses it up. [`Backend::permit`](crate::api::Backend::permit) does both.
 
 mod answer;
 mod arguments;
-mod ask;
 mod queue;
 mod records;
 mod request;
@@ -14,14 +13,13 @@ mod wait;
 
 pub use self::answer::{Answered, Approve, Reject};
 pub use self::arguments::Arguments;
-pub use self::ask::Pending;
-pub(crate) use self::ask::decide;
-pub use self::queue::{Approval, ListApprovals, ShowApproval};
-pub(crate) use self::request::Call;
+pub(crate) use self::queue::held_key;
+pub use self::queue::{Approval, ListApprovals, ShowApproval, tidy_approvals};
+pub(crate) use self::records::{Closed, Requested};
 pub use self::request::Stage;
-pub use self::wait::{GetStage, Progress, Withdraw};
-use crate::api::Catalogue;
-use crate::evidence::Registry;
+pub(crate) use self::request::{Call, Consent, Request};
+pub use self::wait::{GetStage, Pending, Progress, Withdraw};
+use crate::engine::{Catalogue, Registry};
 
 pub(crate) fn operations(catalogue: &mut impl Catalogue) {
     catalogue.add::<ListApprovals>();

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::records::Closed;
 use super::request::{Call, Request};
 use super::{Arguments, Stage};
-use crate::api::{Caller, Operation, Role};
+use crate::engine::{Caller, Operation, Role};
 use crate::lease::{self, Action, ActionKind, LeaseId};
 use crate::{Digest, Engine, Error, EvidenceId, Result, Time};
 
@@ -47,7 +47,7 @@ impl Operation for ListApprovals {
     fn run(self, engine: &Engine, caller: &Caller) -> Result<Vec<Approval>> {
         let may_answer = caller.role() != Role::Auditor;
         if may_answer && engine.is_writable() {
-            engine.tidy_approvals()?;
+            tidy_approvals(engine)?;
         }
         // A request joins the queue once its arguments are held, a moment after its record.
         let held: HashSet<_> = engine.journal().held_keys()?.into_iter().collect();
@@ -119,7 +119,7 @@ impl Approval {
 }
 
 impl Call {
-    pub(super) fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         match &self.action {
             Action::Tool(name) => name.to_string(),
             Action::Command(name) => name.to_string(),
@@ -129,31 +129,29 @@ impl Call {
     }
 }
 
-impl Engine {
-    /// Erases the arguments of requests that no longer wait, and closes those that have lapsed.
-    ///
-    /// Everything that touches an approval does this. A server also does it on a timer.
-    pub fn tidy_approvals(&self) -> Result<()> {
-        // Read first: arguments are held after their request is recorded, so none is missed below.
-        let mut spent: HashSet<_> = self.journal().held_keys()?.into_iter().collect();
-        let any_lapsed = self.journal().read(|state| {
-            for request in at_stage(state, state.now(), |_, stage| stage == Stage::Pending)? {
-                spent.remove(&held_key(request.id));
-            }
-            lapsed(state, state.now()).map(|lapsed| !lapsed.is_empty())
-        })?;
-        spent.iter().try_for_each(|key| self.journal().erase(key))?;
-        if any_lapsed {
-            let closed = self.journal().write(|tx| {
-                for request in lapsed(tx, tx.now())? {
-                    tx.append(&Closed::new(request, None))?;
-                }
-                Ok::<_, Error>(())
-            });
-            closed?.into_inner();
+/// Erases the arguments of requests that no longer wait, and closes those that have lapsed.
+///
+/// Everything that touches an approval does this. A server also does it on a timer.
+pub fn tidy_approvals(engine: &Engine) -> Result<()> {
+    // Read first: arguments are held after their request is recorded, so none is missed below.
+    let mut spent: HashSet<_> = engine.journal().held_keys()?.into_iter().collect();
+    let any_lapsed = engine.journal().read(|state| {
+        for request in at_stage(state, state.now(), |_, stage| stage == Stage::Pending)? {
+            spent.remove(&held_key(request.id));
         }
-        Ok(())
+        lapsed(state, state.now()).map(|lapsed| !lapsed.is_empty())
+    })?;
+    spent.iter().try_for_each(|key| engine.journal().erase(key))?;
+    if any_lapsed {
+        let closed = engine.journal().write(|tx| {
+            for request in lapsed(tx, tx.now())? {
+                tx.append(&Closed::new(request, None))?;
+            }
+            Ok::<_, Error>(())
+        });
+        closed?;
     }
+    Ok(())
 }
 
 fn lapsed(state: &dyn State, now: Time) -> Result<Vec<Request>> {
@@ -175,6 +173,6 @@ fn at_stage(
 }
 
 /// The journal holds things under keys of hex digits alone.
-pub(super) fn held_key(id: EvidenceId) -> String {
+pub(crate) fn held_key(id: EvidenceId) -> String {
     id.to_string().replace('-', "")
 }

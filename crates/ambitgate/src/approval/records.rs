@@ -5,13 +5,13 @@ use ambitgate_journal::{self as journal, Event, State, Tables};
 use serde::{Deserialize, Serialize};
 
 use super::request::{Answer, Call, Request};
-use crate::evidence::{Evidence, Replayed};
+use crate::engine::{Evidence, Replayed};
 use crate::lease::{Action, LeaseId, charge_held};
 use crate::{Engine, ErrorKind, EvidenceId, Result, Time};
 
 /// A call waits for a person. This record's id is the request's.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Requested {
+pub(crate) struct Requested {
     #[serde(flatten)]
     pub call: Call,
     /// The size of the arguments that are held for the person to see.
@@ -45,7 +45,7 @@ impl Evidence for Requested {
 
 /// A person has answered.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Decided {
+pub(crate) struct Decided {
     pub approval_id: EvidenceId,
     #[serde(flatten)]
     pub call: Call,
@@ -104,7 +104,7 @@ impl Evidence for Decided {
 
 /// A request has ended, and no check used it.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Closed {
+pub(crate) struct Closed {
     approval_id: EvidenceId,
     lease_id: LeaseId,
     action: Action,

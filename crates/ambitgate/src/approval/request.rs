@@ -6,8 +6,8 @@ use ambitgate_journal::{self as journal, State, Table, Tables};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::Caller;
-use crate::lease::{self, Action, Consent, LeaseId, Status};
+use crate::engine::Caller;
+use crate::lease::{self, Action, LeaseId, Status};
 use crate::{Digest, Error, EvidenceId, Result, Time};
 
 /// Oldest first. A row lasts until its answer is used, or it is closed.
@@ -26,7 +26,7 @@ pub(crate) struct Call {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Request {
+pub(crate) struct Request {
     pub id: EvidenceId,
     pub call: Call,
     pub requested_at: Time,
@@ -37,10 +37,20 @@ pub(super) struct Request {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Answer {
+pub(crate) struct Answer {
     pub approved: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+}
+
+/// What came of asking a person.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Consent {
+    /// Given, as this record shows.
+    Given(EvidenceId),
+    Rejected,
+    Expired,
 }
 
 /// How far a request has come.
@@ -70,7 +80,7 @@ impl Call {
         BY_CALL.delete(tables, &self.key())
     }
 
-    pub(super) fn request(&self, state: &dyn State) -> journal::Result<Option<Request>> {
+    pub(crate) fn request(&self, state: &dyn State) -> journal::Result<Option<Request>> {
         BY_CALL.get(state, &self.key())?.map_or(Ok(None), |id| Request::find(state, id))
     }
 

@@ -1,57 +1,32 @@
-//! The agent's side: waiting for an answer, and giving up.
+//! The agent's side of a request: its status, and giving up.
 
-use std::thread;
-use std::time::Duration;
+use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Stage;
 use super::records::Closed;
 use super::request::Request;
-use super::{Pending, Stage};
-use crate::api::{Backend, Caller, Operation, Role};
-use crate::lease::{Check, Decision};
-use crate::{Engine, Error, EvidenceId, Result};
+use crate::engine::{Caller, Operation, Role};
+use crate::{Engine, Error, EvidenceId, Result, Time, approval};
 
-const POLL: Duration = Duration::from_millis(100);
+/// A request that waits for a person.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "PendingApproval")]
+pub struct Pending {
+    pub id: EvidenceId,
+    /// Silence until then is a refusal.
+    pub expires_at: Time,
+}
 
-impl Backend {
-    /// Checks a call and, if it needs a person, blocks until one answers or the request expires.
-    ///
-    /// Meanwhile `keep_waiting` is called about ten times a second. If it returns false the request
-    /// is withdrawn. The verdict is `ApprovalRequired` only then, or if nobody could be asked.
-    pub fn check_and_wait(
-        &self,
-        check: &Check,
-        mut keep_waiting: impl FnMut(&Pending) -> bool,
-    ) -> Result<Decision> {
-        loop {
-            // An identical call may have used the answer first. Then this one asks anew.
-            let decision = self.call(check.clone())?;
-            let Some(pending) = decision.approval else { return Ok(decision) };
-            match self.wait_for_answer(&pending, &mut keep_waiting) {
-                Ok(true) => {}
-                interrupted => {
-                    let withdrawn = self.call(Withdraw { id: pending.id });
-                    return interrupted.and(withdrawn).map(|_| decision);
-                }
-            }
-        }
-    }
-
-    /// Returns false if the caller gave up first.
-    fn wait_for_answer(
-        &self,
-        pending: &Pending,
-        keep_waiting: &mut impl FnMut(&Pending) -> bool,
-    ) -> Result<bool> {
-        while keep_waiting(pending) {
-            thread::sleep(POLL);
-            if self.call(GetStage { id: pending.id })?.status != Stage::Pending {
-                return Ok(keep_waiting(pending));
-            }
-        }
-        Ok(false)
+impl fmt::Display for Pending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "waiting for a person to answer request {}; see `ambitgate approvals list`",
+            self.id
+        )
     }
 }
 
@@ -105,6 +80,6 @@ impl Operation for Withdraw {
             }
             Ok::<_, Error>(Progress { id: self.id, status: Stage::Closed })
         })?;
-        engine.tidy_approvals().map(|()| closed.into_inner())
+        approval::tidy_approvals(engine).map(|()| closed)
     }
 }

@@ -7,9 +7,10 @@ use ambitgate_journal::{Entry, Query};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Log, LogEntry, registry};
-use crate::api::{Caller, Operation, Role};
+use super::{Log, LogEntry};
+use crate::engine::{Caller, Finding, Operation, Role};
 use crate::gate::GateRecord;
+use crate::records::registry;
 use crate::{Digest, Engine, Error, EvidenceId, Result, files};
 
 /// Explain one record. A retriever or an agent can ask only about its own.
@@ -27,25 +28,13 @@ pub struct Explanation {
     pub followed_by: Vec<LogEntry>,
 }
 
-/// One thing that was wrong.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Finding {
-    pub subject: String,
-    pub code: String,
-    pub expected: Option<String>,
-    pub actual: Option<String>,
-    pub remedy: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub source_id: Option<String>,
-}
-
 impl Operation for Explain {
     const NAME: &'static str = "explain";
     const ROLES: &'static [Role] = &[Role::Auditor, Role::Retriever, Role::Holder];
     type Output = Explanation;
 
     fn run(self, engine: &Engine, caller: &Caller) -> Result<Explanation> {
-        let entry = engine.visible_entry(self.evidence_id, caller)?;
+        let entry = visible_entry(engine, self.evidence_id, caller)?;
         let event = registry().decode(&entry)?;
         let mut findings = event.findings(engine, entry.at)?;
         findings.extend(event.fault().map(|fault| Finding {
@@ -55,7 +44,7 @@ impl Operation for Explain {
             ..Finding::default()
         }));
         let record = LogEntry::expanded(engine, &entry, &*event)?.parsed(&entry)?;
-        let followed_by = engine.sequels(&entry, Log::PAGE)?;
+        let followed_by = sequels(engine, &entry, Log::PAGE)?;
         let followed_by = followed_by.iter().filter(|entry| is_visible(entry, caller));
         let followed_by = followed_by.map(LogEntry::abridged).collect::<Result<_>>()?;
         Ok(Explanation { record, findings, followed_by })
@@ -100,24 +89,22 @@ impl Finding {
     }
 }
 
-impl Engine {
-    /// The record, if it is the caller's to see. One that is not looks like one that is not there.
-    pub(crate) fn visible_entry(&self, id: EvidenceId, caller: &Caller) -> Result<Entry> {
-        let visible = |entry: &Entry| is_visible(entry, caller);
-        self.journal().read(|snapshot| snapshot.entry(id))?.filter(visible).ok_or_else(|| {
-            Error::not_found("evidence_unknown", format!("there is no record {id}"))
-                .help("`journal log` lists the records; is this the same home?")
-        })
-    }
+/// The record, if it is the caller's to see. One that is not looks like one that is not there.
+pub(crate) fn visible_entry(engine: &Engine, id: EvidenceId, caller: &Caller) -> Result<Entry> {
+    let visible = |entry: &Entry| is_visible(entry, caller);
+    engine.journal().read(|snapshot| snapshot.entry(id))?.filter(visible).ok_or_else(|| {
+        Error::not_found("evidence_unknown", format!("there is no record {id}"))
+            .help("`journal log` lists the records; is this the same home?")
+    })
+}
 
-    /// The first `limit` records that cite a gate decision.
-    pub(super) fn sequels(&self, decision: &Entry, limit: usize) -> Result<Vec<Entry>> {
-        if decision.kind != <GateRecord as ambitgate_journal::Event>::KIND {
-            return Ok(Vec::new());
-        }
-        let terms = vec![("decision".into(), decision.id.to_string())];
-        Ok(self.journal().search(&Query { terms, limit, ..Query::default() })?)
+/// The first `limit` records that cite a gate decision.
+pub(super) fn sequels(engine: &Engine, decision: &Entry, limit: usize) -> Result<Vec<Entry>> {
+    if decision.kind != <GateRecord as ambitgate_journal::Event>::KIND {
+        return Ok(Vec::new());
     }
+    let terms = vec![("decision".into(), decision.id.to_string())];
+    Ok(engine.journal().search(&Query { terms, limit, ..Query::default() })?)
 }
 
 fn is_visible(entry: &Entry, caller: &Caller) -> bool {

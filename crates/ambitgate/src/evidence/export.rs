@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
+use super::LogEntry;
 use super::shown::damaged;
-use super::{LogEntry, registry};
-use crate::api::{Caller, Operation, Role};
+use crate::engine::{Caller, Operation, Role};
+use crate::records::registry;
 use crate::{Engine, Result};
 
 /// Export one page of records, whole. A gate decision comes with each comparison that it made.

@@ -5,7 +5,7 @@ use ambitgate_journal::Query;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Caller, Operation, Role};
+use crate::engine::{Caller, Operation, Role};
 use crate::gate::GateRecord;
 use crate::{Engine, EvidenceId, Result, Time};
 

@@ -5,8 +5,9 @@ use ambitgate_journal::Query;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{LogEntry, registry};
-use crate::api::{Caller, Operation, Role};
+use super::LogEntry;
+use crate::engine::{Caller, Operation, Role};
+use crate::records::registry;
 use crate::{Engine, Error, EvidenceId, Result, Time};
 
 /// Find records. All the filters that are given must hold.

@@ -4,7 +4,8 @@ use ambitgate_journal::{LogVerifier, Receipt, Verification};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Caller, Operation, Outcome, Role};
+use crate::engine::{Caller, Operation, Outcome, Role};
+use crate::evidence::explain;
 use crate::{Engine, Error, EvidenceId, Result, keys};
 
 /// Get a signed checkpoint. Kept elsewhere, it shows later that nothing was cut off or rewritten.
@@ -48,7 +49,7 @@ impl Operation for Key {
 
     fn run(self, engine: &Engine, _: &Caller) -> Result<LogKeys> {
         let retired = engine.journal().retired_keys()?.iter().map(ToString::to_string).collect();
-        Ok(LogKeys { key: engine.log_verifier()?.to_string(), retired })
+        Ok(LogKeys { key: keys::log_verifier(engine)?.to_string(), retired })
     }
 }
 
@@ -65,7 +66,7 @@ impl Operation for Prove {
     type Output = Receipt;
 
     fn run(self, engine: &Engine, caller: &Caller) -> Result<Receipt> {
-        engine.visible_entry(self.evidence_id, caller)?;
+        explain::visible_entry(engine, self.evidence_id, caller)?;
         Ok(engine.journal().prove(self.evidence_id)?)
     }
 }
@@ -94,7 +95,7 @@ impl Operation for Verify {
         let _turn = engine.turn_to_scan();
         let verify =
             |keys: &[LogVerifier]| Ok(engine.journal().verify(keys, self.checkpoint.as_deref())?);
-        engine.with_log_keys(&given, verify, |found| found.valid)
+        keys::with_log_keys(engine, &given, verify, |found| found.valid)
     }
 
     fn outcome(verification: &Verification) -> Outcome {

@@ -6,10 +6,11 @@ use ambitgate_journal::Entry;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::{Evidence, registry};
+use crate::engine::{Evidence, Members};
+use crate::records::registry;
 use crate::{Engine, Error, EvidenceId, Result, Time};
 
 /// A record, with the members of its kind.
@@ -23,10 +24,6 @@ pub struct LogEntry<Body = Map<String, Value>> {
     #[serde(flatten)]
     pub body: Body,
 }
-
-/// The members of a record as JSON text, so that an export parses none that it only copies.
-#[derive(Serialize)]
-pub(crate) struct Members<'a>(IndexMap<String, Cow<'a, RawValue>>);
 
 impl LogEntry {
     pub(crate) fn abridged(entry: &Entry) -> Result<Self> {
@@ -69,19 +66,6 @@ impl<'a> LogEntry<Members<'a>> {
             summary: event.summary(),
             body,
         })
-    }
-}
-
-impl Members<'_> {
-    /// A member that is there already keeps its place.
-    pub fn set(&mut self, name: &str, value: &impl Serialize) -> Result<()> {
-        let text = to_raw_value(value).map_err(|error| Error::refused("record_damaged", error))?;
-        self.0.insert(name.into(), Cow::Owned(text));
-        Ok(())
-    }
-
-    pub fn remove(&mut self, name: &str) {
-        self.0.shift_remove(name);
     }
 }
 

@@ -1,13 +1,14 @@
 //! A PASS that goes unused.
 
+use ambitgate_core::lease::LONGEST_REASON;
 use ambitgate_core::text::{quote, shorten};
 use ambitgate_journal::{self as journal, Event, State, Table, Tables};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Caller, EvidenceRef, Operation, Role};
-use crate::evidence::Evidence;
-use crate::lease::LONGEST_REASON;
+use crate::engine::{Caller, Evidence, EvidenceRef, Operation, Role};
+use crate::gate::assembly;
+use crate::lease::activity::quota;
 use crate::{Engine, Error, EvidenceId, Result, Time};
 
 /// By the id of the decision.
@@ -34,7 +35,7 @@ impl Operation for Abandon {
 
     fn run(self, engine: &Engine, caller: &Caller) -> Result<Abandoned> {
         let decision = self.evidence_id;
-        let pass = match engine.pass(decision, caller)? {
+        let pass = match assembly::pass(engine, decision, caller)? {
             Ok(pass) => pass,
             Err(refusal) => {
                 let record = AbandonRefused {
@@ -42,7 +43,7 @@ impl Operation for Abandon {
                     caller: caller.to_string(),
                     refusal: refusal.clone(),
                 };
-                engine.write_for(caller, None, move |tx| Ok(tx.append(&record)?))?.into_inner();
+                quota::write_for(engine, caller, None, move |tx| Ok(tx.append(&record)?))?;
                 return Err(refusal);
             }
         };
@@ -53,11 +54,11 @@ impl Operation for Abandon {
             caller: caller.to_string(),
             reason: shorten(&self.reason, LONGEST_REASON).into_owned(),
         };
-        let id = engine.write_for(caller, None, move |tx| {
+        let id = quota::write_for(engine, caller, None, move |tx| {
             let earlier = ABANDONED.get(tx, &decision.to_string())?;
             Ok(earlier.map_or_else(|| tx.append(&record), Ok)?)
         });
-        Ok(Abandoned { evidence: EvidenceRef { id: id?.into_inner() } })
+        Ok(Abandoned { evidence: EvidenceRef { id: id? } })
     }
 }
 

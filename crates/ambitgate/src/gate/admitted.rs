@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::request::invalid_candidates;
 use super::{Abandon, Abandoned, Assemble, Assembly, Decision, GateRequest, Judgement};
-use crate::api::Backend;
+use crate::engine::Backend;
 use crate::{Digest, Engine, Result};
 
 /// A recorded PASS. It has no constructor and cannot be deserialised.

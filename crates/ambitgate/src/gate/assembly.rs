@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ambitgate_core::context::{Candidate, Manifest, limits};
-use ambitgate_core::text::quote;
+use ambitgate_core::text::{counted, quote};
 use ambitgate_journal::{Event, Tx};
 use ambitgate_signing::TextCheck;
 use schemars::JsonSchema;
@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 
 use super::explain::Pages;
 use super::{Abandonment, GateRecord, Status, texts};
-use crate::api::{Caller, EvidenceRef, Operation, Outcome, Role};
-use crate::evidence::Evidence;
-use crate::release::{Held, ReleaseRef};
-use crate::words::counted;
+use crate::engine::{Caller, Evidence, EvidenceRef, Operation, Outcome, Role};
+use crate::gate::RecentPasses;
+use crate::lease::activity::quota;
+use crate::release::{Held, ReleaseRef, watch};
 use crate::{Digest, Engine, Error, EvidenceId, Result, Time, lease};
 
 /// Record one model call before it is made. Unless it is accepted, the call must not be made.
@@ -70,11 +70,11 @@ impl Operation for Assemble {
                 format!("an assembly has at most {count} chunk ids, of {bytes} bytes each");
             return Err(Error::invalid("request_invalid", reason));
         }
-        let pass = engine.pass(self.evidence_id, caller)?;
+        let pass = pass(engine, self.evidence_id, caller)?;
         let source = pass.as_ref().map_err(Error::clone).and_then(|pass| {
             let (corpus, release) =
                 pass.corpus.as_ref().zip(pass.release.as_ref()).ok_or_else(unknown)?;
-            engine.recall_source(corpus, pass.signature_file.as_deref(), release)
+            watch::recall_source(engine, corpus, pass.signature_file.as_deref(), release)
         });
         let mut record = AssemblyRecord {
             decision: self.evidence_id,
@@ -92,7 +92,7 @@ impl Operation for Assemble {
         let mut outdated = None;
         loop {
             let held = source.as_ref().map_err(Error::clone);
-            let held = held.and_then(|source| engine.hold(source, outdated.as_ref()));
+            let held = held.and_then(|source| watch::hold(engine, source, outdated.as_ref()));
             outdated = held.as_ref().ok().cloned();
             // Signatures are slow, so they are checked outside the transaction.
             let texts = match (&pass, &held) {
@@ -100,7 +100,7 @@ impl Operation for Assemble {
                 _ => Ok(()),
             };
             let (pass, by) = (pass.clone(), caller.clone());
-            let attempt = engine.write_for(caller, None, move |tx| {
+            let attempt = quota::write_for(engine, caller, None, move |tx| {
                 match pass.and_then(|pass| record.check_in(tx, &pass, &*held?, texts, &by)) {
                     Ok(false) => return Ok::<_, Error>((None, record)),
                     Ok(true) => {}
@@ -108,7 +108,7 @@ impl Operation for Assemble {
                 }
                 Ok((Some(tx.append(&record)?), record))
             });
-            match attempt?.into_inner() {
+            match attempt? {
                 (None, again) => record = again,
                 (Some(id), AssemblyRecord { context_sha256, mut refusal, refused_source, .. }) => {
                     if let Some((source_id, held)) = refused_source.zip(outdated) {
@@ -277,17 +277,19 @@ pub(super) fn is_zero(count: &usize) -> bool {
     *count == 0
 }
 
-impl Engine {
-    /// The caller's own PASS with this id. The inner error is a refusal; the outer one, a failure.
-    pub(super) fn pass(&self, id: EvidenceId, caller: &Caller) -> Result<Result<Arc<GateRecord>>> {
-        let mut record = self.recent_passes().get(id);
-        if record.is_none() {
-            let entry = self.journal().read(|snapshot| snapshot.entry(id))?;
-            record = entry.map(|it| it.event::<GateRecord>()).transpose()?.flatten().map(Arc::new);
-        }
-        let own = record.filter(|record| caller.may_see(&record.caller)).ok_or_else(unknown);
-        Ok(own.and_then(|record| require_pass(&record).map(|()| record)))
+/// The caller's own PASS with this id. The inner error is a refusal; the outer one, a failure.
+pub(super) fn pass(
+    engine: &Engine,
+    id: EvidenceId,
+    caller: &Caller,
+) -> Result<Result<Arc<GateRecord>>> {
+    let mut record = engine.cache::<RecentPasses>().get(id);
+    if record.is_none() {
+        let entry = engine.journal().read(|snapshot| snapshot.entry(id))?;
+        record = entry.map(|it| it.event::<GateRecord>()).transpose()?.flatten().map(Arc::new);
     }
+    let own = record.filter(|record| caller.may_see(&record.caller)).ok_or_else(unknown);
+    Ok(own.and_then(|record| require_pass(&record).map(|()| record)))
 }
 
 fn require_pass(decision: &GateRecord) -> Result<()> {

@@ -3,13 +3,12 @@
 use std::fmt;
 
 use ambitgate_core::context::{Denial, Reasons};
-use ambitgate_core::text::quote;
+use ambitgate_core::text::{counted, quote};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::assembly::is_zero;
-use crate::api::Outcome;
-use crate::words::counted;
+use crate::engine::Outcome;
 use crate::{Digest, Error, ErrorKind, EvidenceId, Time};
 
 /// One of four answers. Only `PASS` lets anything through.

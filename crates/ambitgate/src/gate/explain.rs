@@ -3,16 +3,15 @@
 use ambitgate_core::context::{
     Candidate, Manifest, Reason, Reasons, Screen, SourceState, TextFault,
 };
-use ambitgate_core::text::quote;
+use ambitgate_core::text::{counted, quote};
 use serde::Serialize;
 use unicode_normalization::UnicodeNormalization as _;
 
 use super::decision::{page, verdict};
 use super::record::Screened;
 use super::{DeniedSource, GateRecord, Status};
-use crate::evidence::{Evidence, Finding, Members, variants};
-use crate::release::{Held, Owners};
-use crate::words::counted;
+use crate::engine::{Evidence, Finding, Members, variants};
+use crate::release::{Held, Owners, manifests};
 use crate::{Engine, Error, Result, Time};
 
 /// How many sources an answer describes. `explain` has them all.
@@ -62,7 +61,8 @@ impl Evidence for GateRecord {
 
     fn expand(&self, engine: &Engine, at: Time, body: &mut Members) -> Result<()> {
         let release = self.release.as_ref().filter(|_| self.is_judged());
-        let manifest = release.map(|release| engine.cited_manifest(release)).transpose()?;
+        let manifest =
+            release.map(|release| manifests::cited_manifest(engine, release)).transpose()?;
         let comparisons = manifest.iter().flat_map(|manifest| {
             self.candidates.iter().map(move |candidate| Comparison {
                 chunk_id: candidate.chunk_id,
@@ -81,7 +81,7 @@ impl Evidence for GateRecord {
         else {
             return Ok(Vec::new());
         };
-        let manifest = engine.cited_manifest(release)?;
+        let manifest = manifests::cited_manifest(engine, release)?;
         let file = self.corpus.as_deref().filter(|_| self.signature_file.is_some());
         let owners = Owners::read(engine, &manifest, file).ok().flatten();
         let pages = Pages { manifest: &manifest, owners: owners.as_ref() };

@@ -25,8 +25,7 @@ pub(crate) use record::GateRecord;
 pub use request::GateRequest;
 pub use screen::{ScreenChunks, Screening};
 
-use crate::api::Catalogue;
-use crate::evidence::Registry;
+use crate::engine::{Catalogue, Registry};
 
 pub(crate) fn operations(catalogue: &mut impl Catalogue) {
     catalogue.add::<GateRequest>();

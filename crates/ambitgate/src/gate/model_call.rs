@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Assembly;
 use super::assembly::{is_zero, remarks};
-use crate::api::{Caller, EvidenceRef, Operation, Outcome, Role};
-use crate::evidence::{Evidence, Replayed};
+use crate::engine::{Caller, Evidence, EvidenceRef, Operation, Outcome, Replayed, Role};
+use crate::lease::activity::quota;
 use crate::{Digest, Engine, Error, ErrorKind, Result, Time, lease};
 
 /// Record a model call that is sent no chunks, such as an agent's first, before it is made.
@@ -41,7 +41,7 @@ impl Operation for ModelCall {
             self.lease_id.get_or_insert_with(|| lease_id.clone());
         }
         let (context_sha256, by) = (self.context_sha256, caller.clone());
-        let recorded = engine.write_for(caller, None, move |tx| {
+        let recorded = quota::write_for(engine, caller, None, move |tx| {
             let live = |lease_id: &String| lease::require_live(tx, &by, lease_id, tx.now());
             let refusal = self.lease_id.as_ref().map(live).and_then(Result::err);
             // Nobody may write into the timeline of a lease that is out of their reach.
@@ -53,7 +53,7 @@ impl Operation for ModelCall {
             let evidence = EvidenceRef { id: tx.append(&record)? };
             Ok::<_, Error>(Assembly { context_sha256, evidence, refusal: record.refusal })
         });
-        Ok(recorded?.into_inner())
+        Ok(recorded?)
     }
 
     fn outcome(call: &Assembly) -> Outcome {

@@ -15,8 +15,11 @@ use serde::Serialize;
 use super::record::{GateRecord, Screened, no_candidates};
 use super::texts::Texts;
 use super::{Decision, Status};
-use crate::api::{self, Caller, Operation, Outcome, Role, Wire};
-use crate::release::Held;
+use crate::engine::{Caller, Operation, Outcome, Role, Wire};
+use crate::error::encode;
+use crate::gate::RecentPasses;
+use crate::lease::activity::quota;
+use crate::release::{Held, watch};
 use crate::{Engine, Error, ErrorKind, EvidenceId, Result, Time, home, lease};
 
 /// One retrieval's complete set of candidates.
@@ -77,7 +80,7 @@ impl Operation for GateRequest {
     /// Never fails: whatever goes wrong is one of the four statuses.
     fn run(mut self, engine: &Engine, caller: &Caller) -> Result<Decision> {
         let request_id = text::shorten(self.id(), limits::VALUE_BYTES).into_owned();
-        let decided = engine.decide(Pending::new(self, request_id.clone(), caller));
+        let decided = decide(engine, Pending::new(self, request_id.clone(), caller));
         Ok(decided.unwrap_or_else(|error| Decision::unrecorded(request_id, error)))
     }
 
@@ -104,30 +107,27 @@ enum Attempt {
     Outdated(Pending),
 }
 
-impl Engine {
-    fn decide(&self, mut pending: Pending) -> Result<Decision> {
-        let source = self.release_settings().source(pending.record.corpus.take().as_deref());
-        pending.record.corpus = source.as_ref().ok().map(|source| source.corpus());
-        let mut outdated = None;
-        loop {
-            let held = source.as_ref().map_err(Error::clone);
-            let held = held.and_then(|source| self.hold(source, outdated.as_ref()));
-            outdated = held.as_ref().ok().cloned();
-            let GateRecord { texts, candidates, .. } = &pending.record;
-            let faults = held.as_ref().map(|it| texts.faults(it.release.text_check(), candidates));
-            let faults = faults.unwrap_or_default();
-            let caller = pending.caller.clone();
-            match self
-                .write_for(&caller, None, move |tx| pending.record_in(tx, held, &faults))?
-                .into_inner()
-            {
-                Attempt::Outdated(again) => pending = again,
-                Attempt::Recorded { id, at, pending } => {
-                    let held = outdated.as_deref();
-                    let decision = pending.record.decision(id, at, pending.fault, self, held);
-                    self.recent_passes().keep(id, pending.record);
-                    return Ok(decision);
-                }
+fn decide(engine: &Engine, mut pending: Pending) -> Result<Decision> {
+    let source = engine.release_settings().source(pending.record.corpus.take().as_deref());
+    pending.record.corpus = source.as_ref().ok().map(|source| source.corpus());
+    let mut outdated = None;
+    loop {
+        let held = source.as_ref().map_err(Error::clone);
+        let held = held.and_then(|source| watch::hold(engine, source, outdated.as_ref()));
+        outdated = held.as_ref().ok().cloned();
+        let GateRecord { texts, candidates, .. } = &pending.record;
+        let faults = held.as_ref().map(|it| texts.faults(it.release.text_check(), candidates));
+        let faults = faults.unwrap_or_default();
+        let caller = pending.caller.clone();
+        match quota::write_for(engine, &caller, None, move |tx| {
+            pending.record_in(tx, held, &faults)
+        })? {
+            Attempt::Outdated(again) => pending = again,
+            Attempt::Recorded { id, at, pending } => {
+                let held = outdated.as_deref();
+                let decision = pending.record.decision(id, at, pending.fault, engine, held);
+                engine.cache::<RecentPasses>().keep(id, pending.record);
+                return Ok(decision);
             }
         }
     }
@@ -259,7 +259,7 @@ struct Body<'a> {
 
 impl Wire for GateRequest {
     fn encode(&self) -> Result<Vec<u8>> {
-        api::encode(&Body {
+        encode(&Body {
             request_id: self.request_id.as_deref(),
             corpus: self.corpus.as_deref(),
             lease_id: self.lease_id.as_deref(),

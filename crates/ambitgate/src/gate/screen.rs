@@ -4,7 +4,8 @@ use ambitgate_core::context::{Manifest, Reasons, StoredChunk, limits};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Caller, Operation, Role};
+use crate::engine::{Caller, Operation, Role};
+use crate::release::watch;
 use crate::{Engine, Error, Result};
 
 /// Say which chunks the gate would deny now. It admits nothing and records nothing: give what you
@@ -41,6 +42,8 @@ impl Operation for ScreenChunks {
             let reason = format!("screen at most {} chunks at once", limits::CANDIDATES);
             return Err(Error::invalid("request_invalid", reason));
         }
-        engine.with_current_release(self.corpus.as_deref(), |it| self.against(it.manifest()))
+        watch::with_current_release(engine, self.corpus.as_deref(), |it| {
+            self.against(it.manifest())
+        })
     }
 }

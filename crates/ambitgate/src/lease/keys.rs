@@ -3,16 +3,16 @@
 use std::str::FromStr;
 
 use ambitgate_core::json;
+use ambitgate_core::lease::Validator;
 use ambitgate_journal::Event;
 use aws_lc_rs::hmac;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::issue::strict;
-use super::{Finding, LeaseId, Shape, Standing, Status, Validator};
-use crate::api::{Caller, Operation, Outcome, Role};
-use crate::evidence::Evidence;
+use crate::engine::{Caller, Evidence, Operation, Outcome, Role};
+use crate::lease::issue::strict;
+use crate::lease::{Finding, LeaseId, Shape, Standing, Status};
 use crate::{Digest, Engine, Error, Home, Result, files, home};
 
 const CURRENT: &str = "lease.key";
@@ -42,7 +42,7 @@ impl LeaseKey {
     }
 
     /// The home's key, made on first use.
-    pub(super) fn current(home: &Home) -> Result<Self> {
+    pub(crate) fn current(home: &Home) -> Result<Self> {
         Self::saved(home, CURRENT, &home.secret(CURRENT, || Ok(Self::generate()?.text()))?)
     }
 
@@ -116,23 +116,21 @@ fn signed_bytes(lease: &Value) -> Vec<u8> {
     json::canonical(&unsigned)
 }
 
-impl Engine {
-    /// Signs leases with a new key from now on, and returns its fingerprint. Old keys are kept,
-    /// so old leases still verify.
-    pub fn rotate_lease_key(&self) -> Result<String> {
-        let (home, new) = (self.home(), LeaseKey::generate()?);
-        // Both are kept first, so that neither a crash nor a second rotation can lose either.
-        LeaseKey::current(home)?.keep(home)?;
-        new.keep(home)?;
-        let record = LeaseKeyRotated { key_fingerprint: new.fingerprint() };
-        self.journal().write(move |tx| tx.append(&record))?.into_inner();
-        files::replace(&home.key_file(CURRENT), new.text().as_bytes())?;
-        Ok(new.fingerprint())
-    }
+/// Signs leases with a new key from now on, and returns its fingerprint. Old keys are kept,
+/// so old leases still verify.
+pub fn rotate_lease_key(engine: &Engine) -> Result<String> {
+    let (home, new) = (engine.home(), LeaseKey::generate()?);
+    // Both are kept first, so that neither a crash nor a second rotation can lose either.
+    LeaseKey::current(home)?.keep(home)?;
+    new.keep(home)?;
+    let record = LeaseKeyRotated { key_fingerprint: new.fingerprint() };
+    engine.journal().write(move |tx| tx.append(&record))?;
+    files::replace(&home.key_file(CURRENT), new.text().as_bytes())?;
+    Ok(new.fingerprint())
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct LeaseKeyRotated {
+pub(crate) struct LeaseKeyRotated {
     key_fingerprint: String,
 }
 

@@ -1,77 +1,47 @@
-//! Leases: issuing, checking and ending them.
-//!
-//! ```no_run
-//! use ambitgate::api::Caller;
-//! use ambitgate::lease::{Action, Issue};
-//! use ambitgate::{Engine, Home};
-//!
-//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! let engine = Engine::open(Home::locate(None)?)?;
-//! let lease = engine.call(Issue::from_file("agent.json".as_ref())?)?.into_lease()?;
-//! match engine.check(&Caller::Operator, lease.lease_id, Action::tool("Read"))? {
-//!     Ok(permit) => println!("allowed, as record {}", permit.evidence()),
-//!     Err(decision) => println!("{}", decision.reason),
-//! }
-//! # Ok(())
-//! # }
-//! ```
+//! Leases: issuing, watching and ending them. [`check`](crate::check) has an example.
 
-mod amount;
-mod application;
-mod cache;
-mod check;
-mod check_record;
-mod denials;
-mod end;
-mod issue;
-mod issue_records;
+pub(crate) mod activity;
+mod authority;
+pub(crate) mod issue;
 mod keys;
-mod links;
-mod list;
-mod offline;
-mod origin;
-mod policy;
-mod policy_edit;
-mod presence;
-mod quota;
-mod request;
-mod resolve;
-mod ruling;
-mod show;
-mod spend;
-mod standing;
+pub(crate) mod paths;
+pub(crate) mod policy;
+pub(crate) mod state;
 pub mod watch;
 
-pub use ambitgate_core::lease::*;
+pub use ambitgate_core::lease::{
+    Access, Action, ActionKind, Agent, AgentKind, AgentName, Allow, AllowPath, Budget, CommandName,
+    Containment, Denial, Deny, DenyPath, Entry, Finding, Grant, Host, HostPattern, Intent, Lease,
+    LeaseId, List, Manifest, Place, Policy, Purpose, Reason, Refusal, RuntimeAgent, Shape, Target,
+    ToolName, Verdict,
+};
+use ambitgate_core::lease::{LONGEST_REASON, SCHEMA_VERSION};
 use ambitgate_journal::State;
 use serde_json::{Value, json};
 
-pub use self::amount::Amount;
-pub(crate) use self::cache::Leases;
-pub(crate) use self::check::Prepared;
-pub use self::check::{Checked, Decision, Permit};
-pub(crate) use self::check_record::Consent;
-pub use self::denials::{Observed, RecordDenials};
-pub use self::end::{Complete, Ended, Revoke, Stop};
-pub(crate) use self::end::{EndRecord, stop_all};
+pub use self::activity::denials::{Observed, RecordDenials};
+pub use self::activity::end::{Complete, Ended, Revoke, Stop, expire_leases};
+pub(crate) use self::activity::end::{EndRecord, stop_all};
+pub use self::activity::origin::Origin;
+pub use self::activity::presence::{Attach, Attachment, Heartbeat, Noted};
+pub(crate) use self::activity::quota::charge_held;
+pub use self::activity::spend::{Spend, Spent};
+use self::activity::{denials, end, presence, spend};
+pub use self::authority::Authority;
+pub use self::issue::offline::{Narrow, Narrowed, Validate, Validated};
+pub use self::issue::records::RefusedRecord;
 pub use self::issue::{FindLease, Issue, Issued};
-pub use self::issue_records::RefusedRecord;
-pub use self::keys::{LeaseKey, Verified, Verify};
-pub use self::list::{ListLeases, Page};
-pub use self::offline::{Narrow, Narrowed, Validate, Validated};
-pub use self::origin::Origin;
-pub use self::policy::{Init, PolicyInForce, ShowPolicy};
-pub use self::policy_edit::AllowInPolicy;
-pub use self::presence::{Attach, Attachment, Heartbeat, Noted};
-pub(crate) use self::quota::charge_held;
-pub use self::request::{Check, CheckAll};
-pub use self::resolve::{resolve, trace};
-pub use self::show::{GetStatus, Liveness, Show, Shown, Summary};
-pub use self::spend::{Spend, Spent};
-use self::standing::Standing;
-pub use self::standing::{Ending, Status};
-use crate::api::{Caller, Catalogue};
-use crate::evidence::Registry;
+pub use self::keys::{LeaseKey, Verified, Verify, rotate_lease_key};
+pub use self::paths::{resolve, trace};
+pub use self::policy::edit::AllowInPolicy;
+pub use self::policy::{Init, PolicyInForce, ShowPolicy, policy, policy_identity};
+pub(crate) use self::state::Standing;
+pub use self::state::amount::Amount;
+pub use self::state::cache::grant;
+pub use self::state::list::{ListLeases, Page};
+pub use self::state::show::{GetStatus, Liveness, Show, Shown, Summary};
+pub use self::state::{Ending, Status};
+use crate::engine::{Caller, Catalogue, Registry};
 use crate::{Error, Result, Time};
 
 /// Fails unless `lease_id` is live at `now` and within the caller's reach.
@@ -118,8 +88,6 @@ fn contract_record(at: Time, event: &str, lease_id: LeaseId, more: Value) -> Val
 pub(crate) fn operations(catalogue: &mut impl Catalogue) {
     catalogue.add::<Issue>();
     catalogue.add::<FindLease>();
-    catalogue.add::<Check>();
-    catalogue.add::<CheckAll>();
     catalogue.add::<RecordDenials>();
     catalogue.add::<Spend>();
     catalogue.add::<Heartbeat>();
@@ -140,10 +108,9 @@ pub(crate) fn operations(catalogue: &mut impl Catalogue) {
 
 pub(crate) fn register(registry: Registry) -> Registry {
     registry
-        .with::<issue_records::Granted>()
-        .with::<issue_records::Refused>()
-        .with::<issue_records::NarrowedRecord>()
-        .with::<check_record::CheckRecord>()
+        .with::<issue::records::Granted>()
+        .with::<issue::records::Refused>()
+        .with::<issue::records::NarrowedRecord>()
         .with::<denials::DenialsRecord>()
         .with::<spend::SpendRecord>()
         .with::<presence::HeartbeatRecord>()

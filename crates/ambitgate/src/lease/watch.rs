@@ -6,9 +6,9 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use super::{GetStatus, LeaseId, Status};
-use crate::api::Backend;
-use crate::{Error, Result, Time};
+use crate::engine::Backend;
+use crate::lease::{GetStatus, LeaseId, Status};
+use crate::{Error, Result, Time, token};
 
 /// How often to poll, so that a revocation takes effect within a second.
 pub const INTERVAL: Duration = Duration::from_millis(200);
@@ -65,7 +65,7 @@ impl Watch {
 
     fn ask(&self) -> Result<Status> {
         if let (Some(token), Backend::Embedded(engine)) = (&self.token, &self.backend) {
-            engine.authenticate(token)?;
+            token::authenticate(engine, token)?;
         }
         Ok(self.backend.call(GetStatus { lease_id: self.lease_id })?.status)
     }
@@ -79,9 +79,8 @@ fn silent() -> Error {
 mod tests {
     use std::sync::Arc;
 
-    use crate::api::Transport;
-
     use super::*;
+    use crate::engine::Transport;
 
     struct Hung;
 

@@ -9,10 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::history::{Adoption, current};
 use super::owners::{Owners, list_beside};
-use super::settings::{absolute, corpus_name};
 use super::{Anchor, DEFAULT_CORPUS, ReleaseFiles, ReleaseRef};
-use crate::api::{Caller, EvidenceRef, Operation, Role};
-use crate::evidence::Evidence;
+use crate::engine::{Caller, Evidence, EvidenceRef, Operation, Role};
+use crate::source::{absolute, corpus_name};
 use crate::{Digest, Engine, Error, ErrorKind, Result, files};
 
 /// Verify a release and make it a corpus's current one.
@@ -93,7 +92,7 @@ impl Operation for Activate {
             Err(error) => {
                 let refusal =
                     Refusal::new(corpus, Digest::of(&bytes.manifest), &error, caller.to_string());
-                journal.write(move |tx| tx.append(&refusal))?.into_inner();
+                journal.write(move |tx| tx.append(&refusal))?;
                 return Err(Error { kind: ErrorKind::Refused, ..error });
             }
         };
@@ -123,7 +122,7 @@ impl Operation for Activate {
             let Adoption { corpus, release, source_count, .. } = adoption;
             Ok(Ok(Activated { corpus, release, source_count, evidence }))
         });
-        answer?.into_inner()
+        answer?
     }
 }
 

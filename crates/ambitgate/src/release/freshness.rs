@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ReleaseStatus;
-use crate::api::{Caller, Operation, Role};
+use crate::engine::{Caller, Operation, Role};
+use crate::release::watch;
 use crate::{Digest, Engine, Error, Result, Time};
 
 /// Count the sources of the current release by owner, and by when they expire.
@@ -68,7 +69,7 @@ impl Operation for ShowFreshness {
             return Err(Error::invalid("request_invalid", reason));
         }
         self.until.sort_unstable();
-        let held = engine.current_release(self.corpus.as_deref())?;
+        let held = watch::current_release(engine, self.corpus.as_deref())?;
         let (known, now) = (held.owners(engine)?, crate::now());
         let none = || Expiries::over(self.until.len());
         let (mut all, mut by_owner) = (none(), HashMap::new());
@@ -146,7 +147,7 @@ impl Operation for ListExpiring {
     type Output = Expiring;
 
     fn run(self, engine: &Engine, _: &Caller) -> Result<Expiring> {
-        let held = engine.current_release(self.corpus.as_deref())?;
+        let held = watch::current_release(engine, self.corpus.as_deref())?;
         let (known, manifest) = (held.owners(engine)?, held.release.manifest());
         let (until, wanted) = (self.until.unwrap_or(Time::MAX), self.owner.as_deref());
         let mut found = Vec::new();

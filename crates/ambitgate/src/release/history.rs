@@ -1,13 +1,11 @@
 //! What the journal remembers of each corpus, and the rule against going back.
 
-use ambitgate_core::text::quote;
+use ambitgate_core::text::{counted, quote};
 use ambitgate_journal::{self as journal, Event, State, Table, Tables};
 use serde::{Deserialize, Serialize};
 
 use super::{Release, ReleaseRef};
-use crate::api::Caller;
-use crate::evidence::Evidence;
-use crate::words::counted;
+use crate::engine::{Caller, Evidence};
 use crate::{Digest, Error, EvidenceId, Result, Time};
 
 pub(super) const CORPORA: Table<Current> = Table::new("corpora");

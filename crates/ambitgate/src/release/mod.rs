@@ -3,13 +3,12 @@
 mod activate;
 mod freshness;
 mod history;
+pub(crate) mod manifests;
 mod owners;
-mod settings;
 mod stamp;
 mod status;
-mod trust;
 mod verified;
-mod watch;
+pub(crate) mod watch;
 
 pub use activate::{Activate, Activated};
 pub use freshness::{
@@ -17,15 +16,16 @@ pub use freshness::{
 };
 pub(crate) use history::Adoption;
 pub(crate) use owners::Owners;
-pub use settings::{DEFAULT_CORPUS, ReleaseSettings, locate};
 pub use status::{CurrentManifest, FetchManifest, ListCorpora, ReleaseStatus, ShowRelease};
-pub use trust::{Anchor, TrustMode, TrustRecord, TrustSettings};
 pub use verified::{Release, ReleaseFiles, ReleaseRef};
 pub(crate) use verified::{stored, text_check};
-pub(crate) use watch::{Held, Releases};
+pub(crate) use watch::Held;
+pub use watch::with_current_release;
 
-use crate::api::Catalogue;
-use crate::evidence::Registry;
+pub use crate::source::trust::{Anchor, TrustMode, TrustRecord, TrustSettings};
+pub use crate::source::{DEFAULT_CORPUS, ReleaseSettings, locate};
+
+use crate::engine::{Catalogue, Registry};
 
 pub(crate) fn operations(catalogue: &mut impl Catalogue) {
     catalogue.add::<Activate>();

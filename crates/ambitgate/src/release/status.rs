@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::history::{CORPORA, current};
 use super::{Held, ReleaseRef, stored};
-use crate::api::{Caller, Operation, Role};
+use crate::engine::{Caller, Operation, Role};
+use crate::release::watch;
 use crate::{Digest, Engine, Error, Result, Time};
 
 /// Show the release that the gate would use now. It is an error if there is no good one.
@@ -32,7 +33,7 @@ impl Operation for ShowRelease {
     type Output = ReleaseStatus;
 
     fn run(self, engine: &Engine, _: &Caller) -> Result<ReleaseStatus> {
-        Ok(engine.current_release(self.corpus.as_deref())?.status(crate::now()))
+        Ok(watch::current_release(engine, self.corpus.as_deref())?.status(crate::now()))
     }
 }
 
@@ -81,7 +82,7 @@ impl Operation for FetchManifest {
     type Output = CurrentManifest;
 
     fn run(self, engine: &Engine, _: &Caller) -> Result<CurrentManifest> {
-        let held = engine.current_release(self.corpus.as_deref())?;
+        let held = watch::current_release(engine, self.corpus.as_deref())?;
         let manifest_sha256 = held.release.reference().manifest_sha256;
         if self.unless_sha256 == Some(manifest_sha256) {
             return Ok(CurrentManifest { manifest_sha256, manifest: None });
@@ -104,9 +105,6 @@ impl Operation for ListCorpora {
 
     fn run(self, engine: &Engine, _: &Caller) -> Result<Vec<String>> {
         let all = engine.journal().read(|state| CORPORA.scan(state, "", None, usize::MAX))?;
-        Ok(all
-            .into_iter()
-            .filter_map(|(name, _)| super::settings::corpus_name(&name).ok())
-            .collect())
+        Ok(all.into_iter().filter_map(|(name, _)| crate::source::corpus_name(&name).ok()).collect())
     }
 }

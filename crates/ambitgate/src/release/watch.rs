@@ -11,10 +11,10 @@ use parking_lot::Mutex;
 
 use super::history::{Adoption, Current, current};
 use super::owners::LazyOwners;
-use super::settings::{Place, Signer, Source};
 use super::stamp::{Stamp, Stamps};
 use super::{Anchor, Release, ReleaseFiles, ReleaseRef};
-use crate::api::Caller;
+use crate::engine::Caller;
+use crate::source::{Place, Signer, Source};
 use crate::{Engine, Error, ErrorKind, EvidenceId, Result, files};
 
 /// One slot for each source, so that loading one corpus holds up no other.
@@ -70,88 +70,89 @@ impl Held {
     }
 }
 
-impl Engine {
-    /// The verified release of `source`, which a decision must still [`Held::confirm`].
-    ///
-    /// `stale` is one that failed that test.
-    pub(crate) fn hold(&self, source: &Source, stale: Option<&Arc<Held>>) -> Result<Arc<Held>> {
-        let known = self.releases().0.lock().get(source).cloned();
-        let slot = match known {
-            Some(slot) => slot,
-            None => {
-                // Callers choose the name, so one that does not exist must not take up a slot.
-                source.activation(self.journal())?;
-                self.releases().0.lock().entry(source.clone()).or_default().clone()
-            }
+/// The verified release of `source`, which a decision must still [`Held::confirm`].
+///
+/// `stale` is one that failed that test.
+pub(crate) fn hold(
+    engine: &Engine,
+    source: &Source,
+    stale: Option<&Arc<Held>>,
+) -> Result<Arc<Held>> {
+    let known = engine.cache::<Releases>().0.lock().get(source).cloned();
+    let slot = match known {
+        Some(slot) => slot,
+        None => {
+            // Callers choose the name, so one that does not exist must not take up a slot.
+            source.activation(engine.journal())?;
+            engine.cache::<Releases>().0.lock().entry(source.clone()).or_default().clone()
+        }
+    };
+    let stamps = source.stamps();
+    let mut slot = slot.lock();
+    if let Some(loaded) = slot.as_ref().filter(|loaded| loaded.stamps == stamps) {
+        let still_holds = match &loaded.held {
+            Ok(held) => !stale.is_some_and(|stale| Arc::ptr_eq(stale, held)),
+            Err(_) => loaded.activation == source.activation(engine.journal())?,
         };
-        let stamps = source.stamps();
-        let mut slot = slot.lock();
-        if let Some(loaded) = slot.as_ref().filter(|loaded| loaded.stamps == stamps) {
-            let still_holds = match &loaded.held {
-                Ok(held) => !stale.is_some_and(|stale| Arc::ptr_eq(stale, held)),
-                Err(_) => loaded.activation == source.activation(self.journal())?,
-            };
-            if still_holds {
-                return loaded.held.clone();
-            }
+        if still_holds {
+            return loaded.held.clone();
         }
-        // Dropped first, so that two large releases are not in memory for longer than requests need.
-        *slot = None;
-        let activation = source.activation(self.journal())?;
-        let (stamps, held) = source.load_steady(self);
-        let lasting = match (&held, &source.place) {
-            (Ok(_), _) => true,
-            (Err(error), Place::Files { .. }) => error.kind != ErrorKind::Unavailable,
-            (Err(error), Place::Corpus(_)) => error.kind == ErrorKind::Invalid,
-        };
-        if let Some(stamps) = stamps.filter(|_| lasting) {
-            *slot = Some(Loaded { stamps, activation, held: held.clone() });
-        }
-        held
     }
+    // Dropped first, so that two large releases are not in memory for longer than requests need.
+    *slot = None;
+    let activation = source.activation(engine.journal())?;
+    let (stamps, held) = source.load_steady(engine);
+    let lasting = match (&held, &source.place) {
+        (Ok(_), _) => true,
+        (Err(error), Place::Files { .. }) => error.kind != ErrorKind::Unavailable,
+        (Err(error), Place::Corpus(_)) => error.kind == ErrorKind::Invalid,
+    };
+    if let Some(stamps) = stamps.filter(|_| lasting) {
+        *slot = Some(Loaded { stamps, activation, held: held.clone() });
+    }
+    held
+}
 
-    /// The release that a request to this engine would be decided against now.
-    pub(crate) fn current_release(&self, corpus: Option<&str>) -> Result<Arc<Held>> {
-        let source = self.release_settings().source(corpus)?;
-        let held = self.hold(&source, None)?;
-        if self.journal().read(|state| held.is_current(state))? {
-            return Ok(held);
-        }
-        if held.activation.is_some() {
-            return self.hold(&source, Some(&held));
-        }
-        let adoption = Adoption::new(held.corpus.clone(), &held.release, false, &Caller::Operator);
-        self.journal().read(|state| adoption.objection(state))?.map_or(Ok(held), Err)
+/// The release that a request to this engine would be decided against now.
+pub(crate) fn current_release(engine: &Engine, corpus: Option<&str>) -> Result<Arc<Held>> {
+    let source = engine.release_settings().source(corpus)?;
+    let held = hold(engine, &source, None)?;
+    if engine.journal().read(|state| held.is_current(state))? {
+        return Ok(held);
     }
+    if held.activation.is_some() {
+        return hold(engine, &source, Some(&held));
+    }
+    let adoption = Adoption::new(held.corpus.clone(), &held.release, false, &Caller::Operator);
+    engine.journal().read(|state| adoption.objection(state))?.map_or(Ok(held), Err)
+}
 
-    /// Calls `use_it` with the verified release that the gate would use now.
-    pub fn with_current_release<T>(
-        &self,
-        corpus: Option<&str>,
-        use_it: impl FnOnce(&Release) -> T,
-    ) -> Result<T> {
-        Ok(use_it(&self.current_release(corpus)?.release))
-    }
+/// Calls `use_it` with the verified release that the gate would use now.
+pub fn with_current_release<T>(
+    engine: &Engine,
+    corpus: Option<&str>,
+    use_it: impl FnOnce(&Release) -> T,
+) -> Result<T> {
+    Ok(use_it(&current_release(engine, corpus)?.release))
+}
 
-    /// The source that an earlier decision was made against.
-    pub(crate) fn recall_source(
-        &self,
-        corpus: &str,
-        signature_file: Option<&Path>,
-        release: &ReleaseRef,
-    ) -> Result<Source> {
-        let settings = self.release_settings();
-        let Some(signature) = signature_file else { return settings.source(Some(corpus)) };
-        if let Some(source) = settings.source(None).ok().filter(|source| source.corpus() == corpus)
-        {
-            return Ok(source);
-        }
-        Ok(Source {
-            place: Place::Files { manifest: corpus.into(), signature: signature.into() },
-            trust: Signer::Recalled(release.trust.restore(self.journal())?),
-            timeout: None,
-        })
+/// The source that an earlier decision was made against.
+pub(crate) fn recall_source(
+    engine: &Engine,
+    corpus: &str,
+    signature_file: Option<&Path>,
+    release: &ReleaseRef,
+) -> Result<Source> {
+    let settings = engine.release_settings();
+    let Some(signature) = signature_file else { return settings.source(Some(corpus)) };
+    if let Some(source) = settings.source(None).ok().filter(|source| source.corpus() == corpus) {
+        return Ok(source);
     }
+    Ok(Source {
+        place: Place::Files { manifest: corpus.into(), signature: signature.into() },
+        trust: Signer::Recalled(release.trust.restore(engine.journal())?),
+        timeout: None,
+    })
 }
 
 impl Source {

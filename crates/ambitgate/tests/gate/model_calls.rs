@@ -63,7 +63,8 @@ fn a_holder_past_its_quota_writes_nothing() {
     let screened = vec![json!({"chunk_id": "x".repeat(4000)}); 300];
     ask(request(json!({"candidates": [], "screened": screened})));
 
-    let size = || site.engine.journal().read(|it| ambitgate::Result::<_>::Ok(it.size())).unwrap();
+    let size =
+        || site.engine.raw_journal().read(|it| ambitgate::Result::<_>::Ok(it.size())).unwrap();
     let before = size();
     assert_eq!(json!(ask(request(chunks("r1", &["a.md"]))))["code"], "journal_quota_exceeded");
     let unknown = "0-0000000000000000".parse().unwrap();

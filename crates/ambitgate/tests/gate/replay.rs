@@ -6,10 +6,10 @@ use std::{fs, thread};
 
 use ambitgate::evidence::{KeptContext, Replay, ReplayReport};
 use ambitgate::gate::Assemble;
-use ambitgate::journal::Event;
 use ambitgate::lease::Revoke;
 use ambitgate::release::ReleaseSettings;
 use ambitgate::{Digest, Engine, EvidenceId, Home};
+use ambitgate_journal::Event;
 use ambitgate_testkit::postgres::Postgres;
 use ambitgate_testkit::release::{FRESH, Signer, manifest};
 use serde::{Deserialize, Serialize};
@@ -47,10 +47,10 @@ impl Site {
         edit: impl FnOnce(&mut Value),
     ) -> EvidenceId {
         let entry =
-            self.engine.journal().read(|snapshot| snapshot.entry(original)).unwrap().unwrap();
+            self.engine.raw_journal().read(|snapshot| snapshot.entry(original)).unwrap().unwrap();
         let mut body: Value = entry.body().parse().unwrap();
         edit(&mut body);
-        *self.engine.journal().write(move |tx| tx.append(&Forged::<GATE>(body))).unwrap()
+        self.engine.raw_journal().write(move |tx| tx.append(&Forged::<GATE>(body))).unwrap()
     }
 
     #[track_caller]

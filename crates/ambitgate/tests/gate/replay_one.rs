@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use ambitgate::approval::{Approve, Reject};
+use ambitgate::check::Check;
 use ambitgate::evidence::{Log, Replay, ReplayReport};
-use ambitgate::lease::{ActionKind, Check, Revoke};
+use ambitgate::lease::{ActionKind, Revoke};
 
 use super::*;
 
@@ -59,7 +60,7 @@ fn grant(engine: &Engine, issue: Issue) -> Option<LeaseId> {
 fn every_status_that_is_recorded_can_be_searched_for() {
     let (site, mut statuses) = (Site::new(), BTreeSet::new());
     bustle(&site, &mut fastrand::Rng::with_seed(9));
-    let journal = site.engine.journal();
+    let journal = site.engine.raw_journal();
     for entry in journal.read(|all| all.entries(0..all.size())).unwrap() {
         let mut keep =
             |field, value: &str| statuses.extend((field == "status").then(|| value.into()));

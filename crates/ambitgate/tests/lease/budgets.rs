@@ -3,7 +3,8 @@
 use std::thread;
 
 use ambitgate::Engine;
-use ambitgate::lease::{ActionKind, Amount, Check, Issued, LeaseId, Spend};
+use ambitgate::check::Check;
+use ambitgate::lease::{ActionKind, Amount, Issued, LeaseId, Spend};
 use serde_json::json;
 
 use crate::Site;

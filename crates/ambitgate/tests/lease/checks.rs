@@ -2,10 +2,9 @@
 
 use std::fs;
 
+use ambitgate::check::{Check, CheckAll, permit_each};
 use ambitgate::lease::ActionKind::{self, Command, Host, Read, Tool, Write};
-use ambitgate::lease::{
-    Action, Check, CheckAll, Issue, LeaseId, Observed, Origin, Reason, RecordDenials,
-};
+use ambitgate::lease::{Action, Issue, LeaseId, Observed, Origin, Reason, RecordDenials};
 use serde_json::json;
 
 use crate::{Site, outcome};
@@ -108,7 +107,7 @@ fn a_permit_dials_only_an_address_that_was_checked() {
         address: address.parse().unwrap(),
     };
     let actions = [Action::host("api.anthropic.com:443"), connect("9.9.9.9"), connect("10.0.0.1")];
-    let checked = site.engine.enforce_each(Origin::Proxy, actions.map(|it| (id, it))).unwrap();
+    let checked = permit_each(&site.engine, actions.map(|it| Check::of(id, it)).into()).unwrap();
     let checked = Vec::from_iter(checked.into_iter().map(Result::unwrap));
     let dials = checked.iter().map(|it| it.as_ref().ok().map(|permit| permit.socket_address()));
     assert_eq!(Vec::from_iter(dials), [Some(None), Some("9.9.9.9:443".parse().ok()), None]);

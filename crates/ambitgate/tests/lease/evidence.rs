@@ -3,8 +3,9 @@
 use std::fs;
 
 use ambitgate::evidence::Replay;
-use ambitgate::journal::Event;
-use ambitgate::lease::{LeaseKey, Revoke, Spend, Status, Verify, hash};
+use ambitgate::lease::{LeaseKey, Revoke, Spend, Status, Verify};
+use ambitgate_core::lease::hash;
+use ambitgate_journal::Event;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -78,8 +79,8 @@ fn rotation_loses_no_old_lease() {
     let site = Site::new();
     let mut leases = vec![site.lease(None, json!({}))];
     for _ in 0..2 {
-        let fingerprint = site.engine.rotate_lease_key().unwrap();
-        site.engine.rotate_log_key().unwrap();
+        let fingerprint = ambitgate::lease::rotate_lease_key(&site.engine).unwrap();
+        ambitgate::maintenance::rotate_log_key(&site.engine).unwrap();
         assert_ne!(fingerprint, leases.last().unwrap().key_fingerprint);
         leases.push(site.lease(Some(leases[0].lease_id), json!({})));
         assert_eq!(fingerprint, leases.last().unwrap().key_fingerprint);
@@ -111,7 +112,7 @@ fn forge<const KIND: usize>(
 ) -> String {
     let mut body = honest.iter().rfind(|it| it["kind"] == KINDS[KIND]).unwrap().clone();
     edit(&mut body);
-    let id = *site.engine.journal().write(move |tx| tx.append(&Forged::<KIND>(body))).unwrap();
+    let id = site.engine.raw_journal().write(move |tx| tx.append(&Forged::<KIND>(body))).unwrap();
     let report =
         site.auditor().call(Replay { evidence_id: Some(id), ..Replay::default() }).unwrap();
     report.problems.into_iter().filter(|it| it.id == Some(id)).map(|it| it.reason).collect()

@@ -2,10 +2,12 @@
 
 use ambitgate::ErrorKind;
 use ambitgate::api::Caller;
+use ambitgate::check::Check;
 use ambitgate::lease::{
-    ActionKind, Check, Complete, FindLease, GetStatus, Issue, LeaseId, ListLeases, Revoke, Show,
-    Spend, Status, Stop, hash,
+    ActionKind, Complete, FindLease, GetStatus, Issue, LeaseId, ListLeases, Revoke, Show, Spend,
+    Status, Stop,
 };
+use ambitgate_core::lease::hash;
 use ambitgate_testkit::lease::manifest;
 use serde_json::{Value, json};
 

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use ambitgate::lease::{
     Attach, Attachment, Complete, Containment, Heartbeat, LeaseId, ListLeases, Origin, Revoke,
-    Shape, Spend, Status, Stop, Validator,
+    Shape, Spend, Status, Stop,
 };
+use ambitgate_core::lease::Validator;
 use serde_json::json;
 
 use crate::{Site, outlive};
@@ -94,7 +95,7 @@ fn expiry_needs_no_record_to_hold_and_is_recorded_once() {
     assert_eq!(site.engine.call(Heartbeat { lease_id }).unwrap_err().code, "lease_expired");
     assert_eq!(site.use_tool(lease_id), "lease_expired");
     assert_eq!(site.engine.call(Complete { lease_id }).unwrap().status, Status::Expired);
-    assert_eq!(site.engine.expire_leases().unwrap(), 0);
+    assert_eq!(ambitgate::lease::expire_leases(&site.engine).unwrap(), 0);
     assert_eq!(site.export(true).iter().filter(|it| it["event"] == "expired").count(), 1);
     site.audit();
 }

@@ -13,8 +13,9 @@ mod quota;
 use std::fs;
 use std::path::PathBuf;
 
+use ambitgate::check::{Check, LeaseDecision};
 use ambitgate::evidence::{Export, Replay, Verify};
-use ambitgate::lease::{ActionKind, Check, Decision, Issue, Issued, Lease, LeaseId, Show, Shown};
+use ambitgate::lease::{ActionKind, Issue, Issued, Lease, LeaseId, Show, Shown};
 use ambitgate::{Engine, Home};
 use ambitgate_testkit::lease::manifest;
 use serde_json::{Value, json};
@@ -106,7 +107,7 @@ impl Site {
     }
 }
 
-fn outcome(decision: &Decision) -> String {
+fn outcome(decision: &LeaseDecision) -> String {
     let code = decision.verdict.denial().map(|denial| denial.code.to_string());
     code.unwrap_or_else(|| decision.verdict.word().into())
 }

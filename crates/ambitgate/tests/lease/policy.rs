@@ -112,7 +112,11 @@ fn replicas_share_what_is_allowed_unless_they_have_files() {
             scope.spawn(move || (0..30).for_each(issue));
         }
     });
-    let hosts = || replicas.each_ref().map(|engine| engine.policy().unwrap().allow.hosts.len());
+    let hosts = || {
+        replicas
+            .each_ref()
+            .map(|engine| ambitgate::lease::policy(engine).unwrap().allow.hosts.len())
+    };
     assert_eq!(hosts(), [20; 2]);
     assert_eq!(replicas[0].call(Replay::default()).unwrap().mismatched, 0);
 

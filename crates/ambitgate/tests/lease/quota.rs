@@ -2,9 +2,10 @@
 
 use ambitgate::api::{Caller, Operation};
 use ambitgate::approval::Arguments;
+use ambitgate::check::{Check, CheckAll, permit_each};
 use ambitgate::lease::{
-    Action, ActionKind, Attach, Attachment, Check, CheckAll, Containment, Heartbeat, Issue,
-    LeaseId, Observed, Origin, Reason, RecordDenials, Spend, Status,
+    Action, ActionKind, Attach, Attachment, Containment, Heartbeat, Issue, LeaseId, Observed,
+    Origin, Reason, RecordDenials, Spend, Status,
 };
 use ambitgate::token::CreateLeaseToken;
 use ambitgate_testkit::lease::manifest;
@@ -77,8 +78,8 @@ fn no_call_writes_for_a_tree_that_is_past_its_quota() {
     assert_eq!(site.export(false).len(), records);
 
     // The proxy decides for many leases in one commit.
-    let both = [lease_id, other].map(|id| (id, Action::tool("Read")));
-    let decided = site.engine.enforce_each(Origin::Proxy, both).unwrap();
+    let both = [lease_id, other].map(|id| Check::of(id, Action::tool("Read")));
+    let decided = permit_each(&site.engine, both.into()).unwrap();
     assert!(matches!(decided[..], [Err(_), Ok(Ok(_))]), "{decided:?}");
 }
 

@@ -33,7 +33,7 @@ pub fn matches_a_plain_filter_however_far_the_index_has_come(place: &Place) {
             };
             tags.into_iter().map(record).collect::<Result<Vec<_>>>()
         });
-        known.extend(recorded.unwrap().into_inner());
+        known.extend(recorded.unwrap());
         match commit {
             ..8 => {}
             8..16 if commit % 2 == 0 => journal.catch_up().unwrap(),

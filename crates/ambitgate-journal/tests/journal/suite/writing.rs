@@ -28,7 +28,7 @@ pub fn a_failure_undoes_only_its_own_part_of_a_commit(place: &Place) {
         let calls: Vec<_> = (0..60).map(|n| scope.spawn(move || call(n))).collect();
         for (n, call) in calls.into_iter().enumerate() {
             match (n % 3, call.join()) {
-                (0, Ok(Ok(id))) => assert!(journal.read(|s| s.entry(*id)).unwrap().is_some()),
+                (0, Ok(Ok(id))) => assert!(journal.read(|s| s.entry(id)).unwrap().is_some()),
                 (1, Ok(Err(error))) => assert_eq!(error.to_string(), "changed my mind"),
                 (2, Err(payload)) => assert_eq!(payload.downcast_ref(), Some(&n)),
                 (_, other) => unreachable!("call {n} gave {other:?}"),
@@ -90,7 +90,7 @@ pub fn tables_agree_with_a_map(place: &Place) {
             }
             if seed % 5 == 0 { Err(Error::Invalid("undone".into())) } else { Ok(draft) }
         });
-        model = outcome.map_or(model, |draft| draft.into_inner());
+        model = outcome.unwrap_or(model);
     }
     place.assert_sound();
 }
@@ -102,7 +102,7 @@ pub fn a_clock_that_steps_back_revives_nothing(place: &Place) {
         let time = Arc::clone(&time);
         place.open().with_clock(move || *time.lock().unwrap())
     };
-    let write = || open().write(|tx| tx.append(&noted("")).map(|_| tx.now())).map(|now| *now);
+    let write = || open().write(|tx| tx.append(&noted("")).map(|_| tx.now())).map(|now| now);
     let read = || open().read(|snapshot| Ok(snapshot.now()));
     assert_eq!(write(), Ok(at(1000)));
 
@@ -124,9 +124,9 @@ pub fn a_confirmed_clock_lets_a_log_that_is_ahead_go_on(place: &Place) {
     let write = |seconds| {
         let noted =
             |tx: &mut Tx<'_>| tx.append(&noted("")).map(|_| (tx.now(), tx.time_stands_still()));
-        open(seconds).write(noted).map(|seen| *seen)
+        open(seconds).write(noted).map(|seen| seen)
     };
-    let confirm = |seconds| *open(seconds).confirm_clock(|_, id| Result::<_>::Ok(id)).unwrap();
+    let confirm = |seconds| open(seconds).confirm_clock(|_, id| Result::<_>::Ok(id)).unwrap();
     let is_refused = |seconds| matches!(write(seconds), Err(Error::ClockBehind { .. }));
     assert_eq!(write(9000), Ok((at(9000), false)));
     assert_eq!(confirm(8940), None);

@@ -9,10 +9,11 @@ use ambitgate_journal::{Entry, Event};
 use ambitgate_signing::{TextCheck, Trust};
 use parking_lot::Mutex;
 
-use crate::evidence::{Evidence, Replayed, registry};
+use crate::engine::{Evidence, Replayed};
 use crate::gate::{Abandonment, AssemblyRecord, GateRecord, RecentPasses, Status};
 use crate::lease::EndRecord;
-use crate::release::{Adoption, Anchor, ReleaseFiles, ReleaseRef, text_check};
+use crate::records::registry;
+use crate::release::{Adoption, Anchor, ReleaseFiles, ReleaseRef, manifests, text_check};
 use crate::{Digest, Engine, Error, ErrorKind, EvidenceId, Result, Time};
 
 /// What one record adds to the tally.
@@ -175,7 +176,7 @@ impl<'a> Judge<'a> {
         if let Err(replayed) = signed {
             return Ok(Err(replayed));
         }
-        match self.engine.cited_manifest(release) {
+        match manifests::cited_manifest(self.engine, release) {
             Ok(manifest) if manifest.release_id() == release.release_id => Ok(Ok(manifest)),
             Ok(_) => Ok(Err(differs("its release id is not its manifest's"))),
             Err(error) if error.kind == ErrorKind::Invalid => Ok(Err(differs(error))),

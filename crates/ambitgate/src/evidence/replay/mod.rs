@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use self::judge::Judge;
 use self::tally::Tally;
-use crate::api::{Caller, Operation, Outcome, Role};
+use crate::engine::{Caller, Operation, Outcome, Role};
+use crate::evidence::explain;
 use crate::gate::{AssemblyRecord, ModelCallRecord};
 use crate::release::Anchor;
 use crate::{Digest, Engine, Error, EvidenceId, Result, Time, keys};
@@ -79,7 +80,7 @@ impl Operation for Replay {
             return Ok(ReplayReport { head_unchecked: true, ..self.under(None, engine, caller)? });
         }
         let is_whole = |report: &ReplayReport| report.problems.iter().all(|it| it.id.is_some());
-        engine.with_log_keys(&given, |keys| self.under(Some(keys), engine, caller), is_whole)
+        keys::with_log_keys(engine, &given, |keys| self.under(Some(keys), engine, caller), is_whole)
     }
 
     fn outcome(report: &ReplayReport) -> Outcome {
@@ -99,7 +100,8 @@ impl Replay {
         engine: &Engine,
         caller: &Caller,
     ) -> Result<ReplayReport> {
-        let only = self.evidence_id.map(|id| engine.visible_entry(id, caller)).transpose()?;
+        let only =
+            self.evidence_id.map(|id| explain::visible_entry(engine, id, caller)).transpose()?;
         let wanted = match self.evidence_id {
             Some(id) => id.index()..id.index() + 1,
             None => engine.journal().read(|snapshot| {
@@ -131,7 +133,7 @@ impl Replay {
             scanned => scanned?,
         }
         for kept in &self.contexts {
-            let entry = engine.visible_entry(kept.evidence_id, caller)?;
+            let entry = explain::visible_entry(engine, kept.evidence_id, caller)?;
             kept.check(engine, keys, &entry, &mut tally)?;
         }
         tally.finish()
@@ -174,7 +176,7 @@ impl KeptContext {
             return prove(engine, keys, [entry.id]);
         }
         let mut decision = entry.id;
-        for record in engine.sequels(entry, usize::MAX)?.iter().chain([entry]) {
+        for record in explain::sequels(engine, entry, usize::MAX)?.iter().chain([entry]) {
             // A refused assembly names whatever id its caller gave, which may be no record at all.
             let assembly = record.event::<AssemblyRecord>()?.filter(|it| it.refusal.is_none());
             if let Some(assembly) = assembly {

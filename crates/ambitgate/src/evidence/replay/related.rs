@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, HashSet};
 
 use ambitgate_journal::{Entry, Event, LogVerifier, Query};
 
-use crate::evidence::{Log, registry};
+use crate::evidence::Log;
 use crate::gate::{AssemblyRecord, GateRecord, ModelCallRecord};
 use crate::lease::EndRecord;
+use crate::records::registry;
 use crate::release::Adoption;
 use crate::{Engine, EvidenceId, Result};
 

@@ -7,9 +7,9 @@ use ambitgate_journal::{Entry, MemoryTables};
 
 use super::judge::{LiveLease, Step, Used};
 use super::{Problem, ReplayReport};
-use crate::api::Caller;
-use crate::evidence::{Evidence, Replayed, registry};
+use crate::engine::{Caller, Evidence, Replayed};
 use crate::gate::Abandonment;
+use crate::records::registry;
 use crate::release::Adoption;
 use crate::{Digest, Engine, EvidenceId, Result, lease};
 

@@ -1,0 +1,74 @@
+//! The files that a program's arguments name, outright or by a pattern.
+
+use std::path::PathBuf;
+
+use super::directories::Directories;
+use super::word::Word;
+use super::{Known, Shell};
+use crate::needs::{Need, Operand};
+
+impl Shell<'_> {
+    pub(super) fn mention(&mut self, word: &Word, at: &Directories) -> Known<()> {
+        let is_option = word.start.starts_with('-');
+        let word = match word.start.split_once('=') {
+            Some((name, _)) if name == "if" || is_option && name.ends_with("file") => {
+                &word.after(name.len() + 1)
+            }
+            _ if is_option => return Ok(()),
+            _ => word,
+        };
+        let operands = self.operands(word, at)?;
+        self.needs.extend(operands.into_iter().map(Need::Mention));
+        Ok(())
+    }
+
+    /// The files that `word` may stand for. One that depends on a variable gives none.
+    pub(super) fn operands(&mut self, word: &Word, at: &Directories) -> Known<Vec<Operand>> {
+        let directories = self.directories(at);
+        if let Some(text) = word.exact() {
+            return Ok(directories.iter().map(|it| Operand::Exact(it.join(text))).collect());
+        }
+        let (mut pending, mut operands) = (Vec::from_iter(word.pattern.clone()), Vec::new());
+        while let Some(pattern) = pending.pop() {
+            let Some((before, group, after)) = innermost_braces(&pattern) else {
+                self.spend(64 * pattern.matches('/').count())?;
+                let matches = |directory| Operand::Matches { directory, pattern: pattern.clone() };
+                operands.extend(directories.iter().cloned().map(matches));
+                continue;
+            };
+            for choice in choices(group) {
+                self.spend(pattern.len() + 256)?;
+                pending.push([before, &choice, after].concat());
+            }
+        }
+        Ok(operands)
+    }
+
+    /// A line that has lost track of its directory, as by `cd "$top"`, is often still there.
+    pub(super) fn directories(&self, at: &Directories) -> Vec<PathBuf> {
+        at.known().map_or_else(|| vec![self.cwd.into()], Vec::from_iter)
+    }
+}
+
+fn innermost_braces(pattern: &str) -> Option<(&str, &str, &str)> {
+    let first = pattern.find('{')?;
+    let close = first + pattern[first..].find('}')?;
+    let (before, group) = pattern[..close].rsplit_once('{')?;
+    Some((before, group, &pattern[close + 1..]))
+}
+
+/// Patterns that cover all that the text between two braces stands for.
+fn choices(group: &str) -> Vec<String> {
+    let is_letter = |text: &str| matches!(text.as_bytes(), [byte] if byte.is_ascii_alphabetic());
+    match group.split("..").collect::<Vec<_>>()[..] {
+        _ if group.contains(',') => group.split(',').map(String::from).collect(),
+        [from, to, ..] if is_letter(from) && is_letter(to) => {
+            vec![format!("[{from}-{to}{to}-{from}]")]
+        }
+        [from, to, ..] if from.parse::<i64>().is_ok() => match from.len().max(to.len()) {
+            longest @ ..=6 => (1..=longest).map(|length| "[-0-9]".repeat(length)).collect(),
+            _ => vec!["[-0-9]*".into()],
+        },
+        _ => vec![format!("?{group}?")],
+    }
+}

@@ -1,0 +1,164 @@
+//! Everything that goes to the client: the server's messages, and the gateway's own.
+
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use ambitgate_core::text::quote;
+use parking_lot::{Mutex, MutexGuard};
+use serde_json::Value;
+
+use super::calls::Calls;
+use super::guard::Guard;
+use super::message::{Code, Fault, Id, Kind, Message, PROGRESS, Unreadable};
+use super::names::{colliding, is_reserved};
+use super::server::Heard;
+
+pub(super) struct Client {
+    guard: Arc<Guard>,
+    output: Mutex<Box<dyn Write + Send>>,
+    calls: Mutex<Calls>,
+    /// The granted names that the server last listed more than once.
+    listed_twice: Mutex<HashSet<String>>,
+    /// Until then, what the server writes that is not a message is taken for a banner.
+    server_has_spoken: AtomicBool,
+}
+
+impl Client {
+    pub fn new(guard: Arc<Guard>, output: Box<dyn Write + Send>, timeout: Duration) -> Self {
+        let (output, calls) = (Mutex::new(output), Mutex::new(Calls::new(timeout)));
+        let (listed_twice, server_has_spoken) = Default::default();
+        Self { guard, output, calls, listed_twice, server_has_spoken }
+    }
+
+    pub fn calls(&self) -> MutexGuard<'_, Calls> {
+        self.calls.lock()
+    }
+
+    /// A client that has gone also closes the gateway's input, which is what ends it.
+    pub fn send(&self, message: &Message) {
+        let mut output = self.output.lock();
+        let _ = output.write_all(message.line().as_bytes()).and_then(|()| output.flush());
+    }
+
+    /// A line for the operator, which clients keep in their logs.
+    pub fn log(&self, line: impl Display) {
+        // In one write, as the server's own log goes to the same place.
+        let line = format!("ambitgate mcp {}: {line}\n", self.guard.name);
+        let _ = io::stderr().write_all(line.as_bytes());
+    }
+
+    pub fn is_ambiguous(&self, tool: &str) -> bool {
+        is_reserved(tool) || self.listed_twice.lock().contains(tool)
+    }
+
+    pub fn hear(&self, heard: Heard) {
+        match heard {
+            Heard::Message(message) => self.relay(message),
+            Heard::Unreadable(unreadable) => self.refuse(unreadable),
+            Heard::Failed(id, fault) => self.fail(id, &fault),
+            Heard::Unusable(tool) => self.log(format_args!(
+                "the tool {} is hidden, as {}",
+                quote(&tool.name),
+                tool.reason
+            )),
+            Heard::Ended(why) => {
+                let fault = Fault::new(Code::Internal, &why);
+                let unanswered = self.calls().end(why);
+                unanswered.into_iter().for_each(|id| self.send(&fault.to(Some(id))));
+            }
+        }
+    }
+
+    fn relay(&self, message: Message) {
+        self.server_has_spoken.store(true, Ordering::Relaxed);
+        match &message.kind {
+            Kind::Response(Some(id)) => {
+                let Some(call) = self.calls().answered(id, message.result()) else { return };
+                // By its shape too, as a very late listing may come under an id that is used again.
+                let lists = |method, member| {
+                    let result = message.result();
+                    result.is_some_and(|result| call.method == method || result[member].is_array())
+                };
+                if lists("tools/list", "tools") {
+                    return self.send(&self.only_granted(id.clone(), message));
+                }
+                if lists("tasks/list", "tasks") {
+                    let listing = message.with_result(|result| self.calls().tasks.filter(result));
+                    return self.send(&listing);
+                }
+            }
+            Kind::Response(None) => {
+                let why = "the server could not read a message";
+                self.calls().note_noise(&Fault::new(Code::Internal, why));
+            }
+            Kind::Request(id) => self.calls().note_asked(id.clone()),
+            Kind::Notification if message.method() == PROGRESS => {
+                let token = Id::of(&message.params()["progressToken"]);
+                token.inspect(|token| self.calls().note_progress(token));
+            }
+            // A subscription can name any task, and its news carries the task's result.
+            Kind::Notification if message.method().starts_with("notifications/tasks") => {
+                let id = message.params()["taskId"].as_str().unwrap_or_default();
+                let lease_id = self.calls().tasks.allowed(id).map(|it| it.asked.lease_id);
+                if lease_id.is_none_or(|lease_id| self.guard.objection(lease_id) != Ok(None)) {
+                    return;
+                }
+            }
+            Kind::Notification => {
+                message.cancels().inspect(|id| self.calls().note_settled(id));
+            }
+        }
+        self.send(&message);
+    }
+
+    fn only_granted(&self, id: Id, listing: Message) -> Message {
+        let Some(tools) = listing.result().and_then(|result| result["tools"].as_array()) else {
+            return Fault::new(Code::Internal, "the server's listing has no `tools`").to(Some(id));
+        };
+        let colliding = colliding(tools);
+        let mut listed_twice = self.listed_twice.lock();
+        let mut shown = Vec::new();
+        for tool in tools {
+            let Some(name) = tool["name"].as_str().filter(|name| self.guard.grants(name)) else {
+                continue;
+            };
+            if !colliding.contains(name) {
+                listed_twice.remove(name);
+                shown.push(tool.clone());
+            } else if listed_twice.insert(name.into()) {
+                self.log(format_args!("the tool `{name}` is hidden, as its name is not unique"));
+            }
+        }
+        listing.with_result(|result| {
+            result["tools"] = Value::Array(shown);
+            // Another lease would see another list, so no shared cache may keep this one.
+            if ["cacheScope", "ttlMs", "resultType"].iter().any(|key| result.get(key).is_some()) {
+                result["cacheScope"] = "private".into();
+            }
+        })
+    }
+
+    fn refuse(&self, Unreadable { fault, id, has_method, .. }: Unreadable) {
+        self.log(format_args!("dropped a line of the server's output: {fault}"));
+        let fault = Fault::new(Code::Internal, format!("the server's answer is invalid: {fault}"));
+        match id {
+            _ if has_method => {}
+            Some(id) => self.fail(id, &fault),
+            None if self.server_has_spoken.load(Ordering::Relaxed) => {
+                self.calls().note_noise(&fault);
+            }
+            None => {}
+        }
+    }
+
+    fn fail(&self, id: Id, fault: &Fault) {
+        let call = self.calls().answered(&id, None);
+        if call.is_some() {
+            self.send(&fault.to(Some(id)));
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! The gateway's lease, and the questions that it asks of the engine.
+
+use std::sync::Arc;
+
+use ambitgate::api::Backend;
+use ambitgate::check::Check;
+use ambitgate::lease::{
+    Action, ActionKind, Authority, Complete, GetStatus, Grant, LeaseId, Origin, Reason, Show,
+    Status, ToolName,
+};
+use ambitgate::{Digest, Error, Result, Time};
+use parking_lot::Mutex;
+
+use super::ServerName;
+use super::need::Use;
+
+pub(super) struct Guard {
+    pub backend: Backend,
+    pub name: ServerName,
+    authority: Authority,
+    lease: Mutex<Arc<Terms>>,
+}
+
+/// A lease, as far as it never changes.
+pub(super) struct Terms {
+    pub id: LeaseId,
+    pub grant: Grant,
+    declared: Vec<ToolName>,
+    pub expires_at: Time,
+}
+
+impl Guard {
+    pub fn new(backend: Backend, authority: Authority, name: ServerName) -> Result<Self> {
+        let lease = Mutex::new(Arc::new(Terms::fetch(&backend, &authority)?));
+        Ok(Self { backend, name, authority, lease })
+    }
+
+    /// A client may stay open for days, so a lease of the gateway's own is replaced when the
+    /// policy's lifetime is over. One that was ended, or that has a budget of time, is not.
+    pub fn lease(&self) -> Result<Arc<Terms>> {
+        let mut lease = self.lease.lock();
+        if matches!(self.authority, Authority::Manifest { .. })
+            && ambitgate::now() >= lease.expires_at
+            && lease.grant.manifest().budget.wall_clock_ms.is_none()
+            && self.objection(lease.id)? == Some(Reason::LeaseExpired)
+        {
+            *lease = Arc::new(Terms::fetch(&self.backend, &self.authority)?);
+        }
+        Ok(lease.clone())
+    }
+
+    /// Why the lease now allows nothing, if that is so.
+    pub fn objection(&self, lease_id: LeaseId) -> Result<Option<Reason>> {
+        Ok(self.backend.call(GetStatus { lease_id })?.status.objection())
+    }
+
+    pub fn grants(&self, name: &str) -> bool {
+        self.lease.lock().grant.grants_tool(&self.name.entry(name))
+    }
+
+    /// Why the client will see fewer tools than the operator may expect.
+    pub fn shortfall(&self) -> Option<String> {
+        let (lease, prefix) = (self.lease.lock(), self.name.entry(""));
+        let asked = || lease.declared.iter().filter(|entry| entry.starts_with(&prefix));
+        let mut withheld = asked().filter(|entry| !lease.grant.grants_tool(entry));
+        match (asked().next(), withheld.next()) {
+            (None, _) => {
+                Some(format!("the manifest names no tool `{prefix}...`; see `ambitgate mcp tools`"))
+            }
+            (_, Some(first)) => Some(format!(
+                "the root policy or the parent lease withholds {} of this server's tools that the \
+                 manifest asks for, such as `{first}`; see `ambitgate policy allow`",
+                1 + withheld.count()
+            )),
+            (_, None) => None,
+        }
+    }
+
+    /// The arguments themselves leave the gateway only if a person is to see them.
+    pub fn check(&self, lease: &Terms, wanted: Use, digest: Digest) -> Check {
+        let entry = self.name.entry(&wanted.name);
+        let is_shown = lease.grant.grants_tool(&entry) && lease.grant.needs_approval(&entry);
+        let mut check = Check::new(lease.id, ActionKind::Tool, entry);
+        check.origin = Origin::Gateway;
+        check.arguments_sha256 = Some(digest);
+        check.arguments = is_shown.then_some(wanted.arguments);
+        check
+    }
+
+    /// For a name that stands for two things, and so for no one tool. It is denied and recorded.
+    pub fn check_ambiguous(lease: &Terms) -> Check {
+        Check::of(lease.id, Action::Malformed(ActionKind::Tool)).seen_by(Origin::Gateway)
+    }
+
+    pub fn finish(&self) -> Result<()> {
+        let lease_id = self.lease.lock().id;
+        match self.authority {
+            Authority::Lease(_) => Ok(()),
+            Authority::Manifest { .. } => self.backend.call(Complete { lease_id }).map(drop),
+        }
+    }
+}
+
+impl Terms {
+    fn fetch(backend: &Backend, authority: &Authority) -> Result<Self> {
+        let id = authority.current(backend)?;
+        let shown = backend.call(Show { lease_id: id })?;
+        if shown.summary.status != Status::Live {
+            return Err(Error::refused(
+                "lease_ended",
+                format!("lease {id} is {}", shown.summary.status),
+            )
+            .help("issue another; with --manifest the gateway does that at each start"));
+        }
+        Ok(Self {
+            id,
+            grant: shown.grant(),
+            declared: shown.declared.allow.tools,
+            expires_at: shown.summary.expires_at,
+        })
+    }
+}

@@ -1,0 +1,296 @@
+//! Supervises one sandbox: records what it asks and reports, and ends it when its lease ends.
+
+use std::collections::HashSet;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixListener;
+use std::sync::{Arc, Weak};
+use std::thread::{self, Scope};
+
+use ambitgate::api::Backend;
+use ambitgate::check::Check;
+use ambitgate::lease::watch::{self, Watch};
+use ambitgate::lease::{
+    Action, Attach, Attachment, Complete, Containment, GetStatus, LeaseId, Observed, Origin,
+    RecordDenials, Status, Verdict,
+};
+use ambitgate::{Engine, Error, Result, Time};
+use ambitgate_proxy::Proxy;
+use ambitgate_sandbox::{Channel, Ending, Event, Exec, Invocation, Sandbox, Signal, Started};
+use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::{Request, Update, plan, serve, unavailable};
+use crate::environment::{Changes, Environment};
+use crate::outcome::{End, Outcome, Tally};
+use crate::{approval, failed, upstream};
+
+/// Connections from inside that are open at once. Each has a thread.
+const MOST_CONNECTIONS: usize = 300;
+
+/// Runs the request to its end, and tells `client` the outcome.
+///
+/// Returns the repositories that it made, which the user of an outer run must hear of too.
+pub fn run(
+    engine: &Engine,
+    sandbox: Sandbox,
+    request: Request,
+    streams: Vec<OwnedFd>,
+    client: &Channel,
+) -> Vec<String> {
+    let (lease_id, completes) = (request.lease_id, request.completes);
+    let supervisor = Supervisor {
+        engine,
+        lease_id,
+        sandbox,
+        client,
+        tally: Arc::default(),
+        failure: Mutex::new(None),
+        awaited: Mutex::default(),
+    };
+    let mut outcome = supervisor.supervise(request, streams);
+    supervisor.sandbox.kill();
+    if completes {
+        let completed = engine.call(Complete { lease_id });
+        outcome = outcome.and_then(|outcome| completed.map(|_| outcome));
+    }
+    let made = std::mem::take(&mut supervisor.tally.lock().new_repositories);
+    drop(supervisor);
+    let _ = client.send(&Update::Finished(outcome.into()), &[]);
+    made
+}
+
+struct Supervisor<'a> {
+    engine: &'a Engine,
+    lease_id: LeaseId,
+    sandbox: Sandbox,
+    client: &'a Channel,
+    tally: Arc<Mutex<Tally>>,
+    /// The first error, which also ended the sandbox.
+    failure: Mutex<Option<Error>>,
+    /// The execs that wait for a person, while their processes live.
+    awaited: Mutex<HashSet<u64>>,
+}
+
+impl Supervisor<'_> {
+    fn supervise(&self, request: Request, streams: Vec<OwnedFd>) -> Result<Outcome> {
+        let (engine, lease_id) = (self.engine, self.lease_id);
+        let liveness = engine.call(GetStatus { lease_id })?;
+        if let Some(reason) = liveness.status.objection() {
+            return Err(Error::refused("lease_ended", reason.explanation()));
+        }
+        let grant = ambitgate::lease::grant(engine, lease_id)?;
+        let requested = request.launch.environment.clone();
+        let mut baseline = request.baseline.clone().unwrap_or_else(|| requested.clone());
+        let plan = plan::for_request(request, &grant, liveness.expires_at, engine.home())?;
+        let started = match streams.as_slice() {
+            [input, output, error] => {
+                self.sandbox.start(&plan, &grant, [input, output, error].map(AsFd::as_fd))
+            }
+            _ => return Err(Error::invalid("request_invalid", "a run needs three streams")),
+        };
+        // A pipe's reader sees its end only when the command's is the last copy.
+        drop(streams);
+        let Started { proxy, supervisor, terminal, notices, environment } =
+            started.map_err(unavailable)?;
+        // What ambitgate itself has set is no change of the agent's.
+        baseline
+            .extend(environment.into_iter().filter(|(name, it)| requested.get(name) != Some(it)));
+        let baseline = &baseline;
+
+        let attachment = Attachment::here(Containment::Enforced);
+        engine.call(Attach { lease_id, attachment, origin: Origin::Sandbox })?;
+        notices.into_iter().for_each(|notice| self.tell(&Update::Notice(notice)));
+        if let Some(terminal) = terminal {
+            let _ = self.client.send(&Update::Terminal, &[terminal.as_fd()]);
+        }
+        let tally = self.tally.clone();
+        let proxy = Proxy::for_lease(engine.clone(), lease_id)
+            .upstream(upstream(&grant)?)
+            .on_denial(move |action, denial| tally.lock().deny(action, denial))
+            .start(proxy)?;
+
+        let (over, is_over) = Channel::pair().map_err(failed)?;
+        let ending = thread::scope(|scope| {
+            let (listener, is_over) = (&supervisor, &is_over);
+            self.spawn(scope, move || {
+                self.end_on_error(self.watch_lease(liveness.expires_at, is_over))
+            });
+            self.spawn(scope, move || self.attend(scope, listener, baseline, is_over));
+            let ending = self.follow_events(scope, baseline);
+            self.awaited.lock().clear();
+            over.close();
+            ending
+        });
+        proxy.stop()?;
+        self.failure.lock().take().map_or(Ok(()), Err)?;
+        let end = self.end(ending)?;
+        Ok(self.tally.lock().finish(lease_id, &grant, end))
+    }
+
+    fn follow_events<'s>(&'s self, scope: &'s Scope<'s, '_>, baseline: &'s Environment) -> Ending {
+        loop {
+            match self.sandbox.next_event() {
+                Event::Ended(ending) => return ending,
+                Event::Exec(Exec { id, action, to_approve: None }) => {
+                    self.end_on_error(self.decide(id, action, None));
+                }
+                Event::Exec(Exec { id, action, to_approve: Some(invocation) }) => {
+                    self.awaited.lock().insert(id);
+                    self.spawn(scope, move || {
+                        self.end_on_error(self.decide(id, action, Some((&invocation, baseline))))
+                    });
+                }
+                Event::Abandoned(id) => {
+                    self.awaited.lock().remove(&id);
+                }
+                Event::Denied(action, denial) => {
+                    self.tally.lock().deny(&action, &denial);
+                    self.record(vec![Observed { action, denial, repeats: 0 }], 0);
+                }
+                Event::Unreported(count) => {
+                    self.tally.lock().more_denied += count;
+                    self.record(Vec::new(), count);
+                }
+                Event::Used(path, how) => self.tally.lock().used.push((path, how)),
+                Event::NewRepository(path) => self.tally.lock().new_repositories.push(path),
+                Event::Stopped => self.tell(&Update::Stopped),
+            }
+        }
+    }
+
+    /// Decides a program's start. With an `invocation`, that waits for a person.
+    fn decide(
+        &self,
+        exec: u64,
+        action: Action,
+        invocation: Option<(&Invocation, &Environment)>,
+    ) -> Result<()> {
+        let backend = Backend::from(self.engine.clone());
+        let check = Check::of(self.lease_id, action).seen_by(Origin::Sandbox);
+        let checked = match invocation {
+            None => backend.permit(check, |_| false),
+            Some((it, baseline)) => approval::decide(
+                &backend,
+                check,
+                (&it.arguments, it.directory.as_ref(), Changes::of(it, baseline)),
+                |notice| self.tell(&Update::Notice(notice.into())),
+                || self.awaited.lock().contains(&exec),
+            ),
+        };
+        self.awaited.lock().remove(&exec);
+        match checked? {
+            Ok(permit) => self.sandbox.allow(exec, permit),
+            Err(decision) => {
+                if let Verdict::Deny(denial) = &decision.verdict {
+                    self.tally.lock().deny(&decision.action, denial);
+                }
+                self.sandbox.refuse(exec);
+            }
+        }
+        Ok(())
+    }
+
+    fn record(&self, denials: Vec<Observed>, unrecorded: u64) {
+        let record =
+            RecordDenials { lease_id: self.lease_id, denials, unrecorded, origin: Origin::Sandbox };
+        self.end_on_error(self.engine.call(record).map(drop));
+    }
+
+    /// Ends the sandbox with its lease. It talks to nobody, so nothing inside can hold it up.
+    fn watch_lease(&self, expires_at: Time, is_over: &Channel) -> Result<()> {
+        let (backend, lease_id) = (self.engine.clone().into(), self.lease_id);
+        let watch = Watch { backend, lease_id, expires_at, token: None };
+        let interval = Timespec::try_from(watch::INTERVAL).ok();
+        while poll(&mut [PollFd::new(is_over, PollFlags::IN)], interval.as_ref()) != Ok(1) {
+            if watch.poll()? != Status::Live {
+                self.sandbox.kill();
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Until the run is over: passes signals in, and takes connections from inside.
+    fn attend<'s>(
+        &'s self,
+        scope: &'s Scope<'s, '_>,
+        listener: &UnixListener,
+        baseline: &'s Environment,
+        is_over: &Channel,
+    ) {
+        let mut connections: Vec<Weak<Channel>> = Vec::new();
+        loop {
+            let mut ready = [is_over.as_fd(), self.client.as_fd(), listener.as_fd()]
+                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+            let _ = poll(&mut ready, None);
+            let [over, signalled, called] = ready.map(|fd| !fd.revents().is_empty());
+            if over || (signalled && !self.pass_signal()) {
+                break;
+            }
+            if called && let Ok((stream, _)) = listener.accept() {
+                connections.retain(|connection| connection.strong_count() > 0);
+                if connections.len() < MOST_CONNECTIONS {
+                    let connection = Arc::new(Channel::from(stream));
+                    connections.push(Arc::downgrade(&connection));
+                    self.spawn(scope, move || {
+                        let made =
+                            serve::connection(self.engine, self.lease_id, baseline, &connection);
+                        self.tally.lock().new_repositories.extend(made);
+                    });
+                }
+            }
+        }
+        self.sandbox.kill();
+        // That ends the runs that were started from inside, whoever holds their other ends.
+        connections.iter().filter_map(Weak::upgrade).for_each(|connection| connection.close());
+    }
+
+    /// Returns false if the client is gone, or wants the sandbox gone.
+    fn pass_signal(&self) -> bool {
+        let signal =
+            self.client.receive().ok().and_then(|(number, _)| Signal::from_named_raw(number));
+        let Some(signal) = signal.filter(|signal| *signal != Signal::KILL) else { return false };
+        self.sandbox.signal(signal);
+        if signal == Signal::STOP {
+            self.tell(&Update::Frozen);
+        }
+        true
+    }
+
+    fn end(&self, ending: Ending) -> Result<End> {
+        Ok(match ending {
+            Ending::Exited(status) => End::Exited(status),
+            Ending::Signalled(signal) => End::Signalled(signal),
+            Ending::Refused => End::Refused,
+            Ending::NotFound => End::NotFound,
+            Ending::NotStarted(reason) => End::NotStarted(reason),
+            Ending::NotConfined(error) => return Err(unavailable(error)),
+            Ending::Killed => match self.status()? {
+                Status::Live => End::Killed,
+                ended => End::Lease(ended),
+            },
+        })
+    }
+
+    fn spawn<'s>(&'s self, scope: &'s Scope<'s, '_>, work: impl FnOnce() + Send + 's) {
+        let spawned = thread::Builder::new().spawn_scoped(scope, work);
+        self.end_on_error(spawned.map(drop).map_err(failed));
+    }
+
+    /// A run that cannot be recorded or watched does not go on.
+    fn end_on_error(&self, result: Result<()>) {
+        if let Err(error) = result {
+            self.failure.lock().get_or_insert(error);
+            self.sandbox.kill();
+        }
+    }
+
+    fn status(&self) -> Result<Status> {
+        Ok(self.engine.call(GetStatus { lease_id: self.lease_id })?.status)
+    }
+
+    /// If the client is gone, `attend` ends the run.
+    fn tell(&self, update: &Update) {
+        let _ = self.client.send(update, &[]);
+    }
+}

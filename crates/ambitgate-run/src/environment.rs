@@ -1,0 +1,152 @@
+//! The command's environment: an allow-list, what the user adds, and the way to the proxy.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::str::FromStr;
+
+use ambitgate::lease::{Grant, LeaseId};
+
+use ambitgate_proxy as proxy;
+
+/// Holds the lease's id in a command's environment.
+const LEASE_VARIABLE: &str = "AMBITGATE_LEASE";
+
+/// Variables that describe the terminal, the locale or the tools, and hold no secret.
+const ALLOWED: [&str; 25] = [
+    "CI",
+    "CLICOLOR",
+    "CLICOLOR_FORCE",
+    "COLORTERM",
+    "COLUMNS",
+    "FORCE_COLOR",
+    "JAVA_HOME",
+    "LANG",
+    "LANGUAGE",
+    "LINES",
+    "LOGNAME",
+    "NODE_EXTRA_CA_CERTS",
+    "NO_COLOR",
+    "REQUESTS_CA_BUNDLE",
+    "RUSTUP_TOOLCHAIN",
+    "SHELL",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+    "TERM",
+    "TERM_PROGRAM",
+    "TERM_PROGRAM_VERSION",
+    "TRACEPARENT",
+    "TZ",
+    "USER",
+    "VIRTUAL_ENV",
+];
+
+const DIRECTORIES: [&str; 6] =
+    ["GIT_CONFIG_SYSTEM", "HOME", "PATH", "PWD", "TMPDIR", "XDG_CACHE_HOME"];
+
+/// A shell changes these at every step.
+#[cfg(target_os = "linux")]
+const SET_BY_SHELL: [&[u8]; 4] = [b"OLDPWD", b"PWD", b"SHLVL", b"_"];
+
+pub(super) type Environment = BTreeMap<String, OsString>;
+
+/// `NAME`, which passes a variable on if it is set, or `NAME=VALUE`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Variable {
+    name: String,
+    value: Option<String>,
+}
+
+impl FromStr for Variable {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (name, value) =
+            text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value)));
+        if name.is_empty() || name.contains(char::is_whitespace) {
+            return Err("write NAME, or NAME=VALUE");
+        }
+        if proxy::VARIABLES.contains(&name) || DIRECTORIES.contains(&name) || name == LEASE_VARIABLE
+        {
+            return Err("ambitgate sets this variable itself");
+        }
+        Ok(Self { name: name.into(), value: value.map(String::from) })
+    }
+}
+
+/// How a command's variables differ from those that the run started with, in the order of their names.
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Changes {
+    /// Each `NAME=VALUE` that is new or changed.
+    pub set: Vec<OsString>,
+    /// The same for a shell's own variables. They can steer a command too, as in `cd -`.
+    pub by_shell: Vec<OsString>,
+    pub unset: Vec<OsString>,
+}
+
+#[cfg(target_os = "linux")]
+impl Changes {
+    /// `PWD` counts as unchanged while it names the command's directory.
+    pub fn of(invocation: &ambitgate_sandbox::Invocation, baseline: &Environment) -> Self {
+        let mut expected = baseline.clone();
+        expected.insert("PWD".into(), invocation.directory.clone());
+        // Programs differ in which of two entries they take, so every one is kept, in its order.
+        let mut entries: BTreeMap<&[u8], Vec<OsString>> = BTreeMap::new();
+        for entry in &invocation.environment {
+            let name = entry.as_encoded_bytes().split(|byte| *byte == b'=').next();
+            entries.entry(name.unwrap_or_default()).or_default().push(entry.clone());
+        }
+        let mut changes = Self::default();
+        for (name, value) in &expected {
+            let unchanged = OsString::from_iter([name.as_ref(), "=".as_ref(), value.as_os_str()]);
+            match entries.get(name.as_bytes()) {
+                Some(given) if *given == [unchanged] => drop(entries.remove(name.as_bytes())),
+                Some(_) => {}
+                None => changes.unset.push(name.into()),
+            }
+        }
+        for (name, given) in entries {
+            match SET_BY_SHELL.contains(&name) {
+                true => changes.by_shell.extend(given),
+                false => changes.set.extend(given),
+            }
+        }
+        changes
+    }
+}
+
+/// The lease of the run that this process is inside, if there is one.
+pub fn enclosing_lease() -> Option<LeaseId> {
+    std::env::var(LEASE_VARIABLE).ok()?.parse().ok()
+}
+
+/// The part of this process's environment that the command gets.
+pub(super) fn inherited(added: &[Variable]) -> Environment {
+    let named =
+        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
+    let allowed =
+        named.filter(|(name, _)| ALLOWED.contains(&name.as_str()) || name.starts_with("LC_"));
+    let added = added.iter().filter_map(|Variable { name, value }| {
+        Some((name.clone(), value.clone().map(OsString::from).or_else(|| std::env::var_os(name))?))
+    });
+    allowed.chain(added).collect()
+}
+
+/// Names the lease, and points the command at the proxy at `url`.
+pub(super) fn add_proxy(
+    environment: &mut Environment,
+    url: &str,
+    lease_id: LeaseId,
+    grant: &Grant,
+) {
+    environment.extend(proxy::VARIABLES.map(|name| (name.into(), url.into())));
+    environment.insert("NODE_USE_ENV_PROXY".into(), "1".into());
+    environment.insert(LEASE_VARIABLE.into(), lease_id.to_string().into());
+    // A loopback name means the command's own servers, unless the lease grants the machine's.
+    let is_granted =
+        |name: &str| grant.manifest().allow.hosts.iter().any(|host| host.as_str() == name);
+    let own: Vec<_> =
+        ["localhost", "127.0.0.1", "::1"].into_iter().filter(|name| !is_granted(name)).collect();
+    for name in ["no_proxy", "NO_PROXY"] {
+        environment.entry(name.into()).or_insert_with(|| own.join(",").into());
+    }
+}

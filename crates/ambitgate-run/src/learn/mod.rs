@@ -1,0 +1,107 @@
+//! `learn`: from what a command used under the root policy to the smallest manifest that covers it.
+
+mod paths;
+
+use ambitgate::evidence::Log;
+use ambitgate::lease::{
+    Access, Action, AgentName, Allow, Budget, LeaseId, ListLeases, Manifest, Purpose,
+};
+use ambitgate::{Engine, Result};
+use serde::Deserialize;
+
+use self::paths::Usage;
+use super::{Outcome, RUN_TOOL};
+
+/// A manifest that asks for all that the root policy allows.
+pub fn widest_manifest(engine: &Engine, name: AgentName, purpose: Purpose) -> Result<Manifest> {
+    Ok(Manifest {
+        allow: ambitgate::lease::policy(engine)?.as_parent().allow,
+        ..Manifest::new(name, purpose)
+    })
+}
+
+/// The manifest for a finished run, which must have been a [`Job`](super::Job) that learns.
+pub fn learned_manifest(engine: &Engine, outcome: &Outcome) -> Result<Manifest> {
+    let grant = ambitgate::lease::grant(engine, outcome.lease_id)?;
+    let widest = grant.manifest();
+    let usage = Usage::new(&outcome.used, &outcome.workspace);
+    let mut allow = Allow {
+        read_paths: usage.entries(Access::Read, &grant),
+        write_paths: usage.entries(Access::Write, &grant),
+        ..Allow::default()
+    };
+    for action in allowed_actions(engine, outcome.lease_id)? {
+        match action {
+            // An IPv6 address cannot be written, and only `*` can have allowed it.
+            Action::Host(target) | Action::Connect { target, .. } => {
+                allow.hosts.extend(target.host.to_string().parse().or_else(|_| "*".parse()));
+            }
+            Action::Command(name) => allow.commands.push(name),
+            Action::Tool(name) => allow.tools.push(name),
+            _ => {}
+        }
+    }
+    // A lease must hold a tool.
+    let mut tools = widest.allow.tools.iter();
+    allow
+        .tools
+        .extend(tools.clone().find(|tool| tool.as_str() == RUN_TOOL).or(tools.next()).cloned());
+
+    // A child gets only what its parent holds.
+    let children = children(engine, outcome.lease_id)?;
+    for child in &children {
+        let child = ambitgate::lease::grant(engine, *child)?.manifest().allow.clone();
+        allow.tools.extend(child.tools);
+        allow.commands.extend(child.commands);
+        allow.hosts.extend(child.hosts);
+        allow.read_paths.extend(child.read_paths);
+        allow.write_paths.extend(child.write_paths);
+    }
+    tidy(&mut allow.tools);
+    tidy(&mut allow.commands);
+    tidy(&mut allow.hosts);
+    tidy(&mut allow.read_paths);
+    tidy(&mut allow.write_paths);
+    let budget = Budget { depth: children.is_empty().then_some(0), ..Budget::default() };
+    Ok(Manifest {
+        allow,
+        budget,
+        ..Manifest::new(widest.agent.name.clone(), widest.intent.purpose.clone())
+    })
+}
+
+/// Every command, connection and tool call was recorded, so the journal knows what was used.
+fn allowed_actions(engine: &Engine, lease_id: LeaseId) -> Result<Vec<Action>> {
+    let mut search = Log { lease_id: Some(lease_id.to_string()), ..Log::default() };
+    let mut actions = std::collections::HashSet::new();
+    loop {
+        let page = engine.call(search.clone())?;
+        let allowed =
+            page.iter().filter(|entry| entry.body.get("decision").is_some_and(|it| it == "allow"));
+        actions.extend(
+            allowed.filter_map(|entry| Action::deserialize(entry.body.get("action")?).ok()),
+        );
+        match page.last() {
+            Some(last) if page.len() == Log::PAGE => search.after = Some(last.id),
+            _ => return Ok(actions.into_iter().collect()),
+        }
+    }
+}
+
+fn children(engine: &Engine, parent: LeaseId) -> Result<Vec<LeaseId>> {
+    let (mut children, mut after) = (Vec::new(), None);
+    loop {
+        let page =
+            engine.call(ListLeases { parent: Some(parent), after, ..ListLeases::default() })?;
+        children.extend(page.leases.iter().map(|lease| lease.lease_id));
+        after = page.next;
+        if after.is_none() {
+            return Ok(children);
+        }
+    }
+}
+
+fn tidy<T: Ord>(entries: &mut Vec<T>) {
+    entries.sort();
+    entries.dedup();
+}

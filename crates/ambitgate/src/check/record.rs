@@ -1,0 +1,172 @@
+//! The record of a check, and the rule that both the check and its replay follow.
+
+use ambitgate_journal::{self as journal, Event, State, Tables, Tx};
+use serde::{Deserialize, Serialize};
+
+use super::{Check, LeaseDecision, Subject};
+use crate::approval::{Arguments, Call, Consent};
+use crate::engine::{Caller, Evidence, EvidenceRef, Finding, Replayed, variants};
+use crate::lease::activity::end;
+use crate::lease::activity::origin::labelled;
+use crate::lease::activity::verdict::{compare, finding, reason, summary};
+use crate::lease::state::{cache, objection};
+use crate::lease::{Action, Amount, LeaseId, Origin, Reason, Standing, Verdict};
+use crate::{Digest, Engine, Error, EvidenceId, Result, Time};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CheckRecord {
+    pub lease_id: LeaseId,
+    pub action: Action,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arguments_sha256: Option<Digest>,
+    /// What the caller's disk showed, which replay could not look up again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub protected: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub consent: Option<Consent>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
+    pub caller: String,
+}
+
+/// A check that lacks only what can change: the lease's status, its budget and an approval.
+pub(super) struct Prepared {
+    pub caller: Caller,
+    pub lease_id: LeaseId,
+    pub action: Action,
+    pub arguments_sha256: Option<Digest>,
+    protected: bool,
+    origin: Origin,
+    /// What the matcher says.
+    pub granted: Verdict,
+}
+
+impl Prepared {
+    /// Asks the matcher, before the write in which the check is recorded.
+    pub fn new(engine: &Engine, caller: &Caller, check: &Check) -> Result<Self> {
+        let Check { lease_id, subject, arguments, arguments_sha256: stated, origin } = check;
+        let arguments_sha256 = arguments.as_ref().map(Arguments::sha256).or(*stated);
+        if stated.is_some() && *stated != arguments_sha256 {
+            let reason = "`arguments_sha256` is not the digest of `arguments`";
+            return Err(Error::invalid("request_invalid", reason));
+        }
+        let grant = cache::terms(engine, *lease_id)?.map(|terms| terms.grant.clone());
+        let action = subject.clone().action(grant.as_deref());
+        let protected = matches!(subject, Subject::Path { protected: true, .. });
+        let granted = grant.map_or(Verdict::Deny(Reason::LeaseUnknown.into()), |grant| {
+            grant.decide_with(&action, protected)
+        });
+        let (lease_id, origin, caller) = (*lease_id, origin.vouched_by(caller), caller.clone());
+        Ok(Self { caller, lease_id, action, arguments_sha256, protected, origin, granted })
+    }
+
+    /// What [`record`](Self::record) would decide now with no consent. It appends nothing.
+    pub fn verdict(&self, tx: &Tx<'_>) -> Result<Verdict> {
+        let standing = Standing::find_for(tx, &self.caller, self.lease_id)?;
+        judge(tx, standing.as_ref(), &self.action, self.granted.clone(), None, tx.now())
+    }
+
+    /// Decides and appends. `consent` counts only where an approval is all that is lacking.
+    pub fn record(self, tx: &mut Tx<'_>, consent: Option<Consent>) -> Result<LeaseDecision> {
+        let Self { caller, lease_id, action, arguments_sha256, protected, origin, granted } = self;
+        let standing = Standing::find_for(tx, &caller, lease_id)?;
+        end::note_expiry(tx, standing.as_ref())?;
+        let consent = consent.filter(|_| granted == Verdict::ApprovalRequired);
+        let verdict = judge(tx, standing.as_ref(), &action, granted, consent, tx.now())?;
+        let (origin, caller) = (Some(origin), caller.to_string());
+        let record = CheckRecord {
+            lease_id,
+            action,
+            verdict,
+            arguments_sha256,
+            protected,
+            consent,
+            origin,
+            caller,
+        };
+        let evidence = EvidenceRef { id: tx.append(&record)? };
+        let CheckRecord { action, verdict, .. } = record;
+        Ok(LeaseDecision { reason: reason(&verdict), verdict, action, evidence, approval: None })
+    }
+}
+
+/// Adds to what the matcher `granted` all that can change while a lease lives.
+pub(crate) fn judge(
+    state: &dyn State,
+    standing: Option<&Standing>,
+    action: &Action,
+    granted: Verdict,
+    consent: Option<Consent>,
+    now: Time,
+) -> Result<Verdict> {
+    let cost = cost(action).filter(|_| !matches!(granted, Verdict::Deny(_)));
+    Ok(match (objection(state, standing, cost, now)?, granted, consent) {
+        (Some(denial), ..) => Verdict::Deny(denial),
+        (None, Verdict::ApprovalRequired, Some(consent)) => match consent {
+            Consent::Given(_) => Verdict::Allow,
+            Consent::Rejected => Verdict::Deny(Reason::ApprovalRejected.into()),
+            Consent::Expired => Verdict::Deny(Reason::ApprovalExpired.into()),
+        },
+        (None, granted, _) => granted,
+    })
+}
+
+fn cost(action: &Action) -> Option<Amount> {
+    matches!(action, Action::Tool(_)).then_some(Amount::STEP)
+}
+
+impl CheckRecord {
+    /// The call whose request for approval this check uses up.
+    fn answered_call(&self) -> Option<Call> {
+        let arguments_sha256 = self.consent.and(self.arguments_sha256)?;
+        Some(Call { lease_id: self.lease_id, action: self.action.clone(), arguments_sha256 })
+    }
+}
+
+impl Event for CheckRecord {
+    const KIND: &'static str = "lease.check";
+    const CHANGES_STATE: bool = true;
+
+    fn apply(&self, _: EvidenceId, _: Time, tables: &mut dyn Tables) -> journal::Result<()> {
+        self.answered_call().map_or(Ok(()), |call| call.close(tables))?;
+        let cost = cost(&self.action).filter(|_| self.verdict.is_allow());
+        cost.map_or(Ok(()), |cost| Standing::charge(tables, self.lease_id, cost))
+    }
+
+    fn terms(&self, add: &mut dyn FnMut(&'static str, &str)) {
+        add("lease", &self.lease_id.to_string());
+        add("status", self.verdict.word());
+    }
+}
+
+impl Evidence for CheckRecord {
+    fn statuses() -> Vec<String> {
+        variants::<Verdict>()
+    }
+
+    fn summary(&self) -> String {
+        labelled(self.origin, summary(&self.verdict, &self.action))
+    }
+
+    fn findings(&self, _: &Engine, _: Time) -> Result<Vec<Finding>> {
+        Ok(self.verdict.denial().map(|denial| finding(&self.action, denial)).into_iter().collect())
+    }
+
+    fn replay(&self, engine: &Engine, before: &dyn State, at: Time) -> Result<Replayed> {
+        let standing = Standing::find(before, self.lease_id)?;
+        let granted = match &standing {
+            Some(standing) => {
+                cache::terms_of(engine, standing)?.grant.decide_with(&self.action, self.protected)
+            }
+            None => Verdict::Deny(Reason::LeaseUnknown.into()),
+        };
+        let consent = self.answered_call().map_or(Ok(None), |call| call.consent(before, at))?;
+        if consent != self.consent {
+            return Ok(Replayed::Differs("this call had no such answer to use".into()));
+        }
+        let verdict = judge(before, standing.as_ref(), &self.action, granted, consent, at)?;
+        Ok(compare(&self.verdict, &verdict))
+    }
+}

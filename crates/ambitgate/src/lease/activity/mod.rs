@@ -1,0 +1,9 @@
+//! What is recorded of a lease while it lives, and how it ends.
+
+pub mod denials;
+pub mod end;
+pub mod origin;
+pub mod presence;
+pub mod quota;
+pub mod spend;
+pub mod verdict;

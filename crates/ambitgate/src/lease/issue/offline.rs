@@ -1,0 +1,115 @@
+//! Operations that read and record nothing.
+
+use ambitgate_core::lease::{Validation, Validator, narrow};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::engine::{Caller, Operation, Outcome, Role};
+use crate::lease::issue::ruling::{self, Objections};
+use crate::lease::issue::strict;
+use crate::lease::{Finding, Manifest, Shape};
+use crate::{Engine, Error, Result};
+
+const ANYONE: &[Role] = &[Role::Retriever, Role::Approver, Role::Auditor, Role::Holder];
+
+/// Narrow one manifest against another, as issuing would. Nothing is recorded.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Narrow {
+    #[serde(deserialize_with = "strict")]
+    pub declared: Value,
+    /// A granted manifest whose budget is what remains, or a lease.
+    #[serde(deserialize_with = "strict")]
+    pub parent: Value,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Narrowed {
+    Granted {
+        granted: Box<Manifest>,
+    },
+    Refused {
+        refusals: Vec<String>,
+        /// Where the declaration breaks its schema.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        errors: Vec<Finding>,
+        #[serde(skip)]
+        reason: String,
+    },
+}
+
+impl Narrow {
+    /// The answer, which needs no engine.
+    pub fn answer(&self) -> Result<Narrowed> {
+        let is_lease = self.parent.get("allow").is_none();
+        let parent = self.parent.get("manifest").filter(|_| is_lease).unwrap_or(&self.parent);
+        let parent = Manifest::from_json(parent).map_err(|findings| {
+            let first = findings.first().map(Finding::to_string).unwrap_or_default();
+            Error::invalid("manifest_invalid", first).about("the parent")
+        })?;
+        let declared = ruling::declared(&self.declared);
+        let granted = declared.and_then(|declared| {
+            narrow(&declared, &parent).map_err(|refusals| Objections { refusals, findings: vec![] })
+        });
+        Ok(match granted {
+            Ok(granted) => Narrowed::Granted { granted: granted.into() },
+            Err(objections) => Narrowed::Refused {
+                refusals: objections.codes(),
+                reason: objections.explanation(),
+                errors: objections.findings,
+            },
+        })
+    }
+}
+
+impl Operation for Narrow {
+    const NAME: &'static str = "lease/narrow";
+    const ROLES: &'static [Role] = ANYONE;
+    type Output = Narrowed;
+
+    fn run(self, _: &Engine, _: &Caller) -> Result<Narrowed> {
+        self.answer()
+    }
+
+    fn outcome(narrowed: &Narrowed) -> Outcome {
+        matches!(narrowed, Narrowed::Granted { .. }).into()
+    }
+}
+
+/// Check one document against its schema and rules L1 and L2.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Validate {
+    #[serde(deserialize_with = "strict")]
+    pub document: Value,
+    /// Detected if it is not given.
+    #[serde(default)]
+    pub shape: Option<Shape>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Validated {
+    pub valid: bool,
+    pub errors: Vec<Finding>,
+    /// Members of a manifest that are valid but do nothing. The issuer refuses some of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Finding>,
+}
+
+impl Operation for Validate {
+    const NAME: &'static str = "validate";
+    const ROLES: &'static [Role] = ANYONE;
+    type Output = Validated;
+
+    fn run(self, _: &Engine, _: &Caller) -> Result<Validated> {
+        let Validation { findings: errors, warnings, .. } =
+            Validator::new(self.shape, None).validate(&self.document.to_string());
+        Ok(Validated { valid: errors.is_empty(), errors, warnings })
+    }
+
+    fn outcome(validated: &Validated) -> Outcome {
+        validated.valid.into()
+    }
+}

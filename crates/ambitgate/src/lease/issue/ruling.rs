@@ -1,0 +1,103 @@
+//! Whether a manifest is granted, and for how long. Issuing and replay both ask here.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ambitgate_core::lease::narrow;
+use ambitgate_journal::State;
+use serde_json::Value;
+
+use crate::lease::state::cache::Terms;
+use crate::lease::{Finding, LeaseId, Manifest, Policy, Refusal, Standing, Status};
+use crate::{Result, Time};
+
+/// What a manifest is narrowed against.
+pub(crate) enum Parent {
+    Policy(Arc<Policy>),
+    /// The terms are absent if there is no such lease.
+    Lease(LeaseId, Option<Arc<Terms>>),
+}
+
+pub(crate) struct Award {
+    pub manifest: Manifest,
+    pub issued_at: Time,
+    pub expires_at: Time,
+}
+
+/// Every reason to refuse, and the places in the manifest that some of them point to.
+#[derive(Clone, Default)]
+pub(crate) struct Objections {
+    pub refusals: Vec<Refusal>,
+    pub findings: Vec<Finding>,
+}
+
+/// Reads a declared manifest, which must first fit its schema.
+pub(crate) fn declared(document: &Value) -> Result<Manifest, Objections> {
+    Manifest::from_json(document).map_err(|findings| {
+        let refusals = findings.iter().map(|finding| Refusal::of(finding, document)).collect();
+        Objections { refusals, findings }
+    })
+}
+
+impl Objections {
+    pub fn codes(&self) -> Vec<String> {
+        self.sorted().map(|refusal| refusal.code().into()).collect()
+    }
+
+    pub fn explanation(&self) -> String {
+        self.sorted().map(Refusal::explanation).collect::<Vec<_>>().join("; ")
+    }
+
+    fn sorted(&self) -> impl Iterator<Item = Refusal> {
+        self.refusals.iter().copied().collect::<BTreeSet<_>>().into_iter()
+    }
+}
+
+pub(crate) fn rule(
+    state: &dyn State,
+    declared: &Manifest,
+    parent: &Parent,
+    now: Time,
+) -> Result<Result<Award, Objections>> {
+    // The contract's times are to the millisecond.
+    let issued_at = Time::from_micros(now.micros() - now.micros().rem_euclid(1000));
+    let (mut refusals, mut findings): (Vec<_>, Vec<_>) =
+        declared.unenforceable().into_iter().unzip();
+    let bounds = match parent {
+        Parent::Policy(policy) => Ok((policy.as_parent(), policy.lifetime.after(issued_at))),
+        Parent::Lease(id, _) if declared.parent_lease_id.is_some_and(|named| named != *id) => {
+            Err(Refusal::ParentMismatch)
+        }
+        Parent::Lease(_, None) => Err(Refusal::ParentUnknown),
+        Parent::Lease(id, Some(terms)) => {
+            let (standing, granted) = (Standing::get(state, *id)?, terms.grant.manifest());
+            let budget = standing.remaining(state, &granted.budget, issued_at)?;
+            match standing.status(now) {
+                Status::Live => Ok((Manifest { budget, ..granted.clone() }, standing.expires_at)),
+                _ => Err(Refusal::ParentEnded),
+            }
+        }
+    };
+    let narrowed = bounds.map_err(|refusal| vec![refusal]).and_then(|(parent, latest)| {
+        let manifest = narrow(declared, &parent)?;
+        let lifetime = Duration::from_millis(manifest.budget.wall_clock_ms.unwrap_or(u64::MAX));
+        let lifetime = lifetime.min(latest.saturating_since(issued_at)).as_millis() as u64;
+        if lifetime == 0 {
+            return Err(vec![Refusal::NoLifetime]);
+        }
+        let expires_at = issued_at.saturating_add(Duration::from_millis(lifetime));
+        Ok(Award { manifest, issued_at, expires_at })
+    });
+    match narrowed {
+        Ok(award) if refusals.is_empty() => {
+            // Denies add up from one generation to the next.
+            (refusals, findings) = award.manifest.unenforceable().into_iter().unzip();
+            if refusals.is_empty() {
+                return Ok(Ok(award));
+            }
+        }
+        narrowed => refusals.extend(narrowed.err().into_iter().flatten()),
+    }
+    Ok(Err(Objections { refusals, findings }))
+}

@@ -1,0 +1,166 @@
+//! Adding entries to the root policy. A file keeps its comments and layout.
+
+use std::sync::Arc;
+
+use ambitgate_core::lease::{DEFAULT_POLICY, LARGEST_DOCUMENT};
+use ambitgate_core::text::{self, quote};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use toml_edit::{DocumentMut, Item, RawString, Value};
+
+use crate::engine::{Caller, Operation, Role};
+use crate::lease::policy::{self, Origin, RootPolicy};
+use crate::lease::{
+    Action, Entry, Grant, List, Place, Policy, PolicyInForce, Reason, Verdict, resolve,
+};
+use crate::{Engine, Error, Result, files};
+
+/// Add entries to the root policy, and record the change. Leases that exist do not change.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AllowInPolicy {
+    /// Such as a denial's `would_allow`.
+    pub entries: Vec<Entry>,
+}
+
+impl Operation for AllowInPolicy {
+    const NAME: &'static str = "policy/allow";
+    const ROLES: &'static [Role] = &[];
+    type Output = PolicyInForce;
+
+    fn run(self, engine: &Engine, caller: &Caller) -> Result<PolicyInForce> {
+        if engine.is_replica() {
+            self.edit_in_journal(engine, caller)?;
+        } else {
+            self.edit_file(engine, caller)?;
+        }
+        policy::policy_now(engine, caller)
+    }
+}
+
+impl AllowInPolicy {
+    fn edit_file(&self, engine: &Engine, caller: &Caller) -> Result<()> {
+        let file = engine.home().policy_file();
+        let _lock = files::lock(&file.with_extension("lock"))?;
+        // An edit by hand is recorded apart from this one.
+        policy::policy_now(engine, caller)?;
+        let before = match policy::policy_bytes(engine)? {
+            Some(bytes) => text::decode(&bytes).map_err(invalid)?.into_owned(),
+            None => policy::root_policy(engine)?.text(),
+        };
+        let (after, _) = self.added_to(&before)?;
+        // The file may be a link into a repository of settings.
+        let target = resolve(&file).map_err(|error| files::unwritable(&file, error))?;
+        files::replace(&target, after.as_bytes())
+    }
+
+    /// Replicas with no file follow the last recorded policy, so one record reaches them all.
+    fn edit_in_journal(&self, engine: &Engine, caller: &Caller) -> Result<()> {
+        loop {
+            let before = policy::root_policy(engine)?;
+            if matches!(before.origin, Origin::File) {
+                let reason = "an edit of policy.toml would reach only this replica";
+                return Err(Error::refused("policy_not_shared", reason).help(
+                    "edit the file on every replica; or delete it on every one, and they share \
+                     the last recorded policy, which this command edits",
+                ));
+            }
+            let after = RootPolicy::new(self.added_to(&before.text())?.1, before.origin);
+            let caller = caller.clone();
+            if engine.journal().write(move |tx| after.record(tx, &caller))?.is_some() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// The text with these entries, and the policy that it states.
+    fn added_to(&self, before: &str) -> Result<(String, Arc<Policy>)> {
+        let mut document: DocumentMut = before.parse().map_err(invalid)?;
+        self.entries.iter().try_for_each(|entry| add(&mut document, entry))?;
+        let after = document.to_string();
+        if after.len() > LARGEST_DOCUMENT {
+            return Err(invalid(format!("a policy has at most {} MiB", LARGEST_DOCUMENT >> 20)));
+        }
+        let policy = Arc::new(Policy::parse(after.as_bytes()).map_err(|it| invalid(it.message))?);
+        refuse_denied(&policy, &self.entries).map(|()| (after, policy))
+    }
+}
+
+fn add(document: &mut DocumentMut, Entry { list, value }: &Entry) -> Result<()> {
+    let name = list.to_string();
+    let (table, key) =
+        name.split_once('.').map_or((None, &*name), |(table, key)| (Some(table), key));
+    let defaults: DocumentMut = DEFAULT_POLICY.parse().map_err(invalid)?;
+    let (item, default) = match table {
+        Some(table) => {
+            (&mut document[table].or_insert(toml_edit::table())[key], &defaults[table][key])
+        }
+        None => (&mut document[key], &defaults[key]),
+    };
+    // A key that is left out has its default, which writing the key must not lose.
+    let item = item.or_insert(default.clone());
+    match list {
+        List::Resolve => {
+            let pair = value.split_once('=');
+            let (name, address) =
+                pair.ok_or_else(|| invalid(format!("{} is not NAME=ADDRESS", quote(value))))?;
+            item[name] = toml_edit::value(address);
+        }
+        List::Ports => {
+            let port: u16 =
+                value.parse().map_err(|_| invalid(format!("{} is not a port", quote(value))))?;
+            push(item, i64::from(port).into());
+        }
+        _ => push(item, value.into()),
+    }
+    Ok(())
+}
+
+fn push(item: &mut Item, mut new: Value) {
+    let is_new = |old: &Value| (old.as_str(), old.as_integer()) != (new.as_str(), new.as_integer());
+    let Some(array) = item.as_array_mut().filter(|array| array.iter().all(is_new)) else { return };
+    // What follows the last entry, such as a comment, stays on its line.
+    let mut tail = array.trailing().as_str().unwrap_or_default().to_owned();
+    if let Some(last) = array.iter_mut().last().map(Value::decor_mut) {
+        tail.insert_str(0, last.suffix().and_then(RawString::as_str).unwrap_or_default());
+        last.set_suffix("");
+    }
+    match tail.rsplit_once('\n') {
+        Some((line_end, _)) => {
+            new.decor_mut().set_prefix(format!("{}\n    ", line_end.trim_end()));
+            array.set_trailing("\n");
+            array.set_trailing_comma(true);
+            array.push_formatted(new);
+        }
+        None => array.push(new),
+    }
+}
+
+/// A deny wins, so allowing what is denied would only seem to work.
+fn refuse_denied(policy: &Arc<Policy>, entries: &[Entry]) -> Result<()> {
+    let place = Place { workspace: "/".into(), ..Place::default() };
+    let grant = Grant::new(policy.as_parent(), policy.clone(), place);
+    for Entry { list, value } in entries {
+        let action = match list {
+            List::Commands => Action::command(value),
+            List::Hosts => Action::host(value),
+            List::ReadPaths | List::WritePaths => Action::Read(format!("/{value}")),
+            _ => continue,
+        };
+        if let Verdict::Deny(denial) = grant.decide(&action)
+            && matches!(
+                denial.code,
+                Reason::CommandDenied | Reason::HostDenied | Reason::PathDenied
+            )
+        {
+            return Err(Error::refused("entry_denied", denial)
+                .about(quote(value))
+                .help("a deny wins over any allow; remove it from policy.toml first"));
+        }
+    }
+    Ok(())
+}
+
+fn invalid(why: impl std::fmt::Display) -> Error {
+    Error::invalid("policy_invalid", why)
+}
