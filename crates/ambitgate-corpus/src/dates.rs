@@ -97,7 +97,7 @@ pub(crate) enum Written {
 
 /// Why a [`Written`] date has no reading.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Unsettled {
+pub(crate) enum Ambiguity {
     Either(Date, Date),
     Contradicts(DateOrder),
 }
@@ -161,7 +161,7 @@ impl Written {
         }
     }
 
-    pub fn settle(self, order: Option<DateOrder>) -> Result<When, Unsettled> {
+    pub fn settle(self, order: Option<DateOrder>) -> Result<When, Ambiguity> {
         let (day_first, month_first, dotted) = match self {
             Self::Plain(when) => return Ok(when),
             Self::YearLast { day_first, month_first, dotted } => (day_first, month_first, dotted),
@@ -169,10 +169,10 @@ impl Written {
         // Every locale that writes dots before the year puts the day first.
         let order = order.or(self.proves()).or(dotted.then_some(DateOrder::DayFirst));
         match (order, day_first, month_first) {
-            (None, Some(one), Some(other)) if one != other => Err(Unsettled::Either(one, other)),
+            (None, Some(one), Some(other)) if one != other => Err(Ambiguity::Either(one, other)),
             (None | Some(DateOrder::DayFirst), Some(day), _)
             | (Some(DateOrder::MonthFirst), _, Some(day)) => Ok(When::Day(day)),
-            _ => Err(Unsettled::Contradicts(order.unwrap_or(DateOrder::DayFirst))),
+            _ => Err(Ambiguity::Contradicts(order.unwrap_or(DateOrder::DayFirst))),
         }
     }
 }
@@ -246,7 +246,7 @@ mod tests {
 
     use super::*;
 
-    fn read(text: &str, order: Option<DateOrder>) -> Option<Result<When, Unsettled>> {
+    fn read(text: &str, order: Option<DateOrder>) -> Option<Result<When, Ambiguity>> {
         Written::parse(text).map(|written| written.settle(order))
     }
 
@@ -273,12 +273,12 @@ mod tests {
     #[test]
     fn two_readings_need_an_order() {
         let (april, march) = (date(2026, 4, 3), date(2026, 3, 4));
-        assert_eq!(read("03/04/2026", None), Some(Err(Unsettled::Either(april, march))));
+        assert_eq!(read("03/04/2026", None), Some(Err(Ambiguity::Either(april, march))));
         assert_eq!(read("3/4/2026", Some(DateOrder::MonthFirst)), Some(Ok(When::Day(march))));
         assert_eq!(read("03.04.2026", None), Some(Ok(When::Day(april))));
         assert_eq!(read("04/04/2026", None), Some(Ok(When::Day(date(2026, 4, 4)))));
         let order = DateOrder::DayFirst;
-        assert_eq!(read("10/27/2026", Some(order)), Some(Err(Unsettled::Contradicts(order))));
+        assert_eq!(read("10/27/2026", Some(order)), Some(Err(Ambiguity::Contradicts(order))));
     }
 
     #[test]

@@ -9,9 +9,9 @@ use ambitgate_core::text::{Printable, quote};
 
 use crate::Reason;
 
-/// A failure that stops the whole job. What concerns one source is an [`Objection`] instead.
+/// A failure that stops the whole job. What concerns one source is an [`Exclusion`] instead.
 ///
-/// [`Objection`]: crate::Objection
+/// [`Exclusion`]: crate::Exclusion
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot {action} {}: {cause}", shown(.path))]
@@ -72,9 +72,9 @@ fn shown(path: &Path) -> String {
 }
 
 fn list(items: &[String]) -> String {
-    const MOST: usize = 10;
-    let shown = items[..items.len().min(MOST)].join("; ");
-    match items.len().saturating_sub(MOST) {
+    const MAX: usize = 10;
+    let shown = items[..items.len().min(MAX)].join("; ");
+    match items.len().saturating_sub(MAX) {
         0 => shown,
         more => format!("{shown}; and {more} more"),
     }

@@ -49,29 +49,29 @@ pub enum Trust {
 pub struct Excluded {
     pub source_id: String,
     #[serde(flatten)]
-    pub objection: Objection,
+    pub objection: Exclusion,
     /// What else keeps it out, and would still once `objection` was met.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub also: Vec<Objection>,
+    pub also: Vec<Exclusion>,
     pub owner: Option<String>,
     pub critical: bool,
 }
 
 impl Excluded {
-    pub fn objections(&self) -> impl Iterator<Item = &Objection> {
+    pub fn objections(&self) -> impl Iterator<Item = &Exclusion> {
         std::iter::once(&self.objection).chain(&self.also)
     }
 }
 
 /// What keeps a source out.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Objection {
+pub struct Exclusion {
     pub reason: Reason,
     /// The facts and their place, safe to print.
     pub detail: String,
 }
 
-/// The kinds of [`Objection`].
+/// The kinds of [`Exclusion`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
@@ -97,8 +97,8 @@ pub enum Reason {
 }
 
 impl Reason {
-    pub(crate) fn because(self, detail: impl Into<String>) -> Objection {
-        Objection { reason: self, detail: detail.into() }
+    pub(crate) fn because(self, detail: impl Into<String>) -> Exclusion {
+        Exclusion { reason: self, detail: detail.into() }
     }
 
     /// How a source that is out for this reason gets in.

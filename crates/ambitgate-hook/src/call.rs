@@ -11,9 +11,10 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
-use super::needs::{Need, Needs, Unknowable, lexical};
+use super::needs::Needs;
 use super::search::{self, Search};
 use super::shell::{self, Dialect};
+use crate::need::{Need, Uncheckable, lexical};
 
 pub(super) const EVENT: &str = "PreToolUse";
 const MCP_PREFIX: &str = "mcp__";
@@ -41,7 +42,7 @@ struct McpServer {
 
 impl ToolCall {
     /// A tool's input holds the whole file that it writes.
-    pub const LARGEST: u64 = 64 << 20;
+    pub const MAX_BYTES: u64 = 64 << 20;
 
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let invalid = |why: &dyn std::fmt::Display| {
@@ -82,7 +83,7 @@ impl ToolCall {
         })
     }
 
-    pub(super) fn needs(&self) -> Result<Needs, Unknowable> {
+    pub(super) fn needs(&self) -> Result<Needs, Uncheckable> {
         let mut needs = Needs::new(self.tool()?, Digest::of(json::canonical(&self.tool_input)));
         match self.tool_name.as_str() {
             name if self.mcp_server.is_some() || name.starts_with(MCP_PREFIX) => {}
@@ -127,7 +128,7 @@ impl ToolCall {
     }
 
     /// The tool as a lease names it.
-    fn tool(&self) -> Result<String, Unknowable> {
+    fn tool(&self) -> Result<String, Uncheckable> {
         let server = self.mcp_server.as_ref().map(|server| server.name.as_str());
         let parts = match (self.tool_name.strip_prefix(MCP_PREFIX), server) {
             (Some(joined), _) => server_and_tool(joined, server),
@@ -138,15 +139,15 @@ impl ToolCall {
         let parts = parts.filter(|(server, _)| !server.contains('/'));
         parts.map(|(server, tool)| format!("{server}/{tool}")).ok_or_else(|| {
             let name = quote(&self.tool_name);
-            Unknowable::new(ActionKind::Tool, format!("{name} is not one server and one tool"))
+            Uncheckable::new(ActionKind::Tool, format!("{name} is not one server and one tool"))
         })
     }
 
-    fn text(&self, pointer: &str) -> Result<&str, Unknowable> {
+    fn text(&self, pointer: &str) -> Result<&str, Uncheckable> {
         self.optional(pointer)?.ok_or_else(|| not_text(pointer))
     }
 
-    fn optional(&self, pointer: &str) -> Result<Option<&str>, Unknowable> {
+    fn optional(&self, pointer: &str) -> Result<Option<&str>, Uncheckable> {
         let value = self.tool_input.pointer(pointer).filter(|value| !value.is_null());
         value.map(|value| value.as_str().ok_or_else(|| not_text(pointer))).transpose()
     }
@@ -160,7 +161,7 @@ impl ToolCall {
         self.file(text, Access::Write).chain(self.file(text, Access::Read))
     }
 
-    fn searched(&self) -> Result<Vec<PathBuf>, Unknowable> {
+    fn searched(&self) -> Result<Vec<PathBuf>, Uncheckable> {
         Ok(self.paths(self.optional("/path")?.unwrap_or_default()))
     }
 
@@ -206,7 +207,7 @@ fn host_of(url: &str) -> Need {
     Need::Host(target.unwrap_or_default())
 }
 
-fn not_text(pointer: &str) -> Unknowable {
+fn not_text(pointer: &str) -> Uncheckable {
     let member = pointer.replace('/', ".");
-    Unknowable::new(ActionKind::Tool, format!("`tool_input{member}` is missing or is not text"))
+    Uncheckable::new(ActionKind::Tool, format!("`tool_input{member}` is missing or is not text"))
 }

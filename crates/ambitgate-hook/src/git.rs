@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 use ambitgate::lease::{ActionKind, resolve};
 use ambitgate::{Error, Result, files};
 
-use super::needs::{Unknowable, lexical};
+use crate::need::{Uncheckable, lexical};
 
 /// A git command that changes nothing, and lists the files that one in the call would.
 pub(super) struct Query {
@@ -38,10 +38,10 @@ pub(super) fn first_changed<'f>(
     queries: &[Query],
     files: &'f [PathBuf],
     changes_ignores: bool,
-) -> Result<Option<&'f Path>, Unknowable> {
+) -> Result<Option<&'f Path>, Uncheckable> {
     let unsure = |advice| {
         let why = format!("git might remove the hook's settings or its manifest; {advice}");
-        Err(Unknowable::new(ActionKind::Command, why))
+        Err(Uncheckable::new(ActionKind::Command, why))
     };
     // `git add` and its like matter only to what follows them.
     let last = queries.iter().rposition(|query| query.listed != Listed::Prepared);

@@ -3,25 +3,27 @@
 #![forbid(unsafe_code)]
 
 mod call;
+mod checks;
 mod git;
 mod guard;
+mod lease;
+mod need;
 mod needs;
 mod protect;
 mod search;
 mod settings;
 mod shell;
 mod splice;
+mod wildcards;
 
 use std::cell::OnceCell;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use ambitgate::Result;
 use ambitgate::api::Backend;
-use ambitgate::check::{Check, CheckAll, LeaseDecision};
+use ambitgate::check::{CheckAll, LeaseDecision};
 use ambitgate::lease::{
-    Action, ActionKind, Authority, Grant, Issue, LeaseId, Observed, Origin, Reason, RecordDenials,
-    Show, Verdict,
+    Action, ActionKind, Authority, Issue, Observed, Origin, Reason, RecordDenials, Verdict,
 };
 use ambitgate_core::text::quote;
 use serde_json::{Value, json};
@@ -29,8 +31,9 @@ use serde_json::{Value, json};
 pub use self::call::ToolCall;
 pub use self::git::keep_out_of_git;
 pub use self::guard::{DEADLINE, guarded, watch};
-use self::needs::Unknowable;
 pub use self::settings::Settings;
+use crate::lease::Lease;
+use crate::need::Uncheckable;
 
 /// What the hook tells Claude Code. Each text is safe for a terminal.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -57,20 +60,20 @@ impl Answer {
 pub fn judge(backend: &Backend, authority: &Authority, call: &ToolCall) -> Result<Answer> {
     let lease = Lease { backend, id: authority.current(backend)?, grant: OnceCell::new() };
     let checks = call.needs().map(|needs| needs.into_checks(&lease, call.settings.as_deref()));
-    let checks = match checks.unwrap_or_else(|unknowable| Ok(Err(unknowable)))? {
+    let checks = match checks.unwrap_or_else(|uncheckable| Ok(Err(uncheckable)))? {
         Ok(checks) => checks,
-        Err(unknowable) => return lease.block_unchecked(unknowable),
+        Err(uncheckable) => return lease.block_unchecked(uncheckable),
     };
-    if checks.len() > CheckAll::MOST {
-        let why = format!("it names more than {} programs and files", CheckAll::MOST);
-        return lease.block_unchecked(Unknowable::new(ActionKind::Command, why));
+    if checks.len() > CheckAll::MAX {
+        let why = format!("it names more than {} programs and files", CheckAll::MAX);
+        return lease.block_unchecked(Uncheckable::new(ActionKind::Command, why));
     }
     let checks = checks.into_iter().map(|check| check.seen_by(Origin::Hook)).collect();
-    let gravest = backend.call(CheckAll { checks })?;
-    Ok(match gravest.first().map(|decision| &decision.verdict) {
+    let decisive = backend.call(CheckAll { checks })?;
+    Ok(match decisive.first().map(|decision| &decision.verdict) {
         Some(Verdict::Allow) => Answer::NoObjection,
-        Some(Verdict::ApprovalRequired) => Answer::Ask(lease.question(&gravest)?),
-        _ => Answer::Block(objections(&gravest)),
+        Some(Verdict::ApprovalRequired) => Answer::Ask(lease.question(&decisive)?),
+        _ => Answer::Block(denial_lines(&decisive)),
     })
 }
 
@@ -89,31 +92,8 @@ pub fn conversation(
     Ok(Authority::Manifest { issue, key, renew })
 }
 
-/// The lease of one call.
-struct Lease<'a> {
-    backend: &'a Backend,
-    id: LeaseId,
-    grant: OnceCell<Arc<Grant>>,
-}
-
 impl Lease<'_> {
-    /// Fetched only by the calls that need it.
-    fn grant(&self) -> Result<&Grant> {
-        if let Some(grant) = self.grant.get() {
-            return Ok(grant);
-        }
-        let grant = match self.backend {
-            Backend::Embedded(engine) => ambitgate::lease::grant(engine, self.id)?,
-            remote => remote.call(Show { lease_id: self.id })?.grant().into(),
-        };
-        Ok(self.grant.get_or_init(|| grant))
-    }
-
-    fn check(&self, kind: ActionKind, text: impl Into<String>) -> Check {
-        Check::new(self.id, kind, text)
-    }
-
-    fn block_unchecked(&self, Unknowable { kind, why }: Unknowable) -> Result<Answer> {
+    fn block_unchecked(&self, Uncheckable { kind, why }: Uncheckable) -> Result<Answer> {
         let (action, denial) = (Action::Malformed(kind), Reason::CannotBeChecked.into());
         let denials = vec![Observed { action, denial, repeats: 0 }];
         self.backend.call(RecordDenials {
@@ -136,11 +116,11 @@ impl Lease<'_> {
 }
 
 /// One line for each reason, naming the first action that it holds for.
-fn objections(decisions: &[LeaseDecision]) -> String {
-    const MOST: usize = 10;
+fn denial_lines(decisions: &[LeaseDecision]) -> String {
+    const MAX: usize = 10;
     let mut told: Vec<&LeaseDecision> = Vec::new();
     for decision in decisions {
-        if told.len() < MOST && told.iter().all(|earlier| earlier.reason != decision.reason) {
+        if told.len() < MAX && told.iter().all(|earlier| earlier.reason != decision.reason) {
             told.push(decision);
         }
     }

@@ -14,8 +14,9 @@ use ambitgate_core::lease::protected::{Change, Disk as _, Effect, FileKind};
 use ambitgate_core::lease::{Globs, Trace};
 use ambitgate_sandbox::{ProtectedFiles, has_twin};
 
-use super::needs::{Operand, Verb};
-use super::{Lease, Settings};
+use super::Settings;
+use crate::lease::Lease;
+use crate::need::{Operand, Verb};
 
 /// It reads nothing for a call that changes no file.
 pub(super) struct Protection<'a> {

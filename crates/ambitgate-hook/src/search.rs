@@ -9,11 +9,11 @@ use ignore::WalkBuilder;
 use ignore::overrides::{Override, OverrideBuilder};
 use ignore::types::{Types, TypesBuilder};
 
-use super::needs::{Need, Operand, Unknowable};
+use crate::need::{Need, Operand, Uncheckable};
 
 /// What Glob needs: the directory that it starts in, and its pattern taken as a path, so that a
 /// deny of `**/.env` holds for the pattern `**/.env`.
-pub(super) fn listed(directory: &Path, pattern: &Path) -> Result<[Need; 2], Unknowable> {
+pub(super) fn listed(directory: &Path, pattern: &Path) -> Result<[Need; 2], Uncheckable> {
     let is_wild = |name: &str| name.contains(['*', '?', '[', '{', '\\']);
     let fixed: PathBuf =
         pattern.iter().take_while(|name| !is_wild(&name.to_string_lossy())).collect();
@@ -21,7 +21,7 @@ pub(super) fn listed(directory: &Path, pattern: &Path) -> Result<[Need; 2], Unkn
     let leaves = wild.split(['/', '{', '}', ',']).any(|name| name.replace('\\', "") == "..");
     if leaves || ["{/", ",/", "{~", ",~"].iter().any(|start| wild.contains(start)) {
         let why = "the pattern may leave its directory; give that directory as `path`";
-        return Err(Unknowable::new(ActionKind::Read, why));
+        return Err(Uncheckable::new(ActionKind::Read, why));
     }
     Ok([Need::Read(directory.join(fixed)), Need::Pattern(directory.join(pattern))])
 }
@@ -53,7 +53,7 @@ impl Search {
         cwd: &Path,
         globs: Option<&str>,
         file_type: Option<&str>,
-    ) -> Result<Self, Unknowable> {
+    ) -> Result<Self, Uncheckable> {
         let mut filter = Filter { skips_ignored: true, ..Filter::default() };
         for word in globs.unwrap_or_default().split_whitespace() {
             let mut depth = 0;
@@ -69,9 +69,9 @@ impl Search {
         Ok(Self { is_tool: true, ..Self::of_program(Operand::Exact(root), cwd, filter)? })
     }
 
-    pub fn of_program(root: Operand, cwd: &Path, filter: Filter) -> Result<Self, Unknowable> {
+    pub fn of_program(root: Operand, cwd: &Path, filter: Filter) -> Result<Self, Uncheckable> {
         let invalid = |error: ignore::Error| {
-            Unknowable::new(ActionKind::Read, format!("its filter: {}", quote(&error.to_string())))
+            Uncheckable::new(ActionKind::Read, format!("its filter: {}", quote(&error.to_string())))
         };
         let mut overrides = OverrideBuilder::new(resolve(cwd).unwrap_or(cwd.into()));
         for glob in &filter.globs {

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::call::EVENT;
 use super::{DEADLINE, splice};
 
-const LARGEST: u64 = 16 << 20;
+const MAX_BYTES: u64 = 16 << 20;
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 /// A settings file, as text. Whatever is not the hook is kept byte for byte.
@@ -26,7 +26,7 @@ pub struct Settings {
 impl Settings {
     /// A file that is absent or empty has no settings.
     pub fn open(path: &Path) -> Result<Self> {
-        let bytes = if path.exists() { files::read(path, LARGEST)? } else { Vec::new() };
+        let bytes = if path.exists() { files::read(path, MAX_BYTES)? } else { Vec::new() };
         let text = text::decode(&bytes).map_err(|error| invalid(path, &error))?;
         let text = if text.trim().is_empty() { "{}\n".into() } else { text.into_owned() };
         let mark = if bytes.starts_with(BYTE_ORDER_MARK.as_bytes()) { BYTE_ORDER_MARK } else { "" };

@@ -39,7 +39,7 @@ fn main() {
         let line = format!("{call}\n");
         times[0].push(seconds(|| direct.call(&line)));
         times[1].push(seconds(|| gated.call(&line)));
-        times[2].push(seconds(|| drop(journal.write(move |tx| tx.append(&Note { id })).unwrap())));
+        times[2].push(seconds(|| _ = journal.write(move |tx| tx.append(&Note { id })).unwrap()));
     }
     let [direct, gated, append] = times.map(|mut times| {
         times.sort_by(f64::total_cmp);

@@ -5,18 +5,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use ambitgate::check::Permit;
-use ambitgate::lease::LeaseId;
-use ambitgate::{Digest, Time};
+use ambitgate::Digest;
 use serde_json::Value;
 
+use super::allowed::{Allowed, Asked};
 use super::message::{Code, Fault, Id, Message};
 use super::need::LISTEN;
 use super::tasks::Tasks;
 
-const MOST_IN_FLIGHT: usize = 1024;
+const MAX_IN_FLIGHT: usize = 1024;
 /// A server should not answer a call that is cancelled, so only the latest are remembered.
-const LEAST_REMEMBERED: usize = 4096;
+const MIN_REMEMBERED: usize = 4096;
 /// How long calls have left once the server has written something that is not a message. It may
 /// be a stray line of its log, or it may have been the answer.
 const AFTER_NOISE: Duration = Duration::from_secs(5);
@@ -61,23 +60,7 @@ enum Stage {
         noise: Option<Fault>,
     },
     /// Sent, and meant to stay open.
-    Standing,
-}
-
-/// What a call asks for, under which lease.
-#[derive(Clone, PartialEq)]
-pub(super) struct Asked {
-    pub lease_id: LeaseId,
-    pub expires_at: Time,
-    pub name: String,
-    pub arguments_sha256: Digest,
-}
-
-/// A call with its permit, which also covers its retry and the requests about its task.
-#[derive(Clone)]
-pub(super) struct Allowed {
-    pub asked: Asked,
-    pub permit: Arc<Permit>,
+    LongLived,
 }
 
 /// An `input_required` result lets the same call be made once more, with the state that it gave.
@@ -106,8 +89,8 @@ impl Calls {
         if self.is_open(id) || self.abandoned.contains(id) {
             return Err(Fault::new(Code::InvalidRequest, "another request has this id"));
         }
-        if self.open.len() >= MOST_IN_FLIGHT {
-            let why = format!("{MOST_IN_FLIGHT} requests are in flight already");
+        if self.open.len() >= MAX_IN_FLIGHT {
+            let why = format!("{MAX_IN_FLIGHT} requests are in flight already");
             return Err(Fault::new(Code::Internal, why));
         }
         if !self.awaits_answers() {
@@ -129,7 +112,7 @@ impl Calls {
         let Some(call) = self.open.get_mut(id) else { return };
         call.allowed = allowed;
         call.stage = match call.method.as_str() {
-            LISTEN | "tasks/result" => Stage::Standing,
+            LISTEN | "tasks/result" => Stage::LongLived,
             _ => Stage::Sent { deadline: Instant::now() + self.timeout, noise: None },
         };
     }
@@ -147,7 +130,7 @@ impl Calls {
         if let (Some(allowed), Some(result)) = (&call.allowed, result) {
             self.tasks.note(result, allowed);
             if result["resultType"] == "input_required" {
-                if self.retries.len() >= MOST_IN_FLIGHT {
+                if self.retries.len() >= MAX_IN_FLIGHT {
                     self.retries.pop_front();
                 }
                 let (method, allowed) = (call.method.clone(), allowed.clone());
@@ -236,7 +219,7 @@ impl Calls {
     }
 
     pub fn note_asked(&mut self, id: Id) {
-        if self.asked.len() < MOST_IN_FLIGHT {
+        if self.asked.len() < MAX_IN_FLIGHT {
             self.asked.insert(id);
         }
     }
@@ -276,7 +259,7 @@ impl Abandoned {
     }
 
     fn insert(&mut self, id: Id) {
-        if self.newer.len() == LEAST_REMEMBERED {
+        if self.newer.len() == MIN_REMEMBERED {
             self.older = std::mem::take(&mut self.newer);
         }
         self.newer.insert(id);

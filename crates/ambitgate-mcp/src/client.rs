@@ -15,7 +15,7 @@ use super::calls::Calls;
 use super::guard::Guard;
 use super::message::{Code, Fault, Id, Kind, Message, PROGRESS, Unreadable};
 use super::names::{colliding, is_reserved};
-use super::server::Heard;
+use super::server::Received;
 
 pub(super) struct Client {
     guard: Arc<Guard>,
@@ -55,17 +55,17 @@ impl Client {
         is_reserved(tool) || self.listed_twice.lock().contains(tool)
     }
 
-    pub fn hear(&self, heard: Heard) {
-        match heard {
-            Heard::Message(message) => self.relay(message),
-            Heard::Unreadable(unreadable) => self.refuse(unreadable),
-            Heard::Failed(id, fault) => self.fail(id, &fault),
-            Heard::Unusable(tool) => self.log(format_args!(
+    pub fn receive(&self, received: Received) {
+        match received {
+            Received::Message(message) => self.relay(message),
+            Received::Unreadable(unreadable) => self.refuse(unreadable),
+            Received::Failed(id, fault) => self.fail(id, &fault),
+            Received::Unusable(tool) => self.log(format_args!(
                 "the tool {} is hidden, as {}",
                 quote(&tool.name),
                 tool.reason
             )),
-            Heard::Ended(why) => {
+            Received::Ended(why) => {
                 let fault = Fault::new(Code::Internal, &why);
                 let unanswered = self.calls().end(why);
                 unanswered.into_iter().for_each(|id| self.send(&fault.to(Some(id))));
@@ -104,7 +104,7 @@ impl Client {
             Kind::Notification if message.method().starts_with("notifications/tasks") => {
                 let id = message.params()["taskId"].as_str().unwrap_or_default();
                 let lease_id = self.calls().tasks.allowed(id).map(|it| it.asked.lease_id);
-                if lease_id.is_none_or(|lease_id| self.guard.objection(lease_id) != Ok(None)) {
+                if lease_id.is_none_or(|lease_id| self.guard.denial_reason(lease_id) != Ok(None)) {
                     return;
                 }
             }

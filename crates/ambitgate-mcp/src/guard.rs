@@ -42,7 +42,7 @@ impl Guard {
         if matches!(self.authority, Authority::Manifest { .. })
             && ambitgate::now() >= lease.expires_at
             && lease.grant.manifest().budget.wall_clock_ms.is_none()
-            && self.objection(lease.id)? == Some(Reason::LeaseExpired)
+            && self.denial_reason(lease.id)? == Some(Reason::LeaseExpired)
         {
             *lease = Arc::new(Terms::fetch(&self.backend, &self.authority)?);
         }
@@ -50,8 +50,8 @@ impl Guard {
     }
 
     /// Why the lease now allows nothing, if that is so.
-    pub fn objection(&self, lease_id: LeaseId) -> Result<Option<Reason>> {
-        Ok(self.backend.call(GetStatus { lease_id })?.status.objection())
+    pub fn denial_reason(&self, lease_id: LeaseId) -> Result<Option<Reason>> {
+        Ok(self.backend.call(GetStatus { lease_id })?.status.denial_reason())
     }
 
     pub fn grants(&self, name: &str) -> bool {

@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod allowed;
 mod calls;
 mod client;
 mod forward;
@@ -35,7 +36,7 @@ use self::client::Client;
 pub use self::forward::Forwarder;
 use self::guard::Guard;
 pub use self::lines::Lines;
-pub use self::message::LARGEST_MESSAGE;
+pub use self::message::MAX_MESSAGE_BYTES;
 use self::message::{Code, Fault};
 pub use self::names::{ServerName, Unusable};
 use self::relay::Relay;
@@ -95,8 +96,8 @@ fn open(
     guard: &Guard,
     client: &Arc<Client>,
 ) -> Result<Box<dyn Link>> {
-    let (hearer, logger) = (client.clone(), client.clone());
-    let listener = Arc::new(move |heard| hearer.hear(heard));
+    let (receiver, logger) = (client.clone(), client.clone());
+    let listener = Arc::new(move |received| receiver.receive(received));
     match (server, confinement) {
         (server, None) => server.open(listener),
         (Server::Command(command), Some(Confinement { launcher, variables, state })) => {
@@ -122,7 +123,7 @@ fn watch(
     while !stop.load(Ordering::Relaxed) {
         thread::sleep(TICK);
         relay.cancel_overdue_calls();
-        if polled_at.elapsed() >= ambitgate::lease::watch::INTERVAL {
+        if polled_at.elapsed() >= ambitgate::check::watch::INTERVAL {
             polled_at = Instant::now();
             relay.cancel_calls_of_ended_leases();
         }

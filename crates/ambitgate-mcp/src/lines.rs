@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read};
 
-use super::message::{LARGEST_MESSAGE, Message, Unreadable};
+use super::message::{MAX_MESSAGE_BYTES, Message, Unreadable};
 
 /// How much of the end of a line that is too long is searched for its id, which may come last.
 const TAIL: usize = 2048;
@@ -39,12 +39,12 @@ impl<R: Read> Iterator for Lines<R> {
             self.input.skip_until(b'\n').ok()?;
         }
         let mut line = Vec::with_capacity(512);
-        while line.trim_ascii().is_empty() && line.len() <= LARGEST_MESSAGE {
+        while line.trim_ascii().is_empty() && line.len() <= MAX_MESSAGE_BYTES {
             line.clear();
-            let mut most = self.input.by_ref().take(LARGEST_MESSAGE as u64 + 1);
+            let mut most = self.input.by_ref().take(MAX_MESSAGE_BYTES as u64 + 1);
             most.read_until(b'\n', &mut line).ok().filter(|&length| length > 0)?;
         }
-        if line.len() <= LARGEST_MESSAGE || line.ends_with(b"\n") {
+        if line.len() <= MAX_MESSAGE_BYTES || line.ends_with(b"\n") {
             return Some(Message::parse(line));
         }
         let mut refused = Unreadable::too_large(&line);

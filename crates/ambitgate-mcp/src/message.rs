@@ -12,16 +12,16 @@ use serde_json::{Value, json};
 use ambitgate_core::json::check_value_count;
 
 /// The most bytes in one message, in either direction.
-pub const LARGEST_MESSAGE: usize = 16 << 20;
+pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 
 /// Where a request of the stateless era states its protocol version.
 pub(super) const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 pub(super) const CANCELLED: &str = "notifications/cancelled";
 pub(super) const PROGRESS: &str = "notifications/progress";
 
-const LONGEST_ID: usize = 256;
+const MAX_ID_LEN: usize = 256;
 /// JavaScript rounds larger integers, and would answer under another id.
-const LARGEST_ID: u64 = 1 << 53;
+const MAX_ID: u64 = 1 << 53;
 
 /// A well-formed message. It is relayed as the text that was parsed, so that unknown members and
 /// the digits of numbers are kept.
@@ -155,7 +155,7 @@ impl Kind {
         let has = |member| message.get(member).is_some();
         let id = || {
             Id::of(&message["id"]).ok_or_else(|| {
-                format!("`id` must be an integer within 2^53, or text of up to {LONGEST_ID} bytes")
+                format!("`id` must be an integer within 2^53, or text of up to {MAX_ID_LEN} bytes")
             })
         };
         match (message.get("method"), has("result"), has("error")) {
@@ -191,8 +191,8 @@ pub(super) fn refuse_lookalikes(object: &Value, names: &[&str]) -> Result<(), St
 impl Id {
     pub fn of(value: &Value) -> Option<Self> {
         match value {
-            Value::String(text) if text.len() <= LONGEST_ID => Some(Self::Text(text.clone())),
-            _ => value.as_i64().filter(|n| n.unsigned_abs() <= LARGEST_ID).map(Self::Number),
+            Value::String(text) if text.len() <= MAX_ID_LEN => Some(Self::Text(text.clone())),
+            _ => value.as_i64().filter(|n| n.unsigned_abs() <= MAX_ID).map(Self::Number),
         }
     }
 }
@@ -243,7 +243,7 @@ pub struct Unreadable {
 
 impl Unreadable {
     pub fn too_large(start: &[u8]) -> Self {
-        let why = format!("the message is larger than {} MiB", LARGEST_MESSAGE >> 20);
+        let why = format!("the message is larger than {} MiB", MAX_MESSAGE_BYTES >> 20);
         // A number that was cut short would be another request's id.
         let digits = start.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
         Self::of(&start[..start.len() - digits], Fault::new(Code::InvalidRequest, why))

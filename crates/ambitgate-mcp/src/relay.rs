@@ -4,20 +4,20 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
+use ambitgate::check::watch::Watch;
 use ambitgate::check::{Check, Checked, LeaseDecision};
-use ambitgate::lease::watch::Watch;
 use ambitgate_core::text::{Printable, quote};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::calls::{Allowed, Asked};
+use super::allowed::{Allowed, Asked};
 use super::client::Client;
 use super::forward::Forwarder;
 use super::guard::Guard;
 use super::message::{CANCELLED, Code, Fault, Id, Kind, Message, Unreadable};
 use super::need::{CANCEL_TASK, Need, Use};
 use super::request::Request;
-use super::server::{Heard, Link};
+use super::server::{Link, Received};
 
 /// Clients that are kept waiting hear so this often, in seconds.
 const REMINDER: u64 = 5;
@@ -75,7 +75,7 @@ impl Relay {
             let backend = self.guard.backend.clone();
             let watch = Watch { backend, lease_id, expires_at, token: None };
             let why = match polled.entry(lease_id).or_insert_with(|| watch.poll()) {
-                Ok(status) => status.objection().map(|reason| reason.explanation().into()),
+                Ok(status) => status.denial_reason().map(|reason| reason.explanation().into()),
                 Err(error) => Some(format!("the lease cannot be shown to be live: {error}")),
             };
             why.into_iter().for_each(|why| self.cancel(id.clone(), &Fault::new(Code::Denied, why)));
@@ -84,7 +84,7 @@ impl Relay {
 
     /// Withdraws the requests for approval, and ends the server.
     pub fn close(&self) {
-        self.client.hear(Heard::Ended("the gateway is closing".into()));
+        self.client.receive(Received::Ended("the gateway is closing".into()));
         self.server.close();
         for waiter in std::mem::take(&mut *self.waiters.lock()) {
             let _ = waiter.join();
@@ -95,7 +95,7 @@ impl Relay {
         match Need::of(&request.message) {
             Ok(Need::Nothing) => self.forward(request, None),
             Ok(Need::ToSee { grant, nothing }) => {
-                match self.guard.lease().and_then(|lease| self.guard.objection(lease.id)) {
+                match self.guard.lease().and_then(|lease| self.guard.denial_reason(lease.id)) {
                     Ok(None) if grant.is_none_or(|grant| self.guard.grants(grant)) => {
                         self.forward(request, None);
                     }
@@ -117,7 +117,7 @@ impl Relay {
             Some(_) if request.message.method() == CANCEL_TASK => {
                 return self.forward(request, None);
             }
-            Some(allowed) => match self.guard.objection(allowed.asked.lease_id) {
+            Some(allowed) => match self.guard.denial_reason(allowed.asked.lease_id) {
                 Ok(None) => return self.forward(request, Some(allowed)),
                 Ok(Some(reason)) => Fault::new(Code::Denied, reason.explanation()),
                 Err(error) => return self.undecided(&request, &error),
@@ -139,7 +139,7 @@ impl Relay {
             arguments_sha256: digest,
         };
         let retried = self.client.calls().take_retry(&request.message, &asked);
-        if retried.is_some() && self.guard.objection(lease.id) == Ok(None) {
+        if retried.is_some() && self.guard.denial_reason(lease.id) == Ok(None) {
             return self.forward(request, retried);
         }
         let check = match wanted.is_tool && self.client.is_ambiguous(&wanted.name) {

@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 
 use super::message::{Code, Fault, Id, Kind, Message, VERSION_KEY};
 use super::names::{PROMPTS, RESOURCES, Unusable, colliding};
-use super::server::{Heard, Link};
+use super::server::{Link, Received};
 use super::{Server, ServerName};
 
 const LAST_WITH_SESSIONS: &str = "2025-11-25";
 const FIRST_STATELESS: &str = "2026-07-28";
-const MOST_PAGES: usize = 1000;
+const MAX_PAGES: usize = 1000;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Offer {
@@ -35,11 +35,11 @@ pub struct Offered {
 
 /// Lists a server's tools, and its resources and prompts as one entry each.
 pub fn survey(server: Server, name: &ServerName, timeout: Duration) -> Result<Offer> {
-    let (sender, heard) = mpsc::sync_channel(16);
-    let link = server.open(Arc::new(move |heard| drop(sender.send(heard))))?;
+    let (sender, received) = mpsc::sync_channel(16);
+    let link = server.open(Arc::new(move |received| drop(sender.send(received))))?;
     let mut offer = Offer::default();
     let unusable = &mut offer.unusable;
-    let listed = Session { link: &*link, heard, timeout, meta: None, sent: 0, unusable }.list();
+    let listed = Session { link: &*link, received, timeout, meta: None, sent: 0, unusable }.list();
     link.close();
     let (capabilities, tools) = listed?;
 
@@ -68,7 +68,7 @@ pub fn survey(server: Server, name: &ServerName, timeout: Duration) -> Result<Of
 
 struct Session<'a> {
     link: &'a dyn Link,
-    heard: mpsc::Receiver<Heard>,
+    received: mpsc::Receiver<Received>,
     timeout: Duration,
     /// What each request carries in the stateless era.
     meta: Option<Value>,
@@ -83,7 +83,7 @@ impl Session<'_> {
         if capabilities.get("tools").is_none() {
             return Ok((capabilities, tools));
         }
-        for _ in 0..MOST_PAGES {
+        for _ in 0..MAX_PAGES {
             let page = self.ask("tools/list", params)?.map_err(failed)?;
             tools.extend(page["tools"].as_array().into_iter().flatten().cloned());
             match page["nextCursor"].as_str() {
@@ -91,7 +91,7 @@ impl Session<'_> {
                 None => return Ok((capabilities, tools)),
             }
         }
-        Err(failed(format!("the server lists more than {MOST_PAGES} pages of tools")))
+        Err(failed(format!("the server lists more than {MAX_PAGES} pages of tools")))
     }
 
     /// The handshake comes first: some older servers fall silent on a method that they do not
@@ -129,23 +129,23 @@ impl Session<'_> {
         let _ = self.link.send(Message::request(id.clone(), method, params));
         loop {
             let left = deadline.checked_duration_since(Instant::now());
-            let heard =
-                left.and_then(|left| self.heard.recv_timeout(left).ok()).ok_or_else(|| {
+            let received =
+                left.and_then(|left| self.received.recv_timeout(left).ok()).ok_or_else(|| {
                     failed(format!(
                         "the server did not answer {} in {:?}",
                         quote(method),
                         self.timeout
                     ))
                 })?;
-            match heard {
-                Heard::Ended(why) => return Err(failed(why)),
-                Heard::Failed(_, fault) => return Ok(Err(fault.message)),
-                Heard::Unreadable(line) if line.id.as_ref() == Some(&id) => {
+            match received {
+                Received::Ended(why) => return Err(failed(why)),
+                Received::Failed(_, fault) => return Ok(Err(fault.message)),
+                Received::Unreadable(line) if line.id.as_ref() == Some(&id) => {
                     return Err(failed(format!("the server's answer is invalid: {}", line.fault)));
                 }
-                Heard::Unreadable(_) => {}
-                Heard::Unusable(tool) => self.unusable.push(tool),
-                Heard::Message(message) => match &message.kind {
+                Received::Unreadable(_) => {}
+                Received::Unusable(tool) => self.unusable.push(tool),
+                Received::Message(message) => match &message.kind {
                     Kind::Response(Some(answered)) if *answered == id => {
                         return Ok(message.result().cloned().ok_or_else(|| refusal(&message)));
                     }

@@ -5,10 +5,10 @@ use std::collections::VecDeque;
 use ambitgate::Digest;
 use serde_json::Value;
 
-use super::calls::Allowed;
+use super::allowed::Allowed;
 
 /// Past this, the oldest is forgotten, and so out of reach.
-const MOST: usize = 4096;
+const MAX: usize = 4096;
 
 /// By the digest of each id, since a server's ids can be of any length.
 #[derive(Default)]
@@ -20,7 +20,7 @@ impl Tasks {
         let task = if result["resultType"] == "task" { result } else { &result["task"] };
         if let Some(id) = task["taskId"].as_str().filter(|id| self.allowed(id).is_none()) {
             self.0.push_front((Digest::of(id), allowed.clone()));
-            self.0.truncate(MOST);
+            self.0.truncate(MAX);
         }
     }
 

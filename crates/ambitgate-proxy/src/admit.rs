@@ -25,7 +25,7 @@ use super::upstream::{Purpose, Upstream};
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(15);
 /// Behind a company's proxy, outside names often do not resolve at all.
 const CHAINED_RESOLVE_TIMEOUT: Duration = Duration::from_secs(2);
-const MOST_ADDRESSES_TRIED: usize = 4;
+const MAX_ADDRESSES_TRIED: usize = 4;
 
 /// What all connections share.
 pub(super) struct Server {
@@ -196,7 +196,7 @@ impl Holder {
         };
         let judge = |address| self.session.grant.check_connection(target, address);
         let allowed = resolved.iter().copied().filter(|&address| judge(address).is_ok());
-        let allowed: Vec<_> = allowed.take(MOST_ADDRESSES_TRIED).collect();
+        let allowed: Vec<_> = allowed.take(MAX_ADDRESSES_TRIED).collect();
         if let ([], [address, ..]) = (&allowed[..], &resolved[..])
             && let Err(denial) = judge(*address)
         {

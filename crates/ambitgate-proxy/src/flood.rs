@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 const BURST: f64 = 200.0;
 const EACH_SECOND: f64 = 20.0;
-const MOST_REMEMBERED: usize = 1024;
+const MAX_REMEMBERED: usize = 1024;
 
 /// One lease's allowance of denials that get a record each.
 #[derive(Default)]
@@ -35,7 +35,7 @@ impl Flood {
     pub fn itemises(&self, action: &Action) -> bool {
         let (mut state, now) = (self.state.lock(), Instant::now());
         (state.used, state.at) = (state.used_at(now), Some(now));
-        if state.recorded.len() >= MOST_REMEMBERED {
+        if state.recorded.len() >= MAX_REMEMBERED {
             state.recorded.clear();
         }
         let allowance = if state.recorded.contains(action) { BURST / 2.0 } else { BURST };

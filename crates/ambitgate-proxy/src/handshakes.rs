@@ -12,7 +12,7 @@ use super::refusal::Refusal;
 use super::settings::Limits;
 
 /// How much of a refused request is read and dropped.
-const MOST_DRAINED: u64 = 1 << 20;
+const MAX_DRAINED: u64 = 1 << 20;
 
 pub(super) struct Handshakes {
     limits: Limits,
@@ -41,7 +41,7 @@ impl Handshakes {
     pub async fn close_with(&self, mut client: TcpStream, reply: &[u8]) {
         let closing = async { client.write_all(reply).await.and(client.shutdown().await) };
         if let Ok(Ok(())) = timeout(self.limits.handshake, closing).await {
-            let (mut rest, mut sink) = (client.take(MOST_DRAINED), io::sink());
+            let (mut rest, mut sink) = (client.take(MAX_DRAINED), io::sink());
             let _ = self.in_slot(io::copy(&mut rest, &mut sink), Claim::IfFree).await;
         }
     }

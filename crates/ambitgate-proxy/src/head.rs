@@ -7,8 +7,8 @@ use tokio::io::{AsyncRead, AsyncReadExt as _};
 use super::headers;
 use super::refusal::Refusal;
 
-pub(super) const LARGEST: usize = 64 << 10;
-pub(super) const MOST_FIELDS: usize = 100;
+pub(super) const MAX_BYTES: usize = 64 << 10;
+pub(super) const MAX_FIELDS: usize = 100;
 pub(super) const ESTABLISHED: &[u8] = b"HTTP/1.1 200 Connection established\r\n\r\n";
 
 /// How a client begins.
@@ -42,11 +42,11 @@ pub(super) async fn read_line(
 ) -> io::Result<()> {
     loop {
         let start = received.len();
-        if start >= LARGEST {
+        if start >= MAX_BYTES {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
         received.reserve(1024);
-        if stream.take((LARGEST - start) as u64).read_buf(received).await? == 0 {
+        if stream.take((MAX_BYTES - start) as u64).read_buf(received).await? == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         if received[start..].contains(&b'\n') {
@@ -60,7 +60,7 @@ fn parse(received: &[u8]) -> Result<Option<(usize, Opening)>, Refusal> {
     if received.starts_with(b"\r\n\r\n") || received.starts_with(b"\n\n") {
         return Err(Refusal::Malformed("the request is empty"));
     }
-    let mut fields = [httparse::EMPTY_HEADER; MOST_FIELDS];
+    let mut fields = [httparse::EMPTY_HEADER; MAX_FIELDS];
     let mut request = httparse::Request::new(&mut fields);
     let length = match request.parse(received) {
         Ok(httparse::Status::Complete(length)) => length,

@@ -13,7 +13,7 @@ use super::refusal::failed;
 use super::session::Session;
 
 /// Other writers wait while a commit holds the journal's lock.
-const MOST_IN_A_COMMIT: usize = 256;
+const MAX_PER_COMMIT: usize = 256;
 
 pub(super) struct Recorder {
     engine: Engine,
@@ -64,7 +64,7 @@ impl Recorder {
 
 fn record(engine: &Engine, asked: &mpsc::Receiver<Question>) {
     while let Ok(first) = asked.recv() {
-        let waiting = std::iter::once(first).chain(asked.try_iter()).take(MOST_IN_A_COMMIT);
+        let waiting = std::iter::once(first).chain(asked.try_iter()).take(MAX_PER_COMMIT);
         let (mut checks, mut answers) = (Vec::new(), Vec::new());
         let mut last_valid: Option<Arc<Session>> = None;
         for Question { session, action, answer } in waiting {

@@ -49,7 +49,7 @@ mod pipes {
     /// The most that an unprivileged process may ask for by default.
     const PIPE_SIZE: usize = 1 << 20;
     /// Together they stay within half of a user's default allowance of pipe memory.
-    const MOST_PIPES: usize = 32;
+    const MAX_PIPES: usize = 32;
     /// A stream that pauses for this long gives its pipe back.
     const IDLE: Duration = Duration::from_millis(50);
 
@@ -60,7 +60,7 @@ mod pipes {
 
     impl Default for Pipes {
         fn default() -> Self {
-            Self { empty: Mutex::default(), available: Semaphore::new(MOST_PIPES) }
+            Self { empty: Mutex::default(), available: Semaphore::new(MAX_PIPES) }
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use ambitgate::api::Caller;
-use ambitgate::lease::watch::{INTERVAL, Watch};
+use ambitgate::check::watch::{INTERVAL, Watch};
 use ambitgate::lease::{
     GetStatus, Grant, LeaseId, Liveness, Origin, Reason, RecordDenials, Status,
 };
@@ -54,7 +54,7 @@ impl Session {
     }
 
     fn note(&self, polled: Result<Status>) {
-        let ending = polled.map_or(Some(Reason::CannotBeChecked), Status::objection);
+        let ending = polled.map_or(Some(Reason::CannotBeChecked), Status::denial_reason);
         self.ending.send_if_modified(|was| std::mem::replace(was, ending) != ending);
     }
 }
@@ -97,7 +97,7 @@ impl Sessions {
             Some(other) => (other.flood.clone(), other.room.clone()),
             None => (Arc::default(), Semaphore::new(settings.limits.connections).into()),
         };
-        let ending = watch::Sender::new(status.objection());
+        let ending = watch::Sender::new(status.denial_reason());
         let backend = settings.engine.clone().into();
         let watch = Watch { backend, lease_id, expires_at, token: token.clone() };
         let session = Session { watch, grant, flood, room, ending };

@@ -51,7 +51,7 @@ impl Sniffer {
             }
         }
         self.seen = received.len();
-        match (self.seen >= head::LARGEST, self.spaced || !self.started) {
+        match (self.seen >= head::MAX_BYTES, self.spaced || !self.started) {
             (false, _) => Traffic::Undecided { spaced: self.spaced },
             (true, true) => Traffic::Http,
             (true, false) => Traffic::Opaque,
@@ -70,7 +70,7 @@ pub(super) async fn server_name(
     loop {
         if given == received.len() {
             received.reserve(2048);
-            if given > 2 * head::LARGEST || client.read_buf(received).await? == 0 {
+            if given > 2 * head::MAX_BYTES || client.read_buf(received).await? == 0 {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
         }
@@ -110,7 +110,7 @@ mod tests {
     #[test]
     fn a_line_without_end_is_http_only_if_it_could_be() {
         let classify = |start: &[u8], filler| {
-            Sniffer::default().classify(&[start, &[filler; head::LARGEST]].concat())
+            Sniffer::default().classify(&[start, &[filler; head::MAX_BYTES]].concat())
         };
         assert_eq!(classify(b"", b'x'), Traffic::Opaque);
         assert_eq!(classify(b"GET /", b'x'), Traffic::Http);

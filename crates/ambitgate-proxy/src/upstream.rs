@@ -137,7 +137,7 @@ impl Upstream {
         let mut received = Vec::new();
         loop {
             head::read_line(stream, &mut received).await?;
-            let mut fields = [httparse::EMPTY_HEADER; head::MOST_FIELDS];
+            let mut fields = [httparse::EMPTY_HEADER; head::MAX_FIELDS];
             let mut answer = httparse::Response::new(&mut fields);
             let parsed = answer.parse(&received).map_err(io::Error::other)?;
             match (parsed, answer.code.unwrap_or_default()) {

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use ambitgate::Result;
 use ambitgate::api::Backend;
+use ambitgate::check::watch::{self, Watch};
 use ambitgate::check::{Check, Permit};
-use ambitgate::lease::watch::{self, Watch};
 use ambitgate::lease::{
     ActionKind, Attach, Attachment, Complete, Containment, GetStatus, Origin, Status,
 };

@@ -8,7 +8,7 @@ use ambitgate_sandbox::{Use, is_repository};
 use serde::{Deserialize, Serialize};
 
 /// The distinct denials that an outcome lists. The journal has the rest, or their number.
-const MOST_LISTED: usize = 2000;
+const MAX_LISTED: usize = 2000;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Outcome {
@@ -81,7 +81,7 @@ impl Tally {
         if self.seen.contains(action) {
             return;
         }
-        if self.denied.len() == MOST_LISTED {
+        if self.denied.len() == MAX_LISTED {
             self.more_denied += 1;
             return;
         }

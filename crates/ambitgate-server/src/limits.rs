@@ -16,7 +16,7 @@ pub struct Limits {
     /// The bytes that all large bodies may take together, and each role's large unread answers.
     pub body_memory: usize,
     /// The time for a request's head, and again for its body, which gets a second more for each MiB.
-    pub patience: Duration,
+    pub wait_limit: Duration,
     /// How long a connection that has shown a token may stay unused.
     pub idle: Duration,
     /// How long calls under way get to finish at shutdown.
@@ -30,7 +30,7 @@ impl Default for Limits {
             calls: 128,
             queue: Duration::from_secs(1),
             body_memory: 256 << 20,
-            patience: Duration::from_secs(10),
+            wait_limit: Duration::from_secs(10),
             // Load balancers commonly reuse a connection for up to 60 s.
             idle: Duration::from_secs(75),
             drain: Duration::from_secs(20),

@@ -10,26 +10,7 @@ use tokio::runtime::{Builder, Runtime};
 use crate::api::Api;
 use crate::net::{Connections, Listener, Tls};
 use crate::upkeep::Upkeep;
-use crate::{Address, Console, Limits, TlsFiles, Traces};
-
-#[derive(Clone, Default)]
-pub struct Settings {
-    pub listen: Address,
-    pub tls: Option<TlsFiles>,
-    /// Allows an address beyond loopback without TLS, for use behind something that provides it.
-    pub plaintext: bool,
-    /// For a server of leases alone, or of several corpora with no default one.
-    pub ready_without_release: bool,
-    pub limits: Limits,
-    pub traces: Option<Traces>,
-    pub console: Arc<Console>,
-}
-
-impl Settings {
-    pub(crate) fn scheme(&self) -> &'static str {
-        if self.tls.is_some() { "https" } else { "http" }
-    }
-}
+use crate::{Address, Settings, Traces};
 
 /// A running server, on threads of its own. Dropping it shuts it down gracefully.
 pub struct Server {

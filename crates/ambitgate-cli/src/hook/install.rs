@@ -76,7 +76,8 @@ impl Install {
         let mut option = |name: &str, value: String| words.extend([name.into(), value]);
         let LeaseArgs { lease, manifest, workspace, renew } = &self.lease;
         if let Some(lease_id) = *lease {
-            if let Some(ended) = context.backend()?.call(GetStatus { lease_id })?.status.objection()
+            if let Some(ended) =
+                context.backend()?.call(GetStatus { lease_id })?.status.denial_reason()
             {
                 return Err(Error::refused("lease_ended", ended.explanation()));
             }

@@ -79,7 +79,7 @@ impl Command {
 fn answer(lease: LeaseArgs, settings: Option<PathBuf>, context: &Context) -> Exit {
     let judged = hook::guarded(|| {
         hook::watch(hook::DEADLINE, |late| process::exit(block(&undecided(late)).0.into()))?;
-        let call = ToolCall::parse(&input::read(Path::new("-"), ToolCall::LARGEST)?)?;
+        let call = ToolCall::parse(&input::read(Path::new("-"), ToolCall::MAX_BYTES)?)?;
         let call = call.with_settings(settings);
         deliver(hook::judge(&context.backend()?, &lease.authority(&call)?, &call)?)
     });

@@ -3,13 +3,13 @@
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
-use ambitgate_core::lease::LARGEST_DOCUMENT;
+use ambitgate_core::lease::MAX_DOCUMENT_BYTES;
 use ambitgate_core::text::NotText;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::IgnoredAny;
 
 /// A record holds a declared and a granted manifest.
-pub(super) const LARGEST: usize = 4 * LARGEST_DOCUMENT;
+pub(super) const MAX_BYTES: usize = 4 * MAX_DOCUMENT_BYTES;
 
 pub(super) enum Unreadable {
     NotText(NotText),
@@ -31,7 +31,7 @@ pub(super) fn each(
     let file = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
     let mut file = BufReader::with_capacity(1 << 16, file);
     let mut head = Vec::new();
-    file.by_ref().take(LARGEST as u64 + 1).read_to_end(&mut head)?;
+    file.by_ref().take(MAX_BYTES as u64 + 1).read_to_end(&mut head)?;
     let is_empty_journal = is_named_as_lines(path) && head.trim_ascii().is_empty();
     if !is_empty_journal && !is_json_lines(&head) {
         visit(1, text_of(&head));
@@ -40,10 +40,10 @@ pub(super) fn each(
     let (mut file, mut line) = (head.chain(file), Vec::new());
     for number in 1.. {
         line.clear();
-        if file.by_ref().take(LARGEST as u64 + 1).read_until(b'\n', &mut line)? == 0 {
+        if file.by_ref().take(MAX_BYTES as u64 + 1).read_until(b'\n', &mut line)? == 0 {
             break;
         }
-        if line.len() > LARGEST && !line.ends_with(b"\n") {
+        if line.len() > MAX_BYTES && !line.ends_with(b"\n") {
             file.skip_until(b'\n')?;
         }
         if !line.trim_ascii().is_empty() && !visit(number, text_of(&line)) {
@@ -64,7 +64,7 @@ fn is_json_lines(head: &[u8]) -> bool {
 }
 
 fn text_of(bytes: &[u8]) -> Result<&str, Unreadable> {
-    if bytes.len() > LARGEST {
+    if bytes.len() > MAX_BYTES {
         return Err(Unreadable::TooLarge);
     }
     std::str::from_utf8(bytes).map_err(|_| Unreadable::NotText(NotText))

@@ -6,10 +6,10 @@ use ambitgate::lease::Finding;
 use ambitgate_core::text::{Printable, shorten};
 
 /// Finding a fault's text reads the document again, so only so many are underlined in each.
-const MOST_UNDERLINED: usize = 50;
+const MAX_UNDERLINED: usize = 50;
 /// A JSON Lines document is one long line, of which this much is shown around a fault.
 const CONTEXT: usize = 30;
-const LONGEST_UNDERLINE: usize = 70;
+const MAX_UNDERLINE_LEN: usize = 70;
 
 /// One document of a file.
 #[derive(Clone, Copy)]
@@ -35,7 +35,7 @@ impl Source<'_> {
         let is_secret = findings.iter().any(Finding::is_secret);
         for (index, finding) in findings.iter().enumerate() {
             writeln!(out, "{level}: {}", Printable(&finding.to_string()))?;
-            match (index < MOST_UNDERLINED).then(|| finding.span(self.text)).flatten() {
+            match (index < MAX_UNDERLINED).then(|| finding.span(self.text)).flatten() {
                 Some(span) => self.underline(span, is_secret, out)?,
                 None => writeln!(out, "  --> {}:{}", self.name, self.first_line)?,
             }
@@ -71,7 +71,7 @@ impl Source<'_> {
             _ => before.to_owned(),
         };
         let [before, fault, after] =
-            [before.into(), shorten(fault, LONGEST_UNDERLINE), shorten(after, CONTEXT)]
+            [before.into(), shorten(fault, MAX_UNDERLINE_LEN), shorten(after, CONTEXT)]
                 .map(|part| Printable(&part).to_string());
         let (indent, width) = (before.chars().count(), fault.chars().count().max(1));
         writeln!(out, "   | {before}{fault}{after}")?;

@@ -14,7 +14,7 @@ use std::path::Path;
 
 use ambitgate::lease::Shape;
 use ambitgate::{Error, Result};
-use ambitgate_core::lease::LARGEST_DOCUMENT;
+use ambitgate_core::lease::MAX_DOCUMENT_BYTES;
 use ambitgate_core::{json, text};
 use clap::Subcommand;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -75,7 +75,7 @@ impl Saved {
         let name = input::name(path);
         let invalid =
             |why: &dyn std::fmt::Display| Error::invalid("file_invalid", why).about(&name);
-        let bytes = input::read(path, LARGEST_DOCUMENT as u64)?;
+        let bytes = input::read(path, MAX_DOCUMENT_BYTES as u64)?;
         let text = text::decode(&bytes).map_err(|error| invalid(&error))?.into_owned();
         let value = json::parse(text.as_bytes()).map_err(|error| invalid(&error))?;
         Ok(Self { name, text, value })

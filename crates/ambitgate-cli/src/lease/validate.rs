@@ -11,7 +11,7 @@ use ambitgate_core::lease::{Validation, Validator};
 use clap::Args;
 use serde::Serialize;
 
-use super::documents::{self, LARGEST, Unreadable};
+use super::documents::{self, MAX_BYTES, Unreadable};
 use super::findings::Source;
 use crate::{Context, Exit, input, output};
 
@@ -109,7 +109,7 @@ impl Report {
                     }
                     Err(Unreadable::NotText(why)) => ("", vec![Finding::new("", why.to_string())]),
                     Err(Unreadable::TooLarge) => {
-                        let message = format!("a document has at most {} MiB", LARGEST >> 20);
+                        let message = format!("a document has at most {} MiB", MAX_BYTES >> 20);
                         ("", vec![Finding::new("", message)])
                     }
                 };

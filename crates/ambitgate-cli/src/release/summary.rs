@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use ambitgate_core::text::Printable;
 use ambitgate_corpus::report::csv_line;
-use ambitgate_corpus::{Excluded, Objection, Survey};
+use ambitgate_corpus::{Excluded, Exclusion, Survey};
 
 /// Of one list, unless all of it is asked for.
 const SHOWN: usize = 20;
@@ -31,7 +31,7 @@ pub(super) fn by_owner(
         for excluded in excluded.iter().take(most) {
             let id = Printable(&excluded.source_id);
             let critical = if excluded.critical { " (critical)" } else { "" };
-            for Objection { reason, detail } in excluded.objections() {
+            for Exclusion { reason, detail } in excluded.objections() {
                 writeln!(out, "  {id:width$}  {reason}{critical}: {detail}")?;
             }
         }
@@ -66,7 +66,7 @@ pub(super) fn excluded_as_csv(out: &mut dyn Write, survey: &Survey) -> io::Resul
     excluded.sort_by_key(|excluded| &excluded.owner);
     for excluded @ Excluded { source_id, owner, .. } in excluded {
         let owner = owner.as_deref().unwrap_or_default();
-        for Objection { reason, detail } in excluded.objections() {
+        for Exclusion { reason, detail } in excluded.objections() {
             let cells = [owner, source_id, &reason.to_string(), detail, reason.remedy()];
             writeln!(out, "{}", csv_line(cells))?;
         }

@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::Context;
 
 /// Lines for each kind of action. The journal has the rest.
-const MOST_OF_A_KIND: usize = 6;
+const MAX_PER_KIND: usize = 6;
 
 /// A run that ended by itself and was denied nothing says nothing.
 pub(super) fn report(
@@ -74,7 +74,7 @@ fn write_denials(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
     let mut shown: Vec<&Denied> = Vec::new();
     for next in denied {
         let alike = shown.iter().filter(|shown| shown.action.kind() == next.action.kind());
-        if alike.count() < MOST_OF_A_KIND {
+        if alike.count() < MAX_PER_KIND {
             shown.push(next);
         }
     }

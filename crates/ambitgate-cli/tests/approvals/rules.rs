@@ -200,7 +200,7 @@ fn nobody_is_asked_about_too_much_or_too_many() {
         assert!(decision.approval.is_none() && !decision.verdict.is_allow());
         assert!(decision.reason.contains(words), "{}", decision.reason);
     };
-    unasked(deploy(lease, &format!("{:?}", "x".repeat(Arguments::LARGEST))), "over 1 MiB");
+    unasked(deploy(lease, &format!("{:?}", "x".repeat(Arguments::MAX_BYTES))), "over 1 MiB");
     let arguments_sha256 = Some(ambitgate::Digest::of("[]"));
     unasked(Check { arguments: None, arguments_sha256, ..deploy(lease, "[]") }, "nothing to show");
     for n in 0..64 {
@@ -226,7 +226,7 @@ fn replay_finds_an_approval_that_was_used_twice() {
     let copied =
         journal.write(move |tx| tx.append(&tx.entry(used)?.unwrap().event::<Copied>()?.unwrap()));
     let problems = desk.engine.call(Replay::default()).unwrap().problems;
-    assert_eq!(problems.iter().map(|it| it.id).collect::<Vec<_>>(), [Some(*copied.unwrap())]);
+    assert_eq!(problems.iter().map(|it| it.id).collect::<Vec<_>>(), [Some(copied.unwrap())]);
 }
 
 #[test]

@@ -14,7 +14,7 @@ use crate::{GATE, Site, evidence};
 struct Killer {
     rng: Rng,
     /// Follows a command's run time: up after a kill, down after an escape.
-    patience: std::time::Duration,
+    wait_limit: std::time::Duration,
     killed: usize,
 }
 
@@ -22,17 +22,18 @@ impl Killer {
     fn new(site: &Site, seed: u64) -> Self {
         let started = Instant::now();
         site.run(&["--version"]).exits(0);
-        Self { rng: Rng::with_seed(seed), patience: started.elapsed() * 3, killed: 0 }
+        Self { rng: Rng::with_seed(seed), wait_limit: started.elapsed() * 3, killed: 0 }
     }
 
     fn run(&mut self, site: &Site, args: &[&str]) -> Outcome {
         let mut command = site.command(&[args, &["--json"]].concat());
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        thread::sleep(self.patience.mul_f64(0.3 + self.rng.f64()));
+        thread::sleep(self.wait_limit.mul_f64(0.3 + self.rng.f64()));
         child.kill().unwrap();
         let outcome = Outcome::from(child.wait_with_output().unwrap());
         self.killed += usize::from(outcome.status.is_none());
-        self.patience = self.patience.mul_f64(if outcome.status.is_none() { 1.15 } else { 0.85 });
+        self.wait_limit =
+            self.wait_limit.mul_f64(if outcome.status.is_none() { 1.15 } else { 0.85 });
         assert!(matches!(outcome.status, None | Some(0 | 1)), "{args:?}: {outcome:?}");
         outcome
     }

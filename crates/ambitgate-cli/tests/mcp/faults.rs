@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ambitgate_mcp::LARGEST_MESSAGE;
+use ambitgate_mcp::MAX_MESSAGE_BYTES;
 use ambitgate_testkit::eventually;
 use serde_json::{Value, json};
 
@@ -78,15 +78,15 @@ fn an_oversized_message_fails_its_own_request_in_either_direction() {
     let fixture = Fixture::new();
     let mut session = fixture.mock();
     let start = r#"{"method":"tools/call","params":{"name":"echo","arguments":{"x":""#;
-    let cut_in_its_id = LARGEST_MESSAGE - start.len() - r#""}},"id":"#.len();
+    let cut_in_its_id = MAX_MESSAGE_BYTES - start.len() - r#""}},"id":"#.len();
     for (length, end, id) in [
         (cut_in_its_id, r#""}},"id":123}"#, json!(123)),
         (
-            LARGEST_MESSAGE + 200_000,
+            MAX_MESSAGE_BYTES + 200_000,
             r#",","id":8}}, "id": "a,\"b", "jsonrpc": "2.0"} "#,
             json!("a,\"b"),
         ),
-        (LARGEST_MESSAGE, r#"","id":8},"id":9}}"#, Value::Null),
+        (MAX_MESSAGE_BYTES, r#"","id":8},"id":9}}"#, Value::Null),
     ] {
         session.send_line([start, &"x".repeat(length), end].concat());
         let answer = session.next();

@@ -43,3 +43,14 @@ fn a_holder_cannot_claim_that_a_point_of_enforcement_saw_an_act() {
     ]);
     assert_eq!(origins, seen);
 }
+
+#[test]
+fn a_run_that_ends_in_an_error_still_names_its_repositories() {
+    let user = User::new();
+    user.policy("journal_quota_mib = 1");
+    let code = "
+os.mkdir('.git'); deep = '/'.join(['a' * 250] * 14); os.makedirs(deep)
+for number in range(500): fails(open, f'{deep}/.env.{number}', 'w')
+";
+    user.python("--read ** --write **", code).exits(126).says(".git is new");
+}

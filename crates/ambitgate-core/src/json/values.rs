@@ -1,11 +1,11 @@
 //! A bound on the values in a JSON text. Each takes hundreds of bytes once it is parsed, so a
 //! limit on the text's size does not bound the memory.
 
-const MOST: usize = 500_000;
+const MAX: usize = 500_000;
 
 /// Counts the elements and members without parsing, and says what is wrong if there are too many.
 pub fn check_value_count(json: &[u8]) -> Result<(), String> {
-    if json.len() <= MOST {
+    if json.len() <= MAX {
         return Ok(());
     }
     let (mut bytes, mut in_string, mut count) = (json.iter(), false, 0);
@@ -17,7 +17,7 @@ pub fn check_value_count(json: &[u8]) -> Result<(), String> {
             _ => {}
         }
     }
-    if count > MOST { Err(format!("there are more than {MOST} JSON values")) } else { Ok(()) }
+    if count > MAX { Err(format!("there are more than {MAX} JSON values")) } else { Ok(()) }
 }
 
 #[cfg(test)]
@@ -29,10 +29,10 @@ mod tests {
     #[test]
     fn values_count_and_the_text_of_a_string_does_not() {
         let check = |zeros| {
-            let text = format!("\\\"{}\\", ",[{".repeat(MOST));
+            let text = format!("\\\"{}\\", ",[{".repeat(MAX));
             check_value_count(json!({text: vec![0; zeros]}).to_string().as_bytes())
         };
-        assert_eq!(check(MOST - 1), Ok(()));
-        assert_eq!(check(MOST).unwrap_err(), "there are more than 500000 JSON values");
+        assert_eq!(check(MAX - 1), Ok(()));
+        assert_eq!(check(MAX).unwrap_err(), "there are more than 500000 JSON values");
     }
 }

@@ -11,7 +11,7 @@ use super::{CommandName, Target, ToolName};
 use crate::text::Printable;
 
 /// The longest path that Linux opens.
-const LONGEST_PATH: usize = 4096;
+const MAX_PATH_LEN: usize = 4096;
 
 /// One thing to decide. The constructors take raw text and never fail: what names nothing
 /// becomes [`Action::Malformed`], which is denied and recorded like any other request.
@@ -99,7 +99,7 @@ impl Action {
 }
 
 fn is_path(text: &str) -> bool {
-    text.len() <= LONGEST_PATH && !text.contains('\0') && Path::new(text).is_absolute()
+    text.len() <= MAX_PATH_LEN && !text.contains('\0') && Path::new(text).is_absolute()
 }
 
 /// Safe for a terminal: `host example.com:443`, `read /work/.env`.

@@ -16,11 +16,11 @@ use super::InvalidEntry;
 const TOOL: Word = Word::new("A-Za-z0-9_", "A-Za-z0-9_.:/-", 128);
 const COMMAND: Word = Word::new("A-Za-z0-9", "A-Za-z0-9._+-", 128);
 /// One label of a host. Its last character follows the rule for its first.
-const LABEL: Word = Word::new("a-z0-9", "a-z0-9-", LONGEST_LABEL);
-pub(super) const LONGEST_LABEL: usize = 63;
-pub(super) const LONGEST_HOST: usize = 253;
-const LONGEST_AGENT_NAME: usize = 120;
-const LONGEST_PURPOSE: usize = 500;
+const LABEL: Word = Word::new("a-z0-9", "a-z0-9-", MAX_LABEL_LEN);
+pub(super) const MAX_LABEL_LEN: usize = 63;
+pub(super) const MAX_HOST_LEN: usize = 253;
+const MAX_AGENT_NAME_LEN: usize = 120;
+const MAX_PURPOSE_LEN: usize = 500;
 
 /// A pattern that a path must not match, beside the same test in code.
 type Escape = (&'static str, fn(&str) -> bool);
@@ -60,13 +60,13 @@ impl Rule {
                 let is_label = |label: &[u8]| {
                     LABEL.accepts(label) && label.last().is_some_and(|&end| LABEL.first.has(end))
                 };
-                text == "*" || fits(LONGEST_HOST) && name.split(|&b| b == b'.').all(is_label)
+                text == "*" || fits(MAX_HOST_LEN) && name.split(|&b| b == b'.').all(is_label)
             }
             Self::AllowPath | Self::DenyPath => {
                 !text.is_empty() && !self.escapes().iter().any(|(_, matches)| matches(text))
             }
-            Self::AgentName => fits(LONGEST_AGENT_NAME),
-            Self::Purpose => fits(LONGEST_PURPOSE),
+            Self::AgentName => fits(MAX_AGENT_NAME_LEN),
+            Self::Purpose => fits(MAX_PURPOSE_LEN),
         }
     }
 
@@ -79,7 +79,7 @@ impl Rule {
                 let (edge, inner) = (LABEL.first.text, LABEL.rest.text);
                 let label = format!("[{edge}]([{inner}]{{0,{}}}[{edge}])?", LABEL.longest - 2);
                 let pattern = format!(r"^(\*|(\*\.)?{label}(\.{label})*)$");
-                json!({"type": "string", "maxLength": LONGEST_HOST, "pattern": pattern})
+                json!({"type": "string", "maxLength": MAX_HOST_LEN, "pattern": pattern})
             }
             Self::AllowPath | Self::DenyPath => {
                 let ways_out = self.escapes().iter().map(|(pattern, _)| *pattern);
@@ -87,10 +87,10 @@ impl Rule {
                 json!({"type": "string", "minLength": 1, "not": {"pattern": pattern}})
             }
             Self::AgentName => {
-                json!({"type": "string", "minLength": 1, "maxLength": LONGEST_AGENT_NAME})
+                json!({"type": "string", "minLength": 1, "maxLength": MAX_AGENT_NAME_LEN})
             }
             Self::Purpose => {
-                json!({"type": "string", "minLength": 1, "maxLength": LONGEST_PURPOSE})
+                json!({"type": "string", "minLength": 1, "maxLength": MAX_PURPOSE_LEN})
             }
         };
         schema["description"] = self.to_string().into();
@@ -134,8 +134,8 @@ impl fmt::Display for Rule {
             Self::Host => write!(
                 f,
                 "`*`, an IPv4 address, or a lower-case ASCII name that may start with `*.`; it \
-                 has no scheme, port, path or final dot, and at most {LONGEST_HOST} characters, \
-                 {LONGEST_LABEL} to a label"
+                 has no scheme, port, path or final dot, and at most {MAX_HOST_LEN} characters, \
+                 {MAX_LABEL_LEN} to a label"
             ),
             Self::AllowPath => f.write_str(
                 "a glob inside the workspace, with no leading `/`, `~` or drive letter, no `..` \
@@ -146,11 +146,11 @@ impl fmt::Display for Rule {
                  backslash",
             ),
             Self::AgentName => {
-                write!(f, "1 to {LONGEST_AGENT_NAME} characters, and never a person's name")
+                write!(f, "1 to {MAX_AGENT_NAME_LEN} characters, and never a person's name")
             }
             Self::Purpose => write!(
                 f,
-                "1 to {LONGEST_PURPOSE} characters, with no file content or personal data"
+                "1 to {MAX_PURPOSE_LEN} characters, with no file content or personal data"
             ),
         }
     }

@@ -180,11 +180,11 @@ pub struct Budget {
 
 impl Budget {
     /// The largest count that every JSON reader holds exactly.
-    pub const MOST: u64 = (1 << 53) - 1;
-    pub const MOST_DEPTH: u64 = 16;
-    pub const MOST_FAN_OUT: u64 = 256;
+    pub const MAX: u64 = (1 << 53) - 1;
+    pub const MAX_DEPTH: u64 = 16;
+    pub const MAX_FAN_OUT: u64 = 256;
 
-    /// Each limit by name. A count is at most [`MOST`](Self::MOST), so it converts exactly.
+    /// Each limit by name. A count is at most [`MAX`](Self::MAX), so it converts exactly.
     pub fn limits(&self) -> [(&'static str, Option<f64>); 6] {
         let exact = |count: Option<u64>| count.map(|count| count as f64);
         [
@@ -201,8 +201,8 @@ impl Budget {
 /// JSON Schema counts `5.0` and `5e0` as integers.
 fn whole<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
     let number = f64::deserialize(deserializer)?;
-    if number.fract() != 0.0 || !(0.0..=Budget::MOST as f64).contains(&number) {
-        let expected = format_args!("expected a whole number from 0 to {}", Budget::MOST);
+    if number.fract() != 0.0 || !(0.0..=Budget::MAX as f64).contains(&number) {
+        let expected = format_args!("expected a whole number from 0 to {}", Budget::MAX);
         return Err(serde::de::Error::custom(expected));
     }
     Ok(Some(number as u64))

@@ -30,9 +30,9 @@ pub use manifest::{
 pub use matcher::{Below, Globs, Grant, Place, Position, Prefix, escape_glob, glob_size};
 pub use narrow::{differences, narrow};
 pub use policy::{DEFAULT_POLICY, Policy, PolicyError, Provider};
-pub use record::{Containment, LONGEST_PLATFORM, LONGEST_REASON, Lease, hash, milliseconds};
+pub use record::{Containment, Lease, MAX_PLATFORM_LEN, MAX_REASON_LEN, hash, milliseconds};
 pub use refusal::Refusal;
-pub use schema::{Finding, LARGEST_DOCUMENT, Shape, UnknownMember, Validation, Validator};
+pub use schema::{Finding, MAX_DOCUMENT_BYTES, Shape, UnknownMember, Validation, Validator};
 pub use spelling::{InvalidEntry, Spelling};
 pub use target::{Host, InvalidTarget, Target, is_public};
 pub use trace::Trace;

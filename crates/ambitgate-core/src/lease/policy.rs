@@ -13,7 +13,7 @@ use toml::de::{DeTable, DeValue, Deserializer};
 use url::Url;
 
 use super::narrow::distinct;
-use super::refusal::{MOST_GLOB_BYTES, check_glob, check_host};
+use super::refusal::{MAX_GLOB_BYTES, check_glob, check_host};
 use super::{
     Allow, AllowPath, Budget, CommandName, Deny, DenyPath, Host, HostPattern, Manifest, Shape,
     ToolName,
@@ -147,7 +147,7 @@ impl Policy {
         let allowed = allowed
             .into_iter()
             .flat_map(|(keys, globs)| globs.iter().map(move |glob| (keys, glob.as_str())));
-        let mut room = MOST_GLOB_BYTES;
+        let mut room = MAX_GLOB_BYTES;
         for (keys, glob) in denied.chain(allowed) {
             faults.extend(check_glob(glob, &mut room).err().map(|message| (keys, message)));
         }

@@ -10,9 +10,9 @@ use super::{LeaseId, Manifest};
 use crate::{Digest, Time};
 
 /// The most characters in a record's `reason`.
-pub const LONGEST_REASON: usize = 500;
+pub const MAX_REASON_LEN: usize = 500;
 /// The most characters in a record's `platform`.
-pub const LONGEST_PLATFORM: usize = 32;
+pub const MAX_PLATFORM_LEN: usize = 32;
 
 /// An `agent-lease`: a granted manifest, signed by its issuer, for a limited time.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

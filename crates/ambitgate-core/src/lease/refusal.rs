@@ -6,7 +6,7 @@ use super::{Finding, Host, HostPattern, Manifest, glob_size};
 use crate::text::quote;
 
 /// The most bytes in all of a manifest's globs with their braces expanded.
-pub(super) const MOST_GLOB_BYTES: usize = 2 << 20;
+pub(super) const MAX_GLOB_BYTES: usize = 2 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Refusal {
@@ -106,7 +106,7 @@ impl Manifest {
             ("/allow/write_paths", self.allow.write_paths.iter().map(|g| g.as_str()).collect()),
             ("/deny/paths", self.deny.paths.iter().map(|g| g.as_str()).collect()),
         ];
-        let mut room = MOST_GLOB_BYTES;
+        let mut room = MAX_GLOB_BYTES;
         for (list, globs) in lists {
             found.extend(globs.into_iter().enumerate().find_map(|(index, glob)| {
                 let message = check_glob(glob, &mut room).err()?;
@@ -131,7 +131,7 @@ pub(super) fn check_host(entry: &HostPattern) -> Result<(), String> {
 /// Takes what the glob needs from `room`.
 pub(super) fn check_glob(glob: &str, room: &mut usize) -> Result<(), String> {
     *room = room.checked_sub(glob_size(glob)?).ok_or_else(|| {
-        format!("the globs of a manifest have at most {MOST_GLOB_BYTES} bytes together")
+        format!("the globs of a manifest have at most {MAX_GLOB_BYTES} bytes together")
     })?;
     Ok(())
 }

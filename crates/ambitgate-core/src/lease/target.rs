@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
-use super::identity::{LONGEST_HOST, LONGEST_LABEL};
+use super::identity::{MAX_HOST_LEN, MAX_LABEL_LEN};
 
 /// A host and perhaps a port: `example.com`, `BAD.test.:443`, `[::1]:80`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -49,10 +49,10 @@ impl Host {
         let name = name.strip_suffix('.').unwrap_or(name);
         // DNS has names with `_`. An entry cannot spell one, but a wildcard can cover it.
         let is_label = |label: &str| {
-            (1..=LONGEST_LABEL).contains(&label.len())
+            (1..=MAX_LABEL_LEN).contains(&label.len())
                 && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
         };
-        if name.len() > LONGEST_HOST || !name.split('.').all(is_label) {
+        if name.len() > MAX_HOST_LEN || !name.split('.').all(is_label) {
             return Err(InvalidTarget);
         }
         Ok(Self { text: name.into(), address: None })
@@ -71,7 +71,7 @@ impl FromStr for Host {
 
     fn from_str(text: &str) -> Result<Self, InvalidTarget> {
         // The parser would decode `%`, which no resolver does. A character is at most four bytes.
-        if text.len() > 4 * LONGEST_HOST || text.contains('%') {
+        if text.len() > 4 * MAX_HOST_LEN || text.contains('%') {
             return Err(InvalidTarget);
         }
         match url::Host::parse(text) {

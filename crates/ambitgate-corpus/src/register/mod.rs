@@ -18,7 +18,7 @@ use self::header::{Column, Header};
 use self::table::Row;
 use crate::error::quote_all;
 use crate::patterns::nfc;
-use crate::settings::Settings;
+use crate::stated::settings::Settings;
 use crate::stated::{Field, Reading, Stated, Value};
 use crate::{Error, Options, input};
 

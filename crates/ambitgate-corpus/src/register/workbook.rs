@@ -16,25 +16,25 @@ use crate::error::quote_all;
 /// How many times its size a workbook may grow to. A sheet's XML packs to about a tenth.
 const EXPANSION: u64 = 100;
 /// What any workbook may grow to, however small it is.
-const LEAST_ROOM: u64 = 32 << 20;
+const MIN_ROOM: u64 = 32 << 20;
 /// The XML of a sheet with every row in use takes about half of this.
-const MOST_ROOM: u64 = 1 << 30;
+const MAX_ROOM: u64 = 1 << 30;
 /// Excel allows 65,490 cell formats, and the reader keeps about this much for each.
 const FORMAT_BYTES: u64 = 512;
 const ALL_FORMATS_BYTES: u64 = 256 << 20;
 /// The reader looks through all the sheets to find each one.
-const MOST_SHEETS: usize = 10_000;
+const MAX_SHEETS: usize = 10_000;
 /// A sheet's part is read twice, for its cells and for its merges.
-const MOST_VISITS: u8 = 8;
+const MAX_VISITS: u8 = 8;
 
 pub(super) fn read(bytes: &[u8], wanted: Option<&str>) -> Result<Vec<Row>, Problem> {
     const CHOOSE: &str = "name the register's sheet with `--sheet`, or `sheet` in ambitgate.toml";
-    let room = (bytes.len() as u64 * EXPANSION).clamp(LEAST_ROOM, MOST_ROOM);
+    let room = (bytes.len() as u64 * EXPANSION).clamp(MIN_ROOM, MAX_ROOM);
     check_parts(bytes, room)?;
     let mut book = Xlsx::new(Metered { bytes: Cursor::new(bytes), visits: HashMap::new() })
         .map_err(damaged)?;
-    if book.sheets_metadata().len() > MOST_SHEETS {
-        return Err((format!("has more than {MOST_SHEETS} sheets"), "save it as CSV UTF-8"));
+    if book.sheets_metadata().len() > MAX_SHEETS {
+        return Err((format!("has more than {MAX_SHEETS} sheets"), "save it as CSV UTF-8"));
     }
     let sheets = book.sheets_metadata().to_vec();
     if let Some(wanted) = wanted.filter(|wanted| !sheets.iter().any(|s| s.name == *wanted)) {
@@ -109,7 +109,7 @@ impl Seek for Metered<'_> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         if let SeekFrom::Start(place) = to {
             let visits = self.visits.entry(place).or_default();
-            if *visits == MOST_VISITS {
+            if *visits == MAX_VISITS {
                 return Err(io::Error::other("several sheets are stored in one part"));
             }
             *visits += 1;

@@ -1,6 +1,5 @@
 //! The bytes of a release: its manifest, and the three documents that the manifest covers.
 
-mod name;
 mod precedence;
 mod publish;
 mod published;
@@ -14,11 +13,10 @@ use ambitgate_core::{Digest, Time};
 use ambitgate_signing::PublicKey;
 use serde::{Deserialize, Serialize};
 
-pub use self::name::{Edition, ReleaseId};
 use self::precedence::Policy;
-pub(crate) use self::publish::{FILES, is_ours, replace_file};
+pub(crate) use self::publish::replace_file;
 pub use self::published::Published;
-use crate::{Error, Reason, Survey};
+use crate::{Edition, Error, Reason, Survey};
 
 const SOURCES_SCHEMA: &str = "ambitgate.sources.v1";
 

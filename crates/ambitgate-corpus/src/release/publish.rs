@@ -1,7 +1,7 @@
 //! Puts a release in its folder, so that a reader finds the old one or the new one.
 
 use std::fs::{self, File};
-use std::io::{self, Read as _, Write as _};
+use std::io::{self, Write as _};
 use std::os::unix::fs::{MetadataExt as _, PermissionsExt as _};
 use std::path::Path;
 
@@ -11,15 +11,7 @@ use tempfile::{Builder, TempDir};
 
 use super::Release;
 use crate::Error;
-
-/// The files of a release. Where they must be replaced one by one, the gate's three come last.
-pub(crate) const FILES: [&str; 5] = [
-    files::SOURCES,
-    files::PRECEDENCE_POLICY,
-    files::FRESHNESS_REPORT,
-    files::SIGNATURE,
-    files::MANIFEST,
-];
+use crate::release_files::{FILES, is_ours};
 
 /// Hidden, so that what a killed build leaves behind is never a source.
 const STAGING: &str = ".ambitgate-";
@@ -123,19 +115,6 @@ pub(crate) fn replace_file(path: &Path, bytes: &[u8]) -> Result<(), Error> {
         flush(folder)
     };
     replace().map_err(Error::io("write", path))
-}
-
-/// Whether the files in `folder` that have a release's names are a release's.
-pub(crate) fn is_ours(folder: &Path) -> bool {
-    let names_schema = |name: &str, schema: &str| {
-        let (path, mut head) = (folder.join(name), Vec::new());
-        path.is_file()
-            && File::open(path).and_then(|file| file.take(4096).read_to_end(&mut head)).is_ok()
-            && String::from_utf8_lossy(&head).contains(schema)
-    };
-    names_schema(files::FRESHNESS_REPORT, "\"ambitgate.freshness-report.")
-        || names_schema(files::SOURCES, "\"ambitgate.sources.")
-        || names_schema(files::MANIFEST, "\"aidefend.context-governance-release.")
 }
 
 /// What a new folder must share with an old one to take its place: device, owner, group, and

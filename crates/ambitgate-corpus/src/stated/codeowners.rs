@@ -9,7 +9,6 @@ use super::Stated;
 use crate::Error;
 use crate::input::read_text;
 use crate::patterns::Patterns;
-use crate::survey::Repository;
 
 /// In the order in which they are looked for.
 const PLACES: [&str; 4] =
@@ -25,10 +24,10 @@ pub(crate) struct CodeOwners {
 }
 
 impl CodeOwners {
-    /// The corpus's own file, else that of the repository around it.
-    pub fn find(root: &Path, repository: Option<&Repository>) -> Result<Self, Error> {
+    /// The corpus's own file, else that of the `repository` around it: its top, and the path from there.
+    pub fn find(root: &Path, repository: Option<(&Path, &str)>) -> Result<Self, Error> {
         let in_folder = |folder: &Path| PLACES.map(|place| folder.join(place));
-        let outer = repository.map(|found| (in_folder(&found.top), found.prefix.as_str()));
+        let outer = repository.map(|(top, prefix)| (in_folder(top), prefix));
         // A corpus at `docs` may hold the repository's file, whose patterns start at the top.
         let is_outer = |path: &_| outer.as_ref().is_some_and(|(paths, _)| paths.contains(path));
         let own = in_folder(root).into_iter().filter(|path| !is_outer(path)).map(|path| (path, ""));

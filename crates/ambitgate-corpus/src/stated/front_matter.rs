@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Key, Value, fold};
-use crate::settings::line_of;
+use crate::stated::settings::line_of;
 
 const MAX_BYTES: usize = 1 << 20;
 /// In other files, an opening `{` is the start of data.

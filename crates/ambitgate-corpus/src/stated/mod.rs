@@ -4,6 +4,7 @@ mod codeowners;
 mod field;
 mod front_matter;
 mod page;
+pub(crate) mod settings;
 mod value;
 mod words;
 
@@ -19,28 +20,28 @@ pub(crate) use self::field::{Field, Key, fold};
 pub(crate) use self::page::Page;
 pub(crate) use self::value::Value;
 pub(crate) use self::words::{Status, Vocabulary};
-use crate::dates::{Unsettled, Written};
-use crate::{DateOrder, Objection, Reason, Trust, When, parse_period};
+use crate::dates::{Ambiguity, Written};
+use crate::{DateOrder, Exclusion, Reason, Trust, When, parse_period};
 
 /// Nothing, a value, or something that could not be read. The last never falls back to a default.
-pub(crate) type Said<T> = Option<Result<T, Box<Objection>>>;
+pub(crate) type Statement<T> = Option<Result<T, Box<Exclusion>>>;
 
 /// What one place says: a page's front matter, a row of the register, a rule.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Stated {
     /// The place as a whole could not be read, so it may say anything.
-    pub fault: Option<Box<Objection>>,
-    pub owner: Said<String>,
-    pub reviewed: Said<When>,
-    pub due: Said<When>,
-    pub interval: Said<Period>,
-    pub status: Said<Status>,
-    pub trust: Said<Trust>,
-    pub critical: Said<bool>,
-    pub precedence: Said<i64>,
-    pub claims: Said<BTreeMap<String, String>>,
-    pub code_paths: Said<Vec<String>>,
-    pub digest: Said<Digest>,
+    pub fault: Option<Box<Exclusion>>,
+    pub owner: Statement<String>,
+    pub reviewed: Statement<When>,
+    pub due: Statement<When>,
+    pub interval: Statement<Period>,
+    pub status: Statement<Status>,
+    pub trust: Statement<Trust>,
+    pub critical: Statement<bool>,
+    pub precedence: Statement<i64>,
+    pub claims: Statement<BTreeMap<String, String>>,
+    pub code_paths: Statement<Vec<String>>,
+    pub digest: Statement<Digest>,
 }
 
 /// How the values under one key are read, and where they stand.
@@ -128,8 +129,8 @@ impl Stated {
     }
 
     /// The first thing here that could not be read.
-    pub fn objection(&self) -> Option<&Objection> {
-        fn of<T>(said: &Said<T>) -> Option<&Objection> {
+    pub fn objection(&self) -> Option<&Exclusion> {
+        fn of<T>(said: &Statement<T>) -> Option<&Exclusion> {
             said.as_ref()?.as_ref().err().map(Box::as_ref)
         }
         let dates = [of(&self.reviewed), of(&self.due), of(&self.interval)];
@@ -139,11 +140,11 @@ impl Stated {
     }
 }
 
-fn first<T>(said: &mut Said<T>, value: Result<T, Box<Objection>>) {
+fn first<T>(said: &mut Statement<T>, value: Result<T, Box<Exclusion>>) {
     said.get_or_insert(value);
 }
 
-fn strictest<T: Ord>(said: &mut Said<T>, value: Result<T, Box<Objection>>) {
+fn strictest<T: Ord>(said: &mut Statement<T>, value: Result<T, Box<Exclusion>>) {
     *said = Some(match said.take() {
         Some(earlier) => earlier.and_then(|earlier| Ok(earlier.min(value?))),
         None => value,
@@ -153,14 +154,14 @@ fn strictest<T: Ord>(said: &mut Said<T>, value: Result<T, Box<Objection>>) {
 fn read_date(text: &str, order: Option<DateOrder>) -> Result<When, (Reason, String)> {
     let (reason, problem) = match Written::parse(text).map(|written| written.settle(order)) {
         Some(Ok(when)) => return Ok(when),
-        Some(Err(Unsettled::Either(one, other))) => (
+        Some(Err(Ambiguity::Either(one, other))) => (
             Reason::AmbiguousDate,
             format!("is {one} or {other}; set `date_order` to day-first or month-first"),
         ),
-        Some(Err(Unsettled::Contradicts(DateOrder::DayFirst))) => {
+        Some(Err(Ambiguity::Contradicts(DateOrder::DayFirst))) => {
             (Reason::UnreadableDate, "is not a date with the day first".into())
         }
-        Some(Err(Unsettled::Contradicts(DateOrder::MonthFirst))) => {
+        Some(Err(Ambiguity::Contradicts(DateOrder::MonthFirst))) => {
             (Reason::UnreadableDate, "is not a date with the month first".into())
         }
         None => (Reason::UnreadableDate, "is not a date".into()),

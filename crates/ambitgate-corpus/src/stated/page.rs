@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::front_matter::{self, Pairs};
 use super::{Field, Key, Reading, Stated, Status, Value, fold};
-use crate::settings::Settings;
+use crate::stated::settings::Settings;
 
 /// The statements of one page. Front matter comes first and overrides the comment.
 #[derive(Debug, Default)]

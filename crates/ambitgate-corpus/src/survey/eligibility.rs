@@ -6,8 +6,8 @@ use ambitgate_core::text::quote;
 use ambitgate_core::{Digest, Time};
 
 use super::git::Commit;
-use crate::stated::{Said, Stated, Status};
-use crate::{Excluded, Objection, Reason, Source, Trust, When};
+use crate::stated::{Stated, Statement, Status};
+use crate::{Excluded, Exclusion, Reason, Source, Trust, When};
 
 /// The places that speak about one source. In each list the strongest comes first.
 pub(super) struct Statements<'a> {
@@ -32,7 +32,7 @@ impl<'a> Statements<'a> {
     pub fn judge(
         &self,
         source_id: String,
-        content: Result<Digest, Objection>,
+        content: Result<Digest, Exclusion>,
         now: Time,
     ) -> Result<Eligible, Excluded> {
         // An unreadable mark may have been a yes.
@@ -52,8 +52,8 @@ impl<'a> Statements<'a> {
     }
 
     /// On failure, every objection: there is at least one.
-    fn admit(&self, content_sha256: Digest, now: Time) -> Result<Eligible, Vec<Objection>> {
-        let mut found = Objections::default();
+    fn admit(&self, content_sha256: Digest, now: Time) -> Result<Eligible, Vec<Exclusion>> {
+        let mut found = Exclusions::default();
         match found.check(self.held_by_rules(|stated| &stated.status)).flatten() {
             Some(Status::Archived) => found.add(Reason::Archived.because("it is archived")),
             Some(Status::Draft) => found.add(Reason::Draft.because("it is a draft")),
@@ -106,7 +106,7 @@ impl<'a> Statements<'a> {
     }
 
     /// The strongest place that gives an expiry or an interval decides; if both, the earlier.
-    fn expiry(&self, reviewed: Option<When>, now: Time) -> Result<Time, Objection> {
+    fn expiry(&self, reviewed: Option<When>, now: Time) -> Result<Time, Exclusion> {
         if let Some(review) = reviewed.filter(|review| review.is_future(now)) {
             return Err(Reason::FutureReview.because(format!("its review date is {review}")));
         }
@@ -135,8 +135,8 @@ impl<'a> Statements<'a> {
     /// could declare itself trusted.
     fn held_by_rules<T: Ord + Copy + 'a>(
         &self,
-        field: fn(&Stated) -> &Said<T>,
-    ) -> Result<Option<T>, Objection> {
+        field: fn(&Stated) -> &Statement<T>,
+    ) -> Result<Option<T>, Exclusion> {
         let ceiling = first(self.rules.iter().copied(), field)?;
         Ok(first(self.all(), field)?.into_iter().chain(ceiling).min().copied())
     }
@@ -179,25 +179,25 @@ impl Eligible {
 }
 
 #[derive(Default)]
-struct Objections(Vec<Objection>);
+struct Exclusions(Vec<Exclusion>);
 
-impl Objections {
-    fn add(&mut self, objection: Objection) {
+impl Exclusions {
+    fn add(&mut self, objection: Exclusion) {
         self.0.push(objection);
     }
 
-    fn check<T>(&mut self, outcome: Result<T, Objection>) -> Option<T> {
+    fn check<T>(&mut self, outcome: Result<T, Exclusion>) -> Option<T> {
         outcome.map_err(|objection| self.add(objection)).ok()
     }
 }
 
 fn first<'a, T>(
     mut places: impl Iterator<Item = &'a Stated>,
-    field: fn(&Stated) -> &Said<T>,
-) -> Result<Option<&'a T>, Objection> {
+    field: fn(&Stated) -> &Statement<T>,
+) -> Result<Option<&'a T>, Exclusion> {
     places.find_map(|stated| said(field(stated)).transpose()).transpose()
 }
 
-fn said<T>(said: &Said<T>) -> Result<Option<&T>, Objection> {
+fn said<T>(said: &Statement<T>) -> Result<Option<&T>, Exclusion> {
     said.as_ref().map(|said| said.as_ref().map_err(|objection| (**objection).clone())).transpose()
 }

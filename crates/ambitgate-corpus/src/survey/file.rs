@@ -10,9 +10,9 @@ use regex::Regex;
 use rustix::fs::{Mode, OFlags};
 
 use super::placeholder;
-use crate::settings::Settings;
 use crate::stated::Page;
-use crate::{Objection, Reason};
+use crate::stated::settings::Settings;
+use crate::{Exclusion, Reason};
 
 /// Statements are looked for in this much of a file. The rest is only hashed.
 const HEAD_BYTES: usize = 16 << 20;
@@ -31,7 +31,7 @@ impl Reader {
         source_id: &str,
         path: &Path,
         settings: &Settings,
-    ) -> (Result<Digest, Objection>, Page) {
+    ) -> (Result<Digest, Exclusion>, Page) {
         match self.hash(path) {
             Ok((digest, head)) => examine(source_id, digest, head, settings),
             Err(error) => (Err(Reason::UnreadableFile.because(error.to_string())), Page::default()),
@@ -68,7 +68,7 @@ pub(super) fn examine(
     digest: Digest,
     head: &[u8],
     settings: &Settings,
-) -> (Result<Digest, Objection>, Page) {
+) -> (Result<Digest, Exclusion>, Page) {
     if let Some(kind) = placeholder::kind(source_id, head) {
         return (Err(Reason::Placeholder.because(format!("it is {kind}"))), Page::default());
     }

@@ -13,7 +13,7 @@ use crate::Error;
 use crate::input::{decode, read_public_key};
 use crate::patterns::nfc;
 use crate::register::{Entry, Register};
-use crate::settings::{self, Settings};
+use crate::stated::settings::{self, Settings};
 use crate::stated::{CodeOwners, Stated, Value};
 
 /// The contents of a corpus's files. It has no ignore files and no git history.

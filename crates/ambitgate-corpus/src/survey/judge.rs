@@ -14,9 +14,9 @@ use super::git::Commit;
 use super::walk::Listed;
 use super::{Options, Survey};
 use crate::register::{Entry, Register};
-use crate::settings::Settings;
+use crate::stated::settings::Settings;
 use crate::stated::{CodeOwners, Page, Stated, fold};
-use crate::{Excluded, Objection, Reason, ReleaseId, When};
+use crate::{Excluded, Exclusion, Reason, ReleaseId, When};
 
 pub(super) type Verdict = Result<Eligible, Excluded>;
 
@@ -58,7 +58,7 @@ impl Judge {
     pub fn source(
         &self,
         source_id: String,
-        content: Result<Digest, Objection>,
+        content: Result<Digest, Exclusion>,
         page: &Page,
     ) -> Verdict {
         let content = match source_id.starts_with(INGESTION_KEY_PREFIX) {

@@ -10,9 +10,9 @@ mod walk;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::iter;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use ambitgate_core::{Period, Time};
+use ambitgate_core::Time;
 use ambitgate_signing::PublicKey;
 use rayon::prelude::*;
 
@@ -24,29 +24,9 @@ use self::judge::Judge;
 pub(crate) use self::walk::{Listed, list};
 use crate::input::read_public_key;
 use crate::register::Register;
-use crate::settings::Settings;
+use crate::stated::settings::Settings;
 use crate::stated::{CodeOwners, Page};
-use crate::{DateOrder, Error, Excluded, Reason, ReleaseId, Source, When};
-
-/// What the caller adds to the corpus's own settings, and overrides in them.
-#[derive(Debug, Clone, Default)]
-pub struct Options {
-    pub release_id: Option<ReleaseId>,
-    /// The public key that must have signed every chunk.
-    pub ingestion_key: Option<PathBuf>,
-    pub register: Option<PathBuf>,
-    /// The register's sheet, in a workbook that has several.
-    pub sheet: Option<String>,
-    pub date_order: Option<DateOrder>,
-    /// For sources that state no owner.
-    pub owner: Option<String>,
-    /// For sources that state no expiry and no interval.
-    pub max_age: Option<Period>,
-    /// For sources that state no review date.
-    pub reviewed: Option<When>,
-    /// Where the release will go. If that is inside the corpus, nothing in it is a source.
-    pub out: Option<PathBuf>,
-}
+use crate::{Error, Excluded, Options, Reason, ReleaseId, Source};
 
 /// Every source of a corpus, judged at one instant.
 #[derive(Debug)]
@@ -82,7 +62,8 @@ impl Survey {
             true => Git::open(root)?.last_commits()?,
             false => HashMap::new(),
         };
-        let codeowners = CodeOwners::find(root, repository.as_ref())?;
+        let codeowners =
+            CodeOwners::find(root, repository.as_ref().map(|it| (&*it.top, &*it.prefix)))?;
         let mut judge = Judge::new(now, options, settings, register, codeowners, commits);
         let mut verdicts = judge.rows_without_files(&listed);
 

@@ -15,7 +15,8 @@ use rayon::prelude::*;
 use super::Repository;
 use crate::input::read_text;
 use crate::patterns::nfc;
-use crate::{Error, Objection, Reason, release, settings};
+use crate::stated::settings;
+use crate::{Error, Exclusion, Reason, release_files};
 
 /// In one folder, a later file overrides an earlier one.
 const IGNORE_FILES: [&str; 3] = [".gitignore", ".ignore", ".ambitgateignore"];
@@ -29,7 +30,7 @@ const VOLUME_LINK: &str = "..data";
 pub(crate) struct Listed {
     pub source_id: String,
     /// The file to read, or why there is none.
-    pub path: Result<PathBuf, Objection>,
+    pub path: Result<PathBuf, Exclusion>,
     pub is_link: bool,
 }
 
@@ -67,7 +68,7 @@ pub(crate) fn list(
 }
 
 /// A link counts as a copy of its target, if the target is itself a listed file.
-fn follow(root: &Path, link: &Listed, listed: &[Listed]) -> Result<PathBuf, Objection> {
+fn follow(root: &Path, link: &Listed, listed: &[Listed]) -> Result<PathBuf, Exclusion> {
     let refuse = |detail| Reason::Link.because(detail);
     let target = link.path.clone()?.canonicalize().map_err(|_| refuse("leads nowhere"))?;
     let inside = target.strip_prefix(root).map_err(|_| refuse("leads out of the corpus"))?;
@@ -103,7 +104,7 @@ impl Walk<'_> {
         });
         let entries = entries.map_err(Error::io("list", folder))?;
         let has = |wanted: &&str| entries.iter().any(|(name, _)| name == wanted);
-        let is_release = has(&files::FRESHNESS_REPORT) && release::is_ours(folder);
+        let is_release = has(&files::FRESHNESS_REPORT) && release_files::is_ours(folder);
         // It is resolved once, so that an update during the build cannot mix two versions.
         let volume = has(&VOLUME_LINK).then(|| folder.join(VOLUME_LINK).canonicalize().ok());
         let volume = volume.flatten().filter(|volume| volume.parent() == Some(folder));
@@ -122,7 +123,7 @@ impl Walk<'_> {
                 || name.starts_with("~$")
                 || source_id == settings::FILE_NAME
                 || NEVER_SOURCES.contains(&name.as_str())
-                || is_release && release::FILES.contains(&name.as_str())
+                || is_release && release_files::FILES.contains(&name.as_str())
                 || self.skipped.iter().any(|skipped| skipped.as_os_str() == path.as_os_str())
                 || self.ignored(&ignores, &source_id, kind.is_dir())
             {
@@ -161,7 +162,7 @@ fn in_volume(volume: &Path, entry: &Path) -> Option<(PathBuf, FileType)> {
     (path == volume.join(entry.file_name()?)).then_some((path, kind))
 }
 
-fn unusable(name: Option<&str>, source_id: &str, kind: FileType) -> Option<Objection> {
+fn unusable(name: Option<&str>, source_id: &str, kind: FileType) -> Option<Exclusion> {
     if name.is_none() {
         Some(Reason::BadName.because("the name is not UTF-8"))
     } else if source_id.len() > limits::VALUE_BYTES {

@@ -15,7 +15,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use ambitgate_core::Time;
-use ambitgate_corpus::{Error, Objection, Options, Published, Release, Source, Survey};
+use ambitgate_corpus::{Error, Exclusion, Options, Published, Release, Source, Survey};
 use tempfile::TempDir;
 
 const NOW: &str = "2025-11-15T12:00:00Z";
@@ -120,7 +120,7 @@ impl Corpus {
     }
 
     #[track_caller]
-    fn objection(&self, id: &str) -> Objection {
+    fn objection(&self, id: &str) -> Exclusion {
         let survey = self.survey();
         survey.excluded().iter().find(|out| out.source_id == id).unwrap().objection.clone()
     }

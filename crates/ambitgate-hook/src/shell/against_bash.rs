@@ -10,7 +10,7 @@ use std::{env, fs};
 use fastrand::Rng;
 
 use super::Dialect;
-use crate::needs::{Need, lexical};
+use crate::need::{Need, lexical};
 
 const MARKS: [&str; 4] = ["ma", "mb", "mc", "md"];
 const REAL: [&str; 7] = ["bash", "env", "find", "nice", "sh", "timeout", "xargs"];

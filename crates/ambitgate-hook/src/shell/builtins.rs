@@ -5,10 +5,9 @@ use std::env;
 use ambitgate_core::text::quote;
 
 use super::directories::{After, Directories};
-use super::variables;
 use super::word::{Shape, Word};
-use super::{Dialect, Known, Shell, unknown};
-use crate::needs::Need;
+use super::{Dialect, Known, Shell, unknown, variables};
+use crate::need::Need;
 
 /// These run nothing and set nothing, whatever their arguments.
 const INERT: [&str; 13] = [
@@ -169,6 +168,6 @@ fn is_job(word: &Word) -> bool {
     word.raw.trim_matches('"') == "$!" || word.raw.chars().all(|c| c.is_ascii_digit() || c == '%')
 }
 
-pub(super) fn unknown_option(command: &str, option: &str) -> crate::needs::Unknowable {
+pub(super) fn unknown_option(command: &str, option: &str) -> crate::need::Uncheckable {
     unknown(format!("the option {} of {} is not followed", quote(option), quote(command)))
 }

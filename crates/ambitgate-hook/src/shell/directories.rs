@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use ambitgate_core::text::quote;
 
 use super::{Known, unknown};
-use crate::needs::lexical;
+use crate::need::lexical;
 
 /// Each `cd` that may fail doubles them.
-const MOST: usize = 16;
+const MAX: usize = 16;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Directories {
@@ -72,7 +72,7 @@ impl Directories {
 
     fn of(directories: impl Iterator<Item = PathBuf>) -> Self {
         let all: BTreeSet<_> = directories.collect();
-        if all.len() > MOST { Self::Anywhere } else { Self::OneOf(all) }
+        if all.len() > MAX { Self::Anywhere } else { Self::OneOf(all) }
     }
 }
 

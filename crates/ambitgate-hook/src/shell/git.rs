@@ -7,7 +7,7 @@ use super::directories::Directories;
 use super::word::Word;
 use super::{Known, Shell, unknown};
 use crate::git::{Listed, Query};
-use crate::needs::{Need, Operand, Verb};
+use crate::need::{Need, Operand, Verb};
 
 /// No key in these sections of git's configuration names a program or another file to read.
 const INERT_SECTIONS: [&str; 9] =

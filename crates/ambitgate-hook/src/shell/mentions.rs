@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::directories::Directories;
 use super::word::Word;
 use super::{Known, Shell};
-use crate::needs::{Need, Operand};
+use crate::need::{Need, Operand};
 
 impl Shell<'_> {
     pub(super) fn mention(&mut self, word: &Word, at: &Directories) -> Known<()> {

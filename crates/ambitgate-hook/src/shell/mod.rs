@@ -1,7 +1,7 @@
 //! Reads a shell line for the programs that it would run and the files that it would redirect.
 //!
 //! Nothing is run. Whatever depends on a value that the text does not give is
-//! [`Unknowable`], and so is any construct that is not known to be harmless.
+//! [`Uncheckable`], and so is any construct that is not known to be harmless.
 
 #[cfg(test)]
 #[cfg(unix)]
@@ -19,7 +19,6 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 mod variables;
-pub(super) mod wildcards;
 mod word;
 mod wrappers;
 mod writers;
@@ -32,12 +31,13 @@ use ambitgate_core::text::quote;
 use self::directories::Directories;
 use self::redirects::Streams;
 use self::variables::Variables;
-use super::needs::{Needs, Unknowable};
+use super::needs::Needs;
+use crate::need::Uncheckable;
 
 /// A here-document can hold a whole source file.
-const LONGEST_LINE: usize = 1 << 20;
+const MAX_LINE_LEN: usize = 1 << 20;
 /// The parser's time doubles with each level of some groupings.
-const DEEPEST: usize = 12;
+const MAX_NESTING: usize = 12;
 /// Bytes that may be parsed in all. A substitution is parsed again for each place where it may end.
 const FUEL: usize = 4 << 20;
 
@@ -49,7 +49,7 @@ pub(super) enum Dialect {
 
 /// Adds to `needs` all that `line` could do when it is run in `cwd`.
 pub(super) fn read(line: &str, dialect: Dialect, cwd: &Path, needs: &mut Needs) -> Known<()> {
-    if line.len() > LONGEST_LINE {
+    if line.len() > MAX_LINE_LEN {
         return Err(unknown("the line is longer than 1 MiB"));
     }
     // Shells and the parser disagree on whether these end a word.
@@ -76,7 +76,7 @@ pub(super) fn read(line: &str, dialect: Dialect, cwd: &Path, needs: &mut Needs) 
     shell.variables.settle().and(shell.streams.settle())
 }
 
-type Known<T> = Result<T, Unknowable>;
+type Known<T> = Result<T, Uncheckable>;
 
 struct Shell<'a> {
     dialect: Dialect,
@@ -104,7 +104,7 @@ impl Shell<'_> {
         self.spend(1024)?;
         self.depth += 1;
         // The line itself is one level, and each pair of parentheses is two.
-        let known = if self.depth > 1 + 2 * DEEPEST { Err(too_complex()) } else { read(self) };
+        let known = if self.depth > 1 + 2 * MAX_NESTING { Err(too_complex()) } else { read(self) };
         self.depth -= 1;
         known
     }
@@ -127,10 +127,10 @@ fn common_subset(line: &str) -> Known<String> {
     }
 }
 
-fn unknown(why: impl Into<String>) -> Unknowable {
-    Unknowable::new(ActionKind::Command, why)
+fn unknown(why: impl Into<String>) -> Uncheckable {
+    Uncheckable::new(ActionKind::Command, why)
 }
 
-fn too_complex() -> Unknowable {
+fn too_complex() -> Uncheckable {
     unknown("the line is too long or too deeply nested; split it into several calls")
 }

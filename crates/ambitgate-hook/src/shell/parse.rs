@@ -7,20 +7,20 @@ use ambitgate_core::text::quote;
 use brush_parser::ast::{IoFd, Program};
 use brush_parser::{ParserOptions, Token};
 
-use super::{DEEPEST, Known, Shell, unknown};
-use crate::needs::Unknowable;
+use super::{Known, MAX_NESTING, Shell, unknown};
+use crate::need::Uncheckable;
 
 /// These two bound how deep the parser can recurse.
-const MOST_TOKENS: usize = 4096;
-const MOST_EXPANSIONS: usize = 1024;
+const MAX_TOKENS: usize = 4096;
+const MAX_EXPANSIONS: usize = 1024;
 const OPENERS: [&str; 3] = ["$(", "${", "$["];
 
 impl Shell<'_> {
     /// The inner error is a fault of syntax; the outer one ends the reading.
     pub(super) fn parse(&mut self, text: &str) -> Known<Result<Program, String>> {
         self.spend(text.len())?;
-        if OPENERS.iter().map(|open| text.matches(open).count()).sum::<usize>() > MOST_EXPANSIONS {
-            return Err(too_many(MOST_EXPANSIONS, "expansions"));
+        if OPENERS.iter().map(|open| text.matches(open).count()).sum::<usize>() > MAX_EXPANSIONS {
+            return Err(too_many(MAX_EXPANSIONS, "expansions"));
         }
         let options = ParserOptions { enable_extended_globbing: false, ..Default::default() };
         let shown = |error: &dyn std::error::Error| quote(&error.to_string());
@@ -38,11 +38,11 @@ impl Shell<'_> {
             Ok(tokens) => tokens,
             Err(error) => return Ok(Err(shown(&error))),
         };
-        if tokens.len() > MOST_TOKENS {
-            return Err(too_many(MOST_TOKENS, "words and operators"));
+        if tokens.len() > MAX_TOKENS {
+            return Err(too_many(MAX_TOKENS, "words and operators"));
         }
-        if nesting(&tokens) > DEEPEST {
-            return Err(too_many(DEEPEST, "levels of parentheses"));
+        if nesting(&tokens) > MAX_NESTING {
+            return Err(too_many(MAX_NESTING, "levels of parentheses"));
         }
         if !expansions_are_intact(text, &tokens) {
             return Err(unknown(
@@ -57,7 +57,7 @@ impl Shell<'_> {
     }
 }
 
-fn too_many(most: usize, what: &str) -> Unknowable {
+fn too_many(most: usize, what: &str) -> Uncheckable {
     unknown(format!("the line has more than {most} {what}; split it into several calls"))
 }
 

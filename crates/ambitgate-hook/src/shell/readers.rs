@@ -4,7 +4,7 @@ use super::arguments::Arguments;
 use super::directories::Directories;
 use super::word::Word;
 use super::{Known, Shell};
-use crate::needs::Operand;
+use crate::need::Operand;
 use crate::search::{Filter, Search};
 
 const GREP_VALUES: &str =

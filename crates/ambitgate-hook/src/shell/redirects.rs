@@ -8,7 +8,7 @@ use brush_parser::ast::{
 
 use super::directories::Directories;
 use super::{Known, Shell, unknown};
-use crate::needs::Need;
+use crate::need::Need;
 
 /// Opening `/dev/stderr` opens the file behind it anew, so after `2<f` it would write to a file
 /// that was only checked for reading. No line may do both, in either order.

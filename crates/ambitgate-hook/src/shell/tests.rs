@@ -4,7 +4,8 @@ use std::path::Path;
 use ambitgate::Digest;
 
 use super::Dialect;
-use crate::needs::{Need, Needs, lexical};
+use crate::need::{Need, lexical};
+use crate::needs::Needs;
 
 pub(super) fn needs(line: &str, dialect: Dialect, cwd: &Path) -> Result<Vec<Need>, String> {
     let mut needs = Needs::new("Bash".into(), Digest::of(""));

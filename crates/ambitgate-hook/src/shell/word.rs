@@ -275,6 +275,6 @@ fn until<'t>(end: char, rest: &mut &'t str) -> Known<&'t str> {
     Ok(inner)
 }
 
-fn unreadable(text: &str) -> crate::needs::Unknowable {
+fn unreadable(text: &str) -> crate::need::Uncheckable {
     unknown(format!("the expansion in {} is not followed; write it more simply", quote(text)))
 }

@@ -6,7 +6,7 @@ use super::builtins::{HARMLESS_LETTERS, is_harmless, unknown_option};
 use super::directories::Directories;
 use super::word::{Shape, Word};
 use super::{Known, Shell, operator, unknown};
-use crate::needs::Need;
+use crate::need::Need;
 
 const SHELLS: [&str; 6] = ["ash", "bash", "dash", "ksh", "sh", "zsh"];
 /// These run a command in ways that are not followed.

@@ -4,7 +4,7 @@ use super::arguments::Arguments;
 use super::directories::Directories;
 use super::word::Word;
 use super::{Known, Shell};
-use crate::needs::{Need, Operand, Verb};
+use crate::need::{Need, Operand, Verb};
 
 impl Shell<'_> {
     pub(super) fn writer(&mut self, name: &str, words: &[Word], at: &Directories) -> Known<()> {

@@ -16,7 +16,7 @@ use crate::runtime::Runtime;
 use crate::{Error, Result};
 
 /// For one object, however steadily it moves.
-const PATIENCE: Duration = Duration::from_secs(3600);
+const TIMEOUT: Duration = Duration::from_secs(3600);
 
 pub(super) struct Bucket {
     pub name: String,
@@ -82,7 +82,7 @@ impl Bucket {
     }
 
     fn wait<T>(&self, request: impl Future<Output = object_store::Result<T>>) -> Result<T> {
-        let answer = self.runtime.wait(PATIENCE, request);
+        let answer = self.runtime.wait(TIMEOUT, request);
         answer.ok_or_else(|| failed(&self.name, "timed out"))?.map_err(|e| failed(&self.name, e))
     }
 }

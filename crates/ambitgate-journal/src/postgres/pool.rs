@@ -19,7 +19,7 @@ use crate::{Error, Result};
 use ambitgate_postgres::{Address, describe};
 
 /// For any one exchange with the server, and for a free connection. Longer than `lock_timeout`.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Whatever the server's defaults, a commit must be flushed, must wait for any synchronous standby,
 /// and must warn if it has not. Every statement has one right plan, an index scan, which must not
@@ -89,7 +89,7 @@ impl Pool {
     }
 
     pub fn session(&self) -> Result<Session<'_>> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         let mut free = self.free.lock();
         let place = loop {
             if let Some(place) = free.pop() {
@@ -159,7 +159,7 @@ impl Session<'_> {
 
     fn connect(&mut self) -> Result<()> {
         let Server { address, runtime, is_written } = &*self.pool.server;
-        let connected = runtime.wait(PATIENCE, address.connect());
+        let connected = runtime.wait(TIMEOUT, address.connect());
         let (client, socket) = connected.ok_or_else(|| self.pool.unavailable("timed out"))??;
         self.connection = Some(Connection { client, socket, statements: RefCell::default() });
         self.failed.set(false);
@@ -187,7 +187,7 @@ impl Session<'_> {
         &self,
         request: impl Future<Output = Result<T, tokio_postgres::Error>>,
     ) -> Result<T> {
-        let error = match self.pool.server.runtime.wait(PATIENCE, request) {
+        let error = match self.pool.server.runtime.wait(TIMEOUT, request) {
             Some(Ok(answer)) => return Ok(answer),
             Some(Err(error)) if error.code() == Some(&SqlState::UNIQUE_VIOLATION) => {
                 Error::Damaged("it holds records that its head does not cover".into())

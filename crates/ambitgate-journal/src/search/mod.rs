@@ -24,7 +24,7 @@ use crate::{Entry, Error, EvidenceId, Journal, Result, Snapshot};
 /// A query reads this many unindexed records rather than write to the index.
 const TOLERATED_LAG: u64 = 64;
 /// Unindexed records are read in runs that double up to this length, so a query can stop early.
-const LONGEST_RUN: u64 = 16_384;
+const MAX_RUN_LEN: u64 = 16_384;
 
 /// Which records to find. The default finds all, oldest first.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -87,7 +87,7 @@ impl Query {
             if self.newest_first {
                 found[before..].reverse();
             }
-            length = LONGEST_RUN.min(length * 2);
+            length = MAX_RUN_LEN.min(length * 2);
         }
         found.truncate(self.limit);
         Ok(())

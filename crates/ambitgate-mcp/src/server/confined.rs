@@ -13,7 +13,7 @@ use super::{Link, Listener};
 use ambitgate_run::{Confined, Denied, End, Job, Launcher, Outcome, Piped};
 
 /// How many of the server's denials go to the log at its end. The journal has them all.
-const MOST_LOGGED: usize = 10;
+const MAX_LOGGED: usize = 10;
 
 struct Sandboxed {
     process: Confined,
@@ -33,7 +33,7 @@ pub(crate) fn open(
     thread::spawn(move || {
         let outcome = watched.process.wait(|notice| log(&Printable(notice)));
         let denied = outcome.iter().flat_map(|outcome| &outcome.denied);
-        for Denied { action, denial, .. } in denied.take(MOST_LOGGED) {
+        for Denied { action, denial, .. } in denied.take(MAX_LOGGED) {
             log(&format_args!("the server was denied {action}: {denial}"));
         }
         for path in outcome.iter().flat_map(|outcome| &outcome.new_repositories) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::message::LARGEST_MESSAGE;
+use crate::message::MAX_MESSAGE_BYTES;
 
 /// Reads a stream that arrives in pieces, and keeps what is needed to resume it.
 #[derive(Default)]
@@ -34,7 +34,7 @@ impl Events {
             let partial = &mut self.partial;
             let ends_crlf = partial.after_carriage_return && part == b"\n";
             partial.after_carriage_return = part.ends_with(b"\r");
-            if partial.line.len() + partial.data.len() + part.len() > LARGEST_MESSAGE + 8 {
+            if partial.line.len() + partial.data.len() + part.len() > MAX_MESSAGE_BYTES + 8 {
                 return Err(TooLarge);
             }
             match part {
@@ -104,7 +104,7 @@ mod tests {
 
     #[test]
     fn an_event_without_end_is_refused() {
-        let (mut events, piece) = (Events::default(), vec![b'x'; LARGEST_MESSAGE / 2 + 8]);
+        let (mut events, piece) = (Events::default(), vec![b'x'; MAX_MESSAGE_BYTES / 2 + 8]);
         assert_eq!(events.read(&piece), Ok(Vec::new()));
         assert_eq!(events.read(&piece), Err(TooLarge));
     }

@@ -16,14 +16,14 @@ use url::Url;
 
 use super::events::Events;
 use super::headers::Headers;
-use super::{Endpoint, Heard, Link, Listener, Stalled};
-use crate::message::{Code, Fault, Id, Kind, LARGEST_MESSAGE, Message};
+use super::{Endpoint, Link, Listener, Received, Stalled};
+use crate::message::{Code, Fault, Id, Kind, MAX_MESSAGE_BYTES, Message};
 
 const EVENT_STREAM: &str = "text/event-stream";
 /// For connecting, and for a message that is only acknowledged.
 const SHORT_TIMEOUT: Duration = Duration::from_secs(10);
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(1);
-const LONGEST_QUEUE: usize = 4096;
+const MAX_QUEUE_LEN: usize = 4096;
 
 pub(super) struct Http {
     worker: Mutex<Option<(mpsc::Sender<Message>, JoinHandle<()>)>>,
@@ -37,7 +37,7 @@ impl Http {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| Error::unavailable("server_not_started", error))?;
         let session = Arc::new(Session { client, url, listener, headers: Mutex::default() });
-        let (queue, messages) = mpsc::channel(LONGEST_QUEUE);
+        let (queue, messages) = mpsc::channel(MAX_QUEUE_LEN);
         let thread = thread::spawn(move || {
             runtime.block_on(session.run(messages));
             runtime.shutdown_background();
@@ -106,8 +106,8 @@ impl Session {
 
     async fn ask(self: Arc<Self>, id: Id, request: Message) {
         (self.listener)(match self.answer(&id, &request).await {
-            Ok(answer) => Heard::Message(self.learn(&request, answer)),
-            Err(why) => Heard::Failed(id, Fault::new(Code::Internal, why)),
+            Ok(answer) => Received::Message(self.learn(&request, answer)),
+            Err(why) => Received::Failed(id, Fault::new(Code::Internal, why)),
         });
     }
 
@@ -118,7 +118,7 @@ impl Session {
             ("tools/list", Some(_)) if request.version().is_some() => {
                 return answer.with_result(|result| {
                     let unusable = self.headers.lock().take_in_tools(result);
-                    unusable.into_iter().for_each(|tool| (self.listener)(Heard::Unusable(tool)));
+                    unusable.into_iter().for_each(|tool| (self.listener)(Received::Unusable(tool)));
                 });
             }
             _ => {}
@@ -131,7 +131,7 @@ impl Session {
         let mut response = self.post(request).send().await.map_err(unreachable)?;
         let status = response.status();
         if status == StatusCode::NOT_FOUND && in_session {
-            (self.listener)(Heard::Ended("the server has ended the session".into()));
+            (self.listener)(Received::Ended("the server has ended the session".into()));
         }
         if request.method() == "initialize" && status.is_success() {
             self.headers.lock().begin_session(response.headers());
@@ -185,7 +185,7 @@ impl Session {
                     (Err(why), Some(_)) => return Err(why),
                     (Err(_), None) => continue,
                 };
-                (self.listener)(Heard::Message(other));
+                (self.listener)(Received::Message(other));
             }
         }
         Ok(None)
@@ -235,7 +235,7 @@ fn is_stream(response: &Response) -> bool {
 async fn body(mut response: Response) -> Result<Message, String> {
     let mut body = Vec::new();
     while let Some(piece) = response.chunk().await.map_err(unreachable)? {
-        if body.len() + piece.len() > LARGEST_MESSAGE {
+        if body.len() + piece.len() > MAX_MESSAGE_BYTES {
             return Err(too_large());
         }
         body.extend(piece);
@@ -248,7 +248,7 @@ fn parse(bytes: Vec<u8>) -> Result<Message, String> {
 }
 
 fn too_large() -> String {
-    format!("the server's answer is larger than {} MiB", LARGEST_MESSAGE >> 20)
+    format!("the server's answer is larger than {} MiB", MAX_MESSAGE_BYTES >> 20)
 }
 
 fn unreachable(error: reqwest::Error) -> String {

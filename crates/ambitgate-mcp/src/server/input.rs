@@ -10,9 +10,9 @@ use std::thread;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::Stalled;
-use crate::message::LARGEST_MESSAGE;
+use crate::message::MAX_MESSAGE_BYTES;
 
-const LARGEST_BACKLOG: usize = 4 * LARGEST_MESSAGE;
+const MAX_BACKLOG_BYTES: usize = 4 * MAX_MESSAGE_BYTES;
 
 /// The server's standard input. What fits in the pipe is written at once, and the rest by a thread.
 pub(super) struct Input {
@@ -41,7 +41,7 @@ impl Input {
     pub fn write(&mut self, bytes: &[u8]) -> Result<(), Stalled> {
         let rest = match self.backlog_bytes.load(SeqCst) {
             0 => &bytes[(&*self.pipe).write(bytes).unwrap_or(0)..],
-            1..LARGEST_BACKLOG => bytes,
+            1..MAX_BACKLOG_BYTES => bytes,
             _ => return Err(Stalled),
         };
         if !rest.is_empty() {

@@ -28,7 +28,7 @@ pub enum Server {
 }
 
 /// What comes from a server.
-pub(super) enum Heard {
+pub(super) enum Received {
     Message(Message),
     Unreadable(Unreadable),
     /// The transport knows that this request will get no answer.
@@ -39,7 +39,7 @@ pub(super) enum Heard {
     Ended(String),
 }
 
-pub(super) type Listener = Arc<dyn Fn(Heard) + Send + Sync>;
+pub(super) type Listener = Arc<dyn Fn(Received) + Send + Sync>;
 
 /// The way to a server.
 pub(super) trait Link: Send + Sync {

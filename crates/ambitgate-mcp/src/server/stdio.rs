@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
 use super::input::Input;
-use super::{Heard, Link, Listener, Stalled};
+use super::{Link, Listener, Received, Stalled};
 use crate::lines::Lines;
 use crate::message::Message;
 
@@ -69,10 +69,10 @@ impl Stdio {
         let stdio = Self { input: Mutex::new(Some(Input::new(input)?)), process: process.clone() };
         thread::spawn(move || {
             for line in Lines::new(output) {
-                listener(line.map_or_else(Heard::Unreadable, Heard::Message));
+                listener(line.map_or_else(Received::Unreadable, Received::Message));
             }
             let how = await_ending(&*process).unwrap_or_else(|| "closed its output".into());
-            listener(Heard::Ended(format!("the server {how}")));
+            listener(Received::Ended(format!("the server {how}")));
         });
         Ok(stdio)
     }

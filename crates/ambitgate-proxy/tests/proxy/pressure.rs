@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use ambitgate_proxy::{Limits, Proxy};
 
-use crate::rig::{PATIENCE, PUBLIC, Rig, decisions, eventually};
+use crate::rig::{PUBLIC, Rig, TIMEOUT, decisions, eventually};
 use crate::wire::{Wire, echo};
 
-const ROOMY: Limits = Limits { handshake: PATIENCE, waiting: 100, connections: 100 };
+const ROOMY: Limits = Limits { handshake: TIMEOUT, waiting: 100, connections: 100 };
 
 /// A proxy, and a tunnel through it that must keep working.
 fn rig(limits: Limits) -> (Rig, Wire) {

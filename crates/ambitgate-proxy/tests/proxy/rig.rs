@@ -19,7 +19,7 @@ use crate::wire::Wire;
 
 /// What `ok.test` and `other.test` resolve to. The stub never dials it.
 pub const PUBLIC: &str = "93.184.216.34";
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 const POLICY: &str = r#"
 providers = []

@@ -15,7 +15,7 @@ use crate::{Diagnosis, failed};
 
 /// Succeeds if one write works, and another write and an ungranted command both fail.
 const TRIAL: &str = "echo > allowed && ! (echo > denied) && ! /usr/bin/env";
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What a run would be held to on this machine.
 pub fn diagnose() -> Diagnosis {
@@ -69,7 +69,7 @@ fn trial() -> Result<()> {
     let (grant, backend) = (lease::grant(&engine, lease_id)?, Backend::from(engine));
     let launch =
         Launch { arguments: ["sh", "-c", TRIAL].map(Into::into).into(), ..Launch::default() };
-    let plan = plan::bare(&grant, ambitgate::now().saturating_add(PATIENCE), launch)?;
+    let plan = plan::bare(&grant, ambitgate::now().saturating_add(TIMEOUT), launch)?;
 
     let null = File::options().read(true).write(true).open("/dev/null").map_err(failed)?;
     sandbox.start(&plan, &grant, [null.as_fd(); 3]).map_err(unavailable)?;

@@ -14,9 +14,9 @@ use crate::environment::Environment;
 use ambitgate_proxy::open_files;
 
 /// Sandboxes that one process supervises for others. `fan_out` bounds leases, but not runs.
-const MOST_NESTED: usize = 256;
+const MAX_NESTED: usize = 256;
 /// Each takes about a dozen. The sandboxes inherit the limit, so it is raised no further.
-const FILES_FOR_NESTED: usize = 32 * MOST_NESTED;
+const FILES_FOR_NESTED: usize = 32 * MAX_NESTED;
 
 static NESTED: AtomicUsize = AtomicUsize::new(0);
 
@@ -67,10 +67,10 @@ fn nested(
             "a kept home may hold another agent's login, so --state is refused in a sandbox";
         return Err(Error::refused("state_refused", reason));
     }
-    if others >= MOST_NESTED {
+    if others >= MAX_NESTED {
         return Err(Error::refused(
             "too_many_runs",
-            format!("{MOST_NESTED} runs are already going on"),
+            format!("{MAX_NESTED} runs are already going on"),
         ));
     }
     open_files::raise_limit(FILES_FOR_NESTED);

@@ -8,14 +8,16 @@ use std::thread::{self, Scope};
 
 use ambitgate::api::Backend;
 use ambitgate::check::Check;
-use ambitgate::lease::watch::{self, Watch};
+use ambitgate::check::watch::{self, Watch};
 use ambitgate::lease::{
     Action, Attach, Attachment, Complete, Containment, GetStatus, LeaseId, Observed, Origin,
     RecordDenials, Status, Verdict,
 };
 use ambitgate::{Engine, Error, Result, Time};
 use ambitgate_proxy::Proxy;
-use ambitgate_sandbox::{Channel, Ending, Event, Exec, Invocation, Sandbox, Signal, Started};
+use ambitgate_sandbox::{
+    Channel, Ending, Event, Exec, Invocation, Sandbox, Signal, Started, is_repository,
+};
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -25,7 +27,7 @@ use crate::outcome::{End, Outcome, Tally};
 use crate::{approval, failed, upstream};
 
 /// Connections from inside that are open at once. Each has a thread.
-const MOST_CONNECTIONS: usize = 300;
+const MAX_CONNECTIONS: usize = 300;
 
 /// Runs the request to its end, and tells `client` the outcome.
 ///
@@ -54,6 +56,13 @@ pub fn run(
         outcome = outcome.and_then(|outcome| completed.map(|_| outcome));
     }
     let made = std::mem::take(&mut supervisor.tally.lock().new_repositories);
+    if outcome.is_err() {
+        // An error has no summary, and an agent can bring one about by using up its quota.
+        for path in made.iter().filter(|path| is_repository(path.as_ref())) {
+            let notice = format!("{path} is new; check it before you run git there");
+            supervisor.tell(&Update::Notice(notice));
+        }
+    }
     drop(supervisor);
     let _ = client.send(&Update::Finished(outcome.into()), &[]);
     made
@@ -75,7 +84,7 @@ impl Supervisor<'_> {
     fn supervise(&self, request: Request, streams: Vec<OwnedFd>) -> Result<Outcome> {
         let (engine, lease_id) = (self.engine, self.lease_id);
         let liveness = engine.call(GetStatus { lease_id })?;
-        if let Some(reason) = liveness.status.objection() {
+        if let Some(reason) = liveness.status.denial_reason() {
             return Err(Error::refused("lease_ended", reason.explanation()));
         }
         let grant = ambitgate::lease::grant(engine, lease_id)?;
@@ -229,7 +238,7 @@ impl Supervisor<'_> {
             }
             if called && let Ok((stream, _)) = listener.accept() {
                 connections.retain(|connection| connection.strong_count() > 0);
-                if connections.len() < MOST_CONNECTIONS {
+                if connections.len() < MAX_CONNECTIONS {
                     let connection = Arc::new(Channel::from(stream));
                     connections.push(Arc::downgrade(&connection));
                     self.spawn(scope, move || {

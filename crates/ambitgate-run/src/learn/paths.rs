@@ -13,9 +13,9 @@ use ambitgate_sandbox::Use;
 /// Directories in which a tool picks the names.
 const TOOL_DIRECTORIES: [&str; 5] = [".git", ".venv", "__pycache__", "node_modules", "target"];
 /// A directory with more entries than this under it is named as a whole.
-const MOST_IN_DIRECTORY: usize = 20;
+const MAX_PER_DIRECTORY: usize = 20;
 /// With more entries than this, nobody would read the list, and it becomes `**`.
-const MOST_ENTRIES: usize = 500;
+const MAX_ENTRIES: usize = 500;
 
 /// What one run did in its workspace.
 pub struct Usage<'a> {
@@ -123,12 +123,12 @@ fn shorten(mut entries: BTreeSet<String>) -> BTreeSet<String> {
             groups.entry(ancestors(entry).nth(level)).or_default().push(entry);
         }
         let shortened = groups.into_iter().flat_map(|(directory, members)| match directory {
-            Some(directory) if members.len() > MOST_IN_DIRECTORY => vec![format!("{directory}/**")],
+            Some(directory) if members.len() > MAX_PER_DIRECTORY => vec![format!("{directory}/**")],
             _ => members.into_iter().cloned().collect(),
         });
         entries = shortened.collect();
     }
-    if entries.len() > MOST_ENTRIES { ["**".into()].into() } else { entries }
+    if entries.len() > MAX_ENTRIES { ["**".into()].into() } else { entries }
 }
 
 /// The entries that a lease would keep under `parent`.

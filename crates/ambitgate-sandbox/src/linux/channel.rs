@@ -16,8 +16,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// To and from a sandbox's inside: above the longest command line and environment, as JSON.
-const LARGEST_MESSAGE: u32 = 32 << 20;
-const MOST_DESCRIPTORS: usize = 8;
+const MAX_MESSAGE_BYTES: u32 = 32 << 20;
+const MAX_DESCRIPTORS: usize = 8;
 
 /// A stream of JSON messages, each after its length. Any thread may send, and one receives.
 #[derive(Debug)]
@@ -43,7 +43,7 @@ impl Channel {
         let length = self.bounded(bytes.len() - 4)?;
         bytes[..4].copy_from_slice(&length.to_ne_bytes());
 
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
         let mut control = SendAncillaryBuffer::new(&mut space);
         if !attached.is_empty() && !control.push(SendAncillaryMessage::ScmRights(attached)) {
             return Err(io::Error::other("too many descriptors for one message"));
@@ -60,7 +60,7 @@ impl Channel {
 
     /// Waits for the next message. The end of the stream is an error too.
     pub fn receive<T: DeserializeOwned>(&self) -> io::Result<(T, Vec<OwnedFd>)> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let mut header = [0; 4];
         let received = retry_on_intr(|| {
@@ -95,7 +95,7 @@ impl Channel {
 
 impl From<UnixStream> for Channel {
     fn from(stream: UnixStream) -> Self {
-        Self { stream, sending: Mutex::new(()), largest: LARGEST_MESSAGE }
+        Self { stream, sending: Mutex::new(()), largest: MAX_MESSAGE_BYTES }
     }
 }
 
@@ -117,7 +117,7 @@ mod tests {
 
     #[test]
     fn only_a_channel_to_the_inside_has_a_small_limit() {
-        let long = "x".repeat(LARGEST_MESSAGE as usize);
+        let long = "x".repeat(MAX_MESSAGE_BYTES as usize);
         let (one, other) = Channel::pair().unwrap();
         std::thread::scope(|scope| {
             scope.spawn(|| (0..2).try_for_each(|_| one.send(&long, &[])));

@@ -16,7 +16,7 @@ use super::domains::Domain;
 use super::keeper::Keeper;
 use super::mediate::{Inherited, Mediator, Parts, Protected, Turns};
 use super::paths::Found;
-use super::sandbox::{Greeting, Order};
+use super::sandbox::{Order, Ready};
 use super::standstill::{self, Standstill};
 use super::sys::{self, Listener};
 use super::view::{Commands, GitSettings, Root, SUPERVISOR_SOCKET, View};
@@ -38,7 +38,7 @@ pub fn run(control: &Channel, keeper: &Keeper) -> u8 {
         }
         Ok(Start::Over(ending)) => ending,
         Err(error) => {
-            let _ = control.send(&Greeting::Err(error), &[]);
+            let _ = control.send(&Ready::Err(error), &[]);
             return 1;
         }
     };
@@ -105,8 +105,8 @@ fn start<'a>(control: &'a Channel, keeper: &'a Keeper) -> Result<Start<'a>, Erro
     let sockets = [proxy.as_fd(), supervisor.as_fd()].into_iter();
     let attached: Vec<_> = sockets.chain(terminal.as_ref().map(AsFd::as_fd)).collect();
     let notices = [commands.notices(), view.notices()].concat();
-    let greeting = Greeting::Ok((notices, plan.launch.environment.clone()));
-    control.send(&greeting, &attached).step("greet the supervisor")?;
+    let ready = Ready::Ok((notices, plan.launch.environment.clone()));
+    control.send(&ready, &attached).step("greet the supervisor")?;
 
     let Some(program) = find_program(&plan.launch) else {
         return Ok(Start::Over(missing(&grant, &plan, control)));

@@ -19,7 +19,7 @@ use rustix::mount::{
 use rustix::process::{Pid, Signal, WaitOptions, getegid, geteuid, kill_process, setsid, waitpid};
 use serde::{Deserialize, Serialize};
 
-use super::sandbox::Greeting;
+use super::sandbox::Ready;
 use super::{Channel, Step, init, kernel, paths, sys};
 use crate::Error;
 
@@ -73,7 +73,7 @@ pub fn run(control: Channel, lifeline: Channel) -> u8 {
     let (init, requests) = match started {
         Ok(started) => started,
         Err(error) => {
-            let _ = control.send(&Greeting::Err(error), &[]);
+            let _ = control.send(&Ready::Err(error), &[]);
             return 1;
         }
     };

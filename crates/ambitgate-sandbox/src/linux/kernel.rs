@@ -19,7 +19,7 @@ pub struct Kernel {
 
 impl Kernel {
     /// ABI 2 came with Linux 5.19, as did the last seccomp feature that the sandbox needs.
-    pub const LEAST_ABI: u32 = 2;
+    pub const MIN_ABI: u32 = 2;
     /// From this ABI on, Landlock itself keeps a process from outside Unix sockets.
     pub const UNIX_SOCKET_ABI: u32 = 9;
 
@@ -37,7 +37,7 @@ impl Kernel {
                 "this kernel has no Landlock",
                 "use Linux 5.19 or later, with `landlock` in the `lsm=` boot parameter",
             )),
-            abi if abi < Self::LEAST_ABI => Err(Error::with_remedy(
+            abi if abi < Self::MIN_ABI => Err(Error::with_remedy(
                 format!("Landlock ABI {abi} is too old for the sandbox"),
                 "use Linux 5.19 or later",
             )),

@@ -12,7 +12,7 @@ use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, Stat, fstat, openat2
 use rustix::io::{Errno, Result};
 
 /// The kernel's own limit on links followed for one path.
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 /// A file, under whatever name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -85,7 +85,7 @@ pub fn resolve(
         }
         resolved.push(name);
         match read_link(&resolved, pending.is_empty()) {
-            Ok(Some(_)) if links == MOST_LINKS => return Err(Errno::LOOP),
+            Ok(Some(_)) if links == MAX_LINKS => return Err(Errno::LOOP),
             Ok(Some(target)) => {
                 links += 1;
                 resolved.pop();

@@ -44,7 +44,7 @@ pub struct Started {
 }
 
 /// What init says once: the notices and the command's environment, or why there is no sandbox.
-pub(super) type Greeting = Result<(Vec<String>, BTreeMap<String, OsString>), Error>;
+pub(super) type Ready = Result<(Vec<String>, BTreeMap<String, OsString>), Error>;
 
 /// What a supervisor tells a running init.
 #[derive(Debug, Serialize, Deserialize)]
@@ -88,11 +88,11 @@ impl Sandbox {
         if sent.is_err() {
             self.kill();
         }
-        let (greeting, attached) = match self.control.receive::<Greeting>() {
+        let (ready, attached) = match self.control.receive::<Ready>() {
             Ok(received) => received,
             Err(error) => return Err(sent.err().unwrap_or(error)).step("set up the sandbox"),
         };
-        let (mut notices, environment) = greeting?;
+        let (mut notices, environment) = ready?;
         notices.extend(git.notices);
         let mut attached = attached.into_iter();
         let mut listener = || attached.next().ok_or("too many open files").step("take a socket");

@@ -5,8 +5,8 @@ use std::io::Read as _;
 use std::path::{Path, PathBuf};
 
 /// Far above real use. An earlier run may have made a repository whose includes never end.
-const MOST_FILES: usize = 100;
-const LARGEST_FILE: u64 = 4 << 20;
+const MAX_FILES: usize = 100;
+const MAX_FILE_BYTES: u64 = 4 << 20;
 
 /// Every condition of an include is taken to hold, and every value to be the one that counts.
 #[derive(Debug, Default)]
@@ -20,7 +20,7 @@ pub struct GitConfig {
 impl GitConfig {
     pub fn read(files: impl IntoIterator<Item = PathBuf>, home: Option<&Path>) -> Self {
         let mut config = Self { files: files.into_iter().collect(), hooks: Vec::new() };
-        for index in 0..MOST_FILES {
+        for index in 0..MAX_FILES {
             let Some(file) = config.files.get(index).cloned() else { break };
             for (section, key, value) in settings(&text_of(&file)) {
                 let path = match (Path::new(&value).strip_prefix("~"), home) {
@@ -44,7 +44,7 @@ impl GitConfig {
 pub fn text_of(path: &Path) -> String {
     let mut bytes = Vec::new();
     if path.is_file() {
-        let _ = File::open(path).and_then(|file| file.take(LARGEST_FILE).read_to_end(&mut bytes));
+        let _ = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
     }
     String::from_utf8_lossy(&bytes).into()
 }

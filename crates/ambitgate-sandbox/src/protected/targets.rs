@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::git_config::{GitConfig, settings, text_of};
 use super::walk::{entries, walk};
 
-const MOST_REMEMBERED: usize = 50_000;
+const MAX_REMEMBERED: usize = 50_000;
 
 /// The hooks that git runs in a working tree.
 #[rustfmt::skip]
@@ -151,7 +151,7 @@ impl Targets {
             // Nothing can be written there now, and a directory that is closed can be opened again.
             None => return,
         };
-        if self.from_nested.len() >= MOST_REMEMBERED {
+        if self.from_nested.len() >= MAX_REMEMBERED {
             self.from_nested.clear();
         }
         self.from_nested.insert(top.into(), targets);

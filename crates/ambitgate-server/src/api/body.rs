@@ -18,7 +18,7 @@ pub(super) struct Bodies {
     shared: Arc<Semaphore>,
     /// Apart from the rest, so that a release can be activated whatever others are sending.
     admins: Arc<Semaphore>,
-    patience: Duration,
+    wait_limit: Duration,
 }
 
 /// A whole body, which counts against the server's memory until it is dropped.
@@ -31,7 +31,7 @@ impl Bodies {
     pub fn new(limits: &Limits) -> Self {
         let pool = |bytes: usize| Arc::new(Semaphore::new(bytes.min(Semaphore::MAX_PERMITS)));
         let admins = pool(body_bytes(Role::Admin) as usize);
-        Self { shared: pool(limits.body_memory), admins, patience: limits.patience }
+        Self { shared: pool(limits.body_memory), admins, wait_limit: limits.wait_limit }
     }
 
     pub async fn read(&self, mut incoming: Incoming, role: Role) -> Result<Body> {
@@ -44,8 +44,9 @@ impl Bodies {
         let mut charge: Option<OwnedSemaphorePermit> = None;
         let started = Instant::now();
         while !incoming.is_end_stream() {
-            let due = started + self.patience + transfer_time(bytes.len());
-            let frame = timeout_at(due.min(Instant::now() + self.patience), incoming.frame()).await;
+            let due = started + self.wait_limit + transfer_time(bytes.len());
+            let frame =
+                timeout_at(due.min(Instant::now() + self.wait_limit), incoming.frame()).await;
             let Some(frame) = frame.map_err(|_| wire::too_slow())? else { break };
             let frame = frame.map_err(|error| Error::invalid("request_invalid", error))?;
             let Some(data) = frame.data_ref() else { continue };

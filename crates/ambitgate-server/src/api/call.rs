@@ -36,7 +36,12 @@ impl Api {
         link: Arc<Link>,
     ) -> Response<Bytes> {
         let (head, body) = request.into_parts();
-        let observation = Observation::start(route.name, &head.headers, &self.settings);
+        let observation = Observation::start(
+            route.name,
+            &head.headers,
+            self.settings.scheme(),
+            self.settings.traces.clone(),
+        );
         let credentials = head.headers.get(AUTHORIZATION).map(Digest::of);
         let call = Arc::new(Call { api: self, route, head, credentials, link, observation });
         call.serve(body).await.unwrap_or_else(|error| call.finish(None, Err(error)))

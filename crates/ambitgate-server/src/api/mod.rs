@@ -24,9 +24,9 @@ use self::openapi::openapi;
 use self::routes::Routes;
 use self::tokens::Lookups;
 use self::workers::{Lane, Workers};
-use crate::net::{Connections, Link};
+use crate::net::{Connections, Link, Service};
 use crate::telemetry::Metrics;
-use crate::{Settings, wire};
+use crate::{Limits, Settings, wire};
 
 /// What all requests share.
 pub(crate) struct Api {
@@ -59,8 +59,36 @@ impl Api {
             connections,
         }
     }
+}
 
-    pub async fn respond(
+/// It does not repeat the path, which could hold anything.
+fn no_route() -> Error {
+    Error::not_found("operation_unknown", "the server has no such route")
+        .help("/openapi.json lists them")
+}
+
+fn wrong_method(allowed: &'static str) -> Response<Bytes> {
+    let error = Error::invalid("method_not_allowed", format!("this route takes {allowed}"));
+    let mut response = wire::refusal(&error);
+    response.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
+    response
+}
+
+/// An error for someone who has shown no token. Paths and the database's words stay in the log.
+fn for_strangers(error: Error) -> Error {
+    Error { reason: "the server's log has the cause".into(), help: None, ..error }
+}
+
+impl Service for Api {
+    fn limits(&self) -> &Limits {
+        &self.settings.limits
+    }
+
+    fn note_refused_connection(&self) {
+        self.metrics.refused_connections.inc();
+    }
+
+    async fn respond(
         self: &Arc<Self>,
         request: Request<Incoming>,
         link: &Arc<Link>,
@@ -90,22 +118,4 @@ impl Api {
         };
         response.unwrap_or_else(|error| wire::refusal(&error))
     }
-}
-
-/// It does not repeat the path, which could hold anything.
-fn no_route() -> Error {
-    Error::not_found("operation_unknown", "the server has no such route")
-        .help("/openapi.json lists them")
-}
-
-fn wrong_method(allowed: &'static str) -> Response<Bytes> {
-    let error = Error::invalid("method_not_allowed", format!("this route takes {allowed}"));
-    let mut response = wire::refusal(&error);
-    response.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
-    response
-}
-
-/// An error for someone who has shown no token. Paths and the database's words stay in the log.
-fn for_strangers(error: Error) -> Error {
-    Error { reason: "the server's log has the cause".into(), help: None, ..error }
 }

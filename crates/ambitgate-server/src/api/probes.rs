@@ -11,7 +11,7 @@ use super::{Api, for_strangers};
 use crate::telemetry::Gauges;
 use crate::wire;
 
-pub(super) const PROMETHEUS: &str = "text/plain; version=0.0.4; charset=utf-8";
+pub(super) const PROMETHEUS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// Whether the journal can be written and a good release is active.
 #[derive(Serialize, JsonSchema)]

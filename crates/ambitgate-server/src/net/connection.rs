@@ -17,8 +17,8 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_rustls::TlsAcceptor;
 
+use super::Service;
 use super::Stream;
-use crate::api::Api;
 use crate::limits::{HEAD_BYTES, transfer_time};
 use crate::{Limits, wire};
 
@@ -29,7 +29,7 @@ const LINGER: Duration = Duration::from_secs(2);
 pub(crate) struct Link {
     state: Mutex<State>,
     evicted: Notify,
-    patience: Duration,
+    wait_limit: Duration,
     idle: Duration,
 }
 
@@ -44,9 +44,9 @@ struct State {
 impl Link {
     pub fn new(limits: &Limits) -> Self {
         let state =
-            State { due: Some(Instant::now() + limits.patience), known: None, evicted: false };
-        let Limits { patience, idle, .. } = *limits;
-        Self { state: Mutex::new(state), evicted: Notify::new(), patience, idle }
+            State { due: Some(Instant::now() + limits.wait_limit), known: None, evicted: false };
+        let Limits { wait_limit, idle, .. } = *limits;
+        Self { state: Mutex::new(state), evicted: Notify::new(), wait_limit, idle }
     }
 
     /// Who had these credentials earlier. That is reason to read a body, never to run a call.
@@ -82,7 +82,7 @@ impl Link {
 
     fn answered(&self, bytes: usize) {
         let mut state = self.state.lock();
-        let wait = if state.known.is_some() { self.idle } else { self.patience };
+        let wait = if state.known.is_some() { self.idle } else { self.wait_limit };
         state.due = Some(Instant::now() + wait + transfer_time(bytes));
     }
 
@@ -91,7 +91,7 @@ impl Link {
     async fn overdue(&self) {
         loop {
             let (now, due) = (Instant::now(), self.state.lock().due);
-            let next_look = now + self.patience;
+            let next_look = now + self.wait_limit;
             match due {
                 Some(due) if due <= now => return,
                 _ => sleep_until(due.map_or(next_look, |due| due.min(next_look))).await,
@@ -104,7 +104,7 @@ impl Link {
 pub(super) async fn serve(
     mut stream: Box<dyn Stream>,
     tls: Option<TlsAcceptor>,
-    api: &Arc<Api>,
+    api: &Arc<impl Service>,
     link: &Arc<Link>,
     mut stopping: watch::Receiver<bool>,
 ) -> Option<Box<dyn Stream>> {

@@ -7,9 +7,9 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Semaphore, watch};
 
+use super::Service;
 use super::connection::{self, Link};
 use super::{Listener, Stream, Tls};
-use crate::api::Api;
 use crate::wire;
 
 /// Connections over the limit that are being told so. Any more are just closed.
@@ -42,7 +42,12 @@ impl Connections {
         self.open.lock().len()
     }
 
-    pub async fn accept(self: Arc<Self>, listener: Listener, tls: Option<Arc<Tls>>, api: Arc<Api>) {
+    pub async fn accept(
+        self: Arc<Self>,
+        listener: Listener,
+        tls: Option<Arc<Tls>>,
+        api: Arc<impl Service>,
+    ) {
         let mut stopping = self.stopping.subscribe();
         for number in 0.. {
             let accepted = tokio::select! {
@@ -58,7 +63,7 @@ impl Connections {
                     continue;
                 }
             };
-            let link = Arc::new(Link::new(&api.settings.limits));
+            let link = Arc::new(Link::new(api.limits()));
             let place = self.admit(number, &link);
             let (all, api, tls) = (self.clone(), api.clone(), tls.as_deref().map(Tls::acceptor));
             tokio::spawn(async move {
@@ -70,7 +75,7 @@ impl Connections {
                     None => tls.is_none().then_some(stream),
                 };
                 if place.is_none() || link.is_evicted() {
-                    api.metrics.refuse_connection();
+                    api.note_refused_connection();
                 }
                 if let Some(stream) = unwanted {
                     all.turn_away(stream).await;

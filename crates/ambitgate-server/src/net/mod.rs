@@ -5,6 +5,13 @@ mod connections;
 mod listener;
 mod tls;
 
+use std::sync::Arc;
+
+use bytes::Bytes;
+use hyper::body::Incoming;
+use hyper::{Request, Response};
+
+use crate::Limits;
 pub(crate) use connection::Link;
 pub(crate) use connections::Connections;
 pub use listener::Address;
@@ -17,3 +24,16 @@ use tokio::io::{AsyncRead, AsyncWrite};
 pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+/// What answers the requests on a connection.
+pub(crate) trait Service: Send + Sync + 'static {
+    fn limits(&self) -> &Limits;
+
+    fn note_refused_connection(&self);
+
+    fn respond(
+        self: &Arc<Self>,
+        request: Request<Incoming>,
+        link: &Arc<Link>,
+    ) -> impl Future<Output = Response<Bytes>> + Send;
+}

@@ -18,7 +18,6 @@ pub(crate) use self::facts::Facts;
 pub use self::logs::{LogLevel, Logs};
 pub(crate) use self::metrics::{Gauges, Metrics};
 pub use self::traces::Traces;
-use crate::Settings;
 
 /// A call under way.
 pub(crate) struct Observation {
@@ -30,9 +29,13 @@ pub(crate) struct Observation {
 }
 
 impl Observation {
-    pub fn start(operation: &'static str, headers: &HeaderMap, settings: &Settings) -> Self {
-        let (parent, traces) = (traces::parent(headers), settings.traces.clone());
-        Self { operation, scheme: settings.scheme(), started: Instant::now(), parent, traces }
+    pub fn start(
+        operation: &'static str,
+        headers: &HeaderMap,
+        scheme: &'static str,
+        traces: Option<Traces>,
+    ) -> Self {
+        Self { operation, scheme, started: Instant::now(), parent: traces::parent(headers), traces }
     }
 
     pub fn end(

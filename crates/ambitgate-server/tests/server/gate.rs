@@ -43,7 +43,7 @@ fn only_a_pass_is_a_success_and_each_decision_is_counted() {
     assert_eq!(decided(r#""gate",status="FAIL",reason="source_state_expired""#), 1.0);
     assert_eq!(decided(r#""gate",status="ERROR",reason="candidate_invalid""#), 2.0);
     assert_eq!(decided(&format!(r#""lease/check",status="deny",reason={code}"#)), 1.0);
-    assert_eq!(value(r#"request_duration_seconds_bucket{operation="gate",le="+Inf"}"#), 6.0);
+    assert_eq!(value(r#"request_duration_seconds_bucket{le="+Inf",operation="gate"}"#), 6.0);
     assert_eq!(value(r#"release_expired_sources{corpus="default"}"#), 1.0);
     let expected = FRESH.parse::<ambitgate::Time>().unwrap().saturating_since(ambitgate::now());
     let reported = value(r#"release_next_expiry_seconds{corpus="default"}"#);

@@ -22,7 +22,7 @@ fn padded(size: usize) -> String {
 
 /// So that a stalled test machine does not look like a slow client.
 fn patient() -> Limits {
-    Limits { patience: Duration::from_secs(300), ..Limits::default() }
+    Limits { wait_limit: Duration::from_secs(300), ..Limits::default() }
 }
 
 #[test]
@@ -81,7 +81,8 @@ fn a_head_is_refused_just_past_its_limits() {
 #[test]
 fn slow_and_silent_clients_are_let_go() {
     let second = Duration::from_secs(1);
-    let fixture = Fixture::limited(Limits { patience: second, idle: second, ..Limits::default() });
+    let fixture =
+        Fixture::limited(Limits { wait_limit: second, idle: second, ..Limits::default() });
     let token = fixture.token(Role::Retriever);
     // On a stalled machine the server may give up before the first byte, with nobody to tell.
     let refusal = |begin: &dyn Fn(&mut crate::Connection)| {

@@ -23,7 +23,7 @@ pub struct Arguments(Box<RawValue>);
 
 impl Arguments {
     /// The most bytes that a person is asked to look at.
-    pub const LARGEST: usize = 1 << 20;
+    pub const MAX_BYTES: usize = 1 << 20;
 
     /// The SHA-256 of [`Self::as_str`], which is all that the journal learns.
     pub fn sha256(&self) -> Digest {

@@ -14,7 +14,7 @@ use crate::lease::{self, Action, ActionKind, LeaseId};
 use crate::{Digest, Engine, Error, EvidenceId, Result, Time};
 
 /// A listing carries arguments until they add up to this many bytes.
-const LISTED_BYTES: usize = 8 * Arguments::LARGEST;
+const LISTED_BYTES: usize = 8 * Arguments::MAX_BYTES;
 
 /// A call that waits for a person. `agent`, `purpose` and `arguments` are an agent's own words.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

@@ -13,7 +13,7 @@ use crate::lease::{self, Verdict};
 use crate::{Engine, Period, Result};
 
 /// The most requests that one lease has open, so that an agent cannot bury the queue.
-const MOST_OPEN: usize = 64;
+const MAX_OPEN: usize = 64;
 
 /// What a person is to be asked.
 pub(super) struct Question {
@@ -58,8 +58,8 @@ impl Question {
             arguments_bytes: arguments.as_ref().map_or(0, |it| it.as_str().len() as u64),
             obstacle: match arguments {
                 None => Some("a digest of its arguments is nothing to show".into()),
-                Some(arguments) if arguments.as_str().len() > Arguments::LARGEST => {
-                    Some(format!("its arguments are over {} MiB", Arguments::LARGEST >> 20))
+                Some(arguments) if arguments.as_str().len() > Arguments::MAX_BYTES => {
+                    Some(format!("its arguments are over {} MiB", Arguments::MAX_BYTES >> 20))
                 }
                 Some(_) => None,
             },
@@ -79,7 +79,7 @@ impl Question {
         let consent = request.as_ref().and_then(|request| request.consent(now));
         let mut decision = check.record(tx, consent)?;
 
-        let is_full = || Request::count_for(tx, self.call.lease_id, now).map(|n| n >= MOST_OPEN);
+        let is_full = || Request::count_for(tx, self.call.lease_id, now).map(|n| n >= MAX_OPEN);
         match (request, consent, self.obstacle) {
             (_, Some(Consent::Given(_)), _) => decision.reason = "a person approved it".into(),
             (Some(Request { answer: Some(answer), .. }), Some(Consent::Rejected), _) => {
@@ -91,7 +91,7 @@ impl Question {
             }
             (None, None, Some(obstacle)) => decision.reason += &format!(", but {obstacle}"),
             (None, None, None) if is_full()? => {
-                decision.reason += &format!(", but {MOST_OPEN} of this lease's calls already wait");
+                decision.reason += &format!(", but {MAX_OPEN} of this lease's calls already wait");
             }
             (None, None, None) => {
                 let lease = lease::summary(tx, &caller, self.call.lease_id, now)?;

@@ -94,7 +94,7 @@ pub struct CheckAll {
 
 impl CheckAll {
     /// The most checks in one call.
-    pub const MOST: usize = 1000;
+    pub const MAX: usize = 1000;
 }
 
 impl Operation for CheckAll {
@@ -105,8 +105,8 @@ impl Operation for CheckAll {
     fn run(self, engine: &Engine, caller: &Caller) -> Result<Vec<LeaseDecision>> {
         let tools =
             self.checks.iter().filter(|check| check.subject.kind() == ActionKind::Tool).count();
-        if !(1..=Self::MOST).contains(&self.checks.len()) || tools > 1 {
-            let reason = format!("give 1 to {} checks, with at most one tool", Self::MOST);
+        if !(1..=Self::MAX).contains(&self.checks.len()) || tools > 1 {
+            let reason = format!("give 1 to {} checks, with at most one tool", Self::MAX);
             return Err(Error::invalid("request_invalid", reason));
         }
         let all = self.checks.iter().map(|check| Prepared::new(engine, caller, check));

@@ -24,6 +24,7 @@ mod decide;
 mod permit;
 mod record;
 mod request;
+pub mod watch;
 mod wire;
 
 pub use self::decide::{CheckAll, LeaseDecision};

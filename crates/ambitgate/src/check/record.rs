@@ -9,8 +9,8 @@ use crate::engine::{Caller, Evidence, EvidenceRef, Finding, Replayed, variants};
 use crate::lease::activity::end;
 use crate::lease::activity::origin::labelled;
 use crate::lease::activity::verdict::{compare, finding, reason, summary};
-use crate::lease::state::{cache, objection};
-use crate::lease::{Action, Amount, LeaseId, Origin, Reason, Standing, Verdict};
+use crate::lease::state::{cache, state_denial};
+use crate::lease::{Action, Amount, LeaseId, LeaseState, Origin, Reason, Verdict};
 use crate::{Digest, Engine, Error, EvidenceId, Result, Time};
 
 #[derive(Serialize, Deserialize)]
@@ -64,17 +64,17 @@ impl Prepared {
 
     /// What [`record`](Self::record) would decide now with no consent. It appends nothing.
     pub fn verdict(&self, tx: &Tx<'_>) -> Result<Verdict> {
-        let standing = Standing::find_for(tx, &self.caller, self.lease_id)?;
-        judge(tx, standing.as_ref(), &self.action, self.granted.clone(), None, tx.now())
+        let lease_state = LeaseState::find_for(tx, &self.caller, self.lease_id)?;
+        judge(tx, lease_state.as_ref(), &self.action, self.granted.clone(), None, tx.now())
     }
 
     /// Decides and appends. `consent` counts only where an approval is all that is lacking.
     pub fn record(self, tx: &mut Tx<'_>, consent: Option<Consent>) -> Result<LeaseDecision> {
         let Self { caller, lease_id, action, arguments_sha256, protected, origin, granted } = self;
-        let standing = Standing::find_for(tx, &caller, lease_id)?;
-        end::note_expiry(tx, standing.as_ref())?;
+        let lease_state = LeaseState::find_for(tx, &caller, lease_id)?;
+        end::note_expiry(tx, lease_state.as_ref())?;
         let consent = consent.filter(|_| granted == Verdict::ApprovalRequired);
-        let verdict = judge(tx, standing.as_ref(), &action, granted, consent, tx.now())?;
+        let verdict = judge(tx, lease_state.as_ref(), &action, granted, consent, tx.now())?;
         let (origin, caller) = (Some(origin), caller.to_string());
         let record = CheckRecord {
             lease_id,
@@ -95,14 +95,14 @@ impl Prepared {
 /// Adds to what the matcher `granted` all that can change while a lease lives.
 pub(crate) fn judge(
     state: &dyn State,
-    standing: Option<&Standing>,
+    lease_state: Option<&LeaseState>,
     action: &Action,
     granted: Verdict,
     consent: Option<Consent>,
     now: Time,
 ) -> Result<Verdict> {
     let cost = cost(action).filter(|_| !matches!(granted, Verdict::Deny(_)));
-    Ok(match (objection(state, standing, cost, now)?, granted, consent) {
+    Ok(match (state_denial(state, lease_state, cost, now)?, granted, consent) {
         (Some(denial), ..) => Verdict::Deny(denial),
         (None, Verdict::ApprovalRequired, Some(consent)) => match consent {
             Consent::Given(_) => Verdict::Allow,
@@ -132,7 +132,7 @@ impl Event for CheckRecord {
     fn apply(&self, _: EvidenceId, _: Time, tables: &mut dyn Tables) -> journal::Result<()> {
         self.answered_call().map_or(Ok(()), |call| call.close(tables))?;
         let cost = cost(&self.action).filter(|_| self.verdict.is_allow());
-        cost.map_or(Ok(()), |cost| Standing::charge(tables, self.lease_id, cost))
+        cost.map_or(Ok(()), |cost| LeaseState::charge(tables, self.lease_id, cost))
     }
 
     fn terms(&self, add: &mut dyn FnMut(&'static str, &str)) {
@@ -155,18 +155,18 @@ impl Evidence for CheckRecord {
     }
 
     fn replay(&self, engine: &Engine, before: &dyn State, at: Time) -> Result<Replayed> {
-        let standing = Standing::find(before, self.lease_id)?;
-        let granted = match &standing {
-            Some(standing) => {
-                cache::terms_of(engine, standing)?.grant.decide_with(&self.action, self.protected)
-            }
+        let lease_state = LeaseState::find(before, self.lease_id)?;
+        let granted = match &lease_state {
+            Some(lease_state) => cache::terms_of(engine, lease_state)?
+                .grant
+                .decide_with(&self.action, self.protected),
             None => Verdict::Deny(Reason::LeaseUnknown.into()),
         };
         let consent = self.answered_call().map_or(Ok(None), |call| call.consent(before, at))?;
         if consent != self.consent {
             return Ok(Replayed::Differs("this call had no such answer to use".into()));
         }
-        let verdict = judge(before, standing.as_ref(), &self.action, granted, consent, at)?;
+        let verdict = judge(before, lease_state.as_ref(), &self.action, granted, consent, at)?;
         Ok(compare(&self.verdict, &verdict))
     }
 }

@@ -44,7 +44,7 @@ impl Operation for Explain {
             ..Finding::default()
         }));
         let record = LogEntry::expanded(engine, &entry, &*event)?.parsed(&entry)?;
-        let followed_by = sequels(engine, &entry, Log::PAGE)?;
+        let followed_by = follow_ups(engine, &entry, Log::PAGE)?;
         let followed_by = followed_by.iter().filter(|entry| is_visible(entry, caller));
         let followed_by = followed_by.map(LogEntry::abridged).collect::<Result<_>>()?;
         Ok(Explanation { record, findings, followed_by })
@@ -99,7 +99,7 @@ pub(crate) fn visible_entry(engine: &Engine, id: EvidenceId, caller: &Caller) ->
 }
 
 /// The first `limit` records that cite a gate decision.
-pub(super) fn sequels(engine: &Engine, decision: &Entry, limit: usize) -> Result<Vec<Entry>> {
+pub(super) fn follow_ups(engine: &Engine, decision: &Entry, limit: usize) -> Result<Vec<Entry>> {
     if decision.kind != <GateRecord as ambitgate_journal::Event>::KIND {
         return Ok(Vec::new());
     }

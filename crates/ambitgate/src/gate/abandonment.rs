@@ -1,6 +1,6 @@
 //! A PASS that goes unused.
 
-use ambitgate_core::lease::LONGEST_REASON;
+use ambitgate_core::lease::MAX_REASON_LEN;
 use ambitgate_core::text::{quote, shorten};
 use ambitgate_journal::{self as journal, Event, State, Table, Tables};
 use schemars::JsonSchema;
@@ -52,7 +52,7 @@ impl Operation for Abandon {
             request_id: pass.request_id.clone(),
             lease_id: pass.lease_id.clone(),
             caller: caller.to_string(),
-            reason: shorten(&self.reason, LONGEST_REASON).into_owned(),
+            reason: shorten(&self.reason, MAX_REASON_LEN).into_owned(),
         };
         let id = quota::write_for(engine, caller, None, move |tx| {
             let earlier = ABANDONED.get(tx, &decision.to_string())?;

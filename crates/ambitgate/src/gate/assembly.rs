@@ -14,7 +14,7 @@ use super::{Abandonment, GateRecord, Status, texts};
 use crate::engine::{Caller, Evidence, EvidenceRef, Operation, Outcome, Role};
 use crate::gate::RecentPasses;
 use crate::lease::activity::quota;
-use crate::release::{Held, ReleaseRef, watch};
+use crate::release::{LoadedRelease, ReleaseRef, watch};
 use crate::{Digest, Engine, Error, EvidenceId, Result, Time, lease};
 
 /// Record one model call before it is made. Unless it is accepted, the call must not be made.
@@ -150,7 +150,7 @@ pub(crate) struct AssemblyRecord {
 }
 
 /// Why an assembly is refused, and the source at fault if there is one.
-type Objection = (Error, Option<String>);
+type Refusal = (Error, Option<String>);
 
 impl AssemblyRecord {
     /// `Ok(false)` if `held` is no longer the active release.
@@ -158,8 +158,8 @@ impl AssemblyRecord {
         &mut self,
         tx: &mut Tx<'_>,
         pass: &GateRecord,
-        held: &Held,
-        texts: Result<(), Objection>,
+        held: &LoadedRelease,
+        texts: Result<(), Refusal>,
         caller: &Caller,
     ) -> Result<bool> {
         if !held.confirm(tx, caller)? {
@@ -190,7 +190,7 @@ impl AssemblyRecord {
     }
 
     /// The release's ingestion key, which may be newer than the decision, signed each chunk.
-    fn check_texts(&self, decision: &GateRecord, check: &TextCheck) -> Result<(), Objection> {
+    fn check_texts(&self, decision: &GateRecord, check: &TextCheck) -> Result<(), Refusal> {
         if !check.has_key() {
             return Ok(());
         }
@@ -209,7 +209,7 @@ impl AssemblyRecord {
         decision: &GateRecord,
         current: &Manifest,
         now: Time,
-    ) -> Result<(), Objection> {
+    ) -> Result<(), Refusal> {
         require_pass(decision).map_err(|refusal| (refusal, None))?;
         for (position, chunk_id) in self.chunk_ids.iter().enumerate() {
             let Some(candidate) = decision.candidates.find(chunk_id) else {

@@ -11,7 +11,7 @@ use super::decision::{page, verdict};
 use super::record::Screened;
 use super::{DeniedSource, GateRecord, Status};
 use crate::engine::{Evidence, Finding, Members, variants};
-use crate::release::{Held, Owners, manifests};
+use crate::release::{LoadedRelease, Owners, manifests};
 use crate::{Engine, Error, Result, Time};
 
 /// How many sources an answer describes. `explain` has them all.
@@ -129,7 +129,7 @@ pub(super) struct Pages<'a> {
 
 impl<'a> Pages<'a> {
     /// A denial stands without its owners, so a list that cannot be read is no error.
-    pub fn of(held: &'a Held, engine: &Engine) -> Self {
+    pub fn of(held: &'a LoadedRelease, engine: &Engine) -> Self {
         Self { manifest: held.release.manifest(), owners: held.owners(engine).ok().flatten() }
     }
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::explain::Pages;
 use super::texts::{self, RefusedText, Texts};
 use super::{Decision, DecisionEvidence, Judgement, Status};
-use crate::release::{Held, ReleaseRef};
+use crate::release::{LoadedRelease, ReleaseRef};
 use crate::{Digest, Engine, Error, EvidenceId, Result, Time};
 
 pub(super) const CANDIDATE_INVALID: &str = "candidate_invalid";
@@ -206,7 +206,7 @@ impl GateRecord {
         decided_at: Time,
         mut fault: Option<Error>,
         engine: &Engine,
-        held: Option<&Held>,
+        held: Option<&LoadedRelease>,
     ) -> Decision {
         let mut denied_sources = Vec::new();
         // A PASS never waits for the list of owners.

@@ -19,7 +19,7 @@ use crate::engine::{Caller, Operation, Outcome, Role, Wire};
 use crate::error::encode;
 use crate::gate::RecentPasses;
 use crate::lease::activity::quota;
-use crate::release::{Held, watch};
+use crate::release::{LoadedRelease, watch};
 use crate::{Engine, Error, ErrorKind, EvidenceId, Result, Time, home, lease};
 
 /// One retrieval's complete set of candidates.
@@ -178,7 +178,7 @@ impl Pending {
     fn record_in(
         mut self,
         tx: &mut Tx<'_>,
-        held: Result<Arc<Held>>,
+        held: Result<Arc<LoadedRelease>>,
         text_faults: &[Option<TextFault>],
     ) -> Result<Attempt> {
         let at = tx.now();

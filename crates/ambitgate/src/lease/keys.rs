@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::engine::{Caller, Evidence, Operation, Outcome, Role};
 use crate::lease::issue::strict;
-use crate::lease::{Finding, LeaseId, Shape, Standing, Status};
+use crate::lease::{Finding, LeaseId, LeaseState, Shape, Status};
 use crate::{Digest, Engine, Error, Home, Result, files, home};
 
 const CURRENT: &str = "lease.key";
@@ -159,7 +159,7 @@ pub struct Verify {
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "VerifiedLease")]
-pub struct Verified {
+pub struct LeaseVerification {
     pub valid: bool,
     /// Absent unless the signature holds and the journal has the lease.
     pub status: Option<Status>,
@@ -169,9 +169,9 @@ pub struct Verified {
 impl Operation for Verify {
     const NAME: &'static str = "lease/verify";
     const ROLES: &'static [Role] = &[Role::Auditor, Role::Holder];
-    type Output = Verified;
+    type Output = LeaseVerification;
 
-    fn run(self, engine: &Engine, _: &Caller) -> Result<Verified> {
+    fn run(self, engine: &Engine, _: &Caller) -> Result<LeaseVerification> {
         let Self { lease, live } = self;
         let mut errors =
             Validator::new(Some(Shape::Lease), None).validate(&lease.to_string()).findings;
@@ -180,17 +180,18 @@ impl Operation for Verify {
         }
         let id = lease["lease_id"].as_str().and_then(|id| id.parse::<LeaseId>().ok());
         let status = engine.journal().read(|state| {
-            let standing = id.filter(|_| errors.is_empty()).map(|id| Standing::find(state, id));
-            Ok::<_, Error>(standing.transpose()?.flatten().map(|it| it.status(state.now())))
+            let lease_state =
+                id.filter(|_| errors.is_empty()).map(|id| LeaseState::find(state, id));
+            Ok::<_, Error>(lease_state.transpose()?.flatten().map(|it| it.status(state.now())))
         })?;
         if live && errors.is_empty() {
-            let objection = status.map_or(Some(super::Reason::LeaseUnknown), Status::objection);
+            let objection = status.map_or(Some(super::Reason::LeaseUnknown), Status::denial_reason);
             errors.extend(objection.map(|reason| Finding::new("/lease_id", reason.explanation())));
         }
-        Ok(Verified { valid: errors.is_empty(), status, errors })
+        Ok(LeaseVerification { valid: errors.is_empty(), status, errors })
     }
 
-    fn outcome(verified: &Verified) -> Outcome {
+    fn outcome(verified: &LeaseVerification) -> Outcome {
         verified.valid.into()
     }
 }

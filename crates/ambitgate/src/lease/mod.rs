@@ -7,7 +7,6 @@ mod keys;
 pub(crate) mod paths;
 pub(crate) mod policy;
 pub(crate) mod state;
-pub mod watch;
 
 pub use ambitgate_core::lease::{
     Access, Action, ActionKind, Agent, AgentKind, AgentName, Allow, AllowPath, Budget, CommandName,
@@ -15,7 +14,7 @@ pub use ambitgate_core::lease::{
     LeaseId, List, Manifest, Place, Policy, Purpose, Reason, Refusal, RuntimeAgent, Shape, Target,
     ToolName, Verdict,
 };
-use ambitgate_core::lease::{LONGEST_REASON, SCHEMA_VERSION};
+use ambitgate_core::lease::{MAX_REASON_LEN, SCHEMA_VERSION};
 use ambitgate_journal::State;
 use serde_json::{Value, json};
 
@@ -23,7 +22,7 @@ pub use self::activity::denials::{Observed, RecordDenials};
 pub use self::activity::end::{Complete, Ended, Revoke, Stop, expire_leases};
 pub(crate) use self::activity::end::{EndRecord, stop_all};
 pub use self::activity::origin::Origin;
-pub use self::activity::presence::{Attach, Attachment, Heartbeat, Noted};
+pub use self::activity::presence::{Attach, Attachment, Heartbeat, LeaseRecord};
 pub(crate) use self::activity::quota::charge_held;
 pub use self::activity::spend::{Spend, Spent};
 use self::activity::{denials, end, presence, spend};
@@ -31,11 +30,11 @@ pub use self::authority::Authority;
 pub use self::issue::offline::{Narrow, Narrowed, Validate, Validated};
 pub use self::issue::records::RefusedRecord;
 pub use self::issue::{FindLease, Issue, Issued};
-pub use self::keys::{LeaseKey, Verified, Verify, rotate_lease_key};
+pub use self::keys::{LeaseKey, LeaseVerification, Verify, rotate_lease_key};
 pub use self::paths::{resolve, trace};
 pub use self::policy::edit::AllowInPolicy;
 pub use self::policy::{Init, PolicyInForce, ShowPolicy, policy, policy_identity};
-pub(crate) use self::state::Standing;
+pub(crate) use self::state::LeaseState;
 pub use self::state::amount::Amount;
 pub use self::state::cache::grant;
 pub use self::state::list::{ListLeases, Page};
@@ -52,7 +51,7 @@ pub(crate) fn require_live(
     now: Time,
 ) -> Result<()> {
     let lease_id = lease_id.parse().map_err(|error| Error::not_found("lease_unknown", error))?;
-    Standing::reached(state, caller, lease_id)?.require_live(now)
+    LeaseState::reached(state, caller, lease_id)?.require_live(now)
 }
 
 /// Fails unless `lease_id` is within the caller's reach.
@@ -62,13 +61,13 @@ pub(crate) fn summary(
     lease_id: LeaseId,
     now: Time,
 ) -> Result<Summary> {
-    Standing::reached(state, caller, lease_id)?.summary(state, now)
+    LeaseState::reached(state, caller, lease_id)?.summary(state, now)
 }
 
 /// Fails if a reason that someone gave is too long to record.
 pub(crate) fn check_reason(reason: Option<&str>) -> Result<()> {
-    if reason.is_some_and(|reason| reason.chars().count() > LONGEST_REASON) {
-        let why = format!("a reason has at most {LONGEST_REASON} characters");
+    if reason.is_some_and(|reason| reason.chars().count() > MAX_REASON_LEN) {
+        let why = format!("a reason has at most {MAX_REASON_LEN} characters");
         return Err(Error::invalid("request_invalid", why));
     }
     Ok(())

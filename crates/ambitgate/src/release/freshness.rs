@@ -54,8 +54,8 @@ pub struct Expiries {
 }
 
 impl ShowFreshness {
-    const MOST_PERIODS: usize = 100;
-    const MOST_OWNERS: usize = 200;
+    const MAX_PERIODS: usize = 100;
+    const MAX_OWNERS: usize = 200;
 }
 
 impl Operation for ShowFreshness {
@@ -64,8 +64,8 @@ impl Operation for ShowFreshness {
     type Output = Freshness;
 
     fn run(mut self, engine: &Engine, _: &Caller) -> Result<Freshness> {
-        if self.until.len() > Self::MOST_PERIODS {
-            let reason = format!("give at most {} periods", Self::MOST_PERIODS);
+        if self.until.len() > Self::MAX_PERIODS {
+            let reason = format!("give at most {} periods", Self::MAX_PERIODS);
             return Err(Error::invalid("request_invalid", reason));
         }
         self.until.sort_unstable();
@@ -82,7 +82,7 @@ impl Operation for ShowFreshness {
         let mut owners = Vec::from_iter(by_owner);
         owners.sort_unstable_by_key(|(owner, expiries)| (expiries.first_expiry, *owner));
         let owner_count = owners.len();
-        let owners = owners.into_iter().take(Self::MOST_OWNERS);
+        let owners = owners.into_iter().take(Self::MAX_OWNERS);
         Ok(Freshness {
             status: held.status(now),
             built_at: held.built_at(engine)?,

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use ambitgate_core::context::Manifest;
 use parking_lot::Mutex;
 
-use crate::release::{ReleaseRef, stored};
+use crate::release::ReleaseRef;
+use crate::source::trust::stored;
 use crate::{Digest, Engine, Error, Result};
 
 /// How many sources stay in memory, besides those of the last two manifests.
@@ -21,7 +22,7 @@ pub(crate) struct Manifests {
 /// The manifest with the digest that a record gives. Who signed it is not checked here.
 pub(crate) fn cited_manifest(engine: &Engine, release: &ReleaseRef) -> Result<Arc<Manifest>> {
     let digest = release.manifest_sha256;
-    // Held while parsing, so that threads that need the same one wait and do not repeat it.
+    // LoadedRelease while parsing, so that threads that need the same one wait and do not repeat it.
     let mut kept = engine.cache::<Manifests>().kept.lock();
     if let Some((_, manifest)) = kept.iter().find(|(known, _)| *known == digest) {
         return Ok(manifest.clone());

@@ -17,9 +17,9 @@ pub use freshness::{
 pub(crate) use history::Adoption;
 pub(crate) use owners::Owners;
 pub use status::{CurrentManifest, FetchManifest, ListCorpora, ReleaseStatus, ShowRelease};
+pub(crate) use verified::text_check;
 pub use verified::{Release, ReleaseFiles, ReleaseRef};
-pub(crate) use verified::{stored, text_check};
-pub(crate) use watch::Held;
+pub(crate) use watch::LoadedRelease;
 pub use watch::with_current_release;
 
 pub use crate::source::trust::{Anchor, TrustMode, TrustRecord, TrustSettings};

@@ -9,7 +9,7 @@ use ambitgate_core::context::{Manifest, files as names, limits};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use super::Held;
+use super::LoadedRelease;
 use super::stamp::Stamp;
 use crate::{Digest, Engine, Result, files};
 
@@ -115,7 +115,7 @@ pub(super) fn list_beside(manifest: &Path) -> Result<Option<Vec<u8>>> {
     path.is_file().then(|| files::read(&path, limits::MANIFEST_BYTES)).transpose()
 }
 
-impl Held {
+impl LoadedRelease {
     pub(crate) fn owners(&self, engine: &Engine) -> Result<Option<&Owners>> {
         let LazyOwners { owners, unfit } = &self.owners;
         if owners.get().is_none() {

@@ -4,9 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::history::{CORPORA, current};
-use super::{Held, ReleaseRef, stored};
+use super::{LoadedRelease, ReleaseRef};
 use crate::engine::{Caller, Operation, Role};
 use crate::release::watch;
+use crate::source::trust::stored;
 use crate::{Digest, Engine, Error, Result, Time};
 
 /// Show the release that the gate would use now. It is an error if there is no good one.
@@ -37,7 +38,7 @@ impl Operation for ShowRelease {
     }
 }
 
-impl Held {
+impl LoadedRelease {
     /// A release from the journal is loaded without its report, so its adoption has the date.
     pub(super) fn built_at(&self, engine: &Engine) -> Result<Option<Time>> {
         let adopted = engine.journal().read(|state| current(state, &self.corpus))?;

@@ -13,6 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Anchor, TrustRecord};
+use crate::source::trust::stored;
 use crate::{Digest, Error, Result, Time, files};
 
 const WORTH_A_THREAD: usize = 1 << 20;
@@ -141,13 +142,6 @@ pub(crate) fn text_check(manifest: &Manifest) -> Result<TextCheck> {
         Error::invalid("manifest_invalid", error)
             .about("the ingestion key")
             .help("build the release again with a public key from `release keygen`")
-    })
-}
-
-pub(crate) fn stored(journal: &Journal, digest: Digest) -> Result<Vec<u8>> {
-    journal.read(|snapshot| snapshot.blob(digest))?.ok_or_else(|| {
-        Error::insufficient("artifact_missing", format!("the journal lacks the document {digest}"))
-            .help("run `journal verify`")
     })
 }
 

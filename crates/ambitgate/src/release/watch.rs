@@ -26,11 +26,11 @@ struct Loaded {
     stamps: Stamps,
     /// For a corpus: its activation before loading. A failure holds only until the next.
     activation: Option<EvidenceId>,
-    held: Result<Arc<Held>>,
+    held: Result<Arc<LoadedRelease>>,
 }
 
 /// A verified release, and the corpus that it was loaded for.
-pub(crate) struct Held {
+pub(crate) struct LoadedRelease {
     pub release: Release,
     pub corpus: String,
     /// For files: where the signature is. Otherwise the release came from the journal.
@@ -39,7 +39,7 @@ pub(crate) struct Held {
     pub(super) owners: LazyOwners,
 }
 
-impl Held {
+impl LoadedRelease {
     /// Inside a decision's transaction: makes sure that this release is the corpus's current one.
     ///
     /// `Ok(false)` means that another has been activated, which the caller must load.
@@ -70,14 +70,14 @@ impl Held {
     }
 }
 
-/// The verified release of `source`, which a decision must still [`Held::confirm`].
+/// The verified release of `source`, which a decision must still [`LoadedRelease::confirm`].
 ///
 /// `stale` is one that failed that test.
 pub(crate) fn hold(
     engine: &Engine,
     source: &Source,
-    stale: Option<&Arc<Held>>,
-) -> Result<Arc<Held>> {
+    stale: Option<&Arc<LoadedRelease>>,
+) -> Result<Arc<LoadedRelease>> {
     let known = engine.cache::<Releases>().0.lock().get(source).cloned();
     let slot = match known {
         Some(slot) => slot,
@@ -114,7 +114,7 @@ pub(crate) fn hold(
 }
 
 /// The release that a request to this engine would be decided against now.
-pub(crate) fn current_release(engine: &Engine, corpus: Option<&str>) -> Result<Arc<Held>> {
+pub(crate) fn current_release(engine: &Engine, corpus: Option<&str>) -> Result<Arc<LoadedRelease>> {
     let source = engine.release_settings().source(corpus)?;
     let held = hold(engine, &source, None)?;
     if engine.journal().read(|state| held.is_current(state))? {
@@ -158,7 +158,7 @@ pub(crate) fn recall_source(
 impl Source {
     /// Loads again if the files were swapped meanwhile, since what was read may be a mix of two
     /// releases. The stamps come back only if they can vouch for what was loaded.
-    fn load_steady(&self, engine: &Engine) -> (Option<Stamps>, Result<Arc<Held>>) {
+    fn load_steady(&self, engine: &Engine) -> (Option<Stamps>, Result<Arc<LoadedRelease>>) {
         let mut tries_left = 3;
         loop {
             let before = self.stamps();
@@ -202,7 +202,7 @@ impl Source {
             .collect()
     }
 
-    fn load(&self, engine: &Engine) -> Result<Held> {
+    fn load(&self, engine: &Engine) -> Result<LoadedRelease> {
         let journal = engine.journal();
         let anchor = || match &self.trust {
             Signer::Configured(trust) => trust.load(),
@@ -233,7 +233,13 @@ impl Source {
         if engine.is_writable() {
             bytes.store(journal, &release, &anchor)?;
         }
-        Ok(Held { release, corpus, signature_file, activation, owners: LazyOwners::default() })
+        Ok(LoadedRelease {
+            release,
+            corpus,
+            signature_file,
+            activation,
+            owners: LazyOwners::default(),
+        })
     }
 }
 

@@ -9,7 +9,6 @@ use ambitgate_signing::{KeyError, PublicKey, Trust, TrustedRoot};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::release::stored;
 use crate::{Digest, Error, Home, Result, files};
 
 /// Trust as the user gives it: a key or a keyless identity, and perhaps a trusted root.
@@ -210,4 +209,12 @@ fn unusable(error: KeyError) -> Error {
 
 fn invalid(reason: impl fmt::Display) -> Error {
     Error::invalid("trust_invalid", reason)
+}
+
+/// A document that a record cites.
+pub(crate) fn stored(journal: &Journal, digest: Digest) -> Result<Vec<u8>> {
+    journal.read(|snapshot| snapshot.blob(digest))?.ok_or_else(|| {
+        Error::insufficient("artifact_missing", format!("the journal lacks the document {digest}"))
+            .help("run `journal verify`")
+    })
 }

@@ -6,9 +6,9 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 /// The most alternatives that the braces of one glob can stand for.
-const MOST_ALTERNATIVES: usize = 64;
+const MAX_ALTERNATIVES: usize = 64;
 /// No path is longer.
-const LONGEST: usize = 4096;
+const MAX_LEN: usize = 4096;
 
 /// The directories that a glob names before its first wildcard.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -58,11 +58,11 @@ pub fn escape(path: &str) -> String {
 
 /// The bytes of `glob` with its braces expanded, or the limit that it is past.
 pub fn expanded_size(glob: &str) -> Result<usize, String> {
-    if glob.len() > LONGEST {
-        return Err(format!("a glob has at most {LONGEST} bytes"));
+    if glob.len() > MAX_LEN {
+        return Err(format!("a glob has at most {MAX_LEN} bytes"));
     }
     let expanded = alternatives(glob).ok_or_else(|| {
-        format!("the braces of a glob stand for at most {MOST_ALTERNATIVES} alternatives")
+        format!("the braces of a glob stand for at most {MAX_ALTERNATIVES} alternatives")
     })?;
     Ok(expanded.iter().map(String::len).sum())
 }
@@ -75,7 +75,7 @@ pub fn alternatives(glob: &str) -> Option<Vec<String>> {
             done.push(glob);
             continue;
         };
-        if done.len() + pending.len() + marks.len() - 1 > MOST_ALTERNATIVES {
+        if done.len() + pending.len() + marks.len() - 1 > MAX_ALTERNATIVES {
             return None;
         }
         let (before, after) = (&glob[..marks[0]], &glob[marks[marks.len() - 1] + 1..]);

@@ -42,7 +42,7 @@ impl Form {
                 }
             }
             _ if self.accepts_scalar(node) => {}
-            _ => findings.push(self.objection(node, at)),
+            _ => findings.push(self.mismatch(node, at)),
         }
     }
 
@@ -82,7 +82,7 @@ impl Form {
     }
 
     #[cold]
-    fn objection(&self, node: &Node, at: &At) -> Finding {
+    fn mismatch(&self, node: &Node, at: &At) -> Finding {
         let found = match (self, node) {
             (Self::Entry(rule), Node::Text(text)) => return entry_objection(*rule, text, at),
             (Self::Pattern(pattern), Node::Text(_)) if pattern.forbids => {

@@ -159,7 +159,7 @@ fn language_server() -> Object {
         .optional("env", map(TEXT))
         .optionals(&["initializationOptions", "settings"], || object().into())
         .optional("workspaceFolder", TEXT)
-        .optionals(timeouts, || Form::Integer { least: 1, most: Budget::MOST })
+        .optionals(timeouts, || Form::Integer { least: 1, most: Budget::MAX })
         .optional("maxRestarts", COUNT)
         .optionals(&["restartOnCrash", "diagnostics"], || Form::Boolean)
 }

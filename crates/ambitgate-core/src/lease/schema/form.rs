@@ -48,7 +48,7 @@ pub enum Sign {
 
 pub const TEXT: Form = Form::Text { least: 0, most: None };
 pub const NON_EMPTY: Form = Form::Text { least: 1, most: None };
-pub const COUNT: Form = Form::Integer { least: 0, most: Budget::MOST };
+pub const COUNT: Form = Form::Integer { least: 0, most: Budget::MAX };
 
 pub fn list(item: impl Into<Form>) -> Form {
     Form::List { item: Box::new(item.into()), non_empty: false }

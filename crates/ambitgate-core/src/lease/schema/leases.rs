@@ -4,7 +4,7 @@ use super::form::{
     COUNT, Form, NON_EMPTY, Object, Pattern, Sign, TEXT, list, map, object, pattern,
 };
 use crate::lease::id::is_lower_hex;
-use crate::lease::record::{LONGEST_PLATFORM, LONGEST_REASON};
+use crate::lease::record::{MAX_PLATFORM_LEN, MAX_REASON_LEN};
 use crate::lease::{Budget, LeaseId, Rule};
 
 pub fn manifest() -> Object {
@@ -37,8 +37,8 @@ pub fn manifest() -> Object {
         .described("Limits on a lease and its descendants together.")
         .optionals(&["steps", "wall_clock_ms", "tokens"], || COUNT)
         .optional("cost_usd", Form::Number(Sign::NotNegative))
-        .optional("depth", Form::Integer { least: 0, most: Budget::MOST_DEPTH })
-        .optional("fan_out", Form::Integer { least: 0, most: Budget::MOST_FAN_OUT });
+        .optional("depth", Form::Integer { least: 0, most: Budget::MAX_DEPTH })
+        .optional("fan_out", Form::Integer { least: 0, most: Budget::MAX_FAN_OUT });
     object()
         .described("What an agent asks for, or what it was granted.")
         .required("schema_version", version())
@@ -97,11 +97,11 @@ pub fn record() -> Object {
         .optional("declared", manifest())
         .optionals(&["declared_hash", "granted_hash", "signature"], || digest().into())
         .optional("reasons", Form::List { item: Box::new(code.into()), non_empty: true })
-        .optional("reason", Form::Text { least: 0, most: Some(LONGEST_REASON) })
+        .optional("reason", Form::Text { least: 0, most: Some(MAX_REASON_LEN) })
         .optional("by", by)
         .optional("usage", usage)
         .optional("containment", Form::Choice(&["enforced", "advisory"]))
-        .optional("platform", Form::Text { least: 0, most: Some(LONGEST_PLATFORM) })
+        .optional("platform", Form::Text { least: 0, most: Some(MAX_PLATFORM_LEN) })
         .needs("event", &["granted"], &["lease"])
         .needs("event", &["refused"], &["reasons", "declared_hash"])
         .needs("event", &["narrowed", "stopped"], &["reason"])

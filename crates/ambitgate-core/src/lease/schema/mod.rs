@@ -30,7 +30,7 @@ use self::node::Node;
 use crate::text::quote;
 
 /// The most bytes in one document. Five lists of 10,000 entries take about half of it.
-pub const LARGEST_DOCUMENT: usize = 4 << 20;
+pub const MAX_DOCUMENT_BYTES: usize = 4 << 20;
 
 /// A kind of document.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -86,7 +86,7 @@ impl Validator {
 
     /// `None` if the chain leaves the stream, or is longer than any true one.
     fn is_ancestor(&self, candidate: LeaseId, mut lease: LeaseId) -> Option<bool> {
-        for _ in 0..LONGEST_CHAIN {
+        for _ in 0..MAX_CHAIN_LEN {
             match *self.parents.get(&lease)? {
                 None => return Some(false),
                 Some(parent) if parent == candidate => return Some(true),
@@ -98,7 +98,7 @@ impl Validator {
 }
 
 /// A depth is at most 16, but another issuer's policy may set none.
-const LONGEST_CHAIN: usize = 256;
+const MAX_CHAIN_LEN: usize = 256;
 
 fn lifetime(lease: &Node) -> Option<Finding> {
     let time = |name| lease.text(name)?.parse::<Time>().ok();

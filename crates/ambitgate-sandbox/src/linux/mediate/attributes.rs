@@ -5,9 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use rustix::io::Result;
 
 use super::call::{Address, Name};
-use super::caller::Caller;
+use super::caller::Tracee;
 use super::locate::locate;
-use super::metadata::{LARGEST_VALUE, LONGEST_KEY};
+use super::metadata::{MAX_KEY_LEN, MAX_VALUE_BYTES};
 use super::{Mediator, Reply};
 use crate::linux::sys;
 
@@ -15,14 +15,14 @@ impl Mediator<'_> {
     /// A user's attribute is content, such as the address that a file was downloaded from.
     pub(super) fn get_attribute(
         &mut self,
-        caller: Caller,
+        caller: Tracee,
         name: Name,
         key: Address,
         (value, size): (Address, u64),
     ) -> Result<Reply> {
         let located = locate(caller, name)?;
-        let (found, key) = (located.existing()?, caller.string(key, LONGEST_KEY)?);
-        let mut bytes = vec![0; size.min(LARGEST_VALUE) as usize];
+        let (found, key) = (located.existing()?, caller.string(key, MAX_KEY_LEN)?);
+        let mut bytes = vec![0; size.min(MAX_VALUE_BYTES) as usize];
         let length = rustix::fs::getxattr(found.link(), &key, &mut bytes[..])?;
         if key.as_bytes().starts_with(b"user.") {
             self.rules.read(&located.path, Some(found))?;

@@ -15,10 +15,10 @@ use rustix::process::umask;
 use super::call::Address;
 use crate::linux::sys;
 
-const LONGEST_PATH: usize = 4095;
+const MAX_PATH_LEN: usize = 4095;
 
 #[derive(Debug, Clone, Copy)]
-pub struct Caller {
+pub struct Tracee {
     /// The id under which the call is answered.
     pub call: u64,
     pub thread: u32,
@@ -34,7 +34,7 @@ pub struct Process {
     pub started: u64,
 }
 
-impl Caller {
+impl Tracee {
     pub fn read(self, address: Address, buffer: &mut [u8]) -> Result<()> {
         let whole =
             buffer.is_empty() || sys::read_memory(self.thread, address, buffer)? == buffer.len();
@@ -42,7 +42,7 @@ impl Caller {
     }
 
     pub fn path(self, address: Address) -> Result<OsString> {
-        self.string(address, LONGEST_PATH)
+        self.string(address, MAX_PATH_LEN)
     }
 
     pub fn string(self, address: Address, longest: usize) -> Result<OsString> {
@@ -122,7 +122,7 @@ impl Umask {
         self.following = None;
     }
 
-    pub fn follow(&mut self, caller: Caller) -> Result<()> {
+    pub fn follow(&mut self, caller: Tracee) -> Result<()> {
         if self.inherited.is_none() && self.following != Some(caller.thread) {
             umask(Mode::from(caller.status("Umask:", 8)?));
             self.following = Some(caller.thread);

@@ -9,14 +9,14 @@ use rustix::io::{Errno, Result};
 
 use super::Mediator;
 use super::call::{Address, Name};
-use super::caller::Caller;
+use super::caller::Tracee;
 use super::locate::{Tail, locate, locate_entry};
 use super::metadata::plain_mode;
 use crate::Use;
 use crate::linux::paths::{is_within, open_parent};
 
 impl Mediator<'_> {
-    pub(super) fn make_directory(&mut self, caller: Caller, name: Name, mode: u32) -> Result<()> {
+    pub(super) fn make_directory(&mut self, caller: Tracee, name: Name, mode: u32) -> Result<()> {
         let located = locate_entry(caller, name)?;
         let path = located.vacant()?;
         let (parent, name) = open_parent(path)?;
@@ -27,7 +27,7 @@ impl Mediator<'_> {
         Ok(())
     }
 
-    pub(super) fn make_node(&mut self, caller: Caller, name: Name, mode: u32) -> Result<()> {
+    pub(super) fn make_node(&mut self, caller: Tracee, name: Name, mode: u32) -> Result<()> {
         let kind = match FileType::from_raw_mode(mode) {
             FileType::Fifo => FileType::Fifo,
             FileType::RegularFile | FileType::Unknown => FileType::RegularFile,
@@ -40,14 +40,14 @@ impl Mediator<'_> {
     }
 
     /// A link may point anywhere, since each use of it is judged by where it leads.
-    pub(super) fn symlink(&mut self, caller: Caller, target: Address, name: Name) -> Result<()> {
+    pub(super) fn symlink(&mut self, caller: Tracee, target: Address, name: Name) -> Result<()> {
         let target = caller.path(target)?;
         self.make(caller, name, FileType::Symlink, |parent, name| {
             fs::symlinkat(target, parent, name)
         })
     }
 
-    pub(super) fn link(&mut self, caller: Caller, from: Name, to: Name) -> Result<()> {
+    pub(super) fn link(&mut self, caller: Tracee, from: Name, to: Name) -> Result<()> {
         let (from, to) = (locate(caller, from)?, locate_entry(caller, to)?);
         let (kind, target) = (from.existing()?.kind(), to.vacant()?);
         if kind.is_dir() {
@@ -69,7 +69,7 @@ impl Mediator<'_> {
 
     pub(super) fn rename(
         &mut self,
-        caller: Caller,
+        caller: Tracee,
         from: Name,
         to: Name,
         flags: u32,
@@ -102,7 +102,7 @@ impl Mediator<'_> {
         Ok(())
     }
 
-    pub(super) fn remove(&mut self, caller: Caller, name: Name, flags: u32) -> Result<()> {
+    pub(super) fn remove(&mut self, caller: Tracee, name: Name, flags: u32) -> Result<()> {
         let flags = AtFlags::from_bits_retain(flags);
         let located = locate_entry(caller, name)?;
         let (path, kind) = (&located.path, located.existing()?.kind());
@@ -125,7 +125,7 @@ impl Mediator<'_> {
 
     fn make(
         &mut self,
-        caller: Caller,
+        caller: Tracee,
         name: Name,
         kind: FileType,
         make: impl FnOnce(OwnedFd, &OsStr) -> Result<()>,

@@ -14,7 +14,7 @@ use rustix::fs::{Access, AtFlags, StatVfsMountFlags, accessat, fstatvfs};
 use rustix::io::{Errno, Result};
 
 use super::call::{Address, Name, Vectors};
-use super::caller::{Caller, Process};
+use super::caller::{Process, Tracee};
 use super::identify::{Candidate, Identity, identify};
 use super::locate::{Located, absolute, locate, locate_path, written};
 use super::program::{Needs, needs};
@@ -24,13 +24,13 @@ use crate::linux::view::Area;
 use crate::{Event, Exec, Invocation, Use};
 
 /// The kernel's own limit on scripts that name scripts.
-const MOST_INTERPRETERS: usize = 4;
+const MAX_INTERPRETERS: usize = 4;
 /// Programs that wait for the supervisor at once. More calls wait in the kernel, unread.
-const MOST_PENDING: usize = 96;
+const MAX_PENDING: usize = 96;
 /// Of those, the ones that wait for a person. More are refused.
-const MOST_APPROVALS: usize = 32;
+const MAX_APPROVALS: usize = 32;
 /// Bytes of arguments. A person cannot be said to have read more.
-const MOST_TO_APPROVE: usize = 128 << 10;
+const MAX_APPROVAL_BYTES: usize = 128 << 10;
 /// Bytes of variables, of which a person sees only those that were changed.
 const MAX_ENVIRONMENT: usize = 512 << 10;
 
@@ -45,7 +45,7 @@ pub struct Execs {
 /// A call that waits for the supervisor.
 #[derive(Debug)]
 struct Pending {
-    caller: Caller,
+    caller: Tracee,
     /// The program, its interpreters and its loader.
     files: Vec<(PathBuf, Found)>,
     /// What is still to be recorded, last first. The last is being asked now.
@@ -69,7 +69,7 @@ struct Approved {
 impl Mediator<'_> {
     /// Whether to leave further calls with the kernel until the supervisor catches up.
     pub fn is_busy(&self) -> bool {
-        self.execs.pending.len() >= MOST_PENDING
+        self.execs.pending.len() >= MAX_PENDING
     }
 
     pub fn denied_a_program(&self) -> bool {
@@ -102,7 +102,7 @@ impl Mediator<'_> {
         reply(&self.listener, caller, outcome);
     }
 
-    pub(super) fn exec(&mut self, caller: Caller, name: Name, vectors: Vectors) -> Result<Reply> {
+    pub(super) fn exec(&mut self, caller: Tracee, name: Name, vectors: Vectors) -> Result<Reply> {
         let mut invoked = written(caller, name)?;
         let mut located = match &invoked {
             Some(path) => locate_path(caller, path, name.follow)?,
@@ -129,7 +129,7 @@ impl Mediator<'_> {
             let needs = needs(&found);
             pending.files.push((path, found));
             match needs {
-                Needs::Interpreter(_) if pending.files.len() > MOST_INTERPRETERS => {
+                Needs::Interpreter(_) if pending.files.len() > MAX_INTERPRETERS => {
                     return Err(Errno::LOOP);
                 }
                 Needs::Interpreter(path) => {
@@ -147,7 +147,7 @@ impl Mediator<'_> {
     }
 
     /// Shells and compilers look for programs with `access`, to which a `noexec` mount says no.
-    pub(super) fn access(&self, caller: Caller, name: Name, mode: u32) -> Result<Reply> {
+    pub(super) fn access(&self, caller: Tracee, name: Name, mode: u32) -> Result<Reply> {
         match locate(caller, name)? {
             Located { found: None, .. } => Err(Errno::NOENT),
             Located { path, found: Some(found), detached: false, .. }
@@ -187,13 +187,13 @@ impl Mediator<'_> {
     }
 
     /// The command that a helper is part of, if a person has yet to approve this use of it.
-    fn unapproved(&self, caller: Caller, command: CommandName) -> Option<Action> {
+    fn unapproved(&self, caller: Tracee, command: CommandName) -> Option<Action> {
         let needs_approval = self.rules.grant.needs_approval(&command);
         let action = Action::Command(command);
         (needs_approval && !self.execs.descends_from(caller, &action)).then_some(action)
     }
 
-    fn ask(&mut self, caller: Caller, action: Action, vectors: Vectors) -> Result<Ask> {
+    fn ask(&mut self, caller: Tracee, action: Action, vectors: Vectors) -> Result<Ask> {
         match self.rules.grant.decide(&action) {
             Verdict::Deny(denial) => return Err(self.rules.reporter.deny(action, denial)),
             Verdict::Allow => return Ok(Ask { action, approval: None }),
@@ -203,11 +203,11 @@ impl Mediator<'_> {
         let started = Process::of(process)?.started;
         let approved = Approved { process, started, command: action.clone() };
         let waiting = self.execs.pending.values().filter(|pending| pending.awaits_approval());
-        if waiting.count() >= MOST_APPROVALS {
+        if waiting.count() >= MAX_APPROVALS {
             return Err(self.rules.reporter.deny(action, Reason::CannotBeChecked.into()));
         }
         let directory = read_link(&caller.link_to(libc::AT_FDCWD))?.unwrap_or_default().into();
-        let arguments = read_strings(caller, vectors.arguments, MOST_TO_APPROVE);
+        let arguments = read_strings(caller, vectors.arguments, MAX_APPROVAL_BYTES);
         match (arguments, read_strings(caller, vectors.environment, MAX_ENVIRONMENT)) {
             (Ok(arguments), Ok(environment)) => {
                 let invocation = Invocation { arguments, environment, directory };
@@ -218,7 +218,7 @@ impl Mediator<'_> {
     }
 
     /// A program names its own loader, so only the system's is made executable for it.
-    fn loader(&self, caller: Caller, path: PathBuf) -> Result<(PathBuf, Found)> {
+    fn loader(&self, caller: Tracee, path: PathBuf) -> Result<(PathBuf, Found)> {
         let (path, found) =
             runnable(locate_path(caller, &absolute(caller, libc::AT_FDCWD, path)?, true)?)?;
         let name = path.file_name().unwrap_or_default().as_encoded_bytes();
@@ -232,7 +232,7 @@ impl Mediator<'_> {
 
 impl Execs {
     /// Whether the caller is, or was started by, a process that was approved to run `command`.
-    fn descends_from(&self, caller: Caller, command: &Action) -> bool {
+    fn descends_from(&self, caller: Tracee, command: &Action) -> bool {
         let mut next = caller.process_id().ok();
         while let Some((id, process)) = next.and_then(|id| Some((id, Process::of(id).ok()?))) {
             let is_it = |approved: &Approved| {
@@ -268,7 +268,7 @@ fn runnable(located: Located) -> Result<(PathBuf, Found)> {
 }
 
 /// A list of strings, of at most `room` bytes. The kernel takes a null list for an empty one.
-fn read_strings(caller: Caller, mut at: Address, mut room: usize) -> Result<Vec<OsString>> {
+fn read_strings(caller: Tracee, mut at: Address, mut room: usize) -> Result<Vec<OsString>> {
     let mut strings = Vec::new();
     while at != 0 {
         let mut pointer = [0; 8];

@@ -8,7 +8,7 @@ use rustix::fs::{FileType, Mode, OFlags};
 use rustix::io::{Errno, Result};
 
 use super::call::Name;
-use super::caller::Caller;
+use super::caller::Tracee;
 use crate::linux::paths::{Found, is_within, read_link, resolve};
 
 #[derive(Debug)]
@@ -48,7 +48,7 @@ impl Located {
 }
 
 /// The absolute path as the caller wrote it, or `None` if it named a descriptor alone.
-pub fn written(caller: Caller, name: Name) -> Result<Option<PathBuf>> {
+pub fn written(caller: Tracee, name: Name) -> Result<Option<PathBuf>> {
     let Some(address) = name.path else { return Ok(None) };
     match caller.path(address)? {
         path if !path.is_empty() => absolute(caller, name.base, path.into()).map(Some),
@@ -57,7 +57,7 @@ pub fn written(caller: Caller, name: Name) -> Result<Option<PathBuf>> {
     }
 }
 
-pub fn absolute(caller: Caller, base: i32, path: PathBuf) -> Result<PathBuf> {
+pub fn absolute(caller: Tracee, base: i32, path: PathBuf) -> Result<PathBuf> {
     if path.is_absolute() {
         return Ok(path);
     }
@@ -68,7 +68,7 @@ pub fn absolute(caller: Caller, base: i32, path: PathBuf) -> Result<PathBuf> {
 }
 
 /// The file that a call acts on. A slash at the end follows a link, whatever the call's flags say.
-pub fn locate(caller: Caller, name: Name) -> Result<Located> {
+pub fn locate(caller: Tracee, name: Name) -> Result<Located> {
     match written(caller, name)? {
         Some(path) => locate_path(caller, &path, name.follow || tail(&path) != Tail::Name),
         None => behind(&caller.link_to(name.base)).map_err(|_| Errno::BADF),
@@ -76,11 +76,11 @@ pub fn locate(caller: Caller, name: Name) -> Result<Located> {
 }
 
 /// The entry that a call makes, moves or removes. A link there is never followed.
-pub fn locate_entry(caller: Caller, name: Name) -> Result<Located> {
+pub fn locate_entry(caller: Tracee, name: Name) -> Result<Located> {
     locate_path(caller, &written(caller, name)?.ok_or(Errno::NOENT)?, false)
 }
 
-pub fn locate_path(caller: Caller, written: &Path, follow: bool) -> Result<Located> {
+pub fn locate_path(caller: Tracee, written: &Path, follow: bool) -> Result<Located> {
     let tail = tail(written);
     let located = match directly(written, follow) {
         Some(located) => located?,
@@ -125,7 +125,7 @@ fn directly(written: &Path, follow: bool) -> Option<Result<Located>> {
 }
 
 /// `/proc/self` must mean the caller here, and not init.
-fn through_links(caller: Caller, written: &Path, follow: bool) -> Result<Located> {
+fn through_links(caller: Tracee, written: &Path, follow: bool) -> Result<Located> {
     let mut ends_in_descriptor = false;
     let path = resolve(written, |path, is_last| {
         if is_last && !follow {

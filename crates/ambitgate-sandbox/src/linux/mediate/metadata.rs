@@ -11,16 +11,16 @@ use rustix::io::{Errno, Result};
 
 use super::Mediator;
 use super::call::{Address, Change, Name, TimeUnit};
-use super::caller::Caller;
+use super::caller::Tracee;
 use super::locate::locate;
 use crate::Use;
 
 /// The kernel's limits on an extended attribute.
-pub const LONGEST_KEY: usize = 255;
-pub const LARGEST_VALUE: u64 = 65_536;
+pub const MAX_KEY_LEN: usize = 255;
+pub const MAX_VALUE_BYTES: u64 = 65_536;
 
 impl Mediator<'_> {
-    pub(super) fn change(&mut self, caller: Caller, name: Name, change: Change) -> Result<()> {
+    pub(super) fn change(&mut self, caller: Tracee, name: Name, change: Change) -> Result<()> {
         let located = locate(caller, name)?;
         let found = located.existing()?;
         if self.inherited.is_foreign(&located, found) {
@@ -54,16 +54,16 @@ impl Mediator<'_> {
             Change::Times { at, unit } => {
                 fs::utimensat(CWD, file, &read_times(caller, at, unit)?, AtFlags::empty())
             }
-            Change::SetAttribute { size, .. } if size > LARGEST_VALUE => Err(Errno::TOOBIG),
+            Change::SetAttribute { size, .. } if size > MAX_VALUE_BYTES => Err(Errno::TOOBIG),
             Change::SetAttribute { key, value, size, flags } => {
                 let mut bytes = vec![0; size as usize];
                 caller.read(value, &mut bytes)?;
-                let key = caller.string(key, LONGEST_KEY)?;
+                let key = caller.string(key, MAX_KEY_LEN)?;
                 owner_mode(&key, &bytes).map_or(Ok(()), check_mode)?;
                 fs::setxattr(file, key, &bytes, XattrFlags::from_bits_retain(flags))
             }
             Change::RemoveAttribute { key } => {
-                fs::removexattr(file, caller.string(key, LONGEST_KEY)?)
+                fs::removexattr(file, caller.string(key, MAX_KEY_LEN)?)
             }
         }?;
         self.rules.used(&located.path, Use::Written);
@@ -86,7 +86,7 @@ fn owner_mode(key: &OsStr, value: &[u8]) -> Option<u32> {
     }
 }
 
-fn read_times(caller: Caller, at: Address, unit: TimeUnit) -> Result<Timestamps> {
+fn read_times(caller: Tracee, at: Address, unit: TimeUnit) -> Result<Timestamps> {
     if at == 0 {
         let now = Timespec { tv_sec: 0, tv_nsec: fs::UTIME_NOW };
         return Ok(Timestamps { last_access: now, last_modification: now });

@@ -28,7 +28,7 @@ use std::sync::Arc;
 use ambitgate_core::lease::Grant;
 use call::Call;
 pub use call::trapped_calls;
-use caller::{Caller, Umask};
+use caller::{Tracee, Umask};
 pub use inherited::Inherited;
 pub use protected::Protected;
 use report::Reporter;
@@ -43,7 +43,7 @@ use super::view::{Commands, View};
 use crate::Plan;
 
 /// Calls that may wait at once for another process, such as the opening of a FIFO.
-const MOST_WAITING: usize = 256;
+const MAX_WAITING: usize = 256;
 
 /// What a mediator is made of.
 pub struct Parts<'a> {
@@ -110,7 +110,7 @@ impl<'a> Mediator<'a> {
     }
 
     pub fn handle(&mut self, notification: Notification) {
-        let caller = Caller { call: notification.id, thread: notification.thread };
+        let caller = Tracee { call: notification.id, thread: notification.thread };
         let outcome = match Call::decode(&notification) {
             Some(call) => self.perform(caller, call),
             None => Err(Errno::NOSYS),
@@ -123,7 +123,7 @@ impl<'a> Mediator<'a> {
         self.rules.reporter.flush();
     }
 
-    fn perform(&mut self, caller: Caller, call: Call) -> Result<Reply> {
+    fn perform(&mut self, caller: Tracee, call: Call) -> Result<Reply> {
         let _turn = self.turns.take(matches!(call, Call::Link { .. } | Call::Rename { .. }))?;
         match call {
             Call::Open { name, flags, mode } => return self.open(caller, name, flags, mode),
@@ -156,10 +156,10 @@ impl<'a> Mediator<'a> {
     /// Finishes a call that may block on a thread of its own. All checks come before this.
     fn in_background(
         &self,
-        caller: Caller,
+        caller: Tracee,
         finish: impl FnOnce() -> Result<Reply> + Send + 'static,
     ) -> Result<Reply> {
-        if Arc::strong_count(&self.listener) > MOST_WAITING {
+        if Arc::strong_count(&self.listener) > MAX_WAITING {
             return Err(Errno::AGAIN);
         }
         let listener = self.listener.clone();
@@ -169,7 +169,7 @@ impl<'a> Mediator<'a> {
     }
 }
 
-fn reply(listener: &Listener, caller: Caller, outcome: Result<Reply>) {
+fn reply(listener: &Listener, caller: Tracee, outcome: Result<Reply>) {
     match outcome {
         Ok(Reply::Done) => listener.answer(caller.call, Ok(())),
         Ok(Reply::File { file, close_on_exec }) => {

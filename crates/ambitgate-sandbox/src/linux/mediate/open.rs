@@ -8,7 +8,7 @@ use rustix::fs::{FileType, Mode, OFlags, PROC_SUPER_MAGIC, ResolveFlags, fstatfs
 use rustix::io::{Errno, Result};
 
 use super::call::Name;
-use super::caller::{Caller, Process};
+use super::caller::{Process, Tracee};
 use super::inherited::Opening;
 use super::locate::{Located, Tail, locate_path, tail, tidy, written};
 use super::metadata::plain_mode;
@@ -72,7 +72,7 @@ impl Request {
 impl Mediator<'_> {
     pub(super) fn open(
         &mut self,
-        caller: Caller,
+        caller: Tracee,
         name: Name,
         flags: u32,
         mode: u32,
@@ -117,7 +117,7 @@ impl Mediator<'_> {
     /// Makes a file at a path that may be written.
     fn create(
         &mut self,
-        caller: Caller,
+        caller: Tracee,
         path: &Path,
         request: Request,
         mode: u32,
@@ -140,7 +140,7 @@ impl Mediator<'_> {
 
     fn open_existing(
         &mut self,
-        caller: Caller,
+        caller: Tracee,
         located: Located,
         request: Request,
     ) -> Result<Reply> {
@@ -219,7 +219,7 @@ impl Mediator<'_> {
             .map(|file| request.reply(file))
     }
 
-    fn open_found(&self, caller: Caller, found: Found, request: Request) -> Result<Reply> {
+    fn open_found(&self, caller: Tracee, found: Found, request: Request) -> Result<Reply> {
         if found.kind() == FileType::Fifo && !request.flags.contains(OFlags::NONBLOCK) {
             return self.in_background(caller, move || request.reopen(&found));
         }
@@ -257,7 +257,7 @@ impl Mediator<'_> {
 }
 
 /// What `/dev/tty` means to the caller.
-fn terminal_of(caller: Caller) -> Result<PathBuf> {
+fn terminal_of(caller: Tracee) -> Result<PathBuf> {
     const PSEUDO_TERMINALS: u32 = 136;
     let device = Process::of(caller.thread)?.terminal.into();
     if rustix::fs::major(device) != PSEUDO_TERMINALS {

@@ -10,9 +10,9 @@ use crate::linux::Channel;
 use crate::{Event, Use};
 
 /// Distinct denials reported for each kind of action, so that one kind cannot drown out another.
-const MOST_DENIALS: usize = 500;
+const MAX_DENIALS: usize = 500;
 /// Above what a large build touches. Learning then stops, and its manifest is too narrow.
-const MOST_USES: usize = 2_000_000;
+const MAX_USES: usize = 2_000_000;
 
 #[derive(Debug)]
 pub struct Reporter<'a> {
@@ -38,7 +38,7 @@ impl<'a> Reporter<'a> {
         if denied.contains(&action) {
             return Errno::ACCESS;
         }
-        if denied.len() < MOST_DENIALS {
+        if denied.len() < MAX_DENIALS {
             denied.insert(action.clone());
             self.send(&Event::Denied(action, denial));
         } else {
@@ -60,7 +60,7 @@ impl<'a> Reporter<'a> {
     }
 
     pub fn used(&mut self, relative: &Path, how: Use) {
-        let Some(used) = self.used.as_mut().filter(|used| used.len() < MOST_USES) else { return };
+        let Some(used) = self.used.as_mut().filter(|used| used.len() < MAX_USES) else { return };
         let path = relative.to_string_lossy().into_owned();
         if used.insert((path.clone(), how.clone())) {
             self.send(&Event::Used(path, how));

@@ -14,7 +14,7 @@ use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, socket
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 use super::call::Address;
-use super::caller::Caller;
+use super::caller::Tracee;
 use super::locate::{absolute, locate_path};
 use super::{Mediator, Reply};
 use crate::linux::paths::Found;
@@ -22,17 +22,17 @@ use crate::linux::sys;
 use crate::linux::view::{Area, SUPERVISOR_SOCKET};
 
 /// The size of `sockaddr_storage`.
-const LONGEST_ADDRESS: u32 = 128;
+const MAX_ADDRESS_LEN: u32 = 128;
 
 impl Mediator<'_> {
     pub(super) fn connect(
         &self,
-        caller: Caller,
+        caller: Tracee,
         socket: i32,
         at: Address,
         length: u32,
     ) -> Result<Reply> {
-        if length > LONGEST_ADDRESS {
+        if length > MAX_ADDRESS_LEN {
             return Err(Errno::INVAL);
         }
         let mut address = vec![0; length as usize];
@@ -57,7 +57,7 @@ impl Mediator<'_> {
     /// A datagram pair could still send to any path. This kind keeps messages apart too, and cannot.
     pub(super) fn socket_pair(
         &self,
-        caller: Caller,
+        caller: Tracee,
         domain: i32,
         kind: i32,
         result: Address,
@@ -75,7 +75,7 @@ impl Mediator<'_> {
         sys::write_memory(caller.thread, result, numbers.as_flattened())
     }
 
-    fn inner_socket(&self, caller: Caller, path: &Path) -> Result<Found> {
+    fn inner_socket(&self, caller: Tracee, path: &Path) -> Result<Found> {
         let located = locate_path(caller, &absolute(caller, libc::AT_FDCWD, path.into())?, true)?;
         let is_inner = self.rules.view.area(&located.path) == Area::Private
             || located.path == Path::new(SUPERVISOR_SOCKET);

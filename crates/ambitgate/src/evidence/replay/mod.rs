@@ -176,7 +176,7 @@ impl KeptContext {
             return prove(engine, keys, [entry.id]);
         }
         let mut decision = entry.id;
-        for record in explain::sequels(engine, entry, usize::MAX)?.iter().chain([entry]) {
+        for record in explain::follow_ups(engine, entry, usize::MAX)?.iter().chain([entry]) {
             // A refused assembly names whatever id its caller gave, which may be no record at all.
             let assembly = record.event::<AssemblyRecord>()?.filter(|it| it.refusal.is_none());
             if let Some(assembly) = assembly {

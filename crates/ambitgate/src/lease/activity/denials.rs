@@ -8,7 +8,7 @@ use crate::engine::{Caller, Evidence, Finding, Operation, Role};
 use crate::lease::activity::origin::labelled;
 use crate::lease::activity::quota;
 use crate::lease::activity::verdict::{finding, summary};
-use crate::lease::{Action, Denial, LeaseId, Noted, Origin, Standing, Verdict};
+use crate::lease::{Action, Denial, LeaseId, LeaseRecord, LeaseState, Origin, Verdict};
 use crate::{Engine, Error, Result, Time};
 
 /// Record what was stopped outside the engine, as by a sandbox. It can never record an allow.
@@ -37,28 +37,28 @@ pub struct Observed {
 }
 
 impl RecordDenials {
-    pub const MOST: usize = 1000;
+    pub const MAX: usize = 1000;
 }
 
 impl Operation for RecordDenials {
     const NAME: &'static str = "lease/denials";
     const ROLES: &'static [Role] = &[Role::Holder];
-    type Output = Vec<Noted>;
+    type Output = Vec<LeaseRecord>;
 
-    fn run(self, engine: &Engine, caller: &Caller) -> Result<Vec<Noted>> {
+    fn run(self, engine: &Engine, caller: &Caller) -> Result<Vec<LeaseRecord>> {
         let Self { lease_id, denials, unrecorded, origin } = self;
-        if denials.len() > Self::MOST {
-            let reason = format!("give at most {} denials, and count the rest", Self::MOST);
+        if denials.len() > Self::MAX {
+            let reason = format!("give at most {} denials, and count the rest", Self::MAX);
             return Err(Error::invalid("request_invalid", reason));
         }
         let flood = (unrecorded > 0).then_some(Stopped::Many { unrecorded });
         let (origin, by) = (Some(origin.vouched_by(caller)), caller.clone());
-        let noted = quota::write_for(engine, caller, Some(lease_id), move |tx| {
+        let recorded = quota::write_for(engine, caller, Some(lease_id), move |tx| {
             // The last denials of a run may arrive after its lease has ended.
-            Standing::reached(tx, &by, lease_id)?;
+            LeaseState::reached(tx, &by, lease_id)?;
             let note = |stopped| {
                 let record = DenialsRecord { lease_id, stopped, origin, caller: by.to_string() };
-                Ok(Noted::new(lease_id, tx.append(&record)?))
+                Ok(LeaseRecord::new(lease_id, tx.append(&record)?))
             };
             let one = |Observed { action, denial, repeats }| Stopped::One {
                 action,
@@ -67,7 +67,7 @@ impl Operation for RecordDenials {
             };
             denials.into_iter().map(one).chain(flood).map(note).collect::<Result<Vec<_>>>()
         });
-        Ok(noted?)
+        Ok(recorded?)
     }
 }
 

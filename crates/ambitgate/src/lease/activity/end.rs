@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::engine::{Caller, Evidence, EvidenceRef, Operation, Outcome, Replayed, Role, variants};
 use crate::lease::state::{held_by, open_under};
-use crate::lease::{Amount, Ending, LeaseId, Standing, Status, check_reason, contract_record};
+use crate::lease::{Amount, Ending, LeaseId, LeaseState, Status, check_reason, contract_record};
 use crate::{Engine, Error, EvidenceId, Result, Time};
 
 /// The most expiries in one commit, so that other writers are not held up.
@@ -105,7 +105,7 @@ impl Operation for Revoke {
 ///
 /// Such a lease allows nothing whether or not this is called, and it writes only if one is due.
 pub fn expire_leases(engine: &Engine) -> Result<usize> {
-    let due = engine.journal().read(|state| Standing::overdue(state, state.now(), 1))?;
+    let due = engine.journal().read(|state| LeaseState::overdue(state, state.now(), 1))?;
     if due.is_empty() {
         return Ok(0);
     }
@@ -113,7 +113,7 @@ pub fn expire_leases(engine: &Engine) -> Result<usize> {
 }
 
 pub(crate) fn expire_overdue(tx: &mut Tx<'_>, most: usize) -> Result<usize> {
-    let overdue = Standing::overdue(tx, tx.now(), most)?;
+    let overdue = LeaseState::overdue(tx, tx.now(), most)?;
     overdue.iter().try_for_each(|&id| tx.append(&EndRecord::expiry(id)).map(drop))?;
     Ok(overdue.len())
 }
@@ -129,23 +129,23 @@ pub(crate) fn stop_all(tx: &mut Tx<'_>, reason: &str) -> Result<u64> {
 
 /// Ends a lease as the operator, if it is live, and returns how many ended with it and itself.
 pub(crate) fn stop(tx: &mut Tx<'_>, id: LeaseId, reason: &str) -> Result<u64> {
-    let standing = Standing::get(tx, id)?;
-    if standing.status(tx.now()) != Status::Live {
+    let lease_state = LeaseState::get(tx, id)?;
+    if lease_state.status(tx.now()) != Status::Live {
         return Ok(0);
     }
     let stop = EndRecord::new(id, Status::Stopped, &Caller::Operator);
     let stop = EndRecord { reason: Some(reason.into()), ..stop };
     tx.append(&stop)?;
-    Ok(1 + stop.revoke_descendants(tx, standing)?)
+    Ok(1 + stop.revoke_descendants(tx, lease_state)?)
 }
 
 /// Records that a lease has expired, if that is so and is not recorded yet.
-pub(crate) fn note_expiry(tx: &mut Tx<'_>, standing: Option<&Standing>) -> Result<()> {
-    if let Some(standing) = standing
-        && standing.ending.is_none()
-        && standing.status(tx.now()) == Status::Expired
+pub(crate) fn note_expiry(tx: &mut Tx<'_>, lease_state: Option<&LeaseState>) -> Result<()> {
+    if let Some(lease_state) = lease_state
+        && lease_state.ending.is_none()
+        && lease_state.status(tx.now()) == Status::Expired
     {
-        tx.append(&EndRecord::expiry(standing.id))?;
+        tx.append(&EndRecord::expiry(lease_state.id))?;
     }
     Ok(())
 }
@@ -179,23 +179,23 @@ impl EndRecord {
         let is_urgent = self.status != Status::Completed && caller.role() == Role::Admin;
         let (caller, lease_id) = (caller.clone(), self.lease_id);
         let end = move |tx: &mut Tx<'_>| {
-            let standing = Standing::reached(tx, &caller, lease_id)?;
+            let lease_state = LeaseState::reached(tx, &caller, lease_id)?;
             if let Some(by) = self.by {
-                Standing::find_for(tx, &caller, by)?;
-                if !standing.is_under(by) {
+                LeaseState::find_for(tx, &caller, by)?;
+                if !lease_state.is_under(by) {
                     let reason = format!("lease {by} is not an ancestor of {lease_id} (rule L3)");
                     return Err(Error::refused("not_an_ancestor", reason)
                         .help("a lease ends itself with `lease complete`"));
                 }
             }
-            let status = standing.status(tx.now());
+            let status = lease_state.status(tx.now());
             if status != Status::Live {
-                note_expiry(tx, Some(&standing))?;
+                note_expiry(tx, Some(&lease_state))?;
                 return Ok(Ended { lease_id, status, descendants: 0, evidence: None });
             }
-            self.spent = (self.status == Status::Completed).then(|| standing.spent.amount());
+            self.spent = (self.status == Status::Completed).then(|| lease_state.spent.amount());
             let evidence = Some(EvidenceRef { id: tx.append(&self)? });
-            let descendants = self.revoke_descendants(tx, standing)?;
+            let descendants = self.revoke_descendants(tx, lease_state)?;
             Ok(Ended { lease_id, status: self.status, descendants, evidence })
         };
         // A lease ends once, so this needs no quota.
@@ -207,12 +207,12 @@ impl EndRecord {
     }
 
     /// Each gets a record of its own, so that a reader of the contract's lines needs no tree.
-    fn revoke_descendants(&self, tx: &mut Tx<'_>, standing: Standing) -> Result<u64> {
+    fn revoke_descendants(&self, tx: &mut Tx<'_>, lease_state: LeaseState) -> Result<u64> {
         let (by, reason) = match self.status {
             Status::Revoked => (self.by, self.reason.clone()),
             status => (Some(self.lease_id), Some(format!("an ancestor was {status}"))),
         };
-        let (mut pending, mut count) = (vec![standing], 0);
+        let (mut pending, mut count) = (vec![lease_state], 0);
         while let Some(parent) = pending.pop() {
             for (id, expires_at) in open_under(tx, Some(parent.id))? {
                 if tx.now() >= expires_at {
@@ -220,7 +220,7 @@ impl EndRecord {
                 }
                 let record = Self::new(id, Status::Revoked, &self.caller);
                 tx.append(&Self { by, reason: reason.clone(), ..record })?;
-                pending.push(Standing::get(tx, id)?);
+                pending.push(LeaseState::get(tx, id)?);
                 count += 1;
             }
         }
@@ -237,7 +237,7 @@ impl Event for EndRecord {
             return Err(journal::Error::Invalid("a lease cannot end as live".into()));
         }
         let ending = Ending { status: self.status, at, by: self.by, reason: self.reason.clone() };
-        Standing::close(tables, self.lease_id, ending)
+        LeaseState::close(tables, self.lease_id, ending)
     }
 
     fn terms(&self, add: &mut dyn FnMut(&'static str, &str)) {
@@ -274,10 +274,10 @@ impl Evidence for EndRecord {
 
     fn replay(&self, _: &Engine, before: &dyn State, at: Time) -> Result<Replayed> {
         let expected = if self.status == Status::Expired { Status::Expired } else { Status::Live };
-        let could_end = Standing::find(before, self.lease_id)?.is_some_and(|standing| {
-            standing.ending.is_none()
-                && standing.status(at) == expected
-                && self.by.is_none_or(|by| standing.is_under(by))
+        let could_end = LeaseState::find(before, self.lease_id)?.is_some_and(|lease_state| {
+            lease_state.ending.is_none()
+                && lease_state.status(at) == expected
+                && self.by.is_none_or(|by| lease_state.is_under(by))
         });
         Ok(match could_end {
             true => Replayed::NotADecision,

@@ -1,6 +1,6 @@
 //! Signs of the process behind a lease: how it is held, and that it still runs.
 
-use ambitgate_core::lease::LONGEST_PLATFORM;
+use ambitgate_core::lease::MAX_PLATFORM_LEN;
 use ambitgate_core::text::quote;
 use ambitgate_journal::{self as journal, Event, Tables, Tx};
 use schemars::JsonSchema;
@@ -10,17 +10,17 @@ use serde_json::{Value, json};
 use crate::engine::{Caller, Evidence, EvidenceRef, Operation, Role};
 use crate::lease::activity::origin::labelled;
 use crate::lease::activity::{end, quota};
-use crate::lease::{Containment, LeaseId, Origin, Standing, contract_record};
+use crate::lease::{Containment, LeaseId, LeaseState, Origin, contract_record};
 use crate::{Engine, Error, EvidenceId, Result, Time};
 
 /// A record that was made.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Noted {
+pub struct LeaseRecord {
     pub lease_id: LeaseId,
     pub evidence: EvidenceRef,
 }
 
-impl Noted {
+impl LeaseRecord {
     pub(crate) fn new(lease_id: LeaseId, id: EvidenceId) -> Self {
         Self { lease_id, evidence: EvidenceRef { id } }
     }
@@ -36,9 +36,9 @@ pub struct Heartbeat {
 impl Operation for Heartbeat {
     const NAME: &'static str = "lease/heartbeat";
     const ROLES: &'static [Role] = &[Role::Holder];
-    type Output = Noted;
+    type Output = LeaseRecord;
 
-    fn run(self, engine: &Engine, caller: &Caller) -> Result<Noted> {
+    fn run(self, engine: &Engine, caller: &Caller) -> Result<LeaseRecord> {
         let record = HeartbeatRecord { lease_id: self.lease_id, caller: caller.to_string() };
         while_live(engine, caller, self.lease_id, move |tx, _| Ok(tx.append(&record)?))
     }
@@ -77,8 +77,8 @@ impl Attachment {
         if self.containment == Containment::Enforced && caller.role() != Role::Admin {
             return Err(Error::forbidden("a holder cannot vouch for its own containment"));
         }
-        if self.platform.chars().count() > LONGEST_PLATFORM {
-            let reason = format!("a platform has at most {LONGEST_PLATFORM} characters");
+        if self.platform.chars().count() > MAX_PLATFORM_LEN {
+            let reason = format!("a platform has at most {MAX_PLATFORM_LEN} characters");
             return Err(Error::invalid("request_invalid", reason));
         }
         Ok(self)
@@ -99,9 +99,9 @@ impl Attachment {
 impl Operation for Attach {
     const NAME: &'static str = "lease/attach";
     const ROLES: &'static [Role] = &[Role::Holder];
-    type Output = Noted;
+    type Output = LeaseRecord;
 
-    fn run(self, engine: &Engine, caller: &Caller) -> Result<Noted> {
+    fn run(self, engine: &Engine, caller: &Caller) -> Result<LeaseRecord> {
         let (id, origin, attachment) =
             (self.lease_id, self.origin, self.attachment.checked(caller)?);
         while_live(engine, caller, id, move |tx, caller| attachment.record(tx, caller, origin, id))
@@ -113,18 +113,18 @@ fn while_live(
     caller: &Caller,
     lease_id: LeaseId,
     append: impl FnOnce(&mut Tx<'_>, &Caller) -> Result<EvidenceId> + Send + 'static,
-) -> Result<Noted> {
+) -> Result<LeaseRecord> {
     let by = caller.clone();
-    let noted = quota::write_for(engine, caller, Some(lease_id), move |tx| {
-        let standing = Standing::reached(tx, &by, lease_id)?;
-        end::note_expiry(tx, Some(&standing))?;
+    let recorded = quota::write_for(engine, caller, Some(lease_id), move |tx| {
+        let lease_state = LeaseState::reached(tx, &by, lease_id)?;
+        end::note_expiry(tx, Some(&lease_state))?;
         // The refusal travels as a value, since an error would undo the record of the expiry.
-        match standing.require_live(tx.now()) {
-            Ok(()) => append(tx, &by).map(|id| Ok(Noted::new(lease_id, id))),
+        match lease_state.require_live(tx.now()) {
+            Ok(()) => append(tx, &by).map(|id| Ok(LeaseRecord::new(lease_id, id))),
             Err(refusal) => Ok(Err(refusal)),
         }
     });
-    noted?
+    recorded?
 }
 
 #[derive(Serialize, Deserialize)]
@@ -138,7 +138,7 @@ impl Event for HeartbeatRecord {
     const CHANGES_STATE: bool = true;
 
     fn apply(&self, _: EvidenceId, at: Time, tables: &mut dyn Tables) -> journal::Result<()> {
-        Standing::update(tables, self.lease_id, |it| it.heartbeat_at = Some(at)).map(drop)
+        LeaseState::update(tables, self.lease_id, |it| it.heartbeat_at = Some(at)).map(drop)
     }
 
     fn terms(&self, add: &mut dyn FnMut(&'static str, &str)) {
@@ -172,12 +172,12 @@ impl Event for AttachedRecord {
 
     fn apply(&self, _: EvidenceId, _: Time, tables: &mut dyn Tables) -> journal::Result<()> {
         // One process that was not confined is enough for the lease not to have been enforced.
-        let weakest = |standing: &mut Standing| {
-            if standing.containment != Some(Containment::Advisory) {
-                standing.containment = Some(self.attachment.containment);
+        let weakest = |lease_state: &mut LeaseState| {
+            if lease_state.containment != Some(Containment::Advisory) {
+                lease_state.containment = Some(self.attachment.containment);
             }
         };
-        Standing::update(tables, self.lease_id, weakest).map(drop)
+        LeaseState::update(tables, self.lease_id, weakest).map(drop)
     }
 
     fn terms(&self, add: &mut dyn FnMut(&'static str, &str)) {

@@ -5,7 +5,7 @@ use ambitgate_journal::{self as journal, Tables, Tx, account};
 use crate::engine::Caller;
 use crate::lease::activity::end;
 use crate::lease::state::{cache, held_by};
-use crate::lease::{LeaseId, Standing};
+use crate::lease::{LeaseId, LeaseState};
 use crate::{Engine, Error, Result};
 
 /// The quota that a write counts against, if it has one.
@@ -70,6 +70,6 @@ pub(crate) fn charge_held(
     lease: LeaseId,
     bytes: u64,
 ) -> journal::Result<()> {
-    let root = Standing::get(tables, lease)?.root();
+    let root = LeaseState::get(tables, lease)?.root();
     account::charge(tables, &root.to_string(), bytes)
 }

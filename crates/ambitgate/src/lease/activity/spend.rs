@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::engine::{Caller, Evidence, EvidenceRef, Finding, Operation, Outcome, Replayed, Role};
 use crate::lease::activity::verdict::{compare, finding, reason, summary};
 use crate::lease::activity::{end, quota};
-use crate::lease::state::objection;
-use crate::lease::{Amount, Budget, LeaseId, Standing, Verdict};
+use crate::lease::state::state_denial;
+use crate::lease::{Amount, Budget, LeaseId, LeaseState, Verdict};
 use crate::{Engine, Error, EvidenceId, Result, Time};
 
 /// Spend steps, tokens or money. A spend that the lease or any ancestor cannot cover is denied
@@ -42,19 +42,19 @@ impl Operation for Spend {
 
     fn run(self, engine: &Engine, caller: &Caller) -> Result<Spent> {
         let Self { lease_id, steps, tokens, cost_usd } = self;
-        if steps.max(tokens) > Budget::MOST || !(0.0..=Amount::MOST_COST_USD).contains(&cost_usd) {
-            let (count, cost) = (Budget::MOST, Amount::MOST_COST_USD);
+        if steps.max(tokens) > Budget::MAX || !(0.0..=Amount::MAX_COST_USD).contains(&cost_usd) {
+            let (count, cost) = (Budget::MAX, Amount::MAX_COST_USD);
             let reason = format!("spend 0 to {count} steps or tokens, and 0 to {cost} dollars");
             return Err(Error::invalid("request_invalid", reason));
         }
         let (amount, by) = (Amount { steps, tokens, cost_usd }, caller.clone());
         let spent = quota::write_for(engine, caller, Some(lease_id), move |tx| {
-            let standing = Standing::find_for(tx, &by, lease_id)?;
-            end::note_expiry(tx, standing.as_ref())?;
-            let verdict = judge(tx, standing.as_ref(), amount, tx.now())?;
+            let lease_state = LeaseState::find_for(tx, &by, lease_id)?;
+            end::note_expiry(tx, lease_state.as_ref())?;
+            let verdict = judge(tx, lease_state.as_ref(), amount, tx.now())?;
             let record = SpendRecord { lease_id, amount, verdict, caller: by.to_string() };
             let evidence = EvidenceRef { id: tx.append(&record)? };
-            let left = Standing::find(tx, lease_id)?.map(|after| after.left(tx)).transpose()?;
+            let left = LeaseState::find(tx, lease_id)?.map(|after| after.left(tx)).transpose()?;
             let (verdict, left) = (record.verdict, left.unwrap_or_default().budget());
             Ok::<_, Error>(Spent { reason: reason(&verdict), verdict, left, evidence })
         });
@@ -66,8 +66,8 @@ impl Operation for Spend {
     }
 }
 
-fn judge(state: &dyn State, of: Option<&Standing>, amount: Amount, now: Time) -> Result<Verdict> {
-    Ok(objection(state, of, Some(amount), now)?.map_or(Verdict::Allow, Verdict::Deny))
+fn judge(state: &dyn State, of: Option<&LeaseState>, amount: Amount, now: Time) -> Result<Verdict> {
+    Ok(state_denial(state, of, Some(amount), now)?.map_or(Verdict::Allow, Verdict::Deny))
 }
 
 #[derive(Serialize, Deserialize)]
@@ -91,7 +91,7 @@ impl Event for SpendRecord {
 
     fn apply(&self, _: EvidenceId, _: Time, tables: &mut dyn Tables) -> journal::Result<()> {
         match self.verdict {
-            Verdict::Allow => Standing::charge(tables, self.lease_id, self.amount),
+            Verdict::Allow => LeaseState::charge(tables, self.lease_id, self.amount),
             _ => Ok(()),
         }
     }
@@ -117,7 +117,7 @@ impl Evidence for SpendRecord {
     }
 
     fn replay(&self, _: &Engine, before: &dyn State, at: Time) -> Result<Replayed> {
-        let standing = Standing::find(before, self.lease_id)?;
-        Ok(compare(&self.verdict, &judge(before, standing.as_ref(), self.amount, at)?))
+        let lease_state = LeaseState::find(before, self.lease_id)?;
+        Ok(compare(&self.verdict, &judge(before, lease_state.as_ref(), self.amount, at)?))
     }
 }

@@ -12,14 +12,14 @@ use crate::lease::paths::resolve;
 use crate::lease::{Grant, Manifest, Place, Policy};
 
 /// How many entries of denied directories are looked at for one manifest.
-const MOST_ENTRIES: usize = 4096;
+const MAX_ENTRIES: usize = 4096;
 
 /// `place`, with the links that the denies of `manifest` need.
 pub(crate) fn with_links(mut place: Place, manifest: &Manifest, policy: &Arc<Policy>) -> Place {
     let Some(home) = place.user_home.clone() else { return place };
     let grant = Grant::new(manifest.clone(), policy.clone(), place.clone());
     let (denied, workspace) = (grant.denied_in_home(), &grant.place().workspace);
-    let mut entries_left = MOST_ENTRIES;
+    let mut entries_left = MAX_ENTRIES;
     for Prefix::Exact(name) | Prefix::Tree(name) | Prefix::Partial(name) in denied.prefixes() {
         let named = home.join(&name);
         let Ok(real) = resolve(&named) else { continue };

@@ -1,15 +1,15 @@
 //! Issuing a lease, under the root policy or under a parent.
 
-mod application;
 mod links;
 pub mod offline;
 pub mod records;
+mod request;
 mod ruling;
 
 use std::path::{Path, PathBuf};
 
 use ambitgate_core::json::{self, Strict};
-use ambitgate_core::lease::LARGEST_DOCUMENT;
+use ambitgate_core::lease::MAX_DOCUMENT_BYTES;
 use ambitgate_journal::State;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -17,11 +17,11 @@ use serde_json::Value;
 
 use crate::engine::{Caller, Operation, Outcome, Role};
 use crate::lease::activity::quota;
-use crate::lease::issue::application::{Answer, Application};
 use crate::lease::issue::records::{Granted, KEYED, RefusedRecord};
+use crate::lease::issue::request::{Answer, IssueRequest};
 use crate::lease::paths::{names_of, place};
 use crate::lease::state::{cache, held_by, tree_prefix};
-use crate::lease::{Attachment, Lease, LeaseId, Liveness, Place, Standing};
+use crate::lease::{Attachment, Lease, LeaseId, LeaseState, Liveness, Place};
 use crate::{Digest, Engine, Error, Result, files};
 
 /// Issue a lease: what the manifest asks for, narrowed to what its parent or the root policy
@@ -81,7 +81,7 @@ impl Issue {
 
     /// Reads a manifest that a person saved.
     pub fn from_file(path: &Path) -> Result<Self> {
-        let manifest = json::parse_saved(&files::read(path, LARGEST_DOCUMENT as u64)?);
+        let manifest = json::parse_saved(&files::read(path, MAX_DOCUMENT_BYTES as u64)?);
         let invalid = |error| Error::invalid("manifest_invalid", error).about(files::shown(path));
         manifest.map(|manifest| Self::new(manifest).saved_in(path)).map_err(invalid)
     }
@@ -110,9 +110,9 @@ impl Operation for Issue {
 
     fn run(self, engine: &Engine, caller: &Caller) -> Result<Issued> {
         loop {
-            let application = Application::new(&self, engine, caller)?;
-            let parent = application.parent_id();
-            match quota::write_for(engine, caller, parent, move |tx| application.decide(tx))? {
+            let request = IssueRequest::new(&self, engine, caller)?;
+            let parent = request.parent_id();
+            match quota::write_for(engine, caller, parent, move |tx| request.decide(tx))? {
                 Answer::New(issued) => return Ok(issued),
                 Answer::Earlier(granted) => {
                     return Ok(Issued::Granted(
@@ -147,9 +147,9 @@ impl Operation for FindLease {
     fn run(self, engine: &Engine, caller: &Caller) -> Result<Option<Liveness>> {
         let parent = self.parent.or(held_by(caller)?);
         engine.journal().read(|state| {
-            parent.map(|parent| Standing::find_for(state, caller, parent)).transpose()?;
+            parent.map(|parent| LeaseState::find_for(state, caller, parent)).transpose()?;
             let found = keyed(state, scoped(parent, &self.key))?;
-            Ok(found.map(|standing| standing.liveness(state.now())))
+            Ok(found.map(|lease_state| lease_state.liveness(state.now())))
         })
     }
 }
@@ -159,8 +159,8 @@ pub(crate) fn scoped(parent: Option<LeaseId>, key: &str) -> Digest {
     Digest::of(tree_prefix(parent) + key)
 }
 
-pub(crate) fn keyed(state: &dyn State, key: Digest) -> Result<Option<Standing>> {
-    Ok(KEYED.get(state, &key.to_string())?.map(|id| Standing::get(state, id)).transpose()?)
+pub(crate) fn keyed(state: &dyn State, key: Digest) -> Result<Option<LeaseState>> {
+    Ok(KEYED.get(state, &key.to_string())?.map(|id| LeaseState::get(state, id)).transpose()?)
 }
 
 /// A document in a request, in which a duplicate key is an error.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::engine::{Caller, Operation, Outcome, Role};
-use crate::lease::issue::ruling::{self, Objections};
+use crate::lease::issue::ruling::{self, Refusals};
 use crate::lease::issue::strict;
 use crate::lease::{Finding, Manifest, Shape};
 use crate::{Engine, Error, Result};
@@ -51,14 +51,14 @@ impl Narrow {
         })?;
         let declared = ruling::declared(&self.declared);
         let granted = declared.and_then(|declared| {
-            narrow(&declared, &parent).map_err(|refusals| Objections { refusals, findings: vec![] })
+            narrow(&declared, &parent).map_err(|refusals| Refusals { refusals, findings: vec![] })
         });
         Ok(match granted {
             Ok(granted) => Narrowed::Granted { granted: granted.into() },
-            Err(objections) => Narrowed::Refused {
-                refusals: objections.codes(),
-                reason: objections.explanation(),
-                errors: objections.findings,
+            Err(refusals) => Narrowed::Refused {
+                refusals: refusals.codes(),
+                reason: refusals.explanation(),
+                errors: refusals.findings,
             },
         })
     }

@@ -11,7 +11,7 @@ use crate::engine::{self, Evidence, EvidenceRef, Members, Replayed};
 use crate::lease::issue::ruling::{Parent, rule};
 use crate::lease::policy::policy_in_force;
 use crate::lease::state::cache;
-use crate::lease::{Finding, Lease, LeaseId, Manifest, Place, Standing, contract_record};
+use crate::lease::{Finding, Lease, LeaseId, LeaseState, Manifest, Place, contract_record};
 use crate::{Digest, Engine, Error, EvidenceId, Result, Time};
 
 const GRANTED: &str = "granted";
@@ -39,7 +39,7 @@ impl Event for Granted {
     const CHANGES_STATE: bool = true;
 
     fn apply(&self, id: EvidenceId, _: Time, tables: &mut dyn Tables) -> journal::Result<()> {
-        Standing::open(tables, &self.lease, id)?;
+        LeaseState::open(tables, &self.lease, id)?;
         self.key.map_or(Ok(()), |key| KEYED.put(tables, &key.to_string(), &self.lease.lease_id))
     }
 
@@ -87,21 +87,18 @@ impl Evidence for Granted {
             }),
             Parent::Policy(_) => policy_in_force(before)?.is_some_and(|(id, _)| id == self.policy),
         };
-        let award = match rule(before, declared, &parent, at)? {
-            Ok(award) => award,
-            Err(objections) => {
-                return Ok(Replayed::Differs(format!(
-                    "it is refused: {}",
-                    objections.explanation()
-                )));
+        let allowance = match rule(before, declared, &parent, at)? {
+            Ok(allowance) => allowance,
+            Err(refusals) => {
+                return Ok(Replayed::Differs(format!("it is refused: {}", refusals.explanation())));
             }
         };
         let granted_hash = hash(&lease.manifest.to_json());
         let agreements = [
-            ("grant", hash(&award.manifest.to_json()) == granted_hash),
+            ("grant", hash(&allowance.manifest.to_json()) == granted_hash),
             (
                 "lifetime",
-                (award.issued_at, award.expires_at) == (lease.issued_at, lease.expires_at),
+                (allowance.issued_at, allowance.expires_at) == (lease.issued_at, lease.expires_at),
             ),
             ("granted_hash", self.granted_hash == granted_hash),
             ("declared_hash", lease.declared_hash == hash(&declared.to_json())),
@@ -248,7 +245,7 @@ impl Evidence for Refused {
         let parent = parent_at(engine, before, self.parent_lease_id)?;
         let ruling = parent.map(|parent| rule(before, declared, &parent, at)).transpose()?;
         Ok(match ruling {
-            Some(Err(objections)) if objections.codes() == self.reasons => Replayed::Same,
+            Some(Err(refusals)) if refusals.codes() == self.reasons => Replayed::Same,
             _ => Replayed::Differs("the rules do not refuse it for these reasons".into()),
         })
     }

@@ -9,7 +9,7 @@ use ambitgate_journal::State;
 use serde_json::Value;
 
 use crate::lease::state::cache::Terms;
-use crate::lease::{Finding, LeaseId, Manifest, Policy, Refusal, Standing, Status};
+use crate::lease::{Finding, LeaseId, LeaseState, Manifest, Policy, Refusal, Status};
 use crate::{Result, Time};
 
 /// What a manifest is narrowed against.
@@ -19,7 +19,7 @@ pub(crate) enum Parent {
     Lease(LeaseId, Option<Arc<Terms>>),
 }
 
-pub(crate) struct Award {
+pub(crate) struct Allowance {
     pub manifest: Manifest,
     pub issued_at: Time,
     pub expires_at: Time,
@@ -27,20 +27,20 @@ pub(crate) struct Award {
 
 /// Every reason to refuse, and the places in the manifest that some of them point to.
 #[derive(Clone, Default)]
-pub(crate) struct Objections {
+pub(crate) struct Refusals {
     pub refusals: Vec<Refusal>,
     pub findings: Vec<Finding>,
 }
 
 /// Reads a declared manifest, which must first fit its schema.
-pub(crate) fn declared(document: &Value) -> Result<Manifest, Objections> {
+pub(crate) fn declared(document: &Value) -> Result<Manifest, Refusals> {
     Manifest::from_json(document).map_err(|findings| {
         let refusals = findings.iter().map(|finding| Refusal::of(finding, document)).collect();
-        Objections { refusals, findings }
+        Refusals { refusals, findings }
     })
 }
 
-impl Objections {
+impl Refusals {
     pub fn codes(&self) -> Vec<String> {
         self.sorted().map(|refusal| refusal.code().into()).collect()
     }
@@ -59,7 +59,7 @@ pub(crate) fn rule(
     declared: &Manifest,
     parent: &Parent,
     now: Time,
-) -> Result<Result<Award, Objections>> {
+) -> Result<Result<Allowance, Refusals>> {
     // The contract's times are to the millisecond.
     let issued_at = Time::from_micros(now.micros() - now.micros().rem_euclid(1000));
     let (mut refusals, mut findings): (Vec<_>, Vec<_>) =
@@ -71,10 +71,12 @@ pub(crate) fn rule(
         }
         Parent::Lease(_, None) => Err(Refusal::ParentUnknown),
         Parent::Lease(id, Some(terms)) => {
-            let (standing, granted) = (Standing::get(state, *id)?, terms.grant.manifest());
-            let budget = standing.remaining(state, &granted.budget, issued_at)?;
-            match standing.status(now) {
-                Status::Live => Ok((Manifest { budget, ..granted.clone() }, standing.expires_at)),
+            let (lease_state, granted) = (LeaseState::get(state, *id)?, terms.grant.manifest());
+            let budget = lease_state.remaining(state, &granted.budget, issued_at)?;
+            match lease_state.status(now) {
+                Status::Live => {
+                    Ok((Manifest { budget, ..granted.clone() }, lease_state.expires_at))
+                }
                 _ => Err(Refusal::ParentEnded),
             }
         }
@@ -87,17 +89,17 @@ pub(crate) fn rule(
             return Err(vec![Refusal::NoLifetime]);
         }
         let expires_at = issued_at.saturating_add(Duration::from_millis(lifetime));
-        Ok(Award { manifest, issued_at, expires_at })
+        Ok(Allowance { manifest, issued_at, expires_at })
     });
     match narrowed {
-        Ok(award) if refusals.is_empty() => {
+        Ok(allowance) if refusals.is_empty() => {
             // Denies add up from one generation to the next.
-            (refusals, findings) = award.manifest.unenforceable().into_iter().unzip();
+            (refusals, findings) = allowance.manifest.unenforceable().into_iter().unzip();
             if refusals.is_empty() {
-                return Ok(Ok(award));
+                return Ok(Ok(allowance));
             }
         }
         narrowed => refusals.extend(narrowed.err().into_iter().flatten()),
     }
-    Ok(Err(Objections { refusals, findings }))
+    Ok(Err(Refusals { refusals, findings }))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ambitgate_core::lease::{DEFAULT_POLICY, LARGEST_DOCUMENT};
+use ambitgate_core::lease::{DEFAULT_POLICY, MAX_DOCUMENT_BYTES};
 use ambitgate_core::text::{self, quote};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -78,8 +78,8 @@ impl AllowInPolicy {
         let mut document: DocumentMut = before.parse().map_err(invalid)?;
         self.entries.iter().try_for_each(|entry| add(&mut document, entry))?;
         let after = document.to_string();
-        if after.len() > LARGEST_DOCUMENT {
-            return Err(invalid(format!("a policy has at most {} MiB", LARGEST_DOCUMENT >> 20)));
+        if after.len() > MAX_DOCUMENT_BYTES {
+            return Err(invalid(format!("a policy has at most {} MiB", MAX_DOCUMENT_BYTES >> 20)));
         }
         let policy = Arc::new(Policy::parse(after.as_bytes()).map_err(|it| invalid(it.message))?);
         refuse_denied(&policy, &self.entries).map(|()| (after, policy))

@@ -5,7 +5,7 @@ pub mod edit;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use ambitgate_core::lease::{DEFAULT_POLICY, LARGEST_DOCUMENT, hash};
+use ambitgate_core::lease::{DEFAULT_POLICY, MAX_DOCUMENT_BYTES, hash};
 use ambitgate_journal::{self as journal, Event, State, Table, Tables, Tx};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -108,7 +108,7 @@ pub(crate) fn root_policy(engine: &Engine) -> Result<RootPolicy> {
 
 pub(crate) fn policy_bytes(engine: &Engine) -> Result<Option<Vec<u8>>> {
     let file = engine.home().policy_file();
-    match files::read(&file, LARGEST_DOCUMENT as u64) {
+    match files::read(&file, MAX_DOCUMENT_BYTES as u64) {
         Err(error) if error.code == "file_missing" && !file.is_symlink() => Ok(None),
         read => read.map(Some),
     }

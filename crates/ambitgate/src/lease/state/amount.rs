@@ -29,7 +29,7 @@ pub(crate) struct Limits([Option<u64>; 3]);
 
 impl Amount {
     /// With this much at most in one spend, sums stay far from the end of their integers.
-    pub const MOST_COST_USD: f64 = 1e9;
+    pub const MAX_COST_USD: f64 = 1e9;
     pub(crate) const STEP: Self = Self { steps: 1, tokens: 0, cost_usd: 0.0 };
 
     pub(crate) fn units(self) -> Units {
@@ -54,8 +54,8 @@ impl Units {
     pub fn amount(self) -> Amount {
         let [steps, tokens, cost] = self.0;
         Amount {
-            steps: steps.min(Budget::MOST),
-            tokens: tokens.min(Budget::MOST),
+            steps: steps.min(Budget::MAX),
+            tokens: tokens.min(Budget::MAX),
             cost_usd: usd(cost),
         }
     }

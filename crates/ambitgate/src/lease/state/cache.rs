@@ -10,11 +10,11 @@ use parking_lot::Mutex;
 use crate::engine::Caller;
 use crate::lease::issue::records::Granted;
 use crate::lease::policy::{PolicyChanged, RootPolicy};
-use crate::lease::{Grant, LeaseId, Policy, Standing};
+use crate::lease::{Grant, LeaseId, LeaseState, Policy};
 use crate::{Digest, Engine, EvidenceId, Result};
 
 /// The most bytes of records that one cache stands for: several thousand usual leases.
-const MOST_BYTES: usize = 16 << 20;
+const MAX_BYTES: usize = 16 << 20;
 
 /// What an engine keeps in memory for leases.
 #[derive(Default)]
@@ -38,13 +38,17 @@ pub(crate) struct Terms {
 pub fn grant(engine: &Engine, lease_id: LeaseId) -> Result<Arc<Grant>> {
     let terms = match engine.cache::<Leases>().grants.get(&lease_id) {
         Some(terms) => terms,
-        None => terms_of(engine, &standing(engine, &Caller::Operator, lease_id)?)?,
+        None => terms_of(engine, &lease_state(engine, &Caller::Operator, lease_id)?)?,
     };
     Ok(terms.grant.clone())
 }
 
-pub(crate) fn standing(engine: &Engine, caller: &Caller, lease_id: LeaseId) -> Result<Standing> {
-    engine.journal().read(|state| Standing::reached(state, caller, lease_id))
+pub(crate) fn lease_state(
+    engine: &Engine,
+    caller: &Caller,
+    lease_id: LeaseId,
+) -> Result<LeaseState> {
+    engine.journal().read(|state| LeaseState::reached(state, caller, lease_id))
 }
 
 /// `None` if no such lease was issued.
@@ -52,8 +56,8 @@ pub(crate) fn terms(engine: &Engine, lease_id: LeaseId) -> Result<Option<Arc<Ter
     if let Some(terms) = engine.cache::<Leases>().grants.get(&lease_id) {
         return Ok(Some(terms));
     }
-    let standing = engine.journal().read(|state| Standing::find(state, lease_id))?;
-    standing.map(|standing| terms_of(engine, &standing)).transpose()
+    let lease_state = engine.journal().read(|state| LeaseState::find(state, lease_id))?;
+    lease_state.map(|lease_state| terms_of(engine, &lease_state)).transpose()
 }
 
 /// As [`terms`], by the tables of a replay.
@@ -62,19 +66,21 @@ pub(crate) fn terms_in(
     state: &dyn State,
     id: LeaseId,
 ) -> Result<Option<Arc<Terms>>> {
-    Standing::find(state, id)?.map(|standing| terms_of(engine, &standing)).transpose()
+    LeaseState::find(state, id)?.map(|lease_state| terms_of(engine, &lease_state)).transpose()
 }
 
-pub(crate) fn terms_of(engine: &Engine, standing: &Standing) -> Result<Arc<Terms>> {
-    if let Some(terms) = engine.cache::<Leases>().grants.get(&standing.id)
-        && terms.granted == standing.granted
+pub(crate) fn terms_of(engine: &Engine, lease_state: &LeaseState) -> Result<Arc<Terms>> {
+    if let Some(terms) = engine.cache::<Leases>().grants.get(&lease_state.id)
+        && terms.granted == lease_state.granted
     {
         return Ok(terms);
     }
-    let (Granted { lease, place, policy, .. }, bytes) = cited_with_size(engine, standing.granted)?;
+    let (Granted { lease, place, policy, .. }, bytes) =
+        cited_with_size(engine, lease_state.granted)?;
     let grant = Arc::new(Grant::new(lease.manifest, recorded_policy(engine, policy)?, place));
-    let terms = Arc::new(Terms { grant, root: standing.root(), granted: standing.granted, policy });
-    engine.cache::<Leases>().grants.insert(standing.id, terms.clone(), bytes);
+    let terms =
+        Arc::new(Terms { grant, root: lease_state.root(), granted: lease_state.granted, policy });
+    engine.cache::<Leases>().grants.insert(lease_state.id, terms.clone(), bytes);
     Ok(terms)
 }
 
@@ -114,7 +120,7 @@ impl<K: Eq + Hash, V> Cache<K, V> {
 
     fn insert(&self, key: K, value: Arc<V>, bytes: usize) {
         let (values, total) = &mut *self.0.lock();
-        if *total + bytes > MOST_BYTES {
+        if *total + bytes > MAX_BYTES {
             (*values, *total) = Default::default();
         }
         values.insert(key, value);

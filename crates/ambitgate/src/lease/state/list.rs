@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::{Caller, Operation, Role};
 use crate::lease::state::{OPEN, TREE, held_by, show, tree_prefix};
-use crate::lease::{LeaseId, Standing, Status, Summary};
+use crate::lease::{LeaseId, LeaseState, Status, Summary};
 use crate::{Engine, Result};
 
 /// List the root leases, or the children of one lease, newest first. For a holder, the only root
@@ -32,7 +32,7 @@ pub struct Page {
 }
 
 impl ListLeases {
-    pub const MOST: usize = 1000;
+    pub const MAX: usize = 1000;
 
     /// One more than `limit`, if there are more, each with its key.
     fn rows(&self, state: &Snapshot<'_>, limit: usize) -> journal::Result<Vec<(String, LeaseId)>> {
@@ -54,9 +54,9 @@ impl Operation for ListLeases {
         if self.parent.is_none() {
             show::expire_leases_for(engine, caller);
         }
-        let limit = self.limit.unwrap_or(100).clamp(1, Self::MOST);
+        let limit = self.limit.unwrap_or(100).clamp(1, Self::MAX);
         engine.journal().read(|state| {
-            self.parent.map(|parent| Standing::reached(state, caller, parent)).transpose()?;
+            self.parent.map(|parent| LeaseState::reached(state, caller, parent)).transpose()?;
             let rows = match held_by(caller)? {
                 Some(own) if self.parent.is_none() => vec![(String::new(), own)],
                 _ => self.rows(state, limit)?,
@@ -64,9 +64,9 @@ impl Operation for ListLeases {
             let next = (rows.len() > limit).then(|| rows[limit - 1].0.clone());
             let mut leases = Vec::new();
             for (_, id) in rows.into_iter().take(limit) {
-                let standing = Standing::get(state, id)?;
-                if !self.live || standing.status(state.now()) == Status::Live {
-                    leases.push(standing.summary(state, state.now())?);
+                let lease_state = LeaseState::get(state, id)?;
+                if !self.live || lease_state.status(state.now()) == Status::Live {
+                    leases.push(lease_state.summary(state, state.now())?);
                 }
             }
             Ok(Page { leases, next })

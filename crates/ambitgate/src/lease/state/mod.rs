@@ -16,10 +16,10 @@ use crate::lease::state::amount::{Limits, Units};
 use crate::lease::{Amount, Budget, Containment, Denial, Lease, LeaseId, Reason};
 use crate::{Error, EvidenceId, Result, Time};
 
-const STANDINGS: Table<Standing> = Table::new("leases");
+const LEASES: Table<LeaseState> = Table::new("leases");
 /// What never changes and only a listing needs, so that a spend rewrites a short row.
 pub(crate) const LABELS: Table<Label> = Table::new("lease_labels");
-/// By [`Standing::tree_key`]: the children of a lease, or the roots, newest first.
+/// By [`LeaseState::tree_key`]: the children of a lease, or the roots, newest first.
 pub(crate) const TREE: Table<LeaseId> = Table::new("lease_tree");
 /// As [`TREE`], for the leases with no record of their end.
 pub(crate) const OPEN: Table<(LeaseId, Time)> = Table::new("lease_open");
@@ -27,7 +27,7 @@ pub(crate) const OPEN: Table<(LeaseId, Time)> = Table::new("lease_open");
 const EXPIRIES: Table<(LeaseId, Time)> = Table::new("lease_expiries");
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Standing {
+pub(crate) struct LeaseState {
     pub id: LeaseId,
     /// Oldest first.
     pub ancestors: Vec<LeaseId>,
@@ -78,7 +78,7 @@ pub struct Ending {
 
 impl Status {
     /// Why a lease in this status allows nothing.
-    pub fn objection(self) -> Option<Reason> {
+    pub fn denial_reason(self) -> Option<Reason> {
         match self {
             Self::Live => None,
             Self::Completed => Some(Reason::LeaseCompleted),
@@ -95,9 +95,9 @@ impl fmt::Display for Status {
     }
 }
 
-impl Standing {
+impl LeaseState {
     pub fn find(state: &dyn State, id: LeaseId) -> journal::Result<Option<Self>> {
-        STANDINGS.get(state, &id.to_string())
+        LEASES.get(state, &id.to_string())
     }
 
     /// For a lease that a record or another row names.
@@ -147,7 +147,7 @@ impl Standing {
     }
 
     pub fn require_live(&self, now: Time) -> Result<()> {
-        let Some(reason) = self.status(now).objection() else { return Ok(()) };
+        let Some(reason) = self.status(now).denial_reason() else { return Ok(()) };
         let error = Error::refused("", reason.explanation()).about(self.id);
         Err(Error { code: reason.to_string().into(), ..error })
     }
@@ -197,7 +197,7 @@ impl Standing {
             let parent = Self::update(tables, parent, |parent| parent.children += 1)?;
             ancestors = [parent.ancestors, vec![parent.id]].concat();
         }
-        let standing = Self {
+        let lease_state = Self {
             id: *id,
             ancestors,
             granted,
@@ -212,21 +212,23 @@ impl Standing {
         let (name, purpose) =
             (manifest.agent.name.to_string(), manifest.intent.purpose.to_string());
         LABELS.put(tables, &id.to_string(), &Label { name, purpose, issued_at: *issued_at })?;
-        TREE.put(tables, &standing.tree_key(), id)?;
-        OPEN.put(tables, &standing.tree_key(), &(*id, *expires_at))?;
-        EXPIRIES.put(tables, &standing.expiry_key(), &(*id, *expires_at))?;
-        STANDINGS.put(tables, &id.to_string(), &standing)
+        TREE.put(tables, &lease_state.tree_key(), id)?;
+        OPEN.put(tables, &lease_state.tree_key(), &(*id, *expires_at))?;
+        EXPIRIES.put(tables, &lease_state.expiry_key(), &(*id, *expires_at))?;
+        LEASES.put(tables, &id.to_string(), &lease_state)
     }
 
     pub fn close(tables: &mut dyn Tables, id: LeaseId, ending: Ending) -> journal::Result<()> {
-        let standing = Self::update(tables, id, |standing| standing.ending = Some(ending))?;
-        OPEN.delete(tables, &standing.tree_key())?;
-        EXPIRIES.delete(tables, &standing.expiry_key())
+        let lease_state =
+            Self::update(tables, id, |lease_state| lease_state.ending = Some(ending))?;
+        OPEN.delete(tables, &lease_state.tree_key())?;
+        EXPIRIES.delete(tables, &lease_state.expiry_key())
     }
 
     /// Counts `amount` against a lease and every ancestor.
     pub fn charge(tables: &mut dyn Tables, id: LeaseId, amount: Amount) -> journal::Result<()> {
-        let charge = |standing: &mut Self| standing.spent = standing.spent.plus(amount.units());
+        let charge =
+            |lease_state: &mut Self| lease_state.spent = lease_state.spent.plus(amount.units());
         let ancestors = Self::update(tables, id, charge)?.ancestors;
         ancestors.into_iter().try_for_each(|id| Self::update(tables, id, charge).map(drop))
     }
@@ -236,9 +238,9 @@ impl Standing {
         id: LeaseId,
         change: impl FnOnce(&mut Self),
     ) -> journal::Result<Self> {
-        let mut standing = Self::get(tables, id)?;
-        change(&mut standing);
-        STANDINGS.put(tables, &id.to_string(), &standing).map(|()| standing)
+        let mut lease_state = Self::get(tables, id)?;
+        change(&mut lease_state);
+        LEASES.put(tables, &id.to_string(), &lease_state).map(|()| lease_state)
     }
 
     fn tree_key(&self) -> String {
@@ -251,15 +253,15 @@ impl Standing {
 }
 
 /// Why a lease allows nothing at `now`, or cannot pay `cost`.
-pub(crate) fn objection(
+pub(crate) fn state_denial(
     state: &dyn State,
-    standing: Option<&Standing>,
+    lease_state: Option<&LeaseState>,
     cost: Option<Amount>,
     now: Time,
 ) -> Result<Option<Denial>> {
-    let Some(standing) = standing else { return Ok(Some(Reason::LeaseUnknown.into())) };
-    let reason = match (standing.status(now).objection(), cost) {
-        (None, Some(cost)) => standing.left(state)?.exceeded_by(cost.units()),
+    let Some(lease_state) = lease_state else { return Ok(Some(Reason::LeaseUnknown.into())) };
+    let reason = match (lease_state.status(now).denial_reason(), cost) {
+        (None, Some(cost)) => lease_state.left(state)?.exceeded_by(cost.units()),
         (ended, _) => ended,
     };
     Ok(reason.map(Denial::from))

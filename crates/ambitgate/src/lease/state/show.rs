@@ -11,8 +11,8 @@ use crate::lease::activity::end;
 use crate::lease::issue::records::Granted;
 use crate::lease::state::{LABELS, Label, cache};
 use crate::lease::{
-    Amount, Budget, Containment, Ending, Grant, Lease, LeaseId, Manifest, Place, Policy, Standing,
-    Status,
+    Amount, Budget, Containment, Ending, Grant, Lease, LeaseId, LeaseState, Manifest, Place,
+    Policy, Status,
 };
 use crate::{Engine, Result, Time};
 
@@ -37,7 +37,7 @@ impl Operation for GetStatus {
 
     fn run(self, engine: &Engine, caller: &Caller) -> Result<Liveness> {
         engine.journal().read(|state| {
-            Ok(Standing::reached(state, caller, self.lease_id)?.liveness(state.now()))
+            Ok(LeaseState::reached(state, caller, self.lease_id)?.liveness(state.now()))
         })
     }
 }
@@ -71,7 +71,7 @@ pub struct Summary {
     pub evidence: EvidenceRef,
 }
 
-impl Standing {
+impl LeaseState {
     pub fn liveness(&self, now: Time) -> Liveness {
         Liveness { lease_id: self.id, status: self.status(now), expires_at: self.expires_at }
     }
@@ -137,13 +137,13 @@ impl Operation for Show {
 
     fn run(self, engine: &Engine, caller: &Caller) -> Result<Shown> {
         expire_leases_for(engine, caller);
-        let granted = cache::standing(engine, caller, self.lease_id)?.granted;
+        let granted = cache::lease_state(engine, caller, self.lease_id)?.granted;
         let Granted { lease, declared, place, policy, .. } = cache::cited(engine, granted)?;
         let policy = cache::recorded_policy(engine, policy)?;
         engine.journal().read(|state| {
-            let (standing, now) = (Standing::get(state, self.lease_id)?, state.now());
-            let left = standing.remaining(state, &lease.manifest.budget, now)?;
-            let (summary, ancestors) = (standing.summary(state, now)?, standing.ancestors);
+            let (lease_state, now) = (LeaseState::get(state, self.lease_id)?, state.now());
+            let left = lease_state.remaining(state, &lease.manifest.budget, now)?;
+            let (summary, ancestors) = (lease_state.summary(state, now)?, lease_state.ancestors);
             Ok(Shown { summary, ancestors, left, lease, declared, place, policy })
         })
     }

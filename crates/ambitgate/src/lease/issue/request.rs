@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use ambitgate_core::json;
-use ambitgate_core::lease::{LARGEST_DOCUMENT, LONGEST_REASON, SCHEMA_VERSION, differences, hash};
+use ambitgate_core::lease::{
+    MAX_DOCUMENT_BYTES, MAX_REASON_LEN, SCHEMA_VERSION, differences, hash,
+};
 use ambitgate_core::text::shorten;
 use ambitgate_journal::Tx;
 use serde_json::Value;
@@ -12,28 +14,28 @@ use crate::engine::Caller;
 use crate::lease::activity::end;
 use crate::lease::issue::links::with_links;
 use crate::lease::issue::records::{Granted, NarrowedRecord, Refused};
-use crate::lease::issue::ruling::{self, Award, Objections, Parent, rule};
+use crate::lease::issue::ruling::{self, Allowance, Parent, Refusals, rule};
 use crate::lease::issue::{keyed, scoped};
 use crate::lease::paths::{check_files, place};
 use crate::lease::policy::{self, RootPolicy};
 use crate::lease::state::cache::{self, Leases, Terms};
 use crate::lease::state::held_by;
 use crate::lease::{
-    Attachment, Issue, Issued, Lease, LeaseId, LeaseKey, Manifest, Origin, Place, Refusal, Shape,
-    Standing, Status,
+    Attachment, Issue, Issued, Lease, LeaseId, LeaseKey, LeaseState, Manifest, Origin, Place,
+    Refusal, Shape, Status,
 };
 use crate::{Digest, Engine, Error, EvidenceId, Result, home};
 
 /// A record nests the manifest further, and must itself stay within what JSON readers take.
-const DEEPEST_MANIFEST: usize = 64;
+const MAX_MANIFEST_NESTING: usize = 64;
 /// Each issue records some of the expiries that are due, so that they cannot pile up.
 const EXPIRIES_PER_ISSUE: usize = 8;
 
 /// A request with everything read and parsed, so that the write lock is held briefly.
-pub(crate) struct Application {
+pub(crate) struct IssueRequest {
     caller: Caller,
     lease_id: LeaseId,
-    declared: Result<Manifest, Objections>,
+    declared: Result<Manifest, Refusals>,
     declared_hash: Digest,
     under: Under,
     key: Option<Digest>,
@@ -56,15 +58,15 @@ pub(crate) enum Answer {
     Outdated,
 }
 
-impl Application {
+impl IssueRequest {
     pub fn new(issue: &Issue, engine: &Engine, caller: &Caller) -> Result<Self> {
-        if depth(&issue.manifest) > DEEPEST_MANIFEST {
-            let reason = format!("a manifest nests at most {DEEPEST_MANIFEST} levels");
+        if depth(&issue.manifest) > MAX_MANIFEST_NESTING {
+            let reason = format!("a manifest nests at most {MAX_MANIFEST_NESTING} levels");
             return Err(Error::invalid("too_large", reason));
         }
         let canonical = json::canonical(&issue.manifest);
-        if canonical.len() > LARGEST_DOCUMENT {
-            let reason = format!("a manifest has at most {} MiB", LARGEST_DOCUMENT >> 20);
+        if canonical.len() > MAX_DOCUMENT_BYTES {
+            let reason = format!("a manifest has at most {} MiB", MAX_DOCUMENT_BYTES >> 20);
             return Err(Error::invalid("too_large", reason));
         }
         let named = issue.manifest["parent_lease_id"].as_str().and_then(|id| id.parse().ok());
@@ -115,7 +117,7 @@ impl Application {
 
     pub fn decide(self, tx: &mut Tx<'_>) -> Result<Answer> {
         if let Under::Lease(id, _) = &self.under {
-            Standing::find_for(tx, &self.caller, *id)?;
+            LeaseState::find_for(tx, &self.caller, *id)?;
         }
         if let Some(earlier) = self.key.map(|key| keyed(tx, key)).transpose()?.flatten()
             && !(self.renew && earlier.status(tx.now()) == Status::Expired)
@@ -142,18 +144,19 @@ impl Application {
         };
         let declared = match &self.declared {
             Ok(declared) => declared,
-            Err(objections) => return self.refuse(tx, objections.clone()),
+            Err(refusals) => return self.refuse(tx, refusals.clone()),
         };
-        let (award, (place, policy)) = match (rule(tx, declared, &parent, tx.now())?, inherited) {
-            (Ok(award), Some(inherited)) => (award, inherited),
+        let (allowance, (place, policy)) = match (rule(tx, declared, &parent, tx.now())?, inherited)
+        {
+            (Ok(allowance), Some(inherited)) => (allowance, inherited),
             (ruling, _) => return self.refuse(tx, ruling.err().unwrap_or_default()),
         };
-        let changes = differences(declared, &award.manifest);
+        let changes = differences(declared, &allowance.manifest);
         let (lease_id, caller) = (self.lease_id, self.caller.to_string());
         let granted = Granted {
             lease_id,
-            granted_hash: hash(&award.manifest.to_json()),
-            lease: self.signed(award),
+            granted_hash: hash(&allowance.manifest.to_json()),
+            lease: self.signed(allowance),
             declared: declared.clone(),
             place,
             policy,
@@ -162,7 +165,7 @@ impl Application {
         };
         tx.append(&granted)?;
         if !changes.is_empty() {
-            let reason = shorten(&changes.join("; "), LONGEST_REASON - 1).into();
+            let reason = shorten(&changes.join("; "), MAX_REASON_LEN - 1).into();
             tx.append(&NarrowedRecord { lease_id, reason, caller })?;
         }
         if let Some(attachment) = self.attach {
@@ -175,7 +178,7 @@ impl Application {
         if let Under::Lease(id, _) = self.under { Some(id) } else { None }
     }
 
-    fn signed(&self, Award { manifest, issued_at, expires_at }: Award) -> Lease {
+    fn signed(&self, Allowance { manifest, issued_at, expires_at }: Allowance) -> Lease {
         let mut lease = Lease {
             schema_version: SCHEMA_VERSION.into(),
             lease_id: self.lease_id,
@@ -193,28 +196,28 @@ impl Application {
         lease
     }
 
-    fn refuse(&self, tx: &mut Tx<'_>, objections: Objections) -> Result<Answer> {
+    fn refuse(&self, tx: &mut Tx<'_>, refusals: Refusals) -> Result<Answer> {
         let refused = Refused {
             lease_id: self.lease_id,
             parent_lease_id: self.parent_id(),
-            reasons: objections.codes(),
-            reason: shorten(&objections.explanation(), LONGEST_REASON - 1).into(),
+            reasons: refusals.codes(),
+            reason: shorten(&refusals.explanation(), MAX_REASON_LEN - 1).into(),
             declared_hash: self.declared_hash,
             declared: self.declared.as_ref().ok().cloned(),
             caller: self.caller.to_string(),
         };
         let evidence = tx.append(&refused)?;
-        let answer = refused.answer(tx.now(), evidence, objections.findings);
+        let answer = refused.answer(tx.now(), evidence, refusals.findings);
         Ok(Answer::New(Issued::Refused(answer.into())))
     }
 }
 
 /// A restriction that is misspelt would otherwise be dropped from the grant.
-fn require_known_members(manifest: &Value) -> Result<(), Objections> {
+fn require_known_members(manifest: &Value) -> Result<(), Refusals> {
     let refused = Shape::Manifest.unknown_members(manifest).into_iter().filter(|it| it.is_refused);
     match Vec::from_iter(refused.map(|member| member.finding)) {
         findings if findings.is_empty() => Ok(()),
-        findings => Err(Objections { refusals: vec![Refusal::UnknownMember], findings }),
+        findings => Err(Refusals { refusals: vec![Refusal::UnknownMember], findings }),
     }
 }
 
