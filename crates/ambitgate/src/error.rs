@@ -6,12 +6,14 @@ use std::fmt::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// A result whose error is this crate's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why there is no answer. A denial is an answer, and is not one of these.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize, JsonSchema)]
 #[error("{reason}")]
 pub struct Error {
+    /// What sort of failure it is.
     pub kind: ErrorKind,
     /// A stable name for programs, such as `signature_invalid`.
     pub code: Cow<'static, str>,
@@ -43,34 +45,42 @@ pub enum ErrorKind {
 }
 
 impl Error {
+    /// An error with no remedy yet.
     pub fn new(kind: ErrorKind, code: &'static str, reason: impl Display) -> Self {
         Self { kind, code: code.into(), reason: reason.to_string(), help: None }
     }
 
+    /// See [`ErrorKind::Invalid`].
     pub fn invalid(code: &'static str, reason: impl Display) -> Self {
         Self::new(ErrorKind::Invalid, code, reason)
     }
 
+    /// See [`ErrorKind::Refused`].
     pub fn refused(code: &'static str, reason: impl Display) -> Self {
         Self::new(ErrorKind::Refused, code, reason)
     }
 
+    /// See [`ErrorKind::NotFound`].
     pub fn not_found(code: &'static str, reason: impl Display) -> Self {
         Self::new(ErrorKind::NotFound, code, reason)
     }
 
+    /// See [`ErrorKind::Insufficient`].
     pub fn insufficient(code: &'static str, reason: impl Display) -> Self {
         Self::new(ErrorKind::Insufficient, code, reason)
     }
 
+    /// See [`ErrorKind::Forbidden`].
     pub fn forbidden(reason: impl Display) -> Self {
         Self::new(ErrorKind::Forbidden, "forbidden", reason)
     }
 
+    /// See [`ErrorKind::Unavailable`].
     pub fn unavailable(code: &'static str, reason: impl Display) -> Self {
         Self::new(ErrorKind::Unavailable, code, reason)
     }
 
+    /// Adds the remedy.
     #[must_use]
     pub fn help(self, help: impl Display) -> Self {
         Self { help: Some(help.to_string()), ..self }

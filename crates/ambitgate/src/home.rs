@@ -32,6 +32,7 @@ impl Home {
         &self.0
     }
 
+    /// The root policy, which need not exist.
     pub fn policy_file(&self) -> PathBuf {
         self.0.join("policy.toml")
     }
@@ -41,6 +42,7 @@ impl Home {
         self.0.join("journal").join("journal.db")
     }
 
+    /// A file among the home's keys.
     pub fn key_file(&self, name: &str) -> PathBuf {
         self.0.join("keys").join(name)
     }

@@ -2,6 +2,12 @@
 //!
 //! An [`Engine`] decides, records the decision durably, and only then answers.
 //!
+//! - [`gate`] admits retrieved chunks from a signed [`release`].
+//! - [`check`] allows an action under a [`lease`], or waits for an [`approval`].
+//! - [`evidence`] searches, proves and replays the journal.
+//!
+//! The `gate` and `lease` programs in this crate's `examples` folder each do one whole job.
+//!
 //! ```no_run
 //! use ambitgate::context::{Candidate, Candidates};
 //! use ambitgate::gate::GateRequest;
@@ -9,25 +15,20 @@
 //! use ambitgate::{Engine, Home};
 //!
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let retrieved: Vec<Candidate> = Vec::new();
 //! let release = ReleaseSettings::folder("release", "docs.pub");
 //! let engine = Engine::open(Home::locate(None)?)?.with_release(release);
-//!
-//! let candidates = Candidates::new([Candidate {
-//!     chunk_id: "leave.md#0",
-//!     source_id: "leave.md",
-//!     source_content_sha256: "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08",
-//!     context_release_id: "2027-q1",
-//! }])?;
 //! // Anything but a PASS is the error, so there is nothing to assemble by mistake.
-//! let admitted = engine.gate(GateRequest::new("request-1", candidates))?;
+//! let admitted = engine.gate(GateRequest::new("request-1", Candidates::new(retrieved)?))?;
 //! admitted.record_assembly(["leave.md#0"], "the prompt, exactly as it is sent")?;
 //! # Ok(())
 //! # }
 //! ```
 //!
-//! Everything else is an [`api::Operation`], which runs the same here as on a server.
+//! Every call is an [`api::Operation`], which runs the same here as on a server.
 
 #![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
 pub mod api;
 pub mod approval;

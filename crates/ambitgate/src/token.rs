@@ -19,20 +19,28 @@ const NAME_CHARS: usize = 120;
 pub struct Token {
     /// The first 16 digits of `sha256`.
     pub id: String,
+    /// The digest of its secret.
     pub sha256: Digest,
+    /// What it is for.
     pub role: Role,
+    /// Who or what holds it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
+    /// For a holder, the lease that it reaches.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lease_id: Option<String>,
+    /// When it was made.
     pub created_at: Time,
+    /// The caller that made it.
     pub created_by: String,
 }
 
 /// A token's secret. It is shown this once.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct NewToken {
+    /// The secret.
     pub token: String,
+    /// What `token revoke` takes.
     pub id: String,
 }
 
@@ -40,6 +48,7 @@ pub struct NewToken {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CreateToken {
+    /// What it is for.
     pub role: Role,
     /// Who or what holds it. Records of its decisions carry this name.
     #[serde(default)]
@@ -68,6 +77,7 @@ impl Operation for CreateToken {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CreateLeaseToken {
+    /// The lease.
     pub lease_id: String,
 }
 
@@ -103,6 +113,7 @@ impl Operation for ListTokens {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RevokeToken {
+    /// As `token list` shows it.
     pub id: String,
 }
 

@@ -39,7 +39,7 @@ pub struct Targets {
     from_anywhere: Option<Vec<PathBuf>>,
 }
 
-/// What is known of [`Targets`] from the start, in a form that can be sent. It has none of the text
+/// What is known of `Targets` from the start, in a form that can be sent. It has none of the text
 /// of git's settings, which may hold credentials.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct OutsideTargets {

@@ -11,11 +11,14 @@ use crate::{Engine, Result};
 #[serde(deny_unknown_fields)]
 pub struct WhoAmI {}
 
+/// The caller, as the engine knows it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Identity {
     /// The name that records give this caller.
     pub caller: String,
+    /// What its token is for.
     pub role: Role,
+    /// The names of those that it may call.
     pub operations: Vec<String>,
 }
 

@@ -16,6 +16,7 @@ use crate::{Engine, Error, EvidenceId, Result, approval};
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Approve {
+    /// The request.
     pub id: EvidenceId,
 }
 
@@ -23,21 +24,29 @@ pub struct Approve {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Reject {
+    /// The request.
     pub id: EvidenceId,
     /// It is recorded, and the agent reads it. At most 500 characters.
     #[serde(default)]
     pub reason: Option<String>,
 }
 
+/// A person's answer, as it was recorded.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Answered {
+    /// The request.
     pub id: EvidenceId,
+    /// The lease.
     pub lease_id: LeaseId,
+    /// A tool or a command.
     pub kind: ActionKind,
+    /// Its name.
     pub action: String,
+    /// Approved or rejected.
     pub status: Stage,
     /// Who answered, as it is recorded.
     pub by: String,
+    /// The record of this answer.
     pub evidence: EvidenceRef,
 }
 

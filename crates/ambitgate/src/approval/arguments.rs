@@ -30,6 +30,7 @@ impl Arguments {
         Digest::of(self.as_str())
     }
 
+    /// The JSON text.
     pub fn as_str(&self) -> &str {
         self.0.get()
     }

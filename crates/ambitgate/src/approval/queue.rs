@@ -19,18 +19,26 @@ const LISTED_BYTES: usize = 8 * Arguments::MAX_BYTES;
 /// A call that waits for a person. `agent`, `purpose` and `arguments` are an agent's own words.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Approval {
+    /// The request, which is the id of its record.
     pub id: EvidenceId,
+    /// The lease.
     pub lease_id: LeaseId,
+    /// A tool or a command.
     pub kind: ActionKind,
     /// The tool's or the command's name.
     pub action: String,
+    /// The manifest's `agent.name`.
     pub agent: String,
+    /// The manifest's `intent.purpose`.
     pub purpose: String,
     /// Absent for an auditor, and in a listing once 8 MiB of them have been given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Arguments>,
+    /// The digest that an approval is bound to.
     pub arguments_sha256: Digest,
+    /// When the call first asked.
     pub requested_at: Time,
+    /// Silence until then is a refusal.
     pub expires_at: Time,
 }
 
@@ -72,6 +80,7 @@ impl Operation for ListApprovals {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ShowApproval {
+    /// The request.
     pub id: EvidenceId,
 }
 

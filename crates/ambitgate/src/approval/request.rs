@@ -58,9 +58,13 @@ pub(crate) enum Consent {
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "ApprovalStage")]
 pub enum Stage {
+    /// Nobody has answered yet.
     Pending,
+    /// The next check of the call is allowed.
     Approved,
+    /// The next check of the call is denied.
     Rejected,
+    /// It was not answered, or its approval not used, in time.
     Expired,
     /// Its answer was used, it was withdrawn, or its lease has ended.
     Closed,

@@ -15,6 +15,7 @@ use crate::{Engine, Error, EvidenceId, Result, Time, approval};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "PendingApproval")]
 pub struct Pending {
+    /// The request, which is the id of its record.
     pub id: EvidenceId,
     /// Silence until then is a refusal.
     pub expires_at: Time,
@@ -35,13 +36,17 @@ impl fmt::Display for Pending {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GetStage {
+    /// The request.
     pub id: EvidenceId,
 }
 
+/// Where a request stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "ApprovalProgress")]
 pub struct Progress {
+    /// The request.
     pub id: EvidenceId,
+    /// Its stage now.
     pub status: Stage,
 }
 
@@ -63,6 +68,7 @@ impl Operation for GetStage {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Withdraw {
+    /// The request.
     pub id: EvidenceId,
 }
 

@@ -19,8 +19,11 @@ const MAX_SILENT_INTERVALS: u32 = 15;
 /// A lease to watch.
 #[derive(Clone)]
 pub struct Watch {
+    /// Whom to ask.
     pub backend: Backend,
+    /// The lease.
     pub lease_id: LeaseId,
+    /// When it ends even if nobody answers.
     pub expires_at: Time,
     /// The token through which the lease is held, which must stay valid too.
     pub token: Option<String>,

@@ -7,7 +7,7 @@ use ambitgate_core::json::JsonError;
 use crate::engine::Operation;
 use crate::{Engine, Error, Result};
 
-/// Carries an operation to [`Engine::dispatch`] somewhere else, and brings back its answer.
+/// Carries an operation to [`dispatch`](crate::api::dispatch) somewhere else, and brings back its answer.
 pub trait Transport: Send + Sync {
     /// Returns the operation's output as JSON, whatever its outcome, or the far end's error.
     fn send(&self, name: &str, body: Vec<u8>) -> Result<Vec<u8>>;
@@ -16,11 +16,14 @@ pub trait Transport: Send + Sync {
 /// Where operations run.
 #[derive(Clone)]
 pub enum Backend {
+    /// In this process, as the operator.
     Embedded(Engine),
+    /// On a server, or in a sandbox's supervisor.
     Remote(Arc<dyn Transport>),
 }
 
 impl Backend {
+    /// Runs an operation.
     pub fn call<O: Operation>(&self, operation: O) -> Result<O::Output> {
         match self {
             Self::Embedded(engine) => engine.call(operation),

@@ -18,6 +18,7 @@ pub enum Role {
     Approver,
     /// Reads everything and changes nothing.
     Auditor,
+    /// May call everything.
     Admin,
     /// Holds a lease, and reaches only that lease and its descendants.
     Holder,
@@ -35,12 +36,23 @@ pub enum Caller {
     /// Whoever can open the home.
     Operator,
     /// The bearer of a role's token.
-    Token { id: String, name: Option<String>, role: Role },
+    Token {
+        /// As `token list` shows it.
+        id: String,
+        /// Who or what holds it.
+        name: Option<String>,
+        /// What it is for.
+        role: Role,
+    },
     /// An agent: the bearer of this lease's token, or a process in its sandbox.
-    Holder { lease_id: String },
+    Holder {
+        /// The lease that it holds.
+        lease_id: String,
+    },
 }
 
 impl Caller {
+    /// The operator is an admin.
     pub fn role(&self) -> Role {
         match self {
             Self::Operator => Role::Admin,
@@ -49,6 +61,7 @@ impl Caller {
         }
     }
 
+    /// Fails unless this caller's role is open to the operation.
     pub fn may_call<O: Operation>(&self) -> Result<()> {
         let role = self.role();
         if role == Role::Admin || O::ROLES.contains(&role) {

@@ -16,12 +16,14 @@ pub trait Operation: Wire + JsonSchema + Send + 'static {
     /// Who may call it besides the operator and [`Role::Admin`], who always may.
     const ROLES: &'static [Role];
 
+    /// Its answer.
     type Output: Serialize + DeserializeOwned + JsonSchema + Send + 'static;
 
     /// Called by [`Engine::call_as`], after [`Self::ROLES`] is checked. What a caller may reach
     /// within the operation, such as which leases, is checked here.
     fn run(self, engine: &Engine, caller: &Caller) -> Result<Self::Output>;
 
+    /// How an answer reads to a script. By default it is a yes.
     fn outcome(_output: &Self::Output) -> Outcome {
         Outcome::Yes
     }
@@ -34,6 +36,7 @@ pub enum Outcome {
     Yes = 0,
     /// Denied, FAIL, refused, invalid, or the evidence does not hold.
     No = 1,
+    /// No answer could be given.
     Error = 2,
     /// INSUFFICIENT_DATA, evidence incomplete, or approval pending.
     Incomplete = 3,
@@ -47,7 +50,9 @@ impl From<bool> for Outcome {
 
 /// A request as bytes.
 pub trait Wire: Sized {
+    /// The request as JSON.
     fn encode(&self) -> Result<Vec<u8>>;
+    /// Reads a request, which must be a JSON object.
     fn decode(body: &[u8]) -> Result<Self>;
 }
 
@@ -65,6 +70,7 @@ impl<T: Serialize + DeserializeOwned> Wire for T {
 /// The record that an answer was given under.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct EvidenceRef {
+    /// What `explain` and `journal prove` take.
     pub id: EvidenceId,
 }
 

@@ -60,11 +60,17 @@ pub(crate) trait Evidence: Send {
 /// One thing that was wrong.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
+    /// What was wrong, such as a chunk or an action.
     pub subject: String,
+    /// A stable name for the fault.
     pub code: String,
+    /// What the release or the lease has.
     pub expected: Option<String>,
+    /// What the request had.
     pub actual: Option<String>,
+    /// What to do about it.
     pub remedy: Option<String>,
+    /// The source, if it is about a chunk.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source_id: Option<String>,
 }

@@ -17,12 +17,16 @@ use crate::{Digest, Engine, Error, EvidenceId, Result, files};
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Explain {
+    /// The record.
     pub evidence_id: EvidenceId,
 }
 
+/// A record, with what was wrong and what came of it.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Explanation {
+    /// The whole record.
     pub record: LogEntry,
+    /// Empty if nothing was wrong.
     pub findings: Vec<Finding>,
     /// For a PASS: its assemblies, or its abandonment.
     pub followed_by: Vec<LogEntry>,

@@ -29,8 +29,10 @@ impl Export {
     const STORE_PAGES: usize = 4;
 }
 
+/// One page of an export.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Exported {
+    /// In the journal's order.
     #[schemars(with = "Vec<Value>")]
     pub records: Vec<Box<RawValue>>,
     /// Absent at the end of the journal.

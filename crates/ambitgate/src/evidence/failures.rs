@@ -20,11 +20,14 @@ pub struct ListFailures {
     pub limit: Option<usize>,
 }
 
+/// A source whose chunks have failed requests.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct FailingSource {
     /// One of over 1,024 bytes is cut short, and has no `latest`.
     pub source_id: String,
+    /// How many, in the whole journal.
     pub failed_requests: u64,
+    /// The last of them.
     pub latest: Option<Failure>,
 }
 
@@ -32,9 +35,13 @@ pub struct FailingSource {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "SourceFailure")]
 pub struct Failure {
+    /// The decision.
     pub id: EvidenceId,
+    /// When it was made.
     pub at: Time,
+    /// The corpus.
     pub corpus: Option<String>,
+    /// Why it fails.
     pub reasons: Reasons,
 }
 

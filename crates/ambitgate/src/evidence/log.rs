@@ -14,10 +14,13 @@ use crate::{Engine, Error, EvidenceId, Result, Time};
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Log {
+    /// What one lease was told, did and was denied.
     pub lease_id: Option<String>,
+    /// The decisions and model calls of one request.
     pub request_id: Option<String>,
     /// Gate decisions with a candidate from this source.
     pub source_id: Option<String>,
+    /// One corpus's releases and decisions.
     pub corpus: Option<String>,
     /// Such as `PASS` or `FAIL`.
     #[schemars(extend("enum" = or_null(registry().statuses())))]
@@ -25,18 +28,22 @@ pub struct Log {
     /// Such as `gate`, `assembly` or `release`.
     #[schemars(extend("enum" = or_null(registry().kinds().names())))]
     pub kind: Option<String>,
+    /// At or after this time.
     pub since: Option<Time>,
+    /// At or before this time.
     pub until: Option<Time>,
     /// Only records later than this one, to page forwards.
     pub after: Option<EvidenceId>,
     /// Only records earlier than this one, to page backwards.
     pub before: Option<EvidenceId>,
+    /// By default the oldest comes first.
     pub newest_first: bool,
     /// At most 1,000, which is also the default.
     pub limit: Option<usize>,
 }
 
 impl Log {
+    /// The most records in one answer.
     pub const PAGE: usize = 1000;
 }
 

@@ -13,6 +13,7 @@ use crate::{Engine, Error, EvidenceId, Result, keys};
 #[serde(deny_unknown_fields)]
 pub struct Checkpoint {}
 
+/// The journal's size and root, signed.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct SignedCheckpoint {
     /// A C2SP signed note.
@@ -34,6 +35,7 @@ impl Operation for Checkpoint {
 #[serde(deny_unknown_fields)]
 pub struct Key {}
 
+/// The journal's public keys.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct LogKeys {
     /// A C2SP verifier key.
@@ -57,6 +59,7 @@ impl Operation for Key {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Prove {
+    /// The record.
     pub evidence_id: EvidenceId,
 }
 

@@ -17,10 +17,15 @@ use crate::{Engine, Error, EvidenceId, Result, Time};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "LogEntry")]
 pub struct LogEntry<Body = Map<String, Value>> {
+    /// Its place in the journal, and the start of its hash.
     pub id: EvidenceId,
+    /// When it was recorded.
     pub at: Time,
+    /// Such as `gate` or `lease.check`.
     pub kind: String,
+    /// One line for people.
     pub summary: String,
+    /// The members of its kind.
     #[serde(flatten)]
     pub body: Body,
 }

@@ -18,13 +18,16 @@ const ABANDONED: Table<EvidenceId> = Table::new("abandoned");
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Abandon {
+    /// The PASS.
     pub evidence_id: EvidenceId,
     /// Kept up to 500 characters. Leave out prompts and the text of chunks.
     pub reason: String,
 }
 
+/// The answer to [`Abandon`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Abandoned {
+    /// The record of this answer.
     pub evidence: EvidenceRef,
 }
 

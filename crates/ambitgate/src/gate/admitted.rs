@@ -15,6 +15,7 @@ pub struct Admitted {
 }
 
 impl Admitted {
+    /// The PASS itself.
     pub fn decision(&self) -> &Judgement {
         &self.judgement
     }
@@ -67,6 +68,7 @@ impl Backend {
         decision
     }
 
+    /// Decides on a retrieval. Anything but a PASS is the error.
     pub fn gate(&self, request: GateRequest) -> Result<Admitted, Denied> {
         match self.decide(request) {
             Decision::Pass(judgement) => Ok(Admitted { judgement, backend: self.clone() }),

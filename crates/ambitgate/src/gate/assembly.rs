@@ -36,14 +36,18 @@ pub struct Assemble {
 }
 
 impl Assemble {
+    /// The record of an ordinary model call.
     pub fn new(evidence_id: EvidenceId, chunk_ids: Vec<String>, context_sha256: Digest) -> Self {
         Self { evidence_id, chunk_ids, context_sha256, ungated: false, withheld_messages: 0 }
     }
 }
 
+/// The answer to [`Assemble`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Assembly {
+    /// The digest of what is sent to the model.
     pub context_sha256: Digest,
+    /// The record of this answer.
     pub evidence: EvidenceRef,
     /// Present if the assembly was refused.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -15,43 +15,61 @@ use crate::{Digest, Error, ErrorKind, EvidenceId, Time};
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "status", rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum Decision {
+    /// Every chunk may be used.
     Pass(Judgement),
     /// At least one chunk is denied, so none may be used.
     Fail(Judgement),
+    /// There are no candidates, or there is no release.
     InsufficientData(Fault),
+    /// The request, the release or the journal is at fault.
     Error(Fault),
 }
 
+/// A [`Decision`] without its details.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum Status {
+    /// Every chunk may be used.
     Pass,
+    /// At least one chunk is denied.
     Fail,
+    /// There are no candidates, or there is no release.
     InsufficientData,
+    /// The request, the release or the journal is at fault.
     Error,
 }
 
 /// Candidates were compared with a verified release.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Judgement {
+    /// The version of this format.
     pub schema_version: DecisionVersion,
+    /// The caller's own name for the request.
     pub request_id: String,
+    /// The release's id.
     pub context_release_id: String,
+    /// The digest of the manifest, which names the edition.
     pub manifest_sha256: Digest,
+    /// How many were judged.
     pub candidate_count: usize,
     /// In a `FAIL` these are for diagnosis only.
     pub admitted_chunk_ids: Vec<String>,
+    /// Empty in a `PASS`.
     pub denied: Vec<Denial>,
+    /// The record of this answer.
     pub evidence: DecisionEvidence,
 }
 
 /// A denial as a person needs it: which page, whose it is, and what to do.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct DeniedSource {
+    /// The source's id in the release.
     pub source_id: String,
     /// Absent unless the release's `sources.json` lists the source with one.
     pub owner: Option<String>,
+    /// Why it fails.
     pub reasons: Reasons,
+    /// What its owner should do.
     pub remedy: String,
 }
 
@@ -76,10 +94,14 @@ pub enum DecisionVersion {
 /// No comparison could be made, or a chunk's text was refused.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Fault {
+    /// One line for people.
     pub reason: String,
+    /// A stable name for programs.
     pub code: String,
+    /// The remedy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub help: Option<String>,
+    /// The caller's own name for the request.
     pub request_id: String,
     /// Absent if the refusal itself could not be recorded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -89,7 +111,9 @@ pub struct Fault {
 /// All that we add to a decision, whose other members are fixed by its schema.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct DecisionEvidence {
+    /// What `explain` and an assembly take.
     pub id: EvidenceId,
+    /// The time against which expiries were judged.
     pub decided_at: Time,
     /// Absent if no release was verified.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -126,6 +150,7 @@ impl Decision {
         }
     }
 
+    /// Which of the four it is.
     pub fn status(&self) -> Status {
         match self {
             Self::Pass(_) => Status::Pass,
@@ -135,6 +160,7 @@ impl Decision {
         }
     }
 
+    /// Absent only if the journal could not be written.
     pub fn evidence(&self) -> Option<&DecisionEvidence> {
         match self {
             Self::Pass(judgement) | Self::Fail(judgement) => Some(&judgement.evidence),
@@ -166,6 +192,7 @@ pub(super) fn verdict(denied: usize, all: usize) -> String {
 }
 
 impl Status {
+    /// As it is written in JSON, such as `PASS`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Pass => "PASS",

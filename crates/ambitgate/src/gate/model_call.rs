@@ -16,6 +16,7 @@ use crate::{Digest, Engine, Error, ErrorKind, Result, Time, lease};
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ModelCall {
+    /// The caller's own name for the request.
     pub request_id: String,
     /// The live lease whose timeline this call belongs to.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -42,6 +42,7 @@ pub struct GateRequest {
 }
 
 impl GateRequest {
+    /// A request to the engine's own release.
     pub fn new(request_id: impl Into<String>, candidates: Candidates) -> Self {
         Self { request_id: Some(request_id.into()), ..Ok(candidates).into() }
     }

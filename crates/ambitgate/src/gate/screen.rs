@@ -13,11 +13,14 @@ use crate::{Engine, Error, Result};
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ScreenChunks {
+    /// By default the engine's own.
     #[serde(default)]
     pub corpus: Option<String>,
+    /// As a store returned them.
     pub chunks: Vec<StoredChunk>,
 }
 
+/// Which chunks the gate would deny.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Screening {
     /// For each chunk, in order. One with no reasons would pass.
@@ -25,6 +28,7 @@ pub struct Screening {
 }
 
 impl ScreenChunks {
+    /// The answer for one manifest, which needs no engine.
     pub fn against(&self, manifest: &Manifest) -> Screening {
         let now = crate::now();
         let reasons = self.chunks.iter().map(|chunk| manifest.objections(chunk.candidate(), now));

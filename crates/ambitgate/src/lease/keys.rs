@@ -157,12 +157,15 @@ pub struct Verify {
     pub live: bool,
 }
 
+/// The answer to [`Verify`].
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "VerifiedLease")]
 pub struct LeaseVerification {
+    /// Whether there are no errors.
     pub valid: bool,
     /// Absent unless the signature holds and the journal has the lease.
     pub status: Option<Status>,
+    /// Each fault, with its place in the document.
     pub errors: Vec<Finding>,
 }
 

@@ -10,7 +10,9 @@ use crate::{Engine, Error, Result, Time, lease};
 pub struct Resumed {
     /// The journal's time stands here until the clock has caught up.
     pub until: Time,
+    /// How many were live.
     pub leases_ended: u64,
+    /// The record of this answer.
     pub evidence: EvidenceRef,
 }
 

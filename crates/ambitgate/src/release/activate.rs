@@ -28,6 +28,7 @@ pub struct Activate {
     /// The exact text of its `sources.json`, which names owners. Any other is ignored.
     #[serde(default)]
     pub sources: Option<String>,
+    /// Who must have signed it.
     pub trust: Anchor,
     /// Defaults to `default`.
     #[serde(default)]
@@ -42,6 +43,7 @@ pub struct Activate {
 }
 
 impl Activate {
+    /// Reads a release from its manifest, its signature and the files beside them.
     pub fn from_files(manifest: &Path, signature: &Path, trust: Anchor) -> Result<Self> {
         let bytes = ReleaseFiles::read(manifest, signature)?;
         let text = |bytes, code, path| {
@@ -63,12 +65,17 @@ impl Activate {
     }
 }
 
+/// The answer to [`Activate`].
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Activated {
+    /// The corpus.
     pub corpus: String,
+    /// The release, by its id and digests.
     #[serde(flatten)]
     pub release: ReleaseRef,
+    /// How many sources the release has.
     pub source_count: usize,
+    /// The record of this answer.
     pub evidence: EvidenceRef,
 }
 

@@ -14,19 +14,23 @@ use crate::{Digest, Engine, Error, Result, Time};
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ShowFreshness {
+    /// By default the engine's own.
     pub corpus: Option<String>,
     /// The end of each period to count by, in any order. At most 100.
     pub until: Vec<Time>,
 }
 
+/// When a corpus's sources expire, in all and by owner.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Freshness {
+    /// The release that this is about.
     #[serde(flatten)]
     pub status: ReleaseStatus,
     /// Absent if the release came without its freshness report.
     pub built_at: Option<Time>,
     /// False if the release came without the `sources.json` that its manifest covers.
     pub knows_owners: bool,
+    /// Every source.
     pub all: Expiries,
     /// The 200 whose first source expires earliest, in that order.
     pub owners: Vec<OwnerExpiries>,
@@ -34,10 +38,12 @@ pub struct Freshness {
     pub owner_count: usize,
 }
 
+/// When one owner's sources expire.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct OwnerExpiries {
     /// Absent for the sources whose owner is not known.
     pub owner: Option<String>,
+    /// Their counts.
     #[serde(flatten)]
     pub expiries: Expiries,
 }
@@ -45,9 +51,11 @@ pub struct OwnerExpiries {
 /// Each source is counted once.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Expiries {
+    /// Those that are stale already.
     pub expired: usize,
     /// For each period, earliest first.
     pub due: Vec<usize>,
+    /// Those that expire after the last period.
     pub later: usize,
     /// The earliest expiry, which may have passed.
     pub first_expiry: Time,
@@ -115,29 +123,39 @@ impl Expiries {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ListExpiring {
+    /// By default the engine's own.
     pub corpus: Option<String>,
     /// Those that the gate will deny at this time. By default, all.
     pub until: Option<Time>,
+    /// Only this owner's sources.
     pub owner: Option<String>,
     /// By default there is none.
     pub limit: Option<usize>,
 }
 
+/// Sources, in the order in which they expire.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Expiring {
+    /// What an index was built for.
     pub release_id: String,
+    /// The digest of the manifest, which names the edition.
     pub manifest_sha256: Digest,
     /// False if the release came without the `sources.json` that its manifest covers.
     pub knows_owners: bool,
+    /// One page of them.
     pub sources: Vec<ExpiringSource>,
     /// Including those past the limit.
     pub count: usize,
 }
 
+/// A source, and when it goes stale.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ExpiringSource {
+    /// The source's id in the release.
     pub source_id: String,
+    /// Absent if the release names none.
     pub owner: Option<String>,
+    /// The first instant at which it is over.
     pub expires_at: Time,
 }
 

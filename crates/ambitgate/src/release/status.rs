@@ -14,15 +14,21 @@ use crate::{Digest, Engine, Error, Result, Time};
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ShowRelease {
+    /// By default the engine's own.
     pub corpus: Option<String>,
 }
 
+/// A corpus's current release.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ReleaseStatus {
+    /// The corpus.
     pub corpus: String,
+    /// The release, by its id and digests.
     #[serde(flatten)]
     pub release: ReleaseRef,
+    /// How many sources the release has.
     pub source_count: usize,
+    /// How many of them are stale.
     pub expired_count: usize,
     /// When the next source that is still fresh goes stale.
     pub next_expiry: Option<Time>,
@@ -64,13 +70,16 @@ impl LoadedRelease {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct FetchManifest {
+    /// By default the engine's own.
     pub corpus: Option<String>,
     /// The digest of the manifest that you have already.
     pub unless_sha256: Option<Digest>,
 }
 
+/// The answer to [`FetchManifest`].
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct CurrentManifest {
+    /// The digest of the manifest, which names the edition.
     pub manifest_sha256: Digest,
     /// Its exact text. Absent if you have it already.
     pub manifest: Option<String>,

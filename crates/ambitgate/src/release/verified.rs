@@ -21,13 +21,16 @@ const WORTH_A_THREAD: usize = 1 << 20;
 /// The bytes of a release, not yet verified.
 #[derive(Clone)]
 pub struct ReleaseFiles {
+    /// The bytes that were signed.
     pub manifest: Vec<u8>,
+    /// The bundle.
     pub signature: Vec<u8>,
     /// Read from beside the manifest, if it is there.
     pub freshness_report: Option<Vec<u8>>,
 }
 
 impl ReleaseFiles {
+    /// Reads the two files, and the report beside the manifest.
     pub fn read(manifest: &Path, signature: &Path) -> Result<Self> {
         if let Some(missing) = [manifest, signature].into_iter().find(|path| !path.is_file()) {
             let reason = match (missing.is_dir(), missing.exists()) {
@@ -156,14 +159,17 @@ pub struct Release {
 }
 
 impl Release {
+    /// Its sources.
     pub fn manifest(&self) -> &Manifest {
         &self.manifest
     }
 
+    /// How records cite it.
     pub fn reference(&self) -> &ReleaseRef {
         &self.reference
     }
 
+    /// The rule for a chunk's own text.
     pub fn text_check(&self) -> &TextCheck {
         &self.text_check
     }
@@ -186,9 +192,13 @@ impl Release {
 /// How evidence names a release.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct ReleaseRef {
+    /// What an index was built for.
     pub release_id: String,
+    /// The digest of the manifest, which names the edition.
     pub manifest_sha256: Digest,
+    /// The digest of the bundle.
     pub signature_sha256: Digest,
+    /// Whose signature was required.
     pub trust: TrustRecord,
 }
 

@@ -21,6 +21,7 @@ pub const DEFAULT_CORPUS: &str = "default";
 /// A mistake here is not an error until it is used, so that the gate can record the refusal.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct ReleaseSettings {
+    /// A name that was given to `release activate`.
     pub corpus: Option<String>,
     /// The manifest, or its folder.
     pub manifest: Option<PathBuf>,
@@ -33,6 +34,7 @@ pub struct ReleaseSettings {
 }
 
 impl ReleaseSettings {
+    /// The active release of the corpus `name`.
     pub fn corpus(name: impl Into<String>) -> Self {
         Self { corpus: Some(name.into()), ..Self::default() }
     }

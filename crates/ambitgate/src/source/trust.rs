@@ -14,8 +14,11 @@ use crate::{Digest, Error, Home, Result, files};
 /// Trust as the user gives it: a key or a keyless identity, and perhaps a trusted root.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct TrustSettings {
+    /// The signer's public key.
     pub key: Option<PathBuf>,
+    /// The certificate identity of a keyless signer.
     pub identity: Option<String>,
+    /// The OIDC issuer of a keyless signer.
     pub issuer: Option<String>,
     /// With one, a transparency-log proof is required too.
     pub trusted_root: Option<PathBuf>,
@@ -81,6 +84,7 @@ pub struct Anchor {
     pub key: Option<String>,
     /// With `issuer`, the keyless identity to trust instead of a key.
     pub identity: Option<String>,
+    /// The OIDC issuer of a keyless signer.
     pub issuer: Option<String>,
     /// The text of a Sigstore trusted root. With one, a transparency-log proof is required too.
     pub trusted_root: Option<String>,
@@ -161,12 +165,15 @@ pub enum TrustMode {
 /// What evidence says about the trust that applied. Keys and roots are stored once, by digest.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct TrustRecord {
+    /// What kind of signer it was.
     pub mode: TrustMode,
     /// The key's fingerprint: the digest of its SPKI encoding.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key_sha256: Option<Digest>,
+    /// The certificate identity of a keyless signer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<String>,
+    /// The OIDC issuer of a keyless signer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub issuer: Option<String>,
     /// Absent when no log was checked, or when the built-in public root was used.

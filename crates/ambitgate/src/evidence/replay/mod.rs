@@ -36,14 +36,17 @@ pub struct Replay {
     pub log_keys: Vec<String>,
 }
 
+/// A prompt that its sender kept, to compare with the record.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct KeptContext {
     /// An assembly, the decision that it came from, or a model call.
     pub evidence_id: EvidenceId,
+    /// The digest of what is sent to the model.
     pub context_sha256: Digest,
 }
 
+/// What came of deciding again.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ReplayReport {
     /// Decisions, including those counted below.
@@ -60,12 +63,14 @@ pub struct ReplayReport {
     pub problems: Vec<Problem>,
 }
 
+/// A decision that did not replay, or whose evidence has a gap.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Problem {
     /// Absent if the journal itself is damaged.
     pub id: Option<EvidenceId>,
     /// False if it is only incomplete.
     pub mismatched: bool,
+    /// One line for people.
     pub reason: String,
 }
 

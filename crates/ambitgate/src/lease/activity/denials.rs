@@ -15,6 +15,7 @@ use crate::{Engine, Error, Result, Time};
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RecordDenials {
+    /// The lease.
     pub lease_id: LeaseId,
     /// At most 1,000. Each becomes a record.
     pub denials: Vec<Observed>,
@@ -26,9 +27,12 @@ pub struct RecordDenials {
     pub origin: Origin,
 }
 
+/// One thing that was stopped.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Observed {
+    /// What was tried.
     pub action: Action,
+    /// Why it was stopped.
     #[serde(flatten)]
     pub denial: Denial,
     /// How many more times the same thing was denied.
@@ -37,6 +41,7 @@ pub struct Observed {
 }
 
 impl RecordDenials {
+    /// The most denials in one call.
     pub const MAX: usize = 1000;
 }
 

@@ -18,6 +18,7 @@ const EXPIRIES_PER_COMMIT: usize = 1000;
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Complete {
+    /// The lease.
     pub lease_id: LeaseId,
 }
 
@@ -25,6 +26,7 @@ pub struct Complete {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Stop {
+    /// The lease.
     pub lease_id: LeaseId,
     /// At most 500 characters.
     #[serde(default)]
@@ -35,6 +37,7 @@ pub struct Stop {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Revoke {
+    /// The lease.
     pub lease_id: LeaseId,
     /// At most 500 characters.
     pub reason: String,
@@ -43,8 +46,10 @@ pub struct Revoke {
     pub by: Option<LeaseId>,
 }
 
+/// How a lease ended.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Ended {
+    /// The lease.
     pub lease_id: LeaseId,
     /// How it ended, which is not as was asked if it had ended before.
     pub status: Status,

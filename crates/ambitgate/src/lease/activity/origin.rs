@@ -14,11 +14,15 @@ pub enum Origin {
     /// None did. The record shows what the caller asked or reported, not what happened.
     #[default]
     Asked,
+    /// The sandbox of `run`.
     Sandbox,
     /// `run --advisory`, which sees only the command that it starts.
     Launcher,
+    /// The egress proxy.
     Proxy,
+    /// The MCP gateway.
     Gateway,
+    /// An agent's hook.
     Hook,
 }
 

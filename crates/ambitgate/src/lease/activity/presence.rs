@@ -16,7 +16,9 @@ use crate::{Engine, Error, EvidenceId, Result, Time};
 /// A record that was made.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct LeaseRecord {
+    /// The lease.
     pub lease_id: LeaseId,
+    /// The record of this answer.
     pub evidence: EvidenceRef,
 }
 
@@ -30,6 +32,7 @@ impl LeaseRecord {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Heartbeat {
+    /// The lease.
     pub lease_id: LeaseId,
 }
 
@@ -48,15 +51,19 @@ impl Operation for Heartbeat {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Attach {
+    /// The lease.
     pub lease_id: LeaseId,
+    /// How it is held.
     pub attachment: Attachment,
     /// The point of enforcement that holds the process. It counts only from an admin.
     #[serde(default, skip_serializing_if = "Origin::is_asked")]
     pub origin: Origin,
 }
 
+/// How a process is held to its lease.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Attachment {
+    /// By the kernel, or only by its environment.
     pub containment: Containment,
     /// Such as `linux`, `darwin` or `win32`.
     pub platform: String,

@@ -16,22 +16,30 @@ use crate::{Engine, Error, EvidenceId, Result, Time};
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Spend {
+    /// The lease.
     pub lease_id: LeaseId,
+    /// Tool calls or turns.
     #[serde(default)]
     pub steps: u64,
+    /// Input plus output.
     #[serde(default)]
     pub tokens: u64,
+    /// In US dollars.
     #[serde(default)]
     pub cost_usd: f64,
 }
 
+/// The answer to [`Spend`].
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Spent {
+    /// Allow or deny.
     #[serde(flatten)]
     pub verdict: Verdict,
+    /// One line for people.
     pub reason: String,
     /// The steps, tokens and cost that can still be spent, where they are limited.
     pub left: Budget,
+    /// The record of this answer.
     pub evidence: EvidenceRef,
 }
 

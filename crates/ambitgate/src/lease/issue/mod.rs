@@ -57,10 +57,13 @@ pub struct Issue {
     pub attach: Option<Attachment>,
 }
 
+/// The answer to [`Issue`].
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Issued {
+    /// The signed lease.
     Granted(Box<Lease>),
+    /// The record of the refusal.
     Refused(Box<RefusedRecord>),
 }
 
@@ -75,6 +78,7 @@ impl Issued {
 }
 
 impl Issue {
+    /// A request for a root lease, or for a child of a holder's own.
     pub fn new(manifest: Value) -> Self {
         Self { manifest, ..Self::default() }
     }
@@ -133,6 +137,7 @@ impl Operation for Issue {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FindLease {
+    /// As it was given to `lease/issue`.
     pub key: String,
     /// By default a holder's own lease, else none.
     #[serde(default)]

@@ -17,6 +17,7 @@ const ANYONE: &[Role] = &[Role::Retriever, Role::Approver, Role::Auditor, Role::
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Narrow {
+    /// The manifest that asks.
     #[serde(deserialize_with = "strict")]
     pub declared: Value,
     /// A granted manifest whose budget is what remains, or a lease.
@@ -24,17 +25,23 @@ pub struct Narrow {
     pub parent: Value,
 }
 
+/// The answer to [`Narrow`].
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Narrowed {
+    /// It could be issued.
     Granted {
+        /// What the parent holds of it.
         granted: Box<Manifest>,
     },
+    /// It could not be issued.
     Refused {
+        /// The contract's codes.
         refusals: Vec<String>,
         /// Where the declaration breaks its schema.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         errors: Vec<Finding>,
+        /// The same in words.
         #[serde(skip)]
         reason: String,
     },
@@ -82,6 +89,7 @@ impl Operation for Narrow {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Validate {
+    /// A manifest, a lease, a record or a plugin's file.
     #[serde(deserialize_with = "strict")]
     pub document: Value,
     /// Detected if it is not given.
@@ -89,9 +97,12 @@ pub struct Validate {
     pub shape: Option<Shape>,
 }
 
+/// The answer to [`Validate`].
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Validated {
+    /// Whether there are no errors.
     pub valid: bool,
+    /// Each fault, with its place in the document.
     pub errors: Vec<Finding>,
     /// Members of a manifest that are valid but do nothing. The issuer refuses some of them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -159,23 +159,33 @@ pub(crate) struct Refused {
 /// The contract's `refused` record, with the places in the manifest that are at fault.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct RefusedRecord {
+    /// The version of the lease contract.
     pub schema_version: String,
+    /// When it was refused.
     #[serde(serialize_with = "milliseconds")]
     pub at: Time,
     /// Always `refused`.
     pub event: String,
+    /// Names the refusal. No lease has it.
     pub lease_id: LeaseId,
+    /// Absent for a root lease.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent_lease_id: Option<LeaseId>,
+    /// The contract's codes.
     pub reasons: Vec<String>,
+    /// The same in words.
     pub reason: String,
+    /// The digest of the manifest's canonical bytes.
     pub declared_hash: Digest,
+    /// Each fault, with its place in the document.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub errors: Vec<Finding>,
+    /// The record of this answer.
     pub evidence: EvidenceRef,
 }
 
 impl RefusedRecord {
+    /// The refusal as an error, with its first fault as the remedy.
     pub fn to_error(&self) -> Error {
         let reason = format!("the lease is refused ({}): {}", self.reasons.join(", "), self.reason);
         Error {

@@ -144,11 +144,13 @@ pub(crate) fn policy_now(engine: &Engine, caller: &Caller) -> Result<PolicyInFor
 pub struct PolicyInForce {
     /// Absent if there is none. The policy is then the last one recorded, or else the default.
     pub file: Option<PathBuf>,
+    /// Replicas must agree on this.
     pub sha256: Digest,
     /// Absent if the policy has changed and nothing has recorded that yet.
     pub evidence: Option<EvidenceRef>,
     /// The providers' hosts and `allow.hosts` together.
     pub hosts: Vec<HostPattern>,
+    /// The policy itself.
     #[schemars(with = "Map<String, Value>")]
     pub policy: Arc<Policy>,
 }

@@ -14,8 +14,11 @@ const NANOS_PER_USD: f64 = 1e9;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Amount {
+    /// Tool calls or turns.
     pub steps: u64,
+    /// Input plus output.
     pub tokens: u64,
+    /// In US dollars.
     pub cost_usd: f64,
 }
 

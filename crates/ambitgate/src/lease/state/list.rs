@@ -14,6 +14,7 @@ use crate::{Engine, Result};
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ListLeases {
+    /// List this lease's children instead of the roots.
     pub parent: Option<LeaseId>,
     /// Leave out those that have ended.
     pub live: bool,
@@ -23,15 +24,18 @@ pub struct ListLeases {
     pub limit: Option<usize>,
 }
 
+/// One page of leases.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "LeasePage")]
 pub struct Page {
+    /// Newest first.
     pub leases: Vec<Summary>,
     /// Absent on the last page. An earlier one may be short, or even empty.
     pub next: Option<String>,
 }
 
 impl ListLeases {
+    /// The most leases in one answer.
     pub const MAX: usize = 1000;
 
     /// One more than `limit`, if there are more, each with its key.

@@ -53,25 +53,34 @@ pub(crate) struct Label {
     pub issued_at: Time,
 }
 
+/// Whether a lease is live, or else how it ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "LeaseStatus")]
 pub enum Status {
+    /// It can allow things.
     Live,
+    /// Its agent has finished.
     Completed,
+    /// The operator has ended it.
     Stopped,
+    /// The issuer or an ancestor has ended it.
     Revoked,
+    /// Its time has run out.
     Expired,
 }
 
 /// How a lease ended.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Ending {
+    /// Any but `live`.
     pub status: Status,
+    /// When that was recorded.
     pub at: Time,
     /// The ancestor that revoked it; absent if the issuer did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<LeaseId>,
+    /// As it was given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }

@@ -20,13 +20,18 @@ use crate::{Engine, Result, Time};
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GetStatus {
+    /// The lease.
     pub lease_id: LeaseId,
 }
 
+/// Whether a lease is live, and until when.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Liveness {
+    /// The lease.
     pub lease_id: LeaseId,
+    /// Its status now.
     pub status: Status,
+    /// The first instant at which it is over.
     pub expires_at: Time,
 }
 
@@ -46,13 +51,20 @@ impl Operation for GetStatus {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "LeaseSummary")]
 pub struct Summary {
+    /// The lease.
     pub lease_id: LeaseId,
+    /// Absent for a root lease.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent_lease_id: Option<LeaseId>,
+    /// Its status now.
     pub status: Status,
+    /// The manifest's `agent.name`.
     pub name: String,
+    /// The manifest's `intent.purpose`.
     pub purpose: String,
+    /// When it was granted.
     pub issued_at: Time,
+    /// The first instant at which it is over.
     pub expires_at: Time,
     /// How many it has issued, live or not.
     pub children: u64,
@@ -60,11 +72,13 @@ pub struct Summary {
     pub limits: Budget,
     /// By this lease and its descendants.
     pub spent: Amount,
+    /// The last sign that its agent runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub heartbeat_at: Option<Time>,
     /// `advisory` if any process was attached so; absent if none was attached.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub containment: Option<Containment>,
+    /// Absent until its end is recorded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ending: Option<Ending>,
     /// The record of its grant.
@@ -103,19 +117,25 @@ impl LeaseState {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Show {
+    /// The lease.
     pub lease_id: LeaseId,
 }
 
+/// All that is known of a lease.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Shown {
+    /// Its status and what it has spent.
     #[serde(flatten)]
     pub summary: Summary,
     /// Oldest first.
     pub ancestors: Vec<LeaseId>,
     /// The least that it or any ancestor has left, and the children that it can still have alive.
     pub left: Budget,
+    /// The signed grant.
     pub lease: Lease,
+    /// What was asked for.
     pub declared: Manifest,
+    /// What its paths are relative to.
     #[serde(flatten)]
     pub place: Place,
     /// The root policy that the root of its tree was issued under.
