@@ -1,0 +1,1 @@
+from_conda "openjdk=21"
