@@ -12,6 +12,7 @@ mod hook;
 mod journal;
 mod lease;
 mod mcp;
+mod meter;
 mod proxy;
 mod proxy_parsers;
 mod signing;
@@ -60,6 +61,8 @@ pub const TARGETS: &[Target] = &[
     proxy_parsers::SOCKS,
     proxy_parsers::SNIFFER,
     proxy_parsers::HELLO,
+    meter::REQUEST,
+    meter::ANSWER,
     mcp::MESSAGES,
     mcp::EVENTS,
     hook::INPUT,

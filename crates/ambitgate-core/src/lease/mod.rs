@@ -4,10 +4,12 @@
 //! compiles to a [`Grant`], the one matcher that every point of enforcement asks.
 
 mod action;
+mod credential;
 mod id;
 mod identity;
 mod manifest;
 mod matcher;
+pub mod meter;
 mod narrow;
 mod policy;
 pub mod protected;
@@ -20,6 +22,7 @@ mod trace;
 mod verdict;
 
 pub use action::{Access, Action, ActionKind};
+pub use credential::{Credential, CredentialName, SecretCommand};
 pub use id::{InvalidLeaseId, LeaseId};
 pub use identity::{
     AgentName, AllowPath, CommandName, DenyPath, HostPattern, Purpose, Rule, ToolName,

@@ -12,11 +12,12 @@ use serde_json::json;
 use toml::de::{DeTable, DeValue, Deserializer};
 use url::Url;
 
+use super::meter::Price;
 use super::narrow::distinct;
 use super::refusal::{MAX_GLOB_BYTES, check_glob, check_host};
 use super::{
-    Allow, AllowPath, Budget, CommandName, Deny, DenyPath, Host, HostPattern, Manifest, Shape,
-    ToolName,
+    Allow, AllowPath, Budget, CommandName, Credential, CredentialName, Deny, DenyPath, Host,
+    HostPattern, Manifest, Shape, ToolName,
 };
 use crate::Period;
 use crate::text::{self, Printable, quote, shorten};
@@ -40,6 +41,11 @@ pub struct Policy {
     pub budget: PolicyBudget,
     pub egress: Egress,
     pub sandbox: Sandbox,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub credentials: BTreeMap<CredentialName, Credential>,
+    /// By the model's name in a request.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub prices: BTreeMap<String, Price>,
 }
 
 fn default_journal_quota() -> u64 {
@@ -110,7 +116,10 @@ impl Policy {
         let failed =
             |error: toml::de::Error| PolicyError::new(&text, error.span(), error.message());
         let mut table = DeTable::parse(&text).map_err(failed)?;
-        fill(table.get_mut(), DeTable::parse(DEFAULT_POLICY).map_err(failed)?.into_inner());
+        let mut defaults = DeTable::parse(DEFAULT_POLICY).map_err(failed)?.into_inner();
+        // A secret is put to use only by a file that says so.
+        defaults.remove("credentials");
+        fill(table.get_mut(), defaults);
         let policy = Self::deserialize(Deserializer::from(table.clone())).map_err(failed)?;
         match policy.faults().into_iter().next() {
             Some((keys, fault)) => Err(PolicyError::new(&text, span(table.get_ref(), keys), fault)),
@@ -119,7 +128,7 @@ impl Policy {
     }
 
     /// What the types let through but no lease could hold, each with its table and key.
-    fn faults(&self) -> Vec<([&'static str; 2], String)> {
+    fn faults(&self) -> Vec<([&str; 2], String)> {
         let Self { allow, deny, egress, sandbox, .. } = self;
         let mut faults = Vec::new();
         let parent = self.as_parent();
@@ -165,6 +174,12 @@ impl Policy {
                 faults.push((["sandbox", "read_only"], message));
             }
         }
+        for (name, credential) in &self.credentials {
+            faults.extend(credential.check().err().map(|it| (["credentials", name.as_str()], it)));
+        }
+        for (model, price) in &self.prices {
+            faults.extend(price.check().err().map(|it| (["prices", model.as_str()], it)));
+        }
         faults
     }
 
@@ -177,11 +192,12 @@ impl Policy {
     pub fn as_parent(&self) -> Manifest {
         let Self { allow, deny, budget, .. } = self.clone();
         let provided = self.providers.iter().map(|provider| &provider.entry);
+        let credentials = self.credentials.keys().map(CredentialName::tool);
         let name = "root policy";
         let (Ok(name), Ok(purpose)) = (name.parse(), name.parse()) else { unreachable!() };
         Manifest {
             allow: Allow {
-                tools: allow.tools,
+                tools: distinct(allow.tools.iter().chain(credentials)),
                 read_paths: allow.read_paths,
                 write_paths: allow.write_paths,
                 hosts: distinct(provided.chain(&allow.hosts)),
@@ -211,7 +227,7 @@ impl Policy {
 
 impl Default for Policy {
     fn default() -> Self {
-        Self::parse(b"").expect("the default policy is valid")
+        Self::parse(DEFAULT_POLICY.as_bytes()).expect("the default policy is valid")
     }
 }
 

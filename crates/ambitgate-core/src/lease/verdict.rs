@@ -193,6 +193,10 @@ pub enum Reason {
     StepsExhausted,
     TokensExhausted,
     CostExhausted,
+    ForeignCredential,
+    CredentialNeedsTls,
+    ModelNotPriced,
+    CallNotMetered,
 }
 
 impl Reason {
@@ -225,6 +229,14 @@ impl Reason {
             Self::StepsExhausted => "the budget of steps is used up",
             Self::TokensExhausted => "the budget of tokens is used up",
             Self::CostExhausted => "the budget of cost is used up",
+            Self::ForeignCredential => "the request has a credential that is not the lease's",
+            Self::CredentialNeedsTls => "a credential leaves this machine only over HTTPS",
+            Self::ModelNotPriced => {
+                "the lease has a budget of cost, and the root policy has no price for the model"
+            }
+            Self::CallNotMetered => {
+                "the lease has a budget, and what this call costs cannot be counted"
+            }
         }
     }
 }

@@ -7,6 +7,7 @@ mod conformance;
 mod engines;
 mod identity;
 mod matcher;
+mod meter;
 mod narrowing;
 mod policy;
 mod schemas;

@@ -57,9 +57,33 @@ fn a_fault_names_its_line_and_its_remedy() {
         ("egress.ports = [0]", "from 1 to 65535"),
         ("egress.resolve = { '*.test' = '10.0.0.1' }", "not one name"),
         ("sandbox.read_only = ['tools']", "must start with"),
+        ("credentials.'a b' = { env = 'A', hosts = ['a.test'] }", "not a credential's name"),
+        ("credentials.a = { env = 'sk-123', hosts = ['a.test'] }", "never its value"),
+        ("credentials.a = { env = 'A', hosts = ['*'] }", "cannot be `*`"),
+        ("credentials.a = { env = 'A', hosts = ['a.test'], file = 'key' }", "must start with"),
+        ("credentials.a = { env = 'A', hosts = ['a.test'], file = '/k', command = 'k' }", "both"),
+        ("credentials.a = { env = 'A', hosts = ['a.test'], meter = 'x' }", "`anthropic`"),
+        ("prices.m = { input = -1, output = 1 }", "dollars for a million"),
+        ("prices.m = { input = 1 }", "`output`"),
         ("[allow", "expected `]`"),
     ] {
         let error = Policy::parse(format!("# mine\n{text}").as_bytes()).unwrap_err();
         assert!(error.line == 2 && error.message.contains(expected), "{text}: {error}");
     }
+}
+
+#[test]
+fn a_credential_exists_only_where_it_is_written_and_is_then_a_tool_to_grant() {
+    let tools = |policy: &Policy| {
+        let tools = policy.as_parent().allow.tools.into_iter().map(|tool| tool.to_string());
+        Vec::from_iter(tools.filter(|tool| tool.starts_with("credential:")))
+    };
+    assert!(tools(&Policy::default()).contains(&"credential:anthropic".into()));
+    let without = Policy::parse(b"").unwrap();
+    assert!(tools(&without).is_empty() && json!(without).get("credentials").is_none());
+    let text = "credentials.a = { env = 'A', hosts = ['a.test'], command = ['pass', 'a'] }
+        prices.'m-1.5' = { input = 3, output = 15 }";
+    let policy = Policy::parse(text.as_bytes()).unwrap();
+    assert_eq!(tools(&policy), ["credential:a"]);
+    assert_eq!(Policy::parse(policy.to_toml().as_bytes()).unwrap(), policy);
 }

@@ -6,7 +6,7 @@ mod hosts;
 mod paths;
 
 use std::net::IpAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashSet;
@@ -45,6 +45,7 @@ pub struct Grant {
     executable: OnceLock<Globs>,
     denied_in_workspace: OnceLock<Globs>,
     denied_in_home: OnceLock<Globs>,
+    credential_files: OnceLock<Vec<PathBuf>>,
     secrets: OnceLock<Globs>,
     templates: OnceLock<Globs>,
     unprotected: OnceLock<Globs>,
@@ -67,6 +68,7 @@ impl Grant {
             executable: OnceLock::new(),
             denied_in_workspace: OnceLock::new(),
             denied_in_home: OnceLock::new(),
+            credential_files: OnceLock::new(),
             secrets: OnceLock::new(),
             templates: OnceLock::new(),
             unprotected: OnceLock::new(),

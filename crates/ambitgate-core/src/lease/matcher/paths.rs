@@ -58,7 +58,8 @@ impl Grant {
         if !path.is_absolute() || path.components().any(|part| part == Component::ParentDir) {
             return Err(Reason::MalformedRequest.into());
         }
-        if self.place.issuer_home.as_ref().is_some_and(|home| path.starts_with(home)) {
+        let mut protected = self.place.issuer_home.iter().chain(self.credential_files());
+        if protected.any(|protected| path.starts_with(protected)) {
             return Err(Reason::PathProtected.into());
         }
         let denied = |entry| Err(Denial::by(Reason::PathDenied, List::DenyPaths, entry));
@@ -103,7 +104,7 @@ impl Grant {
         let Place { workspace, user_home, issuer_home, links, .. } = &self.place;
         let in_home = user_home.iter().map(|home| below(self.denied_in_home(), home, directory));
         let in_home = in_home.chain(self.names_in_home(directory).map(|name| name.below()));
-        let protected = issuer_home.iter().chain(links.values());
+        let protected = issuer_home.iter().chain(links.values()).chain(self.credential_files());
         let protected = protected.filter(|path| path.starts_with(directory));
         let in_workspace = below(self.denied_in_workspace(), workspace, directory);
         let secrets = below(self.secrets(), workspace, directory).min(Below::Some);
@@ -147,6 +148,12 @@ impl Grant {
             Some(_) => Ok(()),
             None => Err(lacking(Reason::ProgramNotTrusted, List::Executable, relative)),
         }
+    }
+
+    /// Those of every credential: a lease that lacks one must not read its secret either.
+    fn credential_files(&self) -> &[PathBuf] {
+        let all = self.policy.credentials.values();
+        self.credential_files.get_or_init(|| all.filter_map(|it| it.path(&self.place)).collect())
     }
 
     fn secrets(&self) -> &Globs {

@@ -54,6 +54,10 @@ impl Units {
         Self(std::array::from_fn(|kind| self.0[kind].saturating_add(other.0[kind])))
     }
 
+    pub fn minus(self, other: Self) -> Self {
+        Self(std::array::from_fn(|kind| self.0[kind].saturating_sub(other.0[kind])))
+    }
+
     pub fn amount(self) -> Amount {
         let [steps, tokens, cost] = self.0;
         Amount {

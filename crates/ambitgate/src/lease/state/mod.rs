@@ -236,8 +236,17 @@ impl LeaseState {
 
     /// Counts `amount` against a lease and every ancestor.
     pub fn charge(tables: &mut dyn Tables, id: LeaseId, amount: Amount) -> journal::Result<()> {
-        let charge =
-            |lease_state: &mut Self| lease_state.spent = lease_state.spent.plus(amount.units());
+        Self::recharge(tables, id, Amount::default(), amount)
+    }
+
+    /// As [`charge`](Self::charge), in place of what was charged `before`.
+    pub fn recharge(
+        tables: &mut dyn Tables,
+        id: LeaseId,
+        before: Amount,
+        amount: Amount,
+    ) -> journal::Result<()> {
+        let charge = |it: &mut Self| it.spent = it.spent.minus(before.units()).plus(amount.units());
         let ancestors = Self::update(tables, id, charge)?.ancestors;
         ancestors.into_iter().try_for_each(|id| Self::update(tables, id, charge).map(drop))
     }

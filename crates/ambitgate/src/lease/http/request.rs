@@ -1,0 +1,209 @@
+//! One request, and the rule that both its decision and its replay follow.
+
+use std::fmt;
+
+use ambitgate_core::text::Printable;
+use ambitgate_journal::{self as journal, Event, State, Tables, Tx};
+use serde::{Deserialize, Serialize};
+
+use super::holds::OpenCall;
+use crate::evidence::{Evidence, Finding, Replayed};
+use crate::lease::check_record::{compare, finding, summary};
+use crate::lease::meter::{Estimate, Hold};
+use crate::lease::origin::labelled;
+use crate::lease::{
+    Amount, Budget, CredentialName, Denial, Grant, LeaseId, List, Origin, Reason, Standing, Target,
+    Verdict, end,
+};
+use crate::{Digest, Engine, EvidenceId, Result, Time};
+
+/// A request as it is recorded: with no path, header or body.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct HttpRequest {
+    pub lease_id: LeaseId,
+    pub target: Target,
+    pub method: String,
+    /// Of the path and the query, as the agent sent them.
+    pub path_sha256: Digest,
+    /// Those whose secrets it is sent with.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub credentials: Vec<CredentialName>,
+    /// Absent unless it goes to a metered host and may cost something.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Cost>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cost {
+    Metered(ModelCall),
+    Unmetered,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ModelCall {
+    #[serde(flatten)]
+    pub estimate: Estimate,
+    /// Of the body, as the agent sent it.
+    pub request_sha256: Digest,
+}
+
+#[derive(Debug)]
+pub enum Admission {
+    Allow(Admitted),
+    Deny {
+        denial: Denial,
+        left: Budget,
+    },
+    /// Calls that are running hold the budget. Ask again.
+    Wait,
+}
+
+/// Leave to send one request. Only [`Engine::record_requests`] gives one.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Admitted {
+    pub evidence: EvidenceId,
+    /// What a model call is charged until it is [settled](super::Settlement).
+    pub hold: Option<Hold>,
+}
+
+impl HttpRequest {
+    pub(super) fn record(
+        self,
+        tx: &mut Tx<'_>,
+        grant: &Grant,
+        can_wait: bool,
+    ) -> Result<Admission> {
+        let standing = Standing::get(tx, self.lease_id)?;
+        end::note_expiry(tx, Some(&standing))?;
+        let left = self.left(tx, &standing)?;
+        let judged = self.judge(grant, &standing, &left, tx.now());
+        if can_wait && judged.is_err() && self.cost.is_some() {
+            let held = OpenCall::held_under(tx, standing.root(), tx.now())?;
+            let tokens = left.tokens.map(|left| left.saturating_add(held.tokens));
+            let cost_usd = left.cost_usd.map(|left| left + held.cost_usd);
+            let once_settled = Budget { tokens, cost_usd, ..Budget::default() };
+            if self.judge(grant, &standing, &once_settled, tx.now()).is_ok() {
+                return Ok(Admission::Wait);
+            }
+        }
+        let (hold, verdict) = split(judged);
+        let record = RequestRecord { request: self, verdict, hold };
+        let evidence = tx.append(&record)?;
+        Ok(match record.verdict {
+            Verdict::Deny(denial) => Admission::Deny { denial, left },
+            _ => Admission::Allow(Admitted { evidence, hold }),
+        })
+    }
+
+    /// The ancestors' budgets are read only for a request that costs something.
+    fn left(&self, state: &dyn State, standing: &Standing) -> Result<Budget> {
+        Ok(if self.cost.is_some() { standing.left(state)?.budget() } else { Budget::default() })
+    }
+
+    fn judge(
+        &self,
+        grant: &Grant,
+        standing: &Standing,
+        left: &Budget,
+        now: Time,
+    ) -> Result<Option<Hold>, Denial> {
+        standing.status(now).objection().map_or(Ok(()), Err)?;
+        grant.check_host(&self.target)?;
+        for name in &self.credentials {
+            if !grant.grants_tool(name.tool()) {
+                let tool = name.tool().as_str();
+                return Err(Denial::lacking(Reason::ToolNotGranted, List::Tools, tool));
+            }
+            if !grant.policy().credentials.get(name).is_some_and(|it| it.is_for(&self.target.host))
+            {
+                return Err(Reason::ForeignCredential.into());
+            }
+        }
+        match &self.cost {
+            Some(Cost::Metered(ModelCall { estimate, .. })) => {
+                Ok(Some(estimate.hold(grant.policy().prices.get(&estimate.model), left)?))
+            }
+            Some(Cost::Unmetered) if left.limits_models() => Err(Reason::CallNotMetered.into()),
+            _ => Ok(None),
+        }
+    }
+}
+
+fn split(judged: Result<Option<Hold>, Denial>) -> (Option<Hold>, Verdict) {
+    (judged.as_ref().ok().copied().flatten(), judged.map(drop).into())
+}
+
+/// Safe for a terminal: `POST api.example.com:443 with credential:example, model some-model`.
+impl fmt::Display for HttpRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", Printable(&self.method), self.target)?;
+        self.credentials.iter().try_for_each(|name| write!(f, " with {}", name.tool()))?;
+        match &self.cost {
+            Some(Cost::Metered(call)) => write!(f, ", model {}", Printable(&call.estimate.model)),
+            Some(Cost::Unmetered) => f.write_str(", not metered"),
+            None => Ok(()),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(in crate::lease) struct RequestRecord {
+    #[serde(flatten)]
+    request: HttpRequest,
+    #[serde(flatten)]
+    verdict: Verdict,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    hold: Option<Hold>,
+}
+
+impl Event for RequestRecord {
+    const KIND: &'static str = "lease.request";
+    const CHANGES_STATE: bool = true;
+
+    fn apply(&self, id: EvidenceId, at: Time, tables: &mut dyn Tables) -> journal::Result<()> {
+        let (Some(hold), Some(Cost::Metered(call))) = (self.hold, &self.request.cost) else {
+            return Ok(());
+        };
+        let call = OpenCall {
+            lease_id: self.request.lease_id,
+            model: call.estimate.model.clone(),
+            request_sha256: call.request_sha256,
+            held: Amount { steps: 0, tokens: hold.tokens, cost_usd: hold.cost_usd },
+            at,
+        };
+        call.open(tables, id)
+    }
+
+    fn terms(&self, add: &mut dyn FnMut(&'static str, &str)) {
+        add("lease", &self.request.lease_id.to_string());
+        add("status", self.verdict.word());
+    }
+}
+
+impl Evidence for RequestRecord {
+    fn summary(&self) -> String {
+        let held = self.hold.map(|hold| format!(", holding {} tokens", hold.tokens));
+        let summary = summary(&self.verdict, &self.request) + &held.unwrap_or_default();
+        labelled(Some(Origin::Proxy), summary)
+    }
+
+    fn findings(&self, _: &Engine, _: Time) -> Result<Vec<Finding>> {
+        Ok(self.verdict.denial().map(|denial| finding(&self.request, denial)).into_iter().collect())
+    }
+
+    fn replay(&self, engine: &Engine, before: &dyn State, at: Time) -> Result<Replayed> {
+        let Some(standing) = Standing::find(before, self.request.lease_id)? else {
+            return Ok(Replayed::Differs(Reason::LeaseUnknown.explanation().into()));
+        };
+        let (terms, left) = (engine.terms_of(&standing)?, self.request.left(before, &standing)?);
+        let (hold, verdict) = split(self.request.judge(&terms.grant, &standing, &left, at));
+        Ok(match compare(&self.verdict, &verdict) {
+            Replayed::Same if hold != self.hold => {
+                Replayed::Differs("the rules hold another amount".into())
+            }
+            compared => compared,
+        })
+    }
+}

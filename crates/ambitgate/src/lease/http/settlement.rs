@@ -1,0 +1,120 @@
+//! The end of a model call, when what it cost takes the place of what was held.
+
+use ambitgate_core::text::Printable;
+use ambitgate_journal::{self as journal, Event, State, Tables, Tx};
+use serde::{Deserialize, Serialize};
+
+use super::holds::OpenCall;
+use crate::evidence::{Evidence, Replayed};
+use crate::lease::meter::Usage;
+use crate::lease::origin::labelled;
+use crate::lease::{Amount, Grant, LeaseId, Origin, Standing};
+use crate::{Digest, Engine, EvidenceId, Result, Time};
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Settlement {
+    pub lease_id: LeaseId,
+    /// The record of its request.
+    pub allowed_by: EvidenceId,
+    pub end: CallEnd,
+    /// What the provider stated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CallEnd {
+    /// It is charged its usage.
+    Complete,
+    /// It was never sent, or the provider answered with an error. It is charged nothing.
+    Failed,
+    /// It ended without its whole usage. It is charged what was held, or what was stated if that
+    /// is more.
+    Broken,
+}
+
+impl Settlement {
+    /// The money is spent, so this is recorded even if the lease has ended or is past its quota.
+    pub(super) fn record(self, tx: &mut Tx<'_>, grant: &Grant) -> Result<()> {
+        let Some(call) = OpenCall::find(tx, self.lease_id, self.allowed_by)? else { return Ok(()) };
+        let root = Standing::get(tx, self.lease_id)?.root();
+        let record = self.against(call, grant);
+        tx.on_account(&root.to_string(), |tx| tx.append(&record))?;
+        Ok(())
+    }
+
+    fn against(self, call: OpenCall, grant: &Grant) -> ModelCallRecord {
+        let OpenCall { model, request_sha256, held, .. } = call;
+        let usage = self.usage.unwrap_or_default();
+        let cost_usd = grant.policy().prices.get(&model).map_or(0.0, |price| price.of(usage));
+        let (tokens, cost_usd) = match self.end {
+            CallEnd::Complete => (usage.total(), cost_usd),
+            CallEnd::Failed => (0, 0.0),
+            CallEnd::Broken => (held.tokens.max(usage.total()), held.cost_usd.max(cost_usd)),
+        };
+        ModelCallRecord { settlement: self, model, request_sha256, tokens, cost_usd }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(in crate::lease) struct ModelCallRecord {
+    #[serde(flatten)]
+    settlement: Settlement,
+    model: String,
+    request_sha256: Digest,
+    /// With `cost_usd`, what is charged.
+    tokens: u64,
+    cost_usd: f64,
+}
+
+impl ModelCallRecord {
+    fn call(&self, state: &dyn State) -> journal::Result<Option<OpenCall>> {
+        OpenCall::find(state, self.settlement.lease_id, self.settlement.allowed_by)
+    }
+
+    fn essence(&self) -> (&str, Digest, u64, f64) {
+        (&self.model, self.request_sha256, self.tokens, self.cost_usd)
+    }
+}
+
+impl Event for ModelCallRecord {
+    const KIND: &'static str = "model.call";
+    const CHANGES_STATE: bool = true;
+
+    fn apply(&self, _: EvidenceId, _: Time, tables: &mut dyn Tables) -> journal::Result<()> {
+        let charged = Amount { steps: 0, tokens: self.tokens, cost_usd: self.cost_usd };
+        let call = self.call(tables)?;
+        call.map_or(Ok(()), |call| call.close(tables, self.settlement.allowed_by, charged))
+    }
+
+    fn terms(&self, add: &mut dyn FnMut(&'static str, &str)) {
+        add("lease", &self.settlement.lease_id.to_string());
+    }
+}
+
+impl Evidence for ModelCallRecord {
+    fn summary(&self) -> String {
+        let Self { settlement, model, tokens, cost_usd, .. } = self;
+        let cost = if *cost_usd > 0.0 { format!(", ${cost_usd}") } else { String::new() };
+        let outcome = match (settlement.end, settlement.usage.unwrap_or_default()) {
+            (CallEnd::Complete, usage) => format!("used {tokens} tokens ({usage}){cost}"),
+            (CallEnd::Failed, _) => "failed, and is charged nothing".into(),
+            (CallEnd::Broken, _) => {
+                format!("gave no final usage, and is charged {tokens} tokens{cost}")
+            }
+        };
+        labelled(Some(Origin::Proxy), format!("model {} {outcome}", Printable(model)))
+    }
+
+    fn replay(&self, engine: &Engine, before: &dyn State, _: Time) -> Result<Replayed> {
+        let terms = engine.terms_in(before, self.settlement.lease_id)?;
+        let call = if terms.is_some() { self.call(before)? } else { None };
+        let replayed = call.zip(terms).map(|(call, it)| self.settlement.against(call, &it.grant));
+        Ok(match replayed {
+            Some(replayed) if replayed.essence() == self.essence() => Replayed::Same,
+            Some(_) => Replayed::Differs("the call's usage and price give another charge".into()),
+            None => Replayed::Differs("no such call was waiting to be settled".into()),
+        })
+    }
+}
