@@ -1,10 +1,12 @@
 //! `proxy`.
 
+use std::collections::BTreeMap;
 use std::net::{SocketAddr, TcpListener};
+use std::path::PathBuf;
 
-use ambitgate::{Error, Result};
-use ambitgate_core::text::quote;
-use ambitgate_proxy::{Limits, Proxy, Upstream};
+use ambitgate::{Error, Result, files};
+use ambitgate_core::text::{Printable, quote};
+use ambitgate_proxy::{Interception, Limits, Proxy, Upstream};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
@@ -32,11 +34,14 @@ pub(crate) struct Serve {
     /// Connect directly, whatever $https_proxy says
     #[arg(long, conflicts_with = "upstream")]
     direct: bool,
+    /// Write the certificates that clients of a host with a credential or a rule must trust
+    #[arg(long, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
 }
 
 impl Command {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let Self::Proxy(Serve { listen, upstream, direct }) = self;
+        let Self::Proxy(Serve { listen, upstream, direct, ca_file }) = self;
         let upstream = match upstream {
             Some(url) => Some(Upstream::named(&url)?),
             None if direct => None,
@@ -54,14 +59,36 @@ impl Command {
             return Err(Error::invalid("upstream_invalid", "the upstream proxy is this proxy")
                 .help("add --direct, or name the real one with --upstream"));
         }
+        let policy = ambitgate::lease::policy(&engine)?;
+        let interception = Interception::for_hosts(policy.inspected_hosts())?;
+        if let Some(path) = ca_file {
+            let bundle = interception.as_ref().map(Interception::bundle).ok_or_else(|| {
+                Error::invalid(
+                    "ca_not_needed",
+                    "no host of the root policy has a credential or a rule",
+                )
+                .help("leave out --ca-file")
+            })?;
+            // Not a private file: a container's user must be able to read it.
+            std::fs::write(&path, bundle).map_err(|error| {
+                Error::invalid("file_unwritable", error).about(files::shown(&path))
+            })?;
+        }
+        let stand_ins = policy.credentials.keys().map(|name| (name.as_str(), name.stand_in()));
+        let stand_ins: BTreeMap<_, _> = stand_ins.collect();
         let through = upstream.as_ref().map(|upstream| upstream.target().to_string());
         let url = format!("http://{address}");
-        context.print(&json!({"address": address, "url": url, "upstream": through}), |out| {
+        let started =
+            json!({"address": address, "url": url, "upstream": through, "stand_ins": stand_ins});
+        context.print(&started, |out| {
             let through = through.as_ref().map(|upstream| format!(", through {upstream}"));
             writeln!(out, "listening on {address}{}", through.unwrap_or_default())
         })?;
-        let proxy =
-            Proxy::for_tokens(engine).upstream(upstream).limits(Limits::for_whole_process());
+        let proxy = Proxy::for_tokens(engine)
+            .upstream(upstream)
+            .interception(interception)
+            .on_notice(|notice| eprintln!("ambitgate: {}", Printable(notice)))
+            .limits(Limits::for_whole_process());
         proxy.serve(listener).map(|()| Exit::OK)
     }
 }

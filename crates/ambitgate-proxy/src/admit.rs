@@ -1,6 +1,7 @@
 //! The one decision behind every protocol: judge the name, then record before each step that
 //! leaves this machine, the lookup and the dial.
 
+use std::collections::HashSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,23 +10,29 @@ use ambitgate::check::Permit;
 use ambitgate::lease::{
     Action, ActionKind, Denial, Host, Observed, Origin, Reason, RecordDenials, Target, Verdict,
 };
+use hyper::Uri;
+use hyper::header::{self, HeaderMap, HeaderValue};
+use parking_lot::Mutex;
+use rustls::ServerConfig;
 use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 
 use super::handshakes::Handshakes;
-use super::network;
+use super::interception::Interception;
 use super::recorder::Recorder;
-use super::refusal::Refusal;
+use super::refusal::{Denied, Refusal};
 use super::relay::Pipes;
 use super::session::{Session, Sessions, off_loop};
 use super::settings::Proxy;
 use super::upstream::{Purpose, Upstream};
+use super::{headers, network, sniff};
 
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(15);
 /// Behind a company's proxy, outside names often do not resolve at all.
 const CHAINED_RESOLVE_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_ADDRESSES_TRIED: usize = 4;
+const MAX_DISTINCT_NOTICES: usize = 100;
 
 /// What all connections share.
 pub(super) struct Server {
@@ -34,6 +41,7 @@ pub(super) struct Server {
     pub sessions: Sessions,
     pub recorder: Recorder,
     pub pipes: Pipes,
+    notices: Mutex<HashSet<String>>,
 }
 
 /// A client that is held to a lease.
@@ -55,6 +63,18 @@ pub(super) struct Opened {
     pub place: OwnedSemaphorePermit,
 }
 
+/// What a client that asked for a tunnel gets.
+pub(super) enum Tunnel {
+    Opened(Opened),
+    /// Nothing is dialled until a request in it is allowed.
+    Inspected {
+        holder: Holder,
+        target: Target,
+        identity: Arc<ServerConfig>,
+        place: OwnedSemaphorePermit,
+    },
+}
+
 impl Server {
     pub fn new(settings: Proxy) -> Self {
         Self {
@@ -62,6 +82,7 @@ impl Server {
             sessions: Sessions::default(),
             recorder: Recorder::new(settings.engine.clone()),
             pipes: Pipes::default(),
+            notices: Mutex::default(),
             settings,
         }
     }
@@ -78,10 +99,30 @@ impl Server {
         self: &Arc<Self>,
         target: &str,
         token: Option<String>,
-    ) -> Result<Opened, Refusal> {
+    ) -> Result<Tunnel, Refusal> {
         let holder = self.holder(token).await?;
         let target = holder.judge_name(target, None).await?;
-        holder.open(target, Purpose::Tunnel).await
+        if !holder.session.inspects(&target) {
+            return holder.open(target, Purpose::Tunnel).await.map(Tunnel::Opened);
+        }
+        if let Some(ending) = holder.session.ending() {
+            return Err(holder.deny(Action::Host(target), ending.into()).await);
+        }
+        let identity = holder.interception(&target.host)?.authority.server_for(&target.host)?;
+        let place = holder.session.take_place()?;
+        Ok(Tunnel::Inspected { holder, target, identity, place })
+    }
+
+    pub fn notify(&self, notice: &str) {
+        (self.settings.on_notice)(notice);
+    }
+
+    /// For what a client can cause again and again.
+    pub fn notify_once(&self, notice: &str) {
+        let mut told = self.notices.lock();
+        if told.len() < MAX_DISTINCT_NOTICES && told.insert(notice.into()) {
+            self.notify(notice);
+        }
     }
 
     /// Records a request that could not be read, if it is known whose it is.
@@ -126,13 +167,57 @@ impl Holder {
         Ok(Opened { holder: self.clone(), target, stream, early, at_upstream, place })
     }
 
-    /// Refuses traffic that names `other`, on a connection that was opened to another host.
-    pub async fn deny_mismatch(&self, other: Action) -> Refusal {
-        let denial = Denial::from(Reason::HostMismatch);
-        if self.session.flood.itemises(&other) {
+    /// Fails unless the proxy can read the requests to `host`.
+    pub fn interception(&self, host: &Host) -> Result<&Interception, Refusal> {
+        let interception = self.server.settings.interception.as_ref();
+        interception.filter(|it| it.authority.covers(host)).ok_or_else(|| {
+            let refusal = Refusal::NotCovered(host.clone());
+            self.server.notify_once(&refusal.to_string());
+            refusal
+        })
+    }
+
+    /// Refuses a request that names another host than `target`, anywhere.
+    pub async fn require_target(
+        &self,
+        target: &Target,
+        uri: &Uri,
+        fields: &HeaderMap,
+    ) -> Result<(), Refusal> {
+        let hosts = fields.get_all(header::HOST).iter().map(HeaderValue::as_bytes);
+        let mut named = hosts.chain(uri.authority().map(|it| it.as_str().as_bytes()));
+        match named.find_map(|named| headers::other_than(target, named)) {
+            Some(other) => Err(self.deny_observed(other, Reason::HostMismatch).await),
+            None => Ok(()),
+        }
+    }
+
+    /// Reads the ClientHello, and records a denial unless it is for `target` or for no name.
+    pub async fn hello_names(
+        &self,
+        target: &Target,
+        client: &mut TcpStream,
+        received: &mut Vec<u8>,
+    ) -> bool {
+        let Ok(Ok(name)) = self.server.handshakes.wait(sniff::server_name(client, received)).await
+        else {
+            self.deny_malformed().await;
+            return false;
+        };
+        let Some(other) = name.and_then(|name| headers::other_than(target, name.as_bytes())) else {
+            return true;
+        };
+        self.deny_observed(other, Reason::HostMismatch).await;
+        false
+    }
+
+    /// Refuses for a reason that only the traffic shows, and that the lease's matcher cannot know.
+    pub async fn deny_observed(&self, action: Action, reason: Reason) -> Refusal {
+        let denial = Denial::from(reason);
+        if self.session.flood.itemises(&action) {
             let (engine, lease_id) =
                 (self.server.settings.engine.clone(), self.session.watch.lease_id);
-            let observed = Observed { action: other.clone(), denial: denial.clone(), repeats: 0 };
+            let observed = Observed { action: action.clone(), denial: denial.clone(), repeats: 0 };
             let denials = RecordDenials {
                 lease_id,
                 denials: vec![observed],
@@ -143,7 +228,7 @@ impl Holder {
                 return error.into();
             }
         }
-        self.denied(other, denial)
+        self.denied(action, denial)
     }
 
     pub async fn deny_malformed(&self) -> Refusal {
@@ -214,7 +299,7 @@ impl Holder {
     }
 
     /// This machine, and names whose address the policy gives, are never the upstream's to find.
-    fn upstream_for(&self, host: &Host) -> Option<&Upstream> {
+    pub fn upstream_for(&self, host: &Host) -> Option<&Upstream> {
         let vouched = host.address().is_none() && self.session.grant.known_address(host).is_some();
         let upstream = self.server.settings.upstream.as_ref();
         upstream.filter(|upstream| !host.is_local() && !vouched && !upstream.is_bypassed_for(host))
@@ -239,8 +324,8 @@ impl Holder {
         self.denied(action, denial)
     }
 
-    fn denied(&self, action: Action, denial: Denial) -> Refusal {
+    pub fn denied(&self, action: Action, denial: Denial) -> Refusal {
         (self.server.settings.on_denial)(&action, &denial);
-        Refusal::Denied(Box::new((action, denial)))
+        Refusal::Denied(Box::new(Denied { action, denial, detail: None, form: None }))
     }
 }

@@ -2,34 +2,28 @@
 //! out afresh, so the server sees the host and the message boundaries that the proxy saw.
 
 use std::convert::Infallible;
-use std::io::Cursor;
 use std::sync::Arc;
-use std::time::Duration;
 
 use ambitgate::lease::Target;
-use bytes::Bytes;
-use http_body_util::{Either, Full};
+use http_body_util::Either;
 use hyper::body::Incoming;
 use hyper::client::conn::http1::SendRequest;
-use hyper::header::{self, HeaderValue};
+use hyper::header;
 use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode, Version};
-use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::io::AsyncReadExt as _;
+use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio::sync::{Mutex, Notify, OwnedSemaphorePermit, watch};
 use tokio::task::JoinSet;
 
 use super::admit::{Holder, Opened, Server};
+use super::inspect::{self, Route};
 use super::refusal::Refusal;
 use super::session::Session;
 use super::upstream::Purpose;
-use super::{head, headers};
+use super::{headers, wire};
 
-/// How long a kept-alive connection may take to send its next request.
-const IDLE: Duration = Duration::from_secs(60);
-
-type Answer = Response<Either<Incoming, Full<Bytes>>>;
+type Answer = Response<Either<Incoming, inspect::Body>>;
 
 /// Serves a client whose requests each name their own URL.
 pub(super) async fn serve(server: &Arc<Server>, client: TcpStream, received: Vec<u8>) {
@@ -87,16 +81,9 @@ impl Exchange {
         let answer = hyper::service::service_fn(|request| async {
             Ok::<_, Infallible>(self.forward(request).await.unwrap_or_else(|it| refused(&it)))
         });
-        let connection = hyper::server::conn::http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(IDLE)
-            .max_buf_size(4 * head::MAX_BYTES)
-            .max_header_size(head::MAX_BYTES)
+        let connection = wire::http1_server()
             .half_close(true)
-            .preserve_header_case(true)
-            .title_case_headers(true)
-            .auto_date_header(false)
-            .serve_connection(resumed(client, received), answer)
+            .serve_connection(TokioIo::new(wire::resumed(client, received)), answer)
             .with_upgrades();
         let mut connection = std::pin::pin!(connection);
         let served = tokio::select! {
@@ -147,15 +134,20 @@ impl Exchange {
 
     async fn forward(&self, mut request: Request<Incoming>) -> Result<Answer, Refusal> {
         let (holder, target) = self.destination(&request).await?;
-        let hosts = request.headers().get_all(header::HOST).iter().map(HeaderValue::as_bytes);
-        let mut named = hosts.chain(request.uri().authority().map(|it| it.as_str().as_bytes()));
-        if let Some(other) = named.find_map(|named| headers::other_than(&target, named)) {
-            return Err(holder.deny_mismatch(other).await);
+        holder.require_target(&target, request.uri(), request.headers()).await?;
+        if holder.session.inspects(&target) {
+            holder.interception(&target.host)?;
+            let _place = holder.session.take_place()?;
+            self.session.send_replace(Some(holder.session.clone()));
+            let route = Route { holder, target, is_tls: false };
+            return Ok(Box::pin(route.forward(request)).await?.map(Either::Right));
         }
         let mut origin = self.origin.lock().await;
         let origin = match still_open(origin.take(), &holder, &target).await {
             Some(open) => origin.insert(open),
-            None if self.tunnel.is_some() => return Err(unreachable("it closed the connection")),
+            None if self.tunnel.is_some() => {
+                return Err(Refusal::no_answer("it closed the connection"));
+            }
             None => {
                 origin.insert(self.handshake(holder.open(target, Purpose::PlainHttp).await?).await?)
             }
@@ -164,12 +156,14 @@ impl Exchange {
         let client_upgrade = hyper::upgrade::on(&mut request);
         self.rewrite(&mut request, origin)?;
         let wants_websocket = request.headers().contains_key(header::UPGRADE);
-        let mut answer = origin.sender.send_request(request).await.map_err(unreachable)?;
+        let mut answer = origin.sender.send_request(request).await.map_err(Refusal::no_answer)?;
         match answer.status() {
             StatusCode::SWITCHING_PROTOCOLS if wants_websocket => {
                 *self.upgrade.lock() = Some((client_upgrade, hyper::upgrade::on(&mut answer)));
             }
-            StatusCode::SWITCHING_PROTOCOLS => return Err(unreachable("it switched protocols")),
+            StatusCode::SWITCHING_PROTOCOLS => {
+                return Err(Refusal::no_answer("it switched protocols"));
+            }
             StatusCode::PROXY_AUTHENTICATION_REQUIRED if origin.at_upstream => {
                 return Err(Refusal::Unreachable("the upstream proxy: it answered 407".into()));
             }
@@ -221,10 +215,13 @@ impl Exchange {
         *request.uri_mut() = uri.map_err(|_| Refusal::Malformed("the URL is not valid"))?;
         let fields = request.headers_mut();
         headers::strip_hop(fields);
-        fields.insert(header::HOST, authority.parse().map_err(unreachable)?);
+        fields.insert(header::HOST, authority.parse().map_err(Refusal::no_answer)?);
         let upstream = self.server.settings.upstream.as_ref().filter(|_| origin.at_upstream);
         if let Some(credential) = upstream.and_then(|upstream| upstream.authorization.as_ref()) {
-            fields.insert(header::PROXY_AUTHORIZATION, credential.parse().map_err(unreachable)?);
+            fields.insert(
+                header::PROXY_AUTHORIZATION,
+                credential.parse().map_err(Refusal::no_answer)?,
+            );
         }
         Ok(())
     }
@@ -236,7 +233,7 @@ impl Exchange {
             .title_case_headers(true)
             .handshake(TokioIo::new(stream))
             .await
-            .map_err(unreachable)?;
+            .map_err(Refusal::no_answer)?;
         let (mut driver, closed) = (JoinSet::new(), self.origin_closed.clone());
         driver.spawn(async move {
             let _ = connection.with_upgrades().await;
@@ -265,24 +262,6 @@ async fn still_open(
     origin.sender.ready().await.ok().map(|()| origin)
 }
 
-/// The client's connection, with what was already read from it put back in front.
-fn resumed(
-    client: TcpStream,
-    received: Vec<u8>,
-) -> impl hyper::rt::Read + hyper::rt::Write + Unpin + Send + 'static {
-    let (from, to) = client.into_split();
-    TokioIo::new(tokio::io::join(Cursor::new(received).chain(from), to))
-}
-
 fn refused(refusal: &Refusal) -> Answer {
-    let mut answer = Response::new(Either::Right(Full::from(refusal.body())));
-    *answer.status_mut() = refusal.status();
-    let fields = refusal.fields().into_iter();
-    let fields = fields.filter_map(|(name, value)| name.parse().ok().zip(value.parse().ok()));
-    answer.headers_mut().extend::<Vec<(header::HeaderName, HeaderValue)>>(fields.collect());
-    answer
-}
-
-fn unreachable(why: impl std::fmt::Display) -> Refusal {
-    Refusal::Unreachable(format!("the server gave no answer: {why}"))
+    refusal.to_response().map(|body| Either::Right(inspect::whole(body)))
 }

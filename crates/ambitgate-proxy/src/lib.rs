@@ -18,11 +18,15 @@
 #![forbid(unsafe_code)]
 
 mod admit;
+mod authority;
+mod credentials;
 mod flood;
 mod forward;
 mod handshakes;
 mod head;
 mod headers;
+mod inspect;
+mod interception;
 mod network;
 pub mod open_files;
 #[doc(hidden)]
@@ -35,9 +39,12 @@ mod session;
 mod settings;
 mod sniff;
 mod socks;
+mod trust;
 mod tunnel;
 mod upstream;
+mod wire;
 
+pub use self::interception::Interception;
 pub use self::network::{Network, Pending};
 pub use self::server::Running;
 pub use self::settings::{Limits, Proxy};

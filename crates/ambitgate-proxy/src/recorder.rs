@@ -3,6 +3,7 @@
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
+use ambitgate::check::http::{self, Admission, HttpRequest, Settlement};
 use ambitgate::check::{Check, Checked, permit_each};
 use ambitgate::lease::{Action, Origin};
 use ambitgate::{Engine, Result};
@@ -21,10 +22,13 @@ pub(super) struct Recorder {
     thread: Mutex<Option<(mpsc::Sender<Question>, JoinHandle<()>)>>,
 }
 
-struct Question {
-    session: Arc<Session>,
-    action: Action,
-    answer: oneshot::Sender<Result<Checked>>,
+type Answer<T> = oneshot::Sender<Result<T>>;
+
+enum Question {
+    Check(Arc<Session>, Action, Answer<Checked>),
+    Request(Arc<Session>, Box<(HttpRequest, bool)>, Answer<Admission>),
+    /// Its sender is dropped when the commit is over.
+    Settle(Settlement, oneshot::Sender<()>),
 }
 
 impl Recorder {
@@ -35,8 +39,27 @@ impl Recorder {
     /// Decides `action`, and answers once that is durable.
     pub async fn check(&self, session: &Arc<Session>, action: Action) -> Result<Checked> {
         let (answer, answered) = oneshot::channel();
-        self.send(Question { session: session.clone(), action, answer })?;
+        self.send(Question::Check(session.clone(), action, answer))?;
         answered.await.map_err(failed)?
+    }
+
+    /// As [`check`](Self::check), for a request that the proxy has read.
+    pub async fn request(
+        &self,
+        session: &Arc<Session>,
+        request: HttpRequest,
+        can_wait: bool,
+    ) -> Result<Admission> {
+        let (answer, answered) = oneshot::channel();
+        self.send(Question::Request(session.clone(), (request, can_wait).into(), answer))?;
+        answered.await.map_err(failed)?
+    }
+
+    /// Queues a settlement ahead of every later request. If it is lost, the hold stays charged.
+    pub fn settle(&self, settlement: Settlement) -> oneshot::Receiver<()> {
+        let (over, is_over) = oneshot::channel();
+        let _ = self.send(Question::Settle(settlement, over));
+        is_over
     }
 
     /// Waits for the decisions that are still on their way to the journal.
@@ -65,22 +88,47 @@ impl Recorder {
 fn record(engine: &Engine, asked: &mpsc::Receiver<Question>) {
     while let Ok(first) = asked.recv() {
         let waiting = std::iter::once(first).chain(asked.try_iter()).take(MAX_PER_COMMIT);
-        let (mut checks, mut answers) = (Vec::new(), Vec::new());
+        let (mut checks, mut requests, mut settlements) = (Vec::new(), Vec::new(), Vec::new());
         let mut last_valid: Option<Arc<Session>> = None;
-        for Question { session, action, answer } in waiting {
-            // A revoked token opens nothing more, even before the next poll.
-            let known = last_valid.as_ref().is_some_and(|last| Arc::ptr_eq(last, &session));
-            if !known && let Err(error) = session.check_token(engine) {
-                let _ = answer.send(Err(error));
-                continue;
+        // A revoked token opens nothing more, even before the next poll.
+        let mut lease_of = |session: Arc<Session>| {
+            if !last_valid.as_ref().is_some_and(|last| Arc::ptr_eq(last, &session)) {
+                session.check_token(engine)?;
             }
-            checks.push(Check::of(session.watch.lease_id, action).seen_by(Origin::Proxy));
-            answers.push(answer);
-            last_valid = Some(session);
+            Result::<_>::Ok(last_valid.insert(session).watch.lease_id)
+        };
+        for question in waiting {
+            match question {
+                Question::Check(session, action, answer) => match lease_of(session) {
+                    Ok(lease_id) => {
+                        checks.push((Check::of(lease_id, action).seen_by(Origin::Proxy), answer))
+                    }
+                    Err(error) => drop(answer.send(Err(error))),
+                },
+                Question::Request(session, request, answer) => match lease_of(session) {
+                    Ok(_) => requests.push((*request, answer)),
+                    Err(error) => drop(answer.send(Err(error))),
+                },
+                Question::Settle(settlement, over) => settlements.push((settlement, over)),
+            }
         }
-        match permit_each(engine, checks) {
-            Ok(decided) => answers.into_iter().zip(decided).for_each(|(to, it)| drop(to.send(it))),
-            Err(error) => answers.into_iter().for_each(|to| drop(to.send(Err(error.clone())))),
+        if !checks.is_empty() {
+            answer_all(checks, |checks| permit_each(engine, checks));
         }
+        if !requests.is_empty() || !settlements.is_empty() {
+            let (settlements, _over): (Vec<_>, Vec<_>) = settlements.into_iter().unzip();
+            answer_all(requests, |requests| http::record_requests(engine, settlements, requests));
+        }
+    }
+}
+
+fn answer_all<Q, T>(
+    asked: Vec<(Q, Answer<T>)>,
+    decide: impl FnOnce(Vec<Q>) -> Result<Vec<Result<T>>>,
+) {
+    let (questions, answers): (Vec<_>, Vec<_>) = asked.into_iter().unzip();
+    match decide(questions) {
+        Ok(decided) => answers.into_iter().zip(decided).for_each(|(to, it)| drop(to.send(it))),
+        Err(error) => answers.into_iter().for_each(|to| drop(to.send(Err(error.clone())))),
     }
 }

@@ -2,15 +2,23 @@
 
 use std::fmt;
 
-use ambitgate::lease::{Action, Denial};
+use ambitgate::lease::{Action, CredentialName, Denial, Host};
 use ambitgate::{Error, ErrorKind};
-use hyper::StatusCode;
+use ambitgate_core::lease::meter::Meter;
+use hyper::header::{HeaderName, HeaderValue};
+use hyper::{Response, StatusCode};
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) enum Refusal {
-    Denied(Box<(Action, Denial)>),
+    Denied(Box<Denied>),
     Malformed(&'static str),
     TooLarge,
+    BodyTooLarge,
+    /// A WebSocket for model calls, which are metered only over HTTP.
+    UseHttp,
+    /// The proxy started before any policy named this host.
+    NotCovered(Host),
+    NoSecret(CredentialName),
     Slow,
     Unauthenticated(&'static str),
     Busy,
@@ -20,21 +28,75 @@ pub(super) enum Refusal {
     Unreachable(String),
 }
 
+#[derive(Debug, Clone)]
+pub(super) struct Denied {
+    pub action: Action,
+    pub denial: Denial,
+    pub detail: Option<String>,
+    /// The provider whose form of error the client expects.
+    pub form: Option<Meter>,
+}
+
 impl Refusal {
-    pub fn status(&self) -> StatusCode {
+    pub fn no_answer(why: impl fmt::Display) -> Self {
+        Self::Unreachable(format!("the server gave no answer: {why}"))
+    }
+
+    pub fn with_detail(mut self, detail: Option<String>) -> Self {
+        if let Self::Denied(denied) = &mut self {
+            denied.detail = detail;
+        }
+        self
+    }
+
+    pub fn in_form_of(mut self, form: Option<Meter>) -> Self {
+        if let Self::Denied(denied) = &mut self {
+            denied.form = form;
+        }
+        self
+    }
+
+    /// The answer to a request that was parsed.
+    pub fn to_response(&self) -> Response<String> {
+        let (mut status, mut body, mut fields) = (self.status(), self.body(), self.fields());
+        if let Self::Denied(denied) = self
+            && let Some(form) = denied.form
+        {
+            let (code, error) = form.error(denied.denial.code, body.trim_end());
+            (status, body) = (StatusCode::from_u16(code).unwrap_or(status), error.to_string());
+            fields.push(("Content-Type", "application/json".into()));
+            fields.push(("X-Should-Retry", "false".into()));
+        }
+        let mut answer = Response::new(body);
+        *answer.status_mut() = status;
+        for (name, value) in fields {
+            if let (Ok(name), Ok(value)) =
+                (name.parse::<HeaderName>(), value.parse::<HeaderValue>())
+            {
+                answer.headers_mut().insert(name, value);
+            }
+        }
+        answer
+    }
+
+    fn status(&self) -> StatusCode {
         match self {
             Self::Denied(_) => StatusCode::FORBIDDEN,
             Self::Malformed(_) => StatusCode::BAD_REQUEST,
             Self::TooLarge => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
+            Self::BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::UseHttp => StatusCode::UPGRADE_REQUIRED,
             Self::Slow => StatusCode::REQUEST_TIMEOUT,
             Self::Unauthenticated(_) => StatusCode::PROXY_AUTHENTICATION_REQUIRED,
-            Self::Busy | Self::Undecided(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Busy | Self::Undecided(_) | Self::NotCovered(_) | Self::NoSecret(_) => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
             Self::Unreachable(_) => StatusCode::BAD_GATEWAY,
         }
     }
 
     /// The fields of an HTTP answer, other than its length.
-    pub fn fields(&self) -> Vec<(&'static str, String)> {
+    fn fields(&self) -> Vec<(&'static str, String)> {
         let mut fields = vec![
             ("Ambitgate-Reason", self.code()),
             ("Connection", "close".into()),
@@ -46,7 +108,7 @@ impl Refusal {
         fields
     }
 
-    pub fn body(&self) -> String {
+    fn body(&self) -> String {
         format!("ambitgate: {self}\n")
     }
 
@@ -62,9 +124,12 @@ impl Refusal {
 
     fn code(&self) -> String {
         match self {
-            Self::Denied(denied) => denied.1.code.to_string(),
+            Self::Denied(denied) => denied.denial.code.to_string(),
             Self::Malformed(_) => "malformed_request".into(),
-            Self::TooLarge => "too_large".into(),
+            Self::TooLarge | Self::BodyTooLarge => "too_large".into(),
+            Self::UseHttp => "use_http".into(),
+            Self::NotCovered(_) => "host_not_covered".into(),
+            Self::NoSecret(_) => "credential_unavailable".into(),
             Self::Slow => "too_slow".into(),
             Self::Unauthenticated(_) => "token_invalid".into(),
             Self::Busy => "too_many_connections".into(),
@@ -77,7 +142,19 @@ impl Refusal {
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Denied(denied) => write!(f, "{}: {}", denied.0, denied.1),
+            Self::Denied(denied) => {
+                write!(f, "{}: {}", denied.action, denied.denial)?;
+                denied.detail.iter().try_for_each(|detail| write!(f, ": {detail}"))
+            }
+            Self::BodyTooLarge => f.write_str("a model call's body has at most 128 MiB"),
+            Self::UseHttp => f.write_str("model calls are metered, so send them over HTTP"),
+            Self::NotCovered(host) => {
+                write!(
+                    f,
+                    "the proxy's CA was made before the policy named {host}; restart the proxy"
+                )
+            }
+            Self::NoSecret(name) => write!(f, "the proxy cannot get the secret of {}", name.tool()),
             Self::Malformed(why) => f.write_str(why),
             Self::TooLarge => f.write_str("a request's head has at most 64 KiB and 100 fields"),
             Self::Slow => f.write_str("the request did not arrive in time"),
@@ -91,6 +168,8 @@ impl fmt::Display for Refusal {
         }
     }
 }
+
+impl std::error::Error for Refusal {}
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {

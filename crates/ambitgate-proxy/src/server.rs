@@ -113,8 +113,8 @@ async fn serve_client(server: Arc<Server>, mut client: TcpStream) {
         Ok(Some(Opening::Plain)) => return forward::serve(&server, client, received).await,
         Ok(Some(Opening::Connect { target, token })) => {
             match server.open_tunnel(&target, token).await {
-                Ok(opened) => {
-                    return tunnel::serve(opened, client, head::ESTABLISHED, received).await;
+                Ok(admitted) => {
+                    return tunnel::serve(admitted, client, head::ESTABLISHED, received).await;
                 }
                 Err(refusal) => refusal,
             }

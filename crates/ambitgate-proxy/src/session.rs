@@ -6,19 +6,26 @@ use std::sync::Arc;
 use ambitgate::api::Caller;
 use ambitgate::check::watch::{INTERVAL, Watch};
 use ambitgate::lease::{
-    GetStatus, Grant, LeaseId, Liveness, Origin, Reason, RecordDenials, Status,
+    GetStatus, Grant, HostPattern, LeaseId, Liveness, Origin, Reason, RecordDenials, Status, Target,
 };
 use ambitgate::{Engine, ErrorKind, Result};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
+use super::credentials::Held;
 use super::flood::Flood;
+use super::inspect::Pool;
 use super::refusal::{Refusal, failed};
 use super::settings::Proxy;
 
 const POLLS_IN_A_SECOND: u128 = 1000 / INTERVAL.as_millis();
 /// Wrong tokens are never remembered, so each costs a read. This keeps them to a few threads.
 const LOOKUPS_AT_ONCE: usize = 4;
+/// The most bytes of model calls that one lease has in memory.
+const MAX_BUFFERED: usize = 512 << 20;
+/// Each request that waits for a person has a thread.
+const MAX_APPROVALS: usize = 64;
+const SSH_PORT: u16 = 22;
 
 /// The clients that present one token, or all clients if the proxy has one lease.
 pub(super) struct Session {
@@ -27,6 +34,11 @@ pub(super) struct Session {
     pub flood: Arc<Flood>,
     /// Shared by all of a lease's tokens, as `flood` is: a holder can make more of those.
     room: Arc<Semaphore>,
+    pub memory: Arc<Semaphore>,
+    pub approvals: Arc<Semaphore>,
+    pub held: Vec<Arc<Held>>,
+    inspected: Vec<HostPattern>,
+    pub pool: Pool,
     ending: watch::Sender<Option<Reason>>,
 }
 
@@ -39,6 +51,15 @@ impl Session {
     /// Returns when the lease or the token has ended, or when that cannot be ruled out.
     pub async fn ended(&self) {
         let _ = self.ending.subscribe().wait_for(Option::is_some).await;
+    }
+
+    /// Whether requests to `target` are read. SSH has none, and is open only if the policy says so.
+    pub fn inspects(&self, target: &Target) -> bool {
+        target.port != Some(SSH_PORT) && self.inspected.iter().any(|it| it.covers(&target.host))
+    }
+
+    pub fn spawner(&self) -> Spawner {
+        Spawner(self.ending.subscribe())
     }
 
     /// A place among the lease's open connections.
@@ -56,6 +77,29 @@ impl Session {
     fn note(&self, polled: Result<Status>) {
         let ending = polled.map_or(Some(Reason::CannotBeChecked), Status::denial_reason);
         self.ending.send_if_modified(|was| std::mem::replace(was, ending) != ending);
+    }
+}
+
+/// Starts tasks that end with their session.
+#[derive(Clone)]
+pub(super) struct Spawner(watch::Receiver<Option<Reason>>);
+
+impl Spawner {
+    pub fn spawn(&self, task: impl Future + Send + 'static) {
+        let mut ending = self.0.clone();
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                _ = ending.wait_for(Option::is_some) => {}
+                _ = task => {}
+            }
+        });
+    }
+}
+
+impl<F: Future + Send + 'static> hyper::rt::Executor<F> for Spawner {
+    fn execute(&self, task: F) {
+        self.spawn(task);
     }
 }
 
@@ -93,14 +137,20 @@ impl Sessions {
         })
         .await??;
         let mut sessions = self.by_token.lock();
-        let (flood, room) = match sessions.values().find(|other| other.watch.lease_id == lease_id) {
-            Some(other) => (other.flood.clone(), other.room.clone()),
-            None => (Arc::default(), Semaphore::new(settings.limits.connections).into()),
+        let sibling = sessions.values().find(|other| other.watch.lease_id == lease_id);
+        let flood = sibling.map_or_else(Arc::default, |other| other.flood.clone());
+        let [room, memory, approvals] = match sibling {
+            Some(other) => [&other.room, &other.memory, &other.approvals].map(Arc::clone),
+            None => [settings.limits.connections, MAX_BUFFERED, MAX_APPROVALS]
+                .map(|size| Semaphore::new(size).into()),
         };
+        let held = settings.interception.iter().flat_map(|it| it.vault.held_by(&grant)).collect();
+        let (inspected, pool) = (grant.inspected_hosts(), Pool::default());
         let ending = watch::Sender::new(status.denial_reason());
         let backend = settings.engine.clone().into();
         let watch = Watch { backend, lease_id, expires_at, token: token.clone() };
-        let session = Session { watch, grant, flood, room, ending };
+        let session =
+            Session { watch, grant, flood, room, memory, approvals, held, inspected, pool, ending };
         Ok(sessions.entry(token).or_insert(session.into()).clone())
     }
 }

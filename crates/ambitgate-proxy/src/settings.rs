@@ -6,6 +6,7 @@ use std::time::Duration;
 use ambitgate::Engine;
 use ambitgate::lease::{Action, Denial, LeaseId};
 
+use crate::interception::Interception;
 use crate::network::{self, Network};
 use crate::open_files;
 use crate::upstream::Upstream;
@@ -17,7 +18,9 @@ pub struct Proxy {
     pub(crate) lease_id: Option<LeaseId>,
     pub(crate) upstream: Option<Upstream>,
     pub(crate) network: Arc<dyn Network>,
+    pub(crate) interception: Option<Interception>,
     pub(crate) on_denial: Box<OnDenial>,
+    pub(crate) on_notice: Box<dyn Fn(&str) + Send + Sync>,
     pub(crate) limits: Limits,
 }
 
@@ -36,7 +39,9 @@ impl Proxy {
             lease_id: None,
             upstream: None,
             network: Arc::new(network::System),
+            interception: None,
             on_denial: Box::new(|_, _| ()),
+            on_notice: Box::new(|_| ()),
             limits: Limits::default(),
         }
     }
@@ -45,6 +50,12 @@ impl Proxy {
     #[must_use]
     pub fn upstream(self, upstream: Option<Upstream>) -> Self {
         Self { upstream, ..self }
+    }
+
+    /// Lets it read the requests to hosts with a credential or a rule, which it otherwise refuses.
+    #[must_use]
+    pub fn interception(self, interception: Option<Interception>) -> Self {
+        Self { interception, ..self }
     }
 
     /// Resolves and dials with `network` instead of the system.
@@ -58,6 +69,13 @@ impl Proxy {
     #[must_use]
     pub fn on_denial(self, tell: impl Fn(&Action, &Denial) + Send + Sync + 'static) -> Self {
         Self { on_denial: Box::new(tell), ..self }
+    }
+
+    /// Is told what its operator should know, such as that a request waits for a person. It must
+    /// not wait either.
+    #[must_use]
+    pub fn on_notice(self, tell: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { on_notice: Box::new(tell), ..self }
     }
 
     #[must_use]

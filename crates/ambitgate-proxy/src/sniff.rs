@@ -9,6 +9,8 @@ use super::head;
 
 /// The record types of TLS. A server may skip other records to get to a ClientHello.
 const TLS_RECORDS: std::ops::RangeInclusive<u8> = 20..=24;
+/// A fatal `access_denied` alert.
+pub(super) const TLS_ACCESS_DENIED: &[u8] = &[21, 3, 3, 0, 2, 2, 49];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Traffic {

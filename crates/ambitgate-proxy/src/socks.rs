@@ -42,9 +42,9 @@ pub(super) async fn serve(server: &Arc<Server>, mut client: TcpStream, received:
     let asked = server.handshakes.wait(handshake(server, &mut both)).await;
     let FinalReply(reply) = match asked.unwrap_or_else(|slow| Err(Reply::from(slow).into())) {
         Ok((target, token)) => match server.open_tunnel(&target, token).await {
-            Ok(opened) => {
+            Ok(admitted) => {
                 let early = received.get_ref()[received.position() as usize..].to_vec();
-                return tunnel::serve(opened, client, &Reply::Succeeded.bytes(), early).await;
+                return tunnel::serve(admitted, client, &Reply::Succeeded.bytes(), early).await;
             }
             Err(refusal) => Reply::from(refusal).into(),
         },

@@ -6,27 +6,35 @@ use std::time::Duration;
 use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _};
 use tokio::net::TcpStream;
 
-use super::admit::Opened;
+use super::admit::{self, Opened};
 use super::refusal::Refusal;
-use super::sniff::{self, Sniffer, Traffic};
-use super::{forward, headers, relay};
+use super::sniff::{Sniffer, TLS_ACCESS_DENIED, Traffic};
+use super::{forward, inspect, relay};
 
 /// How long the start of what may be an HTTP request is held back for the rest of its line.
 const LINE_WAIT: Duration = Duration::from_millis(250);
-/// A fatal `access_denied` alert.
-const TLS_ACCESS_DENIED: &[u8] = &[21, 3, 3, 0, 2, 2, 49];
 
 /// Tells the client that it is `established`, and carries bytes until either end or the lease ends.
 pub(super) async fn serve(
-    opened: Opened,
+    tunnel: admit::Tunnel,
     mut client: TcpStream,
     established: &[u8],
     received: Vec<u8>,
 ) {
-    let session = opened.holder.session.clone();
+    let (admit::Tunnel::Opened(Opened { holder, .. }) | admit::Tunnel::Inspected { holder, .. }) =
+        &tunnel;
+    let session = holder.session.clone();
     let carry = async {
         client.write_all(established).await?;
-        Tunnel { opened, client, received, passed: 0 }.carry().await
+        match tunnel {
+            admit::Tunnel::Opened(opened) => {
+                Tunnel { opened, client, received, passed: 0 }.carry().await
+            }
+            admit::Tunnel::Inspected { holder, target, identity, place: _place } => {
+                // Boxed, so that a plain tunnel's task stays small.
+                Box::pin(inspect::serve(holder, target, identity, client, received)).await
+            }
+        }
     };
     tokio::select! {
         biased;
@@ -55,7 +63,13 @@ impl Tunnel {
                 holder.deny_malformed().await;
                 Refusal::Malformed("a request's first line must arrive whole").to_http()
             }
-            Traffic::Tls if !self.names_the_target().await => TLS_ACCESS_DENIED.into(),
+            Traffic::Tls
+                if !holder
+                    .hello_names(&self.opened.target, &mut self.client, &mut self.received)
+                    .await =>
+            {
+                TLS_ACCESS_DENIED.into()
+            }
             _ => {
                 self.pass_on().await?;
                 let Self { mut opened, mut client, .. } = self;
@@ -110,21 +124,6 @@ impl Tunnel {
             }
         }
         Ok(Traffic::Opaque)
-    }
-
-    /// Reads the ClientHello, and records a denial unless it is for the target or for no name.
-    async fn names_the_target(&mut self) -> bool {
-        let Opened { holder, target, .. } = &self.opened;
-        let hello = sniff::server_name(&mut self.client, &mut self.received);
-        let Ok(Ok(name)) = holder.server.handshakes.wait(hello).await else {
-            holder.deny_malformed().await;
-            return false;
-        };
-        let Some(other) = name.and_then(|name| headers::other_than(target, name.as_bytes())) else {
-            return true;
-        };
-        holder.deny_mismatch(other).await;
-        false
     }
 
     async fn pass_on(&mut self) -> io::Result<()> {

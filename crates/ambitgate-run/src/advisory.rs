@@ -3,8 +3,8 @@
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::process::{Command, ExitStatus};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use ambitgate::Result;
@@ -12,12 +12,14 @@ use ambitgate::api::Backend;
 use ambitgate::check::watch::{self, Watch};
 use ambitgate::check::{Check, Permit};
 use ambitgate::lease::{
-    ActionKind, Attach, Attachment, Complete, Containment, GetStatus, Origin, Status,
+    ActionKind, Attach, Attachment, Complete, Containment, GetStatus, Grant, Origin, Status,
 };
 use ambitgate::token::CreateLeaseToken;
-use ambitgate_proxy::Proxy;
+use ambitgate_proxy::{Interception, Proxy};
 use parking_lot::Mutex;
+use tempfile::TempDir;
 
+use super::environment::Environment;
 use super::outcome::{End, Outcome, Tally};
 use super::{Job, approval, environment, failed, local, upstream};
 
@@ -32,7 +34,7 @@ pub fn run_advisory(
     backend: &Backend,
     job: Job,
     stop: &AtomicBool,
-    tell: impl FnMut(&str),
+    mut tell: impl FnMut(&str),
 ) -> Result<Outcome> {
     let (engine, lease_id) = (local(backend)?, job.lease_id);
     let (attachment, origin) = (Attachment::here(Containment::Advisory), Origin::Launcher);
@@ -46,17 +48,22 @@ pub fn run_advisory(
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(failed)?;
     let token = engine.call(CreateLeaseToken { lease_id: lease_id.to_string() })?.token;
     let url = format!("http://lease:{token}@{}", listener.local_addr().map_err(failed)?);
-    let noted = tally.clone();
-    let proxy = Proxy::for_tokens(engine.clone())
-        .upstream(upstream(&grant)?)
-        .on_denial(move |action, denial| noted.lock().deny(action, denial))
-        .start(listener)?;
-
     let mut variables = environment::inherited(&job.variables);
     variables
         .extend(KEPT.iter().filter_map(|name| Some((name.to_string(), std::env::var_os(name)?))));
     variables.insert("AMBITGATE_HOME".into(), engine.home().path().into());
     environment::add_proxy(&mut variables, &url, lease_id, &grant);
+    let interception = Interception::for_lease(&grant)?;
+    let _trust = interception.as_ref().map(|it| trust(it, &mut variables, &grant)).transpose()?;
+
+    let (notify, notices) = mpsc::channel();
+    let noted = tally.clone();
+    let proxy = Proxy::for_tokens(engine.clone())
+        .upstream(upstream(&grant)?)
+        .on_denial(move |action, denial| noted.lock().deny(action, denial))
+        .interception(interception)
+        .on_notice(move |notice| drop(notify.send(notice.to_owned())))
+        .start(listener)?;
 
     let (program, arguments) = job.arguments.split_first().ok_or_else(|| failed("no command"))?;
     let here = std::env::current_dir().map_err(failed)?;
@@ -64,14 +71,15 @@ pub fn run_advisory(
         Check::new(lease_id, ActionKind::Command, program.to_string_lossy()).resolved_from(&here);
     let is_wanted = || !stop.load(Ordering::Relaxed);
     let command = (&job.arguments[..], &*here, environment::Changes::default());
-    let end = match approval::decide(backend, check.seen_by(origin), command, tell, is_wanted)? {
+    let end = match approval::decide(backend, check.seen_by(origin), command, &mut tell, is_wanted)?
+    {
         Ok(permit) => {
             let mut command = Command::new(program);
             command.args(arguments).env_clear().envs(variables);
             if job.keeps_stdout {
                 command.stdout(io::stderr());
             }
-            run(command, permit, &lease, stop)?
+            run(command, permit, &lease, stop, || notices.try_iter().for_each(|it| tell(&it)))?
         }
         Err(decision) => {
             decision.verdict.denial().inspect(|denial| tally.lock().deny(&decision.action, denial));
@@ -82,10 +90,29 @@ pub fn run_advisory(
     if job.completes {
         engine.call(Complete { lease_id })?;
     }
-    Ok(tally.lock().finish(lease_id, &grant, end))
+    tally.lock().finish(engine, lease_id, &grant, end)
 }
 
-fn run(mut command: Command, _: Permit, lease: &Watch, stop: &AtomicBool) -> Result<End> {
+/// The directory of the proxy's certificates, which is removed when it is dropped.
+fn trust(
+    interception: &Interception,
+    variables: &mut Environment,
+    grant: &Grant,
+) -> Result<TempDir> {
+    let directory = TempDir::with_prefix("ambitgate-trust-").map_err(failed)?;
+    for (name, contents) in interception.files() {
+        std::fs::write(directory.path().join(name), contents).map_err(failed)?;
+    }
+    interception.configure(variables, grant, directory.path()).map(|()| directory)
+}
+
+fn run(
+    mut command: Command,
+    _: Permit,
+    lease: &Watch,
+    stop: &AtomicBool,
+    mut each_poll: impl FnMut(),
+) -> Result<End> {
     let mut child = match command.spawn() {
         Ok(child) => child,
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(End::NotFound),
@@ -93,6 +120,7 @@ fn run(mut command: Command, _: Permit, lease: &Watch, stop: &AtomicBool) -> Res
     };
     let mut checked = Instant::now();
     let interruption = loop {
+        each_poll();
         if let Some(status) = child.try_wait().map_err(failed)? {
             return Ok(end_of(status));
         }

@@ -56,6 +56,12 @@ pub struct Variable {
     value: Option<String>,
 }
 
+impl Variable {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
 impl FromStr for Variable {
     type Err = &'static str;
 
@@ -149,4 +155,18 @@ pub(super) fn add_proxy(
     for name in ["no_proxy", "NO_PROXY"] {
         environment.entry(name.into()).or_insert_with(|| own.join(",").into());
     }
+}
+
+/// The JVM reads none of the usual variables. It announces this one on standard error at every
+/// start, so it is set only in a run that needs it for the proxy's certificate anyway.
+#[cfg(target_os = "linux")]
+pub(super) fn add_java_proxy(environment: &mut Environment, proxy: std::net::SocketAddrV4) {
+    let direct = environment.get("no_proxy").and_then(|list| list.to_str()).unwrap_or_default();
+    let direct = direct.replace(',', "|").replace(char::is_whitespace, "");
+    let (host, port) = (proxy.ip(), proxy.port());
+    let options = environment.entry("JAVA_TOOL_OPTIONS".into()).or_default();
+    for scheme in ["http", "https"] {
+        options.push(format!(" -D{scheme}.proxyHost={host} -D{scheme}.proxyPort={port}"));
+    }
+    options.push(format!(" -Dhttp.nonProxyHosts={direct}"));
 }

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use ambitgate::lease::{Action, Denial, Grant, LeaseId, Status, Verdict};
+use ambitgate::lease::{Action, Amount, Denial, Grant, LeaseId, Show, Status, Verdict};
+use ambitgate::{Engine, Result};
 use ambitgate_sandbox::{Use, is_repository};
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +20,8 @@ pub struct Outcome {
     pub denied: Vec<Denied>,
     /// Denials beyond those listed.
     pub more_denied: u64,
+    /// What the lease and its descendants have spent, if it has a metered credential.
+    pub spent: Option<Amount>,
     /// Git directories that the command made, whose hooks and settings nothing protected.
     pub new_repositories: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -89,7 +92,15 @@ impl Tally {
         self.denied.push((action.clone(), denial.clone()));
     }
 
-    pub fn finish(&mut self, lease_id: LeaseId, grant: &Grant, end: End) -> Outcome {
+    pub fn finish(
+        &mut self,
+        engine: &Engine,
+        lease_id: LeaseId,
+        grant: &Grant,
+        end: End,
+    ) -> Result<Outcome> {
+        let is_metered = grant.credentials().any(|(_, credential)| credential.meter.is_some());
+        let shown = is_metered.then(|| engine.call(Show { lease_id })).transpose()?;
         let policy = std::cell::LazyCell::new(|| {
             Grant::new(grant.policy().as_parent(), grant.policy().clone(), grant.place().clone())
         });
@@ -100,7 +111,8 @@ impl Tally {
             denial,
         };
         self.new_repositories.retain(|path| is_repository(Path::new(path)));
-        Outcome {
+        Ok(Outcome {
+            spent: shown.map(|shown| shown.summary.spent),
             lease_id,
             workspace: grant.place().workspace.clone(),
             end,
@@ -108,6 +120,6 @@ impl Tally {
             more_denied: self.more_denied,
             new_repositories: self.new_repositories.clone(),
             used: std::mem::take(&mut self.used),
-        }
+        })
     }
 }

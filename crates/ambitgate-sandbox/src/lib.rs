@@ -22,7 +22,7 @@ mod protected;
 #[cfg(target_os = "linux")]
 pub use linux::{
     Channel, Kernel, PROXY_ADDRESS, Relay, SUPERVISOR_SOCKET, Sandbox, Signal, Signals, Started,
-    narrow_terminals,
+    TRUST_DIRECTORY, narrow_terminals,
 };
 pub use plan::{Ending, Error, Event, Exec, Invocation, Launch, Plan, Use};
 pub use protected::{OutsideTargets, ProtectedFiles, has_twin, is_repository};

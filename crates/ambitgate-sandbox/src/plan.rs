@@ -24,6 +24,8 @@ pub struct Plan {
     pub own_program: Option<PathBuf>,
     /// A directory to keep the private home in. Without one, the home lives in memory.
     pub kept_home: Option<PathBuf>,
+    /// Files for the command to read in `TRUST_DIRECTORY`, by name, in base64.
+    pub trust_files: BTreeMap<String, String>,
     /// Whether an agent asked for this run, from inside another.
     pub is_nested: bool,
     /// Whether to report each [`Use`] of the workspace.

@@ -41,7 +41,8 @@ impl Learn {
             .help("run it outside any sandbox, and without --url"));
         };
         let (name, purpose) = self.command.identity()?;
-        let issue = Issue::new(widest_manifest(engine, name, purpose)?.to_json());
+        let issue =
+            Issue::new(widest_manifest(engine, name, purpose, &self.command.variables)?.to_json());
         let lease = engine.call(issue.in_workspace(self.command.workspace())?)?.into_lease()?;
         let job =
             Job { completes: true, learns: true, ..self.command.job(lease.lease_id, context) };

@@ -14,7 +14,7 @@ use crate::Context;
 /// Lines for each kind of action. The journal has the rest.
 const MAX_PER_KIND: usize = 6;
 
-/// A run that ended by itself and was denied nothing says nothing.
+/// A run that ended by itself, was denied nothing and spent nothing says nothing.
 pub(super) fn report(
     context: &Context,
     outcome: &Outcome,
@@ -30,6 +30,9 @@ pub(super) fn report(
         "more_denied": more_denied,
         "new_repositories": new_repositories,
     });
+    if let Some(spent) = outcome.spent {
+        answer["spent"] = json!(spent);
+    }
     if let Some(manifest) = learned {
         answer["manifest"] = manifest.to_json();
     }
@@ -53,6 +56,11 @@ fn write(outcome: &Outcome, program: &str, out: &mut dyn Write) -> io::Result<()
         writeln!(out, "ambitgate: {ending}")?;
     }
     write_denials(outcome, out)?;
+    if let Some(spent) = outcome.spent.filter(|spent| spent.tokens > 0) {
+        let cost =
+            if spent.cost_usd > 0.0 { format!(" and ${}", spent.cost_usd) } else { String::new() };
+        writeln!(out, "ambitgate: spent {}{cost}", counted(spent.tokens as usize, "token"))?;
+    }
     // All are named, or a few harmless ones could hide another.
     for path in &outcome.new_repositories {
         let path = relative(path, &outcome.workspace);

@@ -1,9 +1,15 @@
 //! Through a company's proxy.
 
+use std::io::Write as _;
 use std::net::TcpListener;
 
 use ambitgate_proxy::{Proxy, Upstream};
+use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject as _;
+use serde_json::json;
 
+use crate::credentials::Site;
 use crate::hello::client_hello;
 use crate::rig::{PUBLIC, Rig};
 use crate::wire::Wire;
@@ -70,4 +76,28 @@ fn what_is_denied_or_local_never_reaches_the_upstream() {
     rig.client().connect("other.test:443").answered(502);
     assert_eq!(rig.network.dials(), ["10.0.0.7:443".into(), format!("{PUBLIC}:443")]);
     assert_eq!(rig.network.queries(), ["inner.test", "other.test"]);
+}
+
+#[test]
+fn a_request_that_is_read_goes_through_the_upstream_too() {
+    let site = Site::through(Some(Upstream::new("http://me:p%40ss@proxy.test:3128", "").unwrap()));
+    site.network.name("proxy.test", &["192.0.2.1"]);
+    let (listener, agent) = (site.listener("192.0.2.1:3128"), site.agent(None, json!({})));
+    let _client = agent.send("GET http://ok.test/a", "", "");
+    let asked = Wire::accept(&listener).message();
+    assert!(asked.starts_with("GET http://ok.test/a ") && asked.contains(CREDENTIAL), "{asked}");
+
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_slice(site.bundle.as_bytes()).unwrap()).unwrap();
+    let config = rustls::ClientConfig::builder_with_provider(default_provider().into())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    let tls = rustls::ClientConnection::new(config.into(), "ok.test".try_into().unwrap()).unwrap();
+    let mut client = rustls::StreamOwned::new(tls, agent.tunnel("ok.test:443").0.into_inner());
+    client.write_all(b"GET / HTTP/1.1\r\nHost: ok.test\r\n\r\n").and(client.flush()).unwrap();
+    let mut upstream = Wire::accept(&listener);
+    assert!(upstream.message().starts_with("CONNECT ok.test:443 "));
+    assert_eq!(upstream.send("HTTP/1.1 200 OK\r\n\r\n").bytes(2), [22, 3], "TLS comes first");
 }

@@ -3,8 +3,10 @@
 #![expect(clippy::unwrap_used, reason = "a test stops at the first surprise")]
 
 mod chaining;
+mod credentials;
 mod endings;
 mod hello;
+mod metering;
 mod names;
 mod plain;
 mod pressure;

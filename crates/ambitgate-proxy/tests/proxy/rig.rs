@@ -44,10 +44,14 @@ impl Rig {
     }
 
     pub fn with(make: impl FnOnce(Engine, LeaseId) -> Proxy) -> Self {
+        Self::under(POLICY, make)
+    }
+
+    pub fn under(policy: &str, make: impl FnOnce(Engine, LeaseId) -> Proxy) -> Self {
         let folder = TempDir::new().unwrap();
         let engine = Engine::open(Home::locate(Some(&folder.path().join("home"))).unwrap());
         let engine = engine.unwrap();
-        fs::write(engine.home().policy_file(), POLICY).unwrap();
+        fs::write(engine.home().policy_file(), policy).unwrap();
         let lease_id = issue(&engine, &folder, "*", json!({}));
         let network = Arc::new(Stub { engine: engine.clone(), state: Mutex::default() });
         network.name("ok.test", &[PUBLIC]);

@@ -1,22 +1,33 @@
 //! From a lease and a request to the plan of a sandbox.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ambitgate::lease::{CommandName, Grant};
 use ambitgate::{Error, Home, Result, Time, files};
+use ambitgate_client::supervisor;
 use ambitgate_core::text::quote;
-use ambitgate_sandbox::{Launch, PROXY_ADDRESS, Plan, SUPERVISOR_SOCKET};
+use ambitgate_proxy::Interception;
+use ambitgate_sandbox::{Launch, PROXY_ADDRESS, Plan, SUPERVISOR_SOCKET, TRUST_DIRECTORY};
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
 
 use super::Request;
 use crate::environment;
-use ambitgate_client::supervisor;
 
 /// Makes the sandbox use no Landlock feature above this ABI, to test what an older kernel does.
 const LANDLOCK_CAP_VARIABLE: &str = "AMBITGATE_LANDLOCK_ABI";
 
-pub fn for_request(request: Request, grant: &Grant, expires_at: Time, home: &Home) -> Result<Plan> {
+pub fn for_request(
+    request: Request,
+    grant: &Grant,
+    interception: Option<&Interception>,
+    expires_at: Time,
+    home: &Home,
+) -> Result<Plan> {
     let Request { lease_id, mut launch, state, learns, baseline, .. } = request;
     environment::add_proxy(
         &mut launch.environment,
@@ -25,8 +36,19 @@ pub fn for_request(request: Request, grant: &Grant, expires_at: Time, home: &Hom
         grant,
     );
     launch.environment.insert(supervisor::VARIABLE.into(), SUPERVISOR_SOCKET.into());
+    // A nested run has inherited the way to certificates that its own sandbox may not have.
+    let is_stale = |_: &String, value: &mut OsString| Path::new(value).starts_with(TRUST_DIRECTORY);
+    for (name, _) in Vec::from_iter(launch.environment.extract_if(.., is_stale)) {
+        launch.environment.extend(environment::inherited(&[]).remove_entry(&name));
+    }
+    if let Some(interception) = interception {
+        environment::add_java_proxy(&mut launch.environment, PROXY_ADDRESS);
+        interception.configure(&mut launch.environment, grant, TRUST_DIRECTORY.as_ref())?;
+    }
+    let files = interception.into_iter().flat_map(Interception::files);
     let plan = bare(grant, expires_at, launch)?;
     Ok(Plan {
+        trust_files: files.map(|(name, bytes)| (name, BASE64_STANDARD.encode(bytes))).collect(),
         kept_home: state.map(|name| kept_home(home, &name)).transpose()?,
         is_nested: baseline.is_some(),
         report_use: learns,
@@ -45,6 +67,7 @@ pub fn bare(grant: &Grant, expires_at: Time, launch: Launch) -> Result<Plan> {
         search_path: std::env::var_os("PATH").unwrap_or_default(),
         own_program: std::env::current_exe().ok().filter(is_ours),
         kept_home: None,
+        trust_files: BTreeMap::new(),
         is_nested: false,
         report_use: false,
         landlock_cap: landlock_cap()?,

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixListener;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Weak, mpsc};
 use std::thread::{self, Scope};
 
 use ambitgate::api::Backend;
@@ -14,7 +14,7 @@ use ambitgate::lease::{
     RecordDenials, Status, Verdict,
 };
 use ambitgate::{Engine, Error, Result, Time};
-use ambitgate_proxy::Proxy;
+use ambitgate_proxy::{Interception, Proxy};
 use ambitgate_sandbox::{
     Channel, Ending, Event, Exec, Invocation, Sandbox, Signal, Started, is_repository,
 };
@@ -90,7 +90,15 @@ impl Supervisor<'_> {
         let grant = ambitgate::lease::grant(engine, lease_id)?;
         let requested = request.launch.environment.clone();
         let mut baseline = request.baseline.clone().unwrap_or_else(|| requested.clone());
-        let plan = plan::for_request(request, &grant, liveness.expires_at, engine.home())?;
+        let interception = Interception::for_lease(&grant)?;
+        let intercepts = interception.is_some();
+        let plan = plan::for_request(
+            request,
+            &grant,
+            interception.as_ref(),
+            liveness.expires_at,
+            engine.home(),
+        )?;
         let started = match streams.as_slice() {
             [input, output, error] => {
                 self.sandbox.start(&plan, &grant, [input, output, error].map(AsFd::as_fd))
@@ -112,10 +120,12 @@ impl Supervisor<'_> {
         if let Some(terminal) = terminal {
             let _ = self.client.send(&Update::Terminal, &[terminal.as_fd()]);
         }
-        let tally = self.tally.clone();
+        let (tally, (notify, notices)) = (self.tally.clone(), mpsc::channel());
         let proxy = Proxy::for_lease(engine.clone(), lease_id)
             .upstream(upstream(&grant)?)
             .on_denial(move |action, denial| tally.lock().deny(action, denial))
+            .interception(interception)
+            .on_notice(move |notice| drop(notify.send(notice.to_owned())))
             .start(proxy)?;
 
         let (over, is_over) = Channel::pair().map_err(failed)?;
@@ -125,15 +135,19 @@ impl Supervisor<'_> {
                 self.end_on_error(self.watch_lease(liveness.expires_at, is_over))
             });
             self.spawn(scope, move || self.attend(scope, listener, baseline, is_over));
+            if intercepts {
+                self.spawn(scope, || {
+                    notices.into_iter().for_each(|it| self.tell(&Update::Notice(it)))
+                });
+            }
             let ending = self.follow_events(scope, baseline);
             self.awaited.lock().clear();
             over.close();
-            ending
-        });
-        proxy.stop()?;
+            proxy.stop().map(|()| ending)
+        })?;
         self.failure.lock().take().map_or(Ok(()), Err)?;
         let end = self.end(ending)?;
-        Ok(self.tally.lock().finish(lease_id, &grant, end))
+        self.tally.lock().finish(engine, lease_id, &grant, end)
     }
 
     fn follow_events<'s>(&'s self, scope: &'s Scope<'s, '_>, baseline: &'s Environment) -> Ending {

@@ -10,14 +10,24 @@ use ambitgate::{Engine, Result};
 use serde::Deserialize;
 
 use self::paths::Usage;
-use super::{Outcome, RUN_TOOL};
+use super::{Outcome, RUN_TOOL, Variable};
 
-/// A manifest that asks for all that the root policy allows.
-pub fn widest_manifest(engine: &Engine, name: AgentName, purpose: Purpose) -> Result<Manifest> {
-    Ok(Manifest {
-        allow: ambitgate::lease::policy(engine)?.as_parent().allow,
-        ..Manifest::new(name, purpose)
-    })
+/// A manifest that asks for all that the root policy allows. Of its credentials it has only those
+/// whose variables are passed to the command.
+pub fn widest_manifest(
+    engine: &Engine,
+    name: AgentName,
+    purpose: Purpose,
+    passed: &[Variable],
+) -> Result<Manifest> {
+    let policy = ambitgate::lease::policy(engine)?;
+    let mut allow = policy.as_parent().allow;
+    for (name, credential) in &policy.credentials {
+        if passed.iter().all(|variable| variable.name() != credential.env) {
+            allow.tools.retain(|tool| tool != name.tool());
+        }
+    }
+    Ok(Manifest { allow, ..Manifest::new(name, purpose) })
 }
 
 /// The manifest for a finished run, which must have been a [`Job`](super::Job) that learns.
@@ -41,6 +51,7 @@ pub fn learned_manifest(engine: &Engine, outcome: &Outcome) -> Result<Manifest> 
             _ => {}
         }
     }
+    allow.tools.extend(grant.credentials().map(|(name, _)| name.tool().clone()));
     // A lease must hold a tool.
     let mut tools = widest.allow.tools.iter();
     allow

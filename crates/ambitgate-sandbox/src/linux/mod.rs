@@ -26,7 +26,7 @@ pub use rustix::process::Signal;
 pub use sandbox::{Sandbox, Started};
 pub use sys::Signals;
 pub use terminal::{Relay, narrow_terminals};
-pub use view::SUPERVISOR_SOCKET;
+pub use view::{SUPERVISOR_SOCKET, TRUST_DIRECTORY};
 
 use crate::Error;
 

@@ -21,6 +21,7 @@
 
 mod ask;
 mod decide;
+pub mod http;
 mod permit;
 mod record;
 mod request;
@@ -38,5 +39,5 @@ pub(crate) fn operations(catalogue: &mut impl Catalogue) {
 }
 
 pub(crate) fn register(registry: Registry) -> Registry {
-    registry.with::<record::CheckRecord>()
+    registry.with::<record::CheckRecord>().with::<http::RequestRecord>().with::<http::UsageRecord>()
 }

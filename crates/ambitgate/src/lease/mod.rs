@@ -10,9 +10,9 @@ pub(crate) mod state;
 
 pub use ambitgate_core::lease::{
     Access, Action, ActionKind, Agent, AgentKind, AgentName, Allow, AllowPath, Budget, CommandName,
-    Containment, Denial, Deny, DenyPath, Entry, Finding, Grant, Host, HostPattern, Intent, Lease,
-    LeaseId, List, Manifest, Place, Policy, Purpose, Reason, Refusal, RuntimeAgent, Shape, Target,
-    ToolName, Verdict,
+    Containment, Credential, CredentialName, Denial, Deny, DenyPath, Entry, Finding, Grant, Host,
+    HostPattern, Intent, Lease, LeaseId, List, Manifest, Place, Policy, Purpose, Reason, Refusal,
+    RuntimeAgent, SecretCommand, Shape, Target, ToolName, Verdict,
 };
 use ambitgate_core::lease::{MAX_REASON_LEN, SCHEMA_VERSION};
 use ambitgate_journal::State;

@@ -22,6 +22,8 @@ use crate::{Error, Plan};
 
 /// Where `ambitgate` commands inside reach their supervisor.
 pub const SUPERVISOR_SOCKET: &str = "/run/ambitgate/socket";
+/// Holds the certificates that clients of the proxy trust.
+pub const TRUST_DIRECTORY: &str = "/run/ambitgate/trust";
 const OWN_DIRECTORY: &str = "/run/ambitgate";
 const OWN_BIN: &str = "/run/ambitgate/bin";
 const GIT_CONFIG: &str = "/run/ambitgate/gitconfig";

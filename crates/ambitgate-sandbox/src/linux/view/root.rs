@@ -6,6 +6,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
 use rustix::fs::{CWD, Mode, OFlags};
 use rustix::mount::{
     FsMountFlags, FsOpenFlags, MountAttrFlags, MountFlags, MountPropagationFlags, MoveMountFlags,
@@ -14,7 +16,7 @@ use rustix::mount::{
 };
 use rustix::process::{chdir, pivot_root};
 
-use super::{GitSettings, HOME, OWN_BIN, PRIVATE, SYSTEM, View};
+use super::{GitSettings, HOME, OWN_BIN, PRIVATE, SYSTEM, TRUST_DIRECTORY, View};
 use crate::linux::paths::{open_exactly, read_link};
 use crate::linux::{Step, kernel, sys};
 use crate::{Error, Plan};
@@ -89,6 +91,9 @@ impl Root {
         if let Some(kept) = &plan.kept_home {
             show(kept, HOME.as_ref(), NO_DEVICES)?;
         }
+        for (name, contents) in &plan.trust_files {
+            publish(name, contents).step("write the proxy's certificates")?;
+        }
         git.install(STAGE).step("add your git settings to the private home's .gitconfig")?;
 
         chdir(STAGE)
@@ -138,6 +143,15 @@ fn show(source: &Path, target: &Path, flags: MountAttrFlags) -> Result<(), Error
         Ok(attach(&tree, target)?)
     };
     bind().step(format_args!("mount {}", source.display()))
+}
+
+/// Only what every user may read can be read inside, whatever the umask.
+fn publish(name: &str, encoded: &str) -> io::Result<()> {
+    let (directory, contents) = (staged(TRUST_DIRECTORY), BASE64_STANDARD.decode(encoded));
+    fs::create_dir_all(&directory)?;
+    fs::write(directory.join(name), contents.map_err(io::Error::other)?)?;
+    rustix::fs::chmod(&directory, Mode::from(0o755))?;
+    Ok(rustix::fs::chmod(directory.join(name), Mode::from(0o444))?)
 }
 
 fn copy_tree(top: impl AsFd) -> rustix::io::Result<OwnedFd> {

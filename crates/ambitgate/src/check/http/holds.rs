@@ -5,7 +5,7 @@ use std::time::Duration;
 use ambitgate_journal::{self as journal, State, Table, Tables};
 use serde::{Deserialize, Serialize};
 
-use crate::lease::{Amount, LeaseId, Standing};
+use crate::lease::{Amount, LeaseId, LeaseState};
 use crate::{Digest, EvidenceId, Time};
 
 /// By the root of the lease's tree, newest first.
@@ -34,7 +34,7 @@ impl OpenCall {
     }
 
     pub fn open(&self, tables: &mut dyn Tables, request: EvidenceId) -> journal::Result<()> {
-        Standing::charge(tables, self.lease_id, self.held)?;
+        LeaseState::charge(tables, self.lease_id, self.held)?;
         let key = key(tables, self.lease_id, request)?;
         HOLDS.put(tables, &key, self)
     }
@@ -45,7 +45,7 @@ impl OpenCall {
         request: EvidenceId,
         charged: Amount,
     ) -> journal::Result<()> {
-        Standing::recharge(tables, self.lease_id, self.held, charged)?;
+        LeaseState::recharge(tables, self.lease_id, self.held, charged)?;
         let key = key(tables, self.lease_id, request)?;
         HOLDS.delete(tables, &key)
     }
@@ -60,6 +60,6 @@ impl OpenCall {
 }
 
 fn key(state: &dyn State, lease_id: LeaseId, request: EvidenceId) -> journal::Result<String> {
-    let root = Standing::get(state, lease_id)?.root();
+    let root = LeaseState::get(state, lease_id)?.root();
     Ok(format!("{root}/{:016x}", u64::MAX - request.index()))
 }

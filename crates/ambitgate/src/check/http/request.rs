@@ -2,18 +2,20 @@
 
 use std::fmt;
 
+use ambitgate_core::lease::meter::{Estimate, Hold};
 use ambitgate_core::text::Printable;
 use ambitgate_journal::{self as journal, Event, State, Tables, Tx};
 use serde::{Deserialize, Serialize};
 
 use super::holds::OpenCall;
-use crate::evidence::{Evidence, Finding, Replayed};
-use crate::lease::check_record::{compare, finding, summary};
-use crate::lease::meter::{Estimate, Hold};
-use crate::lease::origin::labelled;
+use crate::engine::{Evidence, Finding, Replayed};
+use crate::lease::activity::end;
+use crate::lease::activity::origin::labelled;
+use crate::lease::activity::verdict::{compare, finding, summary};
+use crate::lease::state::cache;
 use crate::lease::{
-    Amount, Budget, CredentialName, Denial, Grant, LeaseId, List, Origin, Reason, Standing, Target,
-    Verdict, end,
+    Amount, Budget, CredentialName, Denial, Grant, LeaseId, LeaseState, List, Origin, Reason,
+    Target, Verdict,
 };
 use crate::{Digest, Engine, EvidenceId, Result, Time};
 
@@ -59,7 +61,7 @@ pub enum Admission {
     Wait,
 }
 
-/// Leave to send one request. Only [`Engine::record_requests`] gives one.
+/// Leave to send one request. Only [`record_requests`](super::record_requests) gives one.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Admitted {
@@ -75,16 +77,16 @@ impl HttpRequest {
         grant: &Grant,
         can_wait: bool,
     ) -> Result<Admission> {
-        let standing = Standing::get(tx, self.lease_id)?;
-        end::note_expiry(tx, Some(&standing))?;
-        let left = self.left(tx, &standing)?;
-        let judged = self.judge(grant, &standing, &left, tx.now());
+        let lease_state = LeaseState::get(tx, self.lease_id)?;
+        end::note_expiry(tx, Some(&lease_state))?;
+        let left = self.left(tx, &lease_state)?;
+        let judged = self.judge(grant, &lease_state, &left, tx.now());
         if can_wait && judged.is_err() && self.cost.is_some() {
-            let held = OpenCall::held_under(tx, standing.root(), tx.now())?;
+            let held = OpenCall::held_under(tx, lease_state.root(), tx.now())?;
             let tokens = left.tokens.map(|left| left.saturating_add(held.tokens));
             let cost_usd = left.cost_usd.map(|left| left + held.cost_usd);
             let once_settled = Budget { tokens, cost_usd, ..Budget::default() };
-            if self.judge(grant, &standing, &once_settled, tx.now()).is_ok() {
+            if self.judge(grant, &lease_state, &once_settled, tx.now()).is_ok() {
                 return Ok(Admission::Wait);
             }
         }
@@ -98,18 +100,18 @@ impl HttpRequest {
     }
 
     /// The ancestors' budgets are read only for a request that costs something.
-    fn left(&self, state: &dyn State, standing: &Standing) -> Result<Budget> {
-        Ok(if self.cost.is_some() { standing.left(state)?.budget() } else { Budget::default() })
+    fn left(&self, state: &dyn State, lease_state: &LeaseState) -> Result<Budget> {
+        Ok(if self.cost.is_some() { lease_state.left(state)?.budget() } else { Budget::default() })
     }
 
     fn judge(
         &self,
         grant: &Grant,
-        standing: &Standing,
+        lease_state: &LeaseState,
         left: &Budget,
         now: Time,
     ) -> Result<Option<Hold>, Denial> {
-        standing.status(now).objection().map_or(Ok(()), Err)?;
+        lease_state.status(now).denial_reason().map_or(Ok(()), Err)?;
         grant.check_host(&self.target)?;
         for name in &self.credentials {
             if !grant.grants_tool(name.tool()) {
@@ -149,7 +151,7 @@ impl fmt::Display for HttpRequest {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(in crate::lease) struct RequestRecord {
+pub(in crate::check) struct RequestRecord {
     #[serde(flatten)]
     request: HttpRequest,
     #[serde(flatten)]
@@ -194,11 +196,12 @@ impl Evidence for RequestRecord {
     }
 
     fn replay(&self, engine: &Engine, before: &dyn State, at: Time) -> Result<Replayed> {
-        let Some(standing) = Standing::find(before, self.request.lease_id)? else {
+        let Some(lease_state) = LeaseState::find(before, self.request.lease_id)? else {
             return Ok(Replayed::Differs(Reason::LeaseUnknown.explanation().into()));
         };
-        let (terms, left) = (engine.terms_of(&standing)?, self.request.left(before, &standing)?);
-        let (hold, verdict) = split(self.request.judge(&terms.grant, &standing, &left, at));
+        let (terms, left) =
+            (cache::terms_of(engine, &lease_state)?, self.request.left(before, &lease_state)?);
+        let (hold, verdict) = split(self.request.judge(&terms.grant, &lease_state, &left, at));
         Ok(match compare(&self.verdict, &verdict) {
             Replayed::Same if hold != self.hold => {
                 Replayed::Differs("the rules hold another amount".into())

@@ -1,14 +1,15 @@
 //! The end of a model call, when what it cost takes the place of what was held.
 
+use ambitgate_core::lease::meter::Usage;
 use ambitgate_core::text::Printable;
 use ambitgate_journal::{self as journal, Event, State, Tables, Tx};
 use serde::{Deserialize, Serialize};
 
 use super::holds::OpenCall;
-use crate::evidence::{Evidence, Replayed};
-use crate::lease::meter::Usage;
-use crate::lease::origin::labelled;
-use crate::lease::{Amount, Grant, LeaseId, Origin, Standing};
+use crate::engine::{Evidence, Replayed};
+use crate::lease::activity::origin::labelled;
+use crate::lease::state::cache;
+use crate::lease::{Amount, Grant, LeaseId, LeaseState, Origin};
 use crate::{Digest, Engine, EvidenceId, Result, Time};
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -38,13 +39,13 @@ impl Settlement {
     /// The money is spent, so this is recorded even if the lease has ended or is past its quota.
     pub(super) fn record(self, tx: &mut Tx<'_>, grant: &Grant) -> Result<()> {
         let Some(call) = OpenCall::find(tx, self.lease_id, self.allowed_by)? else { return Ok(()) };
-        let root = Standing::get(tx, self.lease_id)?.root();
+        let root = LeaseState::get(tx, self.lease_id)?.root();
         let record = self.against(call, grant);
         tx.on_account(&root.to_string(), |tx| tx.append(&record))?;
         Ok(())
     }
 
-    fn against(self, call: OpenCall, grant: &Grant) -> ModelCallRecord {
+    fn against(self, call: OpenCall, grant: &Grant) -> UsageRecord {
         let OpenCall { model, request_sha256, held, .. } = call;
         let usage = self.usage.unwrap_or_default();
         let cost_usd = grant.policy().prices.get(&model).map_or(0.0, |price| price.of(usage));
@@ -53,12 +54,12 @@ impl Settlement {
             CallEnd::Failed => (0, 0.0),
             CallEnd::Broken => (held.tokens.max(usage.total()), held.cost_usd.max(cost_usd)),
         };
-        ModelCallRecord { settlement: self, model, request_sha256, tokens, cost_usd }
+        UsageRecord { settlement: self, model, request_sha256, tokens, cost_usd }
     }
 }
 
 #[derive(Serialize, Deserialize)]
-pub(in crate::lease) struct ModelCallRecord {
+pub(in crate::check) struct UsageRecord {
     #[serde(flatten)]
     settlement: Settlement,
     model: String,
@@ -68,7 +69,7 @@ pub(in crate::lease) struct ModelCallRecord {
     cost_usd: f64,
 }
 
-impl ModelCallRecord {
+impl UsageRecord {
     fn call(&self, state: &dyn State) -> journal::Result<Option<OpenCall>> {
         OpenCall::find(state, self.settlement.lease_id, self.settlement.allowed_by)
     }
@@ -78,8 +79,8 @@ impl ModelCallRecord {
     }
 }
 
-impl Event for ModelCallRecord {
-    const KIND: &'static str = "model.call";
+impl Event for UsageRecord {
+    const KIND: &'static str = "lease.usage";
     const CHANGES_STATE: bool = true;
 
     fn apply(&self, _: EvidenceId, _: Time, tables: &mut dyn Tables) -> journal::Result<()> {
@@ -93,7 +94,7 @@ impl Event for ModelCallRecord {
     }
 }
 
-impl Evidence for ModelCallRecord {
+impl Evidence for UsageRecord {
     fn summary(&self) -> String {
         let Self { settlement, model, tokens, cost_usd, .. } = self;
         let cost = if *cost_usd > 0.0 { format!(", ${cost_usd}") } else { String::new() };
@@ -108,7 +109,7 @@ impl Evidence for ModelCallRecord {
     }
 
     fn replay(&self, engine: &Engine, before: &dyn State, _: Time) -> Result<Replayed> {
-        let terms = engine.terms_in(before, self.settlement.lease_id)?;
+        let terms = cache::terms_in(engine, before, self.settlement.lease_id)?;
         let call = if terms.is_some() { self.call(before)? } else { None };
         let replayed = call.zip(terms).map(|(call, it)| self.settlement.against(call, &it.grant));
         Ok(match replayed {

@@ -1,0 +1,9 @@
+//! Credentials and metering, with real clients in a sandbox and a server that accepts one key.
+
+#![cfg(target_os = "linux")]
+#![expect(clippy::unwrap_used, reason = "a failure here is a failed test")]
+
+mod clients;
+mod models;
+mod secrets;
+mod site;

@@ -1,0 +1,48 @@
+//! A request that waits for a person.
+
+use std::sync::Arc;
+use std::thread;
+
+use ambitgate::api::Backend;
+use ambitgate::approval::Arguments;
+use ambitgate::check::Check;
+use ambitgate::lease::{Action, Origin, Reason, ToolName};
+use hyper::http::request::Parts;
+use serde_json::json;
+use tokio::sync::oneshot;
+
+use super::Route;
+use crate::refusal::{Refusal, failed};
+
+impl Route {
+    /// Checks `tool` with the request's method and URL as its arguments. The question is withdrawn
+    /// if the client leaves.
+    pub(super) async fn ask_a_person(&self, tool: &ToolName, head: &Parts) -> Result<(), Refusal> {
+        let (server, session) = (Arc::clone(&self.holder.server), &self.holder.session);
+        let place = session.approvals.clone().try_acquire_owned().map_err(|_| Refusal::Busy)?;
+        let url = self.url(head.uri.path(), head.uri.query());
+        let arguments = Arguments::try_from(&json!({"method": head.method.as_str(), "url": url}));
+        let check = Check {
+            arguments: Some(arguments.map_err(failed)?),
+            origin: Origin::Proxy,
+            ..Check::of(session.watch.lease_id, Action::Tool(tool.clone()))
+        };
+        let (answer, answered) = oneshot::channel();
+        // A wait can last minutes, so it takes no thread from those that record and watch.
+        let wait = move || {
+            let (_place, mut told) = (place, None);
+            let backend = Backend::from(server.settings.engine.clone());
+            let decision = backend.permit(check, |pending| {
+                if told.replace(pending.id) != Some(pending.id) {
+                    server.notify(&pending.to_string());
+                }
+                !answer.is_closed()
+            });
+            let _ = answer.send(decision);
+        };
+        thread::Builder::new().name("proxy approval".into()).spawn(wait).map_err(failed)?;
+        let Err(decision) = answered.await.map_err(failed)?? else { return Ok(()) };
+        let denial = decision.verdict.denial().cloned();
+        Err(self.holder.denied(decision.action, denial.unwrap_or(Reason::ApprovalExpired.into())))
+    }
+}
