@@ -116,7 +116,10 @@ def nginx(folder: Path, port: int) -> contextlib.AbstractContextManager[None]:
 
 
 def nono(folder: Path, port: int, server: int) -> contextlib.AbstractContextManager[None]:
-    """Its usual way: a reverse proxy at `/api`, with no TLS on the client's side."""
+    """Its usual way: a reverse proxy at `/api`, with no TLS on the client's side.
+
+    It closes the client's connection after each answer.
+    """
     route = {
         "upstream": f"https://127.0.0.1:{server}",
         "credential_key": "env://KEY",
@@ -231,9 +234,9 @@ def credentials() -> None:
             serving([*proxy, "--ca-file", bundle], our_port, KEY=KEY, SSL_CERT_FILE=str(roots)),
             nono(folder, nono_port, server),
         ):
-            reverse = [str(nono_port), "", "", request("GET /api/", "session-token")]
-            routes = [ours("api", "GET /"), reverse, direct("GET /")]
-            rate, theirs, bare = in_turns("credential_load", [["rate", *it] for it in routes])
+            reverse = ["reopened", str(nono_port), "", "", request("GET /api/", "session-token")]
+            routes = [["kept", *ours("api", "GET /")], reverse, ["kept", *direct("GET /")]]
+            rate, theirs, bare = in_turns("credential_load", routes)
             what = "Proxy: requests a second with a credential, TLS, 32 connections"
             other = f"nono {theirs:,.0f}; no proxy {bare:,.0f}"
             report(what, f"{rate:,.0f}", other, rate / theirs, at_least=2)

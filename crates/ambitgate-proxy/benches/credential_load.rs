@@ -1,7 +1,8 @@
-//! Load for bench/proxy.py: clients that send one request again and again, on kept connections.
+//! Load for bench/proxy.py: clients that send one request again and again.
 //!
-//!     credential_load (rate | first_byte) PORT CONNECT CA_FILE REQUEST
+//!     credential_load (kept | reopened | first_byte) PORT CONNECT CA_FILE REQUEST
 //!
+//! `kept` and `reopened` print requests a second, on connections that are kept or opened for each.
 //! An empty CONNECT opens no tunnel, and an empty CA_FILE means no TLS.
 
 #![expect(clippy::unwrap_used, reason = "a benchmark stops at the first surprise")]
@@ -48,6 +49,9 @@ async fn main() {
     let counts = streams.iter_mut().map(async |stream| {
         let mut count = 0;
         while start.elapsed() < DURATION {
+            if mode == "reopened" {
+                *stream = open().await;
+            }
             exchange(stream, request).await;
             count += 1;
         }

@@ -64,14 +64,14 @@ impl Proxy {
         Self { network, ..self }
     }
 
-    /// Is told of every denial before its client is. The proxy does the recording. It runs on the
+    /// Calls `tell` for every denial, before the client gets it. The proxy does the recording. It runs on the
     /// proxy's thread, so it must not wait.
     #[must_use]
     pub fn on_denial(self, tell: impl Fn(&Action, &Denial) + Send + Sync + 'static) -> Self {
         Self { on_denial: Box::new(tell), ..self }
     }
 
-    /// Is told what its operator should know, such as that a request waits for a person. It must
+    /// Calls `tell` with what the operator should know, such as that a request waits for a person. It must
     /// not wait either.
     #[must_use]
     pub fn on_notice(self, tell: impl Fn(&str) + Send + Sync + 'static) -> Self {

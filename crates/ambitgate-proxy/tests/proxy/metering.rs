@@ -58,6 +58,7 @@ fn a_call_is_held_before_it_is_sent_and_settled_by_its_usage() {
     assert_eq!(spent(&site, parent.lease_id), Amount { steps: 0, tokens: 50, cost_usd: 0.00051 });
     let record = last_call(&site, 1);
     assert_eq!(record["summary"], "proxy: model priced used 50 tokens (20 in, 30 out), $0.00051");
+    assert_eq!(record["origin"], "proxy");
     assert_eq!(record["request_sha256"], json!(Digest::of(body("priced"))));
     site.audit();
 }

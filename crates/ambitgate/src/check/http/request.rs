@@ -91,7 +91,7 @@ impl HttpRequest {
             }
         }
         let (hold, verdict) = split(judged);
-        let record = RequestRecord { request: self, verdict, hold };
+        let record = RequestRecord { request: self, verdict, hold, origin: Origin::Proxy };
         let evidence = tx.append(&record)?;
         Ok(match record.verdict {
             Verdict::Deny(denial) => Admission::Deny { denial, left },
@@ -158,6 +158,7 @@ pub(in crate::check) struct RequestRecord {
     verdict: Verdict,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     hold: Option<Hold>,
+    origin: Origin,
 }
 
 impl Event for RequestRecord {
@@ -188,7 +189,7 @@ impl Evidence for RequestRecord {
     fn summary(&self) -> String {
         let held = self.hold.map(|hold| format!(", holding {} tokens", hold.tokens));
         let summary = summary(&self.verdict, &self.request) + &held.unwrap_or_default();
-        labelled(Some(Origin::Proxy), summary)
+        labelled(Some(self.origin), summary)
     }
 
     fn findings(&self, _: &Engine, _: Time) -> Result<Vec<Finding>> {

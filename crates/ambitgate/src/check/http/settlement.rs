@@ -54,7 +54,14 @@ impl Settlement {
             CallEnd::Failed => (0, 0.0),
             CallEnd::Broken => (held.tokens.max(usage.total()), held.cost_usd.max(cost_usd)),
         };
-        UsageRecord { settlement: self, model, request_sha256, tokens, cost_usd }
+        UsageRecord {
+            settlement: self,
+            model,
+            request_sha256,
+            tokens,
+            cost_usd,
+            origin: Origin::Proxy,
+        }
     }
 }
 
@@ -67,6 +74,7 @@ pub(in crate::check) struct UsageRecord {
     /// With `cost_usd`, what is charged.
     tokens: u64,
     cost_usd: f64,
+    origin: Origin,
 }
 
 impl UsageRecord {
@@ -105,7 +113,7 @@ impl Evidence for UsageRecord {
                 format!("gave no final usage, and is charged {tokens} tokens{cost}")
             }
         };
-        labelled(Some(Origin::Proxy), format!("model {} {outcome}", Printable(model)))
+        labelled(Some(self.origin), format!("model {} {outcome}", Printable(model)))
     }
 
     fn replay(&self, engine: &Engine, before: &dyn State, _: Time) -> Result<Replayed> {

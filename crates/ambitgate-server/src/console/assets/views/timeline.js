@@ -8,7 +8,7 @@ import { describe, originOf, search, statusOf } from "./evidence.js";
 /** Each lane, and the searches that fill it. */
 const LANES = {
   Told: [{ status: "PASS" }, { kind: "assembly" }, { kind: "model_call" }],
-  Did: [{ status: "allow" }],
+  Did: [{ status: "allow" }, { kind: "lease.usage" }],
   Asked: [{ status: "allow" }],
   Denied: ["deny", "FAIL", "refused", "rejected"].map((status) => ({ status })),
 };
