@@ -50,17 +50,16 @@ fn nothing_in_the_sandbox_has_the_key_even_if_the_user_passes_it() {
 fn a_file_is_a_source_that_no_lease_can_read() {
     let Some(site) = Site::new(&[]) else { return };
     let file = site.write("token.txt", format!("{KEY}\n"));
-    site.policy(&format!("env = 'API_KEY'\nfile = {file:?}"), "");
-    site.manifest(&["api"], json!({}));
-    Outcome::of(site.sh_command(FETCH).env_remove("API_KEY")).exits(0).says(ACCEPTED);
-    for held in [&["api"][..], &[]] {
-        site.manifest(held, json!({}));
-        assert!(!site.sh("cat token.txt").exits(1).says("protected").stdout.contains(KEY));
+    symlink(&file, site.root().join("user/link")).unwrap();
+    for named in [file.to_str().unwrap(), "~/link"] {
+        site.policy(&format!("env = 'API_KEY'\nfile = {named:?}"), "");
+        site.manifest(&["api"], json!({}));
+        Outcome::of(site.sh_command(FETCH).env_remove("API_KEY")).exits(0).says(ACCEPTED);
+        for held in [&["api"][..], &[]] {
+            site.manifest(held, json!({}));
+            assert!(!site.sh("cat token.txt").exits(1).says("protected").stdout.contains(KEY));
+        }
     }
-    symlink(file, site.root().join("user/token")).unwrap();
-    site.policy("env = 'API_KEY'\nfile = '~/token'", "");
-    site.manifest(&["api"], json!({}));
-    site.sh("true").exits(125).says("the lease can read");
 }
 
 #[test]

@@ -175,6 +175,8 @@ fn a_chat_stream_is_asked_for_its_usage_which_only_a_client_that_asked_sees() {
     let request = json!({"model": "m", "stream": true});
     let asked = sent(Api::Chat, request.clone(), &Budget::default()).unwrap();
     assert_eq!(asked["stream_options"], json!({"include_usage": true}));
+    let to_mistral = parse(Api::Chat, &request.to_string()).unwrap();
+    assert!(!to_mistral.for_host(&"api.mistral.ai".parse().unwrap()).adds_usage());
     let text = events(&[json!({"choices": [{"delta": {}}], "usage": null})]);
     let last =
         events(&[json!({"choices": [], "usage": {"prompt_tokens": 5, "completion_tokens": 2}})]);

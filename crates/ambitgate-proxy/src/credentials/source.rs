@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ambitgate::lease::{Access, Credential, Grant, SecretCommand};
+use ambitgate::lease::{Credential, Grant, SecretCommand};
 use ambitgate::{Error, Result, files};
 use ambitgate_core::text::{self, quote};
 use parking_lot::Mutex;
@@ -60,7 +60,7 @@ impl Source {
 
 fn read(credential: &Credential, grant: &Grant) -> Result<Secret> {
     let text = match (credential.path(grant.place()), &credential.command) {
-        (Some(path), _) => from_file(&path, grant)?,
+        (Some(path), _) => files::read_text(&path, MAX_SOURCE_BYTES).map_err(unavailable)?,
         (None, Some(command)) => from_command(command, &grant.place().workspace)?,
         (None, None) => from_variable(&credential.env)?,
     };
@@ -72,17 +72,6 @@ fn from_variable(name: &str) -> Result<String> {
         unavailable(format!("{name} is not set"))
             .help("set it for ambitgate, or give the credential a `file` or a `command`")
     })
-}
-
-/// The path that the policy names is protected from every lease, but a link can lead elsewhere.
-fn from_file(path: &Path, grant: &Grant) -> Result<String> {
-    if let Ok(real) = path.canonicalize()
-        && grant.check_path(Access::Read, &real).is_ok()
-    {
-        return Err(unavailable(format!("the lease can read {}", files::shown(&real)))
-            .help("move the file out of the workspace, or give that path as `file`"));
-    }
-    files::read_text(path, MAX_SOURCE_BYTES).map_err(unavailable)
 }
 
 /// It runs outside the sandbox, so neither its directory nor its `PATH` is the agent's to write.

@@ -57,7 +57,7 @@ impl Route {
             _ => used.iter().any(|held| held.credential.meter.is_some()),
         };
         let Reading { cost, body, model } = match is_metered {
-            true => metering::read(&self.holder.session, head, body).await?,
+            true => metering::read(self, head, body).await?,
             false => Reading::free(body),
         };
         let request = HttpRequest {

@@ -13,7 +13,7 @@ use hyper::{Method, Request, header};
 use hyper_util::client::legacy::connect::{CaptureConnection, capture_connection};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-use super::Upload;
+use super::{Route, Upload};
 use crate::admit::Holder;
 use crate::refusal::Refusal;
 use crate::session::{Session, off_loop};
@@ -52,7 +52,7 @@ pub(super) fn form(meter: Option<Meter>, head: &request::Parts) -> Option<Meter>
 
 /// Only the body of a model call is read whole, since its model and its limits can be anywhere.
 pub(super) async fn read(
-    session: &Session,
+    route: &Route,
     head: &request::Parts,
     body: Incoming,
 ) -> Result<Reading, Refusal> {
@@ -68,7 +68,7 @@ pub(super) async fn read(
         Endpoint::Free if !is_websocket && !is_disguised => return Ok(Reading::free(body)),
         _ => return Ok(Reading { cost: Some(Cost::Unmetered), ..Reading::free(body) }),
     };
-    let body = collect(session, body).await?;
+    let body = collect(&route.holder.session, body).await?;
     let (path, bytes) = (path.to_owned(), body.clone());
     let parse = move || Some((ModelRequest::parse(api, &path, &bytes)?, Digest::of(&bytes)));
     let parsed = if body.len() > MAX_PARSED_INLINE { off_loop(parse).await? } else { parse() };
@@ -80,7 +80,7 @@ pub(super) async fn read(
                 request_sha256,
             })),
             body: upload,
-            model: Some(Unsent { request, body }),
+            model: Some(Unsent { request: request.for_host(&route.target.host), body }),
         },
         None => Reading { cost: Some(Cost::Unmetered), body: upload, model: None },
     })

@@ -150,8 +150,8 @@ impl Grant {
         }
     }
 
-    /// Those of every credential: a lease that lacks one must not read its secret either.
-    fn credential_files(&self) -> &[PathBuf] {
+    /// The files of all the policy's credentials: a lease that lacks one must not read it either.
+    pub fn credential_files(&self) -> &[PathBuf] {
         let all = self.policy.credentials.values();
         self.credential_files.get_or_init(|| all.filter_map(|it| it.path(&self.place)).collect())
     }

@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 use super::cost::MAX_TOKENS;
 use super::{Api, Estimate, Hold};
 use crate::json::Strict;
+use crate::lease::Host;
 
 /// The limit of a call that states none. Each is within what the API's current models accept.
 const DEFAULT_OUTPUT: u64 = 32_768;
@@ -24,6 +25,8 @@ const BYTES_PER_TOKEN: u64 = 4;
 /// A longer run with no space in it is an encoded image, which costs far less than its length.
 const MAX_WORD: usize = 8192;
 const MAX_MODEL_LENGTH: usize = 200;
+/// It states a stream's usage unasked, and refuses a call that asks for it.
+const MISTRAL: &str = "api.mistral.ai";
 /// Gemini takes each name in two spellings.
 const GENERATION_CONFIG: [&str; 2] = ["generationConfig", "generation_config"];
 
@@ -87,6 +90,12 @@ impl ModelRequest {
             && members.object("stream_options")?.get("include_usage") != Some(&Value::Bool(true));
         let estimate = Estimate { model, input, max_output, min_output, choices };
         Some(Self { api, estimate, limits, lacks_usage })
+    }
+
+    /// The same call, as the server at `host` needs it.
+    #[must_use]
+    pub fn for_host(self, host: &Host) -> Self {
+        Self { lacks_usage: self.lacks_usage && host.as_str() != MISTRAL, ..self }
     }
 
     /// Whether the answer will have an event of usage that the client did not ask for.

@@ -124,6 +124,7 @@ impl View {
         check_workspace(&workspace)?;
         let user_home = grant.place().user_home.as_deref();
         let secrets = user_home.iter().flat_map(|home| SECRETS.map(|name| home.join(name)));
+        let secrets = secrets.chain(grant.credential_files().iter().cloned());
         let secrets = secrets.flat_map(|path| path.canonicalize().into_iter().chain([path]));
         let mut view = Self {
             areas: vec![("/dev".into(), Area::Devices), ("/proc".into(), Area::Processes)],
