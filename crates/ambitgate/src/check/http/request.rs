@@ -22,8 +22,11 @@ use crate::{Digest, Engine, EvidenceId, Result, Time};
 /// A request as it is recorded: with no path, header or body.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct HttpRequest {
+    /// The lease that is to allow it.
     pub lease_id: LeaseId,
+    /// The host and the port that it goes to.
     pub target: Target,
+    /// Such as `POST`.
     pub method: String,
     /// Of the path and the query, as the agent sent them.
     pub path_sha256: Digest,
@@ -35,26 +38,36 @@ pub struct HttpRequest {
     pub cost: Option<Cost>,
 }
 
+/// What a request to a metered host may cost.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cost {
+    /// Its answer will state its usage.
     Metered(ModelCall),
+    /// No answer will, as for a batch.
     Unmetered,
 }
 
+/// A call whose cost can be held and settled.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ModelCall {
+    /// Its model and its limits.
     #[serde(flatten)]
     pub estimate: Estimate,
     /// Of the body, as the agent sent it.
     pub request_sha256: Digest,
 }
 
+/// The answer to a request.
 #[derive(Debug)]
 pub enum Admission {
+    /// It is recorded, and may be sent.
     Allow(Admitted),
+    /// It is recorded, and must not be sent.
     Deny {
+        /// Why not.
         denial: Denial,
+        /// What the lease can still spend, if the request costs something.
         left: Budget,
     },
     /// Calls that are running hold the budget. Ask again.
@@ -65,6 +78,7 @@ pub enum Admission {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Admitted {
+    /// The record of the request.
     pub evidence: EvidenceId,
     /// What a model call is charged until it is [settled](super::Settlement).
     pub hold: Option<Hold>,

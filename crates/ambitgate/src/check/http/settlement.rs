@@ -12,17 +12,21 @@ use crate::lease::state::cache;
 use crate::lease::{Amount, Grant, LeaseId, LeaseState, Origin};
 use crate::{Digest, Engine, EvidenceId, Result, Time};
 
+/// How a model call ended, as the proxy saw it.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Settlement {
+    /// The lease that made the call.
     pub lease_id: LeaseId,
     /// The record of its request.
     pub allowed_by: EvidenceId,
+    /// Whether `usage` is the whole of it.
     pub end: CallEnd,
     /// What the provider stated.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
 }
 
+/// What decides the charge for a model call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CallEnd {
