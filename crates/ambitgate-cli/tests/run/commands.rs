@@ -136,7 +136,7 @@ fn a_program_that_is_built_inside_runs_only_from_a_marked_path() {
 #[test]
 fn neither_the_loader_nor_a_memory_file_runs_what_is_not_granted() {
     let user = User::new();
-    user.policy("[sandbox]\nread_only = ['~/lib']");
+    user.policy("[sandbox]\nread_only = ['~/lib']\ninterpreters = []");
     user.outside("mkdir ~/lib; cp /bin/true ~/lib/helper; cp /bin/true ~/lib/libhelper.so.1; cp /bin/true own.so");
     let code = format!("
 import mmap, subprocess

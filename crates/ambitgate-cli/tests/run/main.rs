@@ -16,6 +16,7 @@ mod lifetime;
 mod mirror;
 mod nested;
 mod paths;
+mod programs;
 mod protected;
 mod real_work;
 mod secrets;

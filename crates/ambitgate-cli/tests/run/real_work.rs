@@ -17,7 +17,6 @@ struct Work<'a> {
     /// Fills the empty workspace.
     project: &'a str,
     script: &'a str,
-    executable: &'a [&'a str],
     prints: &'a str,
 }
 
@@ -32,10 +31,7 @@ impl Work<'_> {
         let mirror = Mirror::start();
         let url = format!("URL={}", mirror.url);
         let libraries = user.install(self.toolchain);
-        user.policy(&format!(
-            "providers = ['{}']\n[sandbox]\nexecutable = {:?}",
-            mirror.url, self.executable
-        ));
+        user.policy(&format!("providers = ['{}']", mirror.url));
         user.outside(&format!("export {url}; cd {}; {}", mirror.path("").display(), self.publish));
 
         let manifest = user.root().join("user/learned.json");
@@ -70,7 +66,6 @@ fn git_clones_and_commits() {
             git clone -q --bare . ../project.git; git -C ../project.git update-server-info",
         project: "",
         script: "git clone -q $URL/project.git; cd project; echo 2 > src/a; git commit -qam two; git log --format=%s",
-        executable: &[],
         prints: "two\none\n",
     }
     .succeeds();
@@ -93,7 +88,6 @@ fn pip_installs() {
         script: "export PIP_CONFIG_FILE=/dev/null
             python3 -m pip install -q --disable-pip-version-check --index-url $URL/simple --target vendor -r requirements.txt
             PYTHONPATH=vendor python3 -c 'import demo; print(demo.WORD)'",
-        executable: &[],
         prints: "installed\n",
     }
     .succeeds();
@@ -112,7 +106,6 @@ fn npm_installs() {
         project: r#"echo '{"name": "app", "scripts": {"start": "demo"}}' > package.json"#,
         script: "export npm_config_registry=$URL npm_config_update_notifier=false
             npm install --no-audit --no-fund demo; npm start --silent",
-        executable: &["node_modules/**"],
         prints: "installed\n",
     }
     .succeeds();
@@ -133,7 +126,6 @@ fn cargo_builds() {
         project: r#"mkdir src; echo 'fn main() { println!("{}", demo::WORD) }' > src/main.rs
             printf '[package]\nname = "app"\nedition = "2021"\n[dependencies]\ndemo = { version = "1", registry = "own" }\n' > Cargo.toml"#,
         script: "export CARGO_REGISTRIES_OWN_INDEX=sparse+$URL/index/; cargo build -q; target/debug/app",
-        executable: &["target/**"],
         prints: "built\n",
     }
     .succeeds();

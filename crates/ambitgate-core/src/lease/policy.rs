@@ -105,6 +105,9 @@ pub struct Sandbox {
     /// Absolute paths, or paths under `~`.
     pub read_only: Vec<String>,
     pub executable: Vec<AllowPath>,
+    /// Commands that can run any code. A recorded policy may lack it, and then has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interpreters: Option<Vec<CommandName>>,
     /// Files that run code outside the sandbox later, and may be written all the same.
     pub unprotected: Vec<AllowPath>,
 }

@@ -134,6 +134,34 @@ fn a_command_is_its_name_only_where_the_agent_cannot_write() {
 }
 
 #[test]
+fn a_lease_with_an_interpreter_runs_its_own_programs() {
+    let lists = json!({
+        "allow": {"commands": ["python3.12"], "read_paths": ["src/**"]},
+        "deny": {"commands": ["ssh"]},
+    });
+    let rows = [
+        ("/tmp/go-build1/a.test", "allow"),
+        ("/home/u/.cache/tool/a", "allow"),
+        ("/home/u/work/src/a", "allow"),
+        ("/usr/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2", "allow"),
+        ("/home/u/work/a", "path_not_granted"),
+        ("/tmp/ssh", "command_denied"),
+        ("/tmp/../opt/a", "malformed_request"),
+        ("/usr/bin/rm", "command_not_granted"),
+        ("/home/u/.local/bin/aws", "program_not_trusted"),
+    ];
+    let today = grant(manifest(lists), "");
+    expect(&today, Action::command, &rows);
+
+    // A policy that was recorded without the key replays as it was decided.
+    let mut recorded = json!(today.policy());
+    recorded["sandbox"].as_object_mut().unwrap().remove("interpreters").unwrap();
+    let policy = serde_json::from_value(recorded).unwrap();
+    let earlier = Grant::new(today.manifest().clone(), policy, today.place().clone());
+    expect(&earlier, Action::command, &[("/tmp/go-build1/a.test", "program_not_trusted")]);
+}
+
+#[test]
 fn a_path_must_be_allowed_and_not_denied() {
     let lists = json!({
         "allow": {"read_paths": ["./src/**", "*.{md,txt}", "lib/[a-c]?/*.rs", ".state/**"]},

@@ -4,6 +4,7 @@ mod glob;
 mod globs;
 mod hosts;
 mod paths;
+mod programs;
 
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
@@ -16,16 +17,13 @@ pub use glob::{Prefix, escape as escape_glob, expanded_size as glob_size};
 pub use globs::{Below, Globs, Position};
 pub(super) use hosts::HostSet;
 pub use paths::Place;
+pub(super) use programs::in_system_directory;
 
 use self::hosts::Hosts;
 use super::{
     Access, Action, CommandName, Denial, Host, List, Manifest, Policy, Reason, Target, ToolName,
     Verdict,
 };
-
-/// Where a program named by its path is the command of that name. Only root writes there.
-const SYSTEM_DIRECTORIES: [&str; 6] =
-    ["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin"];
 
 /// A granted manifest, ready to be asked. Each list is compiled when it is first needed.
 ///
@@ -49,6 +47,7 @@ pub struct Grant {
     secrets: OnceLock<Globs>,
     templates: OnceLock<Globs>,
     unprotected: OnceLock<Globs>,
+    runs_any_code: OnceLock<bool>,
 }
 
 impl Grant {
@@ -72,6 +71,7 @@ impl Grant {
             secrets: OnceLock::new(),
             templates: OnceLock::new(),
             unprotected: OnceLock::new(),
+            runs_any_code: OnceLock::new(),
         }
     }
 
@@ -175,21 +175,6 @@ impl Grant {
         }
         Ok(())
     }
-
-    /// `/tmp/git` gets nothing from a grant of `git`, but a deny of `git` holds anywhere.
-    fn decide_program(&self, path: &Path) -> Verdict {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let granted = if in_system_directory(path) {
-            self.check_command(&name)
-        } else {
-            self.check_not_denied(&name).and_then(|()| self.check_executable(path))
-        };
-        self.unless_approval(&name, granted)
-    }
-}
-
-pub(super) fn in_system_directory(program: &Path) -> bool {
-    SYSTEM_DIRECTORIES.iter().any(|directory| program.parent() == Some(directory.as_ref()))
 }
 
 fn set<'a, T: Clone + Eq + std::hash::Hash>(

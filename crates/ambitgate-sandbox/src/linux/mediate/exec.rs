@@ -178,7 +178,7 @@ impl Mediator<'_> {
             }
             if fstatvfs(&current.handle)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
                 self.keeper.make_executable(current.handle.as_fd()).map_err(|_| Errno::ACCESS)?;
-                if self.rules.view.area(&path) == Area::Workspace {
+                if self.rules.view.area(&path) != Area::Programs {
                     self.mounted.insert(path);
                 }
             }

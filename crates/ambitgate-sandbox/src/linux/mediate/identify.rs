@@ -34,19 +34,27 @@ pub fn identify(file: &Candidate, commands: &Commands, rules: &Rules) -> Identit
     let grant = &rules.grant;
     let spellings = [file.invoked_as, file.path];
     let names = || spellings.into_iter().filter_map(name_of);
-    let as_program = || Action::command(&file.path.to_string_lossy());
+    let as_program = || Action::Program(rules.as_leased(file.path).to_string_lossy().into_owned());
     let as_command =
         || spellings.into_iter().find(|path| commands.is_on_path(path)).and_then(name_of);
 
     if let Some(name) = names().find(|name| grant.manifest().deny.commands.contains(name)) {
         return refused(grant, Action::Command(name));
     }
-    match (commands.role(file.found.id(), file.path), rules.view.area(file.path)) {
+    // One approval covers all that a command starts of its own. Otherwise each start is recorded.
+    let part_of = |command: &CommandName| match grant.needs_approval(command) {
+        true => Identity::PartOf(command.clone()),
+        false => Identity::Action(Action::Command(command.clone())),
+    };
+    let id = file.found.id();
+    let subcommand = names().find_map(|name| commands.subcommand_of(id, &name));
+    match (commands.role(id, file.path), rules.view.area(file.path)) {
         (Role::Denied(name), _) => refused(grant, Action::Command(name.clone())),
         (Role::Own, _) => Identity::Free,
         // `#!/usr/bin/env bash` needs a grant of bash alone. What env starts is judged in its turn.
         _ if file.is_interpreter && file.invoked_as == Path::new("/usr/bin/env") => Identity::Free,
         (Role::Helper(command), _) => Identity::PartOf(command.clone()),
+        _ if let Some(command) = subcommand => part_of(command),
         (Role::Granted(granted), _) => {
             let named = names().find(|name| granted.contains(name));
             // `ls` and `rm` can be one file, and a grant of the one is none of the other.
@@ -61,7 +69,15 @@ pub fn identify(file: &Candidate, commands: &Commands, rules: &Rules) -> Identit
             let name = choices.clone().find(|name| grant.needs_approval(name)).or(choices.next());
             Identity::Action(name.cloned().map_or_else(as_program, Action::Command))
         }
-        (Role::Unknown, Area::Workspace) => {
+        (Role::Unknown, Area::Programs) if let Some(name) = as_command() => {
+            refused(grant, Action::Command(name))
+        }
+        (Role::Unknown, Area::Programs) if let Some(it) = commands.package_of(id, file.path) => {
+            part_of(it)
+        }
+        (Role::Unknown, area)
+            if matches!(area, Area::Workspace | Area::Repository) || grant.runs_any_code() =>
+        {
             match commands.denied().find(|(original, _)| is_copy(file.found, original)) {
                 Some((_, name)) => {
                     let denial =

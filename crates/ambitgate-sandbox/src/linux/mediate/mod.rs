@@ -68,7 +68,7 @@ pub struct Mediator<'a> {
     turns: Turns,
     umask: Umask,
     execs: exec::Execs,
-    /// Programs in the workspace that are mounted over themselves so that they can run.
+    /// The lease's own programs that are mounted over themselves so that they can run.
     mounted: HashSet<PathBuf>,
 }
 

@@ -197,6 +197,7 @@ impl Mediator<'_> {
             return self.open_found(caller, found, request);
         }
         if kind == FileType::RegularFile && !request.writes {
+            self.keep_denied_program(&path, &found)?;
             if self.is_code(&path, area) {
                 let inside = path.strip_prefix("/").unwrap_or(&path);
                 let (flags, beneath) = (
@@ -212,7 +213,6 @@ impl Mediator<'_> {
             {
                 return Ok(Reply::Pass);
             }
-            self.keep_denied_program(&path, &found)?;
         }
         let path = if path == Path::new("/dev/tty") { terminal_of(caller)? } else { path };
         open_exactly(&path, request.flags - OFlags::CREATE, Mode::empty())
@@ -226,14 +226,15 @@ impl Mediator<'_> {
         request.reopen(&found)
     }
 
-    /// Whether the file may be mapped as code: a library that the command cannot write, or a path
-    /// that the policy marks executable. A program in a library directory is neither.
+    /// Whether the file may be mapped as code: a library that the command cannot write, or a file
+    /// where its own programs run. A program in a library directory is neither.
     fn is_code(&self, path: &Path, area: Area) -> bool {
         match area {
             Area::Programs | Area::Public => path.file_name().is_some_and(|name| {
                 let mut extensions = name.as_encoded_bytes().split(|byte| *byte == b'.').skip(1);
                 extensions.any(|extension| matches!(extension, b"so" | b"node"))
             }),
+            Area::Workspace | Area::Private if self.rules.grant.runs_any_code() => true,
             Area::Workspace => {
                 let relative = path.strip_prefix(&self.rules.grant.place().workspace);
                 relative

@@ -247,7 +247,7 @@ impl<'a> Rules<'a> {
     }
 
     /// The path as the lease names it.
-    fn as_leased<'p>(&self, path: &'p Path) -> Cow<'p, Path> {
+    pub fn as_leased<'p>(&self, path: &'p Path) -> Cow<'p, Path> {
         match self.view.innermost(path) {
             Some((root, Area::Repository)) => {
                 let inside = path.strip_prefix(root).unwrap_or(path);

@@ -1,14 +1,14 @@
 //! The files that the lease's command names stand for, fixed when the sandbox starts.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use ambitgate_core::lease::{CommandName, Grant};
+use ambitgate_core::lease::{CommandName, Grant, Manifest};
 use ambitgate_core::text::quote;
 
 use super::search::{SearchPath, follow};
-use super::{GitSettings, OWN_BIN, is_system, toolchain};
+use super::{GitSettings, OWN_BIN, is_system, package, toolchain};
 use crate::Plan;
 use crate::linux::paths::{FileId, entries, is_program, is_within};
 
@@ -32,6 +32,9 @@ pub struct Commands {
     granted: HashMap<FileId, Vec<CommandName>>,
     denied: Vec<(FileId, PathBuf, CommandName)>,
     helpers: Vec<(PathBuf, CommandName)>,
+    /// Each program such as `cargo-fmt`, with its name and the command that it is part of.
+    subcommands: Vec<(FileId, CommandName, CommandName)>,
+    packages: Vec<(PathBuf, CommandName)>,
     trees: Vec<PathBuf>,
     links: Vec<(PathBuf, PathBuf)>,
     rustup_home: Option<PathBuf>,
@@ -50,6 +53,8 @@ impl Commands {
             granted: HashMap::new(),
             denied: denied.collect(),
             helpers: Vec::new(),
+            subcommands: Vec::new(),
+            packages: Vec::new(),
             trees: plan.own_program.iter().chain(&git.shown).cloned().collect(),
             links: git.links.clone(),
             rustup_home: None,
@@ -59,14 +64,28 @@ impl Commands {
         for name in grant.commands() {
             let programs: Vec<PathBuf> = commands.search.programs(name).collect();
             for program in &programs {
-                commands.add(name, program, grant);
-                commands.add_rust_toolchains(name, program, grant);
+                commands.add(name, name, program, grant);
+                commands.add_rust_toolchains(name, name, program, grant);
             }
             if name.as_str() == "git" {
                 commands.helpers.extend(git.hooks.iter().map(|hook| (hook.clone(), name.clone())));
             }
         }
+        commands.add_subcommands(grant);
         commands
+    }
+
+    /// The granted command that a file is a subcommand of, when it is run under this name.
+    pub fn subcommand_of(&self, id: FileId, name: &CommandName) -> Option<&CommandName> {
+        let mut known = self.subcommands.iter();
+        known.find(|(file, called, _)| *file == id && called == name).map(|(.., command)| command)
+    }
+
+    /// The granted command in whose package a file is, unless it is a command in its own right.
+    pub fn package_of(&self, id: FileId, path: &Path) -> Option<&CommandName> {
+        let (_, command) = self.packages.iter().find(|(top, _)| is_within(path, top))?;
+        let mut namesakes = self.search.programs(path.file_name()?.to_str()?);
+        (!namesakes.any(|program| id_of(&program) == Some(id))).then_some(command)
     }
 
     /// The role of a file, which is at the resolved `path`.
@@ -108,11 +127,41 @@ impl Commands {
         &self.trees
     }
 
+    /// What is in those trees and no part of any command.
+    pub(super) fn hidden(&self) -> impl Iterator<Item = PathBuf> {
+        self.trees.iter().flat_map(|tree| package::build_caches(tree))
+    }
+
     pub(super) fn links(&self) -> &[(PathBuf, PathBuf)] {
         &self.links
     }
 
-    fn add(&mut self, name: &CommandName, program: &Path, grant: &Grant) {
+    /// A name that the lease itself speaks of keeps its own rule.
+    fn add_subcommands(&mut self, grant: &Grant) {
+        let commands: Vec<_> = grant.commands().filter(|it| package::has_subcommands(it)).collect();
+        if commands.is_empty() {
+            return;
+        }
+        let owned = |name: String| {
+            let command = commands.iter().find(|it| package::is_subcommand(it, &name))?;
+            Some((name.parse::<CommandName>().ok()?, *command))
+        };
+        let found: BTreeSet<_> = self.search.names().filter_map(owned).collect();
+        let Manifest { allow, deny, .. } = grant.manifest();
+        for (name, command) in found {
+            let is_listed = allow.commands.contains(&name) || deny.commands.contains(&name);
+            if is_listed || grant.needs_approval(&name) {
+                continue;
+            }
+            for program in self.search.programs(&name).collect::<Vec<_>>() {
+                self.add(&name, command, &program, grant);
+                self.add_rust_toolchains(&name, command, &program, grant);
+            }
+        }
+    }
+
+    /// Adds the program `name`, which is the granted `command` or one of its subcommands.
+    fn add(&mut self, name: &CommandName, command: &CommandName, program: &Path, grant: &Grant) {
         let place = grant.place();
         let Some(real) = follow(program, &place.workspace, &mut self.links) else { return };
         let Some(id) = id_of(&real) else { return };
@@ -127,9 +176,16 @@ impl Commands {
             }
             return;
         }
-        self.granted.entry(id).or_default().push(name.clone());
-        self.helpers
-            .extend(toolchain::helpers(name, &real).into_iter().map(|top| (top, name.clone())));
+        if name == command {
+            self.granted.entry(id).or_default().push(name.clone());
+        } else {
+            self.subcommands.push((id, name.clone(), command.clone()));
+        }
+        let owned = |top| (top, command.clone());
+        self.helpers.extend(toolchain::helpers(name, &real).into_iter().map(owned));
+        let package = package::directories(name, &real);
+        self.trees.extend(package.iter().filter(|top| is_within(&real, top)).cloned());
+        self.packages.extend(package.into_iter().map(owned));
         if is_system(&real) {
             self.trees.push(real);
         } else {
@@ -142,7 +198,13 @@ impl Commands {
     }
 
     /// Rustup's proxy for a name starts the program of that name in one of its toolchains.
-    fn add_rust_toolchains(&mut self, name: &CommandName, program: &Path, grant: &Grant) {
+    fn add_rust_toolchains(
+        &mut self,
+        name: &CommandName,
+        command: &CommandName,
+        program: &Path,
+        grant: &Grant,
+    ) {
         let place = grant.place();
         let home = toolchain::rustup_home(program, place.user_home.as_deref());
         let Some(home) = home.and_then(|home| follow(&home, &place.workspace, &mut self.links))
@@ -151,9 +213,9 @@ impl Commands {
         };
         let programs = entries(&home.join("toolchains")).map(|top| top.join("bin").join(&**name));
         for program in programs.filter(|program| is_program(program)) {
-            self.add(name, &program, grant);
+            self.add(name, command, &program, grant);
             // So that one use is one record, and one approval.
-            self.helpers.push((program, name.clone()));
+            self.helpers.push((program, command.clone()));
         }
         if home.is_dir() {
             self.trees.push(home.clone());

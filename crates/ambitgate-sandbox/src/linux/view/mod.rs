@@ -2,6 +2,7 @@
 
 mod commands;
 mod git;
+mod package;
 mod root;
 mod search;
 mod toolchain;
@@ -113,6 +114,7 @@ pub struct View {
     /// Listed apart, since it may be in the workspace.
     own_program: Option<PathBuf>,
     runs_workspace_programs: bool,
+    runs_private_programs: bool,
     kernel_may_read: bool,
     notices: Vec<String>,
 }
@@ -130,9 +132,11 @@ impl View {
             areas: vec![("/dev".into(), Area::Devices), ("/proc".into(), Area::Processes)],
             mounts: Vec::new(),
             links: commands.links().to_vec(),
-            secrets: secrets.collect(),
+            secrets: secrets.chain(commands.hidden()).collect(),
             own_program: plan.own_program.clone(),
-            runs_workspace_programs: !grant.policy().sandbox.executable.is_empty(),
+            runs_workspace_programs: grant.runs_any_code()
+                || !grant.policy().sandbox.executable.is_empty(),
+            runs_private_programs: grant.runs_any_code(),
             kernel_may_read: false,
             notices: Vec::new(),
             workspace,
@@ -203,8 +207,11 @@ impl View {
 
     /// Where the command's own Landlock domain may read, as it must to start a program.
     pub fn program_trees(&self) -> impl Iterator<Item = &Path> {
-        let has_programs = |area| {
-            area == Area::Programs || (area == Area::Workspace && self.runs_workspace_programs)
+        let has_programs = |area| match area {
+            Area::Programs => true,
+            Area::Workspace | Area::Repository => self.runs_workspace_programs,
+            Area::Private => self.runs_private_programs,
+            Area::Public | Area::Devices | Area::Processes => false,
         };
         let trees = self.areas().filter(move |(_, area)| has_programs(*area));
         trees.map(|(path, _)| path).chain(self.own_program.as_deref())

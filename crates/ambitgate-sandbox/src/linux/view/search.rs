@@ -72,6 +72,12 @@ impl SearchPath {
         paths.filter(|path| is_program(path))
     }
 
+    /// The name of everything in the directories.
+    pub(super) fn names(&self) -> impl Iterator<Item = String> {
+        let listed = self.trusted.iter().filter_map(|directory| directory.read_dir().ok());
+        listed.flatten().filter_map(|entry| entry.ok()?.file_name().into_string().ok())
+    }
+
     pub(super) fn has(&self, directory: &Path) -> bool {
         let mut known = self.trusted.iter().map(PathBuf::as_path).chain(STANDARD.map(Path::new));
         known.any(|known| known == directory)

@@ -5,18 +5,22 @@ use std::path::{Path, PathBuf};
 
 use ambitgate_core::text;
 
+use super::package;
 use crate::linux::paths::{entries, is_within};
 
 /// What is shown of an installation such as `/opt/node` or a conda environment.
-const PARTS: [&str; 14] = [
+const PARTS: [&str; 17] = [
     "bin",
+    "boot",
     "conf",
     "include",
+    "jmods",
     "lib",
     "lib64",
     "libexec",
     "pkg",
     "pyvenv.cfg",
+    "release",
     "share",
     "src",
     "ssl",
@@ -39,9 +43,8 @@ const MANAGERS: [(&str, &str); 3] = [("pyenv", "python"), ("rbenv", "ruby"), ("n
 
 /// What must be visible for the program at `real`, a resolved path outside the system's own.
 pub fn trees(real: &Path, user_home: Option<&Path>, workspace: &Path) -> Vec<PathBuf> {
-    let in_modules = |path: &&Path| path.parent().is_some_and(|up| up.ends_with("node_modules"));
-    if let Some(package) = real.ancestors().filter(in_modules).last() {
-        return vec![package.into()];
+    if let Some(modules) = package::modules(real) {
+        return vec![modules.into()];
     }
     let parts: &[&str] = match installation(real) {
         // A home, or a directory above the project, holds much that is no part of any program.

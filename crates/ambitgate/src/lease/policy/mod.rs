@@ -86,7 +86,7 @@ pub(crate) fn root_policy(engine: &Engine) -> Result<RootPolicy> {
             Some((id, sha256)) => {
                 let (policy, origin) =
                     (cache::recorded_policy(engine, id)?, Origin::Journal(Some(id)));
-                if policy.deny.secrets.is_some() {
+                if policy.deny.secrets.is_some() && policy.sandbox.interpreters.is_some() {
                     return Ok(RootPolicy { policy, sha256, origin });
                 }
                 // A key that the record lacks takes its default, as it would in a file.
