@@ -44,7 +44,11 @@ pub fn chunks_in(
 /// The usual case, which takes one pass over the prompt.
 fn holds_in_order(prompt: &[u8], chunks: &[PyBackedBytes]) -> bool {
     let after = |end: usize, chunk: &PyBackedBytes| {
-        let offset = memmem::find(&prompt[end..], chunk).filter(|_| !chunk.is_empty())?;
+        // Preparing a search for a whole chunk takes longer than finding its start and comparing.
+        let (rest, start) = (&prompt[end..], &chunk[..chunk.len().min(TILE)]);
+        let near = memmem::find(rest, start).filter(|_| !chunk.is_empty())?;
+        let offset =
+            if rest[near..].starts_with(chunk) { near } else { memmem::find(rest, chunk)? };
         Some(end + offset + chunk.len())
     };
     chunks.iter().try_fold(0, after).is_some()
