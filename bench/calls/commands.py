@@ -75,6 +75,8 @@ LOCAL = {
     "journal restore": "{s.archive} --home {s.new_home_of_keys}",
     "journal resume": "--home {s.new_home_ahead}",
     "keys rotate": "--home {s.spare_home}",
+    "profile list": "",
+    "profile show": "claude",
     "learn": "--out {s.new_name} -- cat {notes}",
     "lease narrow": "agent.json agent.json",
     "mcp tools": "--name docs -- {mcp_server}",

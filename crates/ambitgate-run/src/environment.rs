@@ -12,25 +12,26 @@ use ambitgate_proxy as proxy;
 const LEASE_VARIABLE: &str = "AMBITGATE_LEASE";
 
 /// Variables that describe the terminal, the locale or the tools, and hold no secret.
-const ALLOWED: [&str; 25] = [
+const ALLOWED: &[&str] = &[
     "CI",
     "CLICOLOR",
     "CLICOLOR_FORCE",
     "COLORTERM",
     "COLUMNS",
+    "EMAIL",
     "FORCE_COLOR",
+    "GIT_AUTHOR_EMAIL",
+    "GIT_AUTHOR_NAME",
+    "GIT_COMMITTER_EMAIL",
+    "GIT_COMMITTER_NAME",
     "JAVA_HOME",
     "LANG",
     "LANGUAGE",
     "LINES",
     "LOGNAME",
-    "NODE_EXTRA_CA_CERTS",
     "NO_COLOR",
-    "REQUESTS_CA_BUNDLE",
     "RUSTUP_TOOLCHAIN",
     "SHELL",
-    "SSL_CERT_DIR",
-    "SSL_CERT_FILE",
     "TERM",
     "TERM_PROGRAM",
     "TERM_PROGRAM_VERSION",
@@ -38,6 +39,17 @@ const ALLOWED: [&str; 25] = [
     "TZ",
     "USER",
     "VIRTUAL_ENV",
+];
+
+/// These are passed on too, and what they name is visible inside.
+pub(super) const CERTIFICATES: [&str; 7] = [
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "NODE_EXTRA_CA_CERTS",
+    "PIP_CERT",
+    "REQUESTS_CA_BUNDLE",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
 ];
 
 const DIRECTORIES: [&str; 6] =
@@ -60,15 +72,9 @@ impl Variable {
     pub fn name(&self) -> &str {
         &self.name
     }
-}
 
-impl FromStr for Variable {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (name, value) =
-            text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value)));
-        if name.is_empty() || name.contains(char::is_whitespace) {
+    pub(crate) fn new(name: &str, value: Option<&str>) -> Result<Self, &'static str> {
+        if name.is_empty() || name.contains(|c: char| c.is_whitespace() || c == '=') {
             return Err("write NAME, or NAME=VALUE");
         }
         if proxy::VARIABLES.contains(&name) || DIRECTORIES.contains(&name) || name == LEASE_VARIABLE
@@ -76,6 +82,17 @@ impl FromStr for Variable {
             return Err("ambitgate sets this variable itself");
         }
         Ok(Self { name: name.into(), value: value.map(String::from) })
+    }
+}
+
+impl FromStr for Variable {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.split_once('=') {
+            Some((name, value)) => Self::new(name, Some(value)),
+            None => Self::new(text, None),
+        }
     }
 }
 
@@ -129,8 +146,8 @@ pub fn enclosing_lease() -> Option<LeaseId> {
 pub(super) fn inherited(added: &[Variable]) -> Environment {
     let named =
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
-    let allowed =
-        named.filter(|(name, _)| ALLOWED.contains(&name.as_str()) || name.starts_with("LC_"));
+    let is_listed = |name: &str| ALLOWED.contains(&name) || CERTIFICATES.contains(&name);
+    let allowed = named.filter(|(name, _)| is_listed(name) || name.starts_with("LC_"));
     let added = added.iter().filter_map(|Variable { name, value }| {
         Some((name.clone(), value.clone().map(OsString::from).or_else(|| std::env::var_os(name))?))
     });

@@ -24,6 +24,7 @@ mod diagnosis;
 mod environment;
 mod learn;
 mod outcome;
+mod profile;
 
 use std::ffi::OsString;
 use std::io::{PipeReader, PipeWriter};
@@ -38,6 +39,7 @@ pub use self::diagnosis::Diagnosis;
 pub use self::environment::{Variable, enclosing_lease};
 pub use self::learn::{learned_manifest, widest_manifest};
 pub use self::outcome::{Denied, End, Outcome};
+pub use self::profile::{Catalogue, HomeLayout, Listed, Profiles, add_entries};
 use ambitgate_proxy::Upstream;
 
 /// The tool that a manifest made for a run asks for, since a lease must hold one.
@@ -52,6 +54,8 @@ pub struct Job {
     pub variables: Vec<Variable>,
     /// Keeps the private home between runs, under this name.
     pub state: Option<String>,
+    /// What profiles put in the private home.
+    pub home: HomeLayout,
     /// Completes the lease when the command ends.
     pub completes: bool,
     /// Notes each use of the workspace in the [`Outcome`].
@@ -68,6 +72,7 @@ impl Job {
             arguments,
             variables: Vec::new(),
             state: None,
+            home: HomeLayout::default(),
             completes,
             learns,
             keeps_stdout,

@@ -24,5 +24,5 @@ pub use linux::{
     Channel, Kernel, PROXY_ADDRESS, Relay, SUPERVISOR_SOCKET, Sandbox, Signal, Signals, Started,
     TRUST_DIRECTORY, narrow_terminals,
 };
-pub use plan::{Ending, Error, Event, Exec, Invocation, Launch, Plan, Use};
+pub use plan::{CACHE, Ending, Error, Event, Exec, HOME, InHome, Invocation, Launch, Plan, Use};
 pub use protected::{OutsideTargets, ProtectedFiles, has_twin, is_repository};

@@ -9,6 +9,11 @@ use ambitgate_core::Time;
 use ambitgate_core::lease::{Action, Denial, Manifest, Place, Policy};
 use serde::{Deserialize, Serialize};
 
+/// The private home, inside.
+pub const HOME: &str = "/run/ambitgate/home";
+/// The private cache, inside.
+pub const CACHE: &str = "/run/ambitgate/cache";
+
 /// Everything that a sandbox is built from.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Plan {
@@ -26,12 +31,29 @@ pub struct Plan {
     pub kept_home: Option<PathBuf>,
     /// Files for the command to read in `TRUST_DIRECTORY`, by name, in base64.
     pub trust_files: BTreeMap<String, String>,
+    /// The same for the private cache.
+    pub kept_cache: Option<PathBuf>,
+    /// What is put in the private home, by its relative path.
+    pub in_home: BTreeMap<PathBuf, InHome>,
+    /// What is visible beyond the policy's `sandbox.read_only`, on the same terms.
+    pub read_only: Vec<PathBuf>,
     /// Whether an agent asked for this run, from inside another.
     pub is_nested: bool,
     /// Whether to report each [`Use`] of the workspace.
     pub report_use: bool,
     /// Uses no Landlock feature above this ABI, as on an older kernel.
     pub landlock_cap: Option<u32>,
+}
+
+/// A file or a directory in the private home.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum InHome {
+    /// This directory of the host's, writable.
+    Kept(PathBuf),
+    /// A link to this path of the user's, which is read-only. Nothing, if the path is absent.
+    Shown(PathBuf),
+    /// A link to a read-only file with this text.
+    Text(String),
 }
 
 /// The command to start.

@@ -121,3 +121,10 @@ impl From<Output> for Outcome {
         }
     }
 }
+
+/// Copies a file or a tree, by hard links where that works. The original is left as it is.
+pub fn copy(from: &Path, to: &Path) {
+    fs::create_dir_all(to.parent().unwrap()).unwrap();
+    let copy = "cp -al \"$1\" \"$2\" 2>/dev/null || { rm -rf \"$2\"; cp -a \"$1\" \"$2\"; }";
+    Outcome::of(Command::new("sh").args(["-c", copy, "sh"]).args([from, to])).exits(0);
+}

@@ -3,6 +3,8 @@
 #![expect(clippy::unwrap_used, reason = "a failure here is a failed test")]
 
 mod address;
+#[cfg(target_os = "linux")]
+pub mod agents;
 mod eventually;
 mod home;
 pub mod http;
@@ -14,5 +16,5 @@ pub mod s3;
 pub mod workbook;
 
 pub use eventually::eventually;
-pub use home::{Outcome, TestHome};
+pub use home::{Outcome, TestHome, copy};
 pub use outside::{repository, shared, skip, tool};

@@ -2,6 +2,7 @@
 
 use ambitgate::lease::{AllowInPolicy, Entry, Init, List, ShowPolicy};
 use ambitgate::{Result, files};
+use ambitgate_core::text::quote;
 use clap::{Args, Subcommand};
 
 use crate::{Context, Exit};
@@ -14,8 +15,9 @@ pub(crate) enum Command {
     Show,
     /// Add entries to the root policy, for leases issued from now on. Each flag repeats
     #[command(after_help = "\
-Example:
-  ambitgate policy allow --host docs.example.com --host api.example.com --tool files/read_text_file")]
+Examples:
+  ambitgate policy allow --host docs.example.com --host api.example.com --tool files/read_text_file
+  ambitgate policy allow --lift curl --command curl")]
     Allow(Box<Additions>),
 }
 
@@ -52,6 +54,12 @@ pub(crate) struct Additions {
     /// A directory beyond the workspace that a confined program can read
     #[arg(long, value_name = "DIR")]
     read_only: Vec<String>,
+    /// Protected files, such as git's hooks, that a lease may write all the same
+    #[arg(long, value_name = "GLOB")]
+    unprotect: Vec<String>,
+    /// Take this command, host or path out of the policy's denies, spelled as it is there
+    #[arg(long, value_name = "ENTRY")]
+    lift: Vec<String>,
 }
 
 impl Additions {
@@ -67,6 +75,7 @@ impl Additions {
             (List::Resolve, self.resolve),
             (List::Executable, self.executable),
             (List::ReadOnly, self.read_only),
+            (List::Unprotected, self.unprotect),
         ];
         let entries = |(list, values): (List, Vec<String>)| {
             values.into_iter().map(move |value| Entry { list, value })
@@ -89,9 +98,11 @@ impl Command {
                 write!(out, "{}", shown.policy.to_toml())
             }),
             Self::Allow(additions) => {
-                let entries = additions.entries();
-                let allow = AllowInPolicy { entries: entries.clone() };
+                let (lift, entries) = (additions.lift.clone(), additions.entries());
+                let allow = AllowInPolicy { entries: entries.clone(), lift: lift.clone() };
                 context.answer(&context.backend()?, allow, |_, out| {
+                    lift.iter()
+                        .try_for_each(|it| writeln!(out, "lifted the deny of {}", quote(it)))?;
                     entries.iter().try_for_each(|entry| writeln!(out, "allowed {entry}"))?;
                     writeln!(out, "Leases that were issued before do not change.")
                 })

@@ -10,6 +10,7 @@ use ambitgate_core::text::counted;
 use ambitgate_run::{End, Job, Launcher, learned_manifest, widest_manifest};
 use clap::Args;
 
+use super::profile::empty_manifest;
 use super::{CommandArgs, summary, tell};
 use crate::{Context, Exit};
 
@@ -40,12 +41,13 @@ impl Learn {
             )
             .help("run it outside any sandbox, and without --url"));
         };
-        let (name, purpose) = self.command.identity()?;
-        let issue =
-            Issue::new(widest_manifest(engine, name, purpose, &self.command.variables)?.to_json());
+        let profiles = self.command.profiles(context)?;
+        let job = self.command.job(&profiles, context)?;
+        let Manifest { agent, intent, .. } = empty_manifest(&self.command.program())?;
+        let widest = widest_manifest(engine, agent.name, intent.purpose, &self.command.variables)?;
+        let issue = Issue::new(widest.to_json());
         let lease = engine.call(issue.in_workspace(self.command.workspace())?)?.into_lease()?;
-        let job =
-            Job { completes: true, learns: true, ..self.command.job(lease.lease_id, context) };
+        let job = Job { completes: true, learns: true, ..job(lease.lease_id) };
         let outcome = launcher.run(&backend, job, tell)?;
 
         let has_run = !matches!(outcome.end, End::Refused | End::NotFound | End::NotStarted(_));

@@ -1,7 +1,8 @@
-//! `run`, `learn` and `doctor`.
+//! `run`, `profile`, `learn` and `doctor`.
 
 mod doctor;
 mod learn;
+mod profile;
 mod start;
 mod summary;
 
@@ -9,10 +10,10 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use ambitgate::lease::{AgentName, LeaseId, Purpose};
+use ambitgate::lease::LeaseId;
 use ambitgate::{Error, ErrorKind, Result};
-use ambitgate_core::text::{Printable, shorten};
-use ambitgate_run::{Job, Outcome, Variable};
+use ambitgate_core::text::Printable;
+use ambitgate_run::{Catalogue, Job, Outcome, Profiles, Variable};
 use clap::{Args, Subcommand};
 
 use crate::{Context, Exit};
@@ -22,6 +23,9 @@ use crate::{Context, Exit};
 pub(crate) enum Command {
     /// Run a command so that it reaches only a lease's hosts, commands and paths
     Run(Box<start::Run>),
+    /// List and show the profiles of agents and toolchains that `run` can use
+    #[command(subcommand)]
+    Profile(profile::Command),
     /// Run a command under the root policy, and write the smallest manifest that covers what it used
     Learn(learn::Learn),
     /// Try a whole sandbox, and say what this machine enforces
@@ -39,6 +43,7 @@ impl Command {
         match self {
             Self::Run(run) => Ok(run.run(context).unwrap_or_else(own_failure)),
             Self::Learn(learn) => Ok(learn.run(context).unwrap_or_else(own_failure)),
+            Self::Profile(command) => command.run(context),
             Self::Doctor(_) => doctor::run(context),
         }
     }
@@ -47,6 +52,9 @@ impl Command {
 // The command, and what it is given besides its lease.
 #[derive(Args)]
 struct CommandArgs {
+    /// What an agent or a toolchain needs, such as `claude` or `python`. It can be repeated
+    #[arg(long = "profile", value_name = "NAME")]
+    profiles: Vec<String>,
     /// What the lease's paths are relative to [default: the current directory]
     #[arg(long, value_name = "DIR")]
     workspace: Option<PathBuf>,
@@ -72,20 +80,19 @@ impl CommandArgs {
         path.and_then(Path::file_name).unwrap_or("command".as_ref()).to_string_lossy().into_owned()
     }
 
-    /// For a manifest that no person wrote. The arguments are left out, as it is recorded.
-    fn identity(&self) -> Result<(AgentName, Purpose)> {
-        let name = shorten(&self.program(), 100).into_owned();
-        let invalid = |error| Error::invalid("usage", error);
-        Ok((name.parse().map_err(invalid)?, format!("Run {name}").parse().map_err(invalid)?))
+    fn profiles(&self, context: &Context) -> Result<Profiles> {
+        if self.profiles.is_empty() {
+            return Ok(Profiles::default());
+        }
+        Profiles::resolve(&Catalogue::new(&context.home()?), &self.profiles, self.workspace())
     }
 
-    fn job(&self, lease_id: LeaseId, context: &Context) -> Job {
-        Job {
-            variables: self.variables.clone(),
-            state: self.state.clone(),
-            keeps_stdout: context.json(),
-            ..Job::new(lease_id, self.arguments.clone())
-        }
+    /// The job for a lease that is still to be issued, so that a fault here leaves none behind.
+    fn job(&self, profiles: &Profiles, context: &Context) -> Result<impl FnOnce(LeaseId) -> Job> {
+        let (home, arguments) = (profiles.home()?, profiles.command_line(&self.arguments));
+        let variables = [profiles.variables(), self.variables.clone()].concat();
+        let (state, keeps_stdout) = (self.state.clone(), context.json());
+        Ok(move |id| Job { variables, state, home, keeps_stdout, ..Job::new(id, arguments) })
     }
 }
 

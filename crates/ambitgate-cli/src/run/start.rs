@@ -6,13 +6,14 @@ use std::sync::atomic::AtomicBool;
 
 use ambitgate::api::Backend;
 use ambitgate::lease::{
-    AllowPath, CommandName, Complete, DenyPath, HostPattern, Issue, LeaseId, Manifest, ToolName,
+    Allow, AllowPath, CommandName, Complete, Deny, DenyPath, HostPattern, Issue, LeaseId, ToolName,
 };
 use ambitgate::{Error, Result};
-use ambitgate_run::{Job, Launcher, Outcome, RUN_TOOL, run_advisory};
+use ambitgate_run::{Job, Launcher, Outcome, Profiles, add_entries, run_advisory};
 use clap::Args;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use super::profile::empty_manifest;
 use super::{CommandArgs, summary, tell};
 use crate::{Context, Exit};
 
@@ -22,18 +23,18 @@ Exit status: the command's own, 125 if ambitgate failed, 126 if the command was 
 lease ended, 127 if it was not found. With --json the command's output goes to standard error.
 
 Examples:
+  ambitgate run --profile claude --profile python -- claude
   ambitgate run agent.json -- my-agent
-  ambitgate run --command git --read '**' --write '.git/**' -- git status
-  ambitgate run agent.json --env ANTHROPIC_API_KEY --state claude -- claude")]
+  ambitgate run --command git --read '**' --write '.git/**' -- git status")]
 pub(crate) struct Run {
     /// Issue a lease for this manifest, and complete it afterwards
-    #[arg(conflicts_with_all = ["lease", "Entries"])]
+    #[arg(conflicts_with = "lease")]
     manifest: Option<PathBuf>,
     /// Run under this lease, and leave it live
     #[arg(long, value_name = "ID", conflicts_with_all = ["Entries", "workspace"])]
     lease: Option<LeaseId>,
     /// Run without a sandbox. Only a program that obeys the proxy variables is held to anything
-    #[arg(long, conflicts_with = "state")]
+    #[arg(long, conflicts_with_all = ["state", "profiles"])]
     advisory: bool,
     #[command(flatten)]
     command: CommandArgs,
@@ -42,7 +43,9 @@ pub(crate) struct Run {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Instead of a manifest (each can be repeated)")]
+#[command(
+    next_help_heading = "Entries, alone or beside a manifest and profiles (each can be repeated)"
+)]
 struct Entries {
     /// A host to reach
     #[arg(long = "host", value_name = "HOST")]
@@ -74,10 +77,10 @@ impl Run {
         }
         let launcher = (!self.advisory).then(Launcher::new).transpose()?;
         let backend = context.backend()?;
-        let job = match self.lease {
-            Some(lease_id) => self.command.job(lease_id, context),
-            None => Job { completes: true, ..self.command.job(self.issue(&backend)?, context) },
-        };
+        let profiles = self.command.profiles(context)?;
+        let job = self.command.job(&profiles, context)?;
+        let lease_id = self.lease.map_or_else(|| self.issue(&backend, &profiles), Ok)?;
+        let job = Job { completes: self.lease.is_none(), ..job(lease_id) };
         let issued = job.completes.then_some(job.lease_id);
         let outcome = match launcher {
             Some(launcher) => launcher.run(&backend, job, tell),
@@ -92,31 +95,38 @@ impl Run {
         Ok(Exit(outcome.status()))
     }
 
-    fn issue(&self, backend: &Backend) -> Result<LeaseId> {
-        let issue = match &self.manifest {
+    fn issue(&self, backend: &Backend, profiles: &Profiles) -> Result<LeaseId> {
+        let (mut allow, deny) = self.entries.lists();
+        let mut issue = match &self.manifest {
             Some(path) => Issue::from_file(path)?,
-            None => Issue::new(self.entries.manifest(&self.command)?.to_json()),
+            None => {
+                // The arguments are left out, as the manifest is recorded.
+                let program = self.command.program();
+                allow.commands.extend(program.parse().ok().filter(|_| allow.commands.is_empty()));
+                Issue::new(empty_manifest(&program)?.to_json())
+            }
         };
+        add_entries(&mut issue.manifest, &allow, &deny);
+        profiles.add_to(&mut issue.manifest);
+        if let (Backend::Embedded(engine), false) = (backend, self.command.profiles.is_empty()) {
+            summary::tell_beyond_policy(&profiles.beyond(&ambitgate::lease::policy(engine)?));
+        }
         let lease = backend.call(issue.in_workspace(self.command.workspace())?)?.into_lease()?;
         Ok(lease.lease_id)
     }
 }
 
 impl Entries {
-    fn manifest(&self, command: &CommandArgs) -> Result<Manifest> {
-        let (name, purpose) = command.identity()?;
-        let mut manifest = Manifest::new(name, purpose);
-        let allow = &mut manifest.allow;
-        allow.tools = RUN_TOOL.parse().into_iter().chain(self.tools.clone()).collect();
-        allow.hosts.clone_from(&self.hosts);
-        allow.commands.clone_from(&self.commands);
-        if allow.commands.is_empty() {
-            allow.commands.extend(command.program().parse());
-        }
-        allow.read_paths.clone_from(&self.read_paths);
-        allow.write_paths.clone_from(&self.write_paths);
-        manifest.deny.paths.clone_from(&self.denied_paths);
-        Ok(manifest)
+    fn lists(&self) -> (Allow, Deny) {
+        let allow = Allow {
+            tools: self.tools.clone(),
+            hosts: self.hosts.clone(),
+            commands: self.commands.clone(),
+            read_paths: self.read_paths.clone(),
+            write_paths: self.write_paths.clone(),
+            ..Allow::default()
+        };
+        (allow, Deny { paths: self.denied_paths.clone(), ..Deny::default() })
     }
 }
 

@@ -1,5 +1,6 @@
 //! What is said after a run: how it ended, what was denied, and what would allow it.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -86,7 +87,7 @@ fn write_denials(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
             shown.push(next);
         }
     }
-    for Denied { action, denial, beyond_policy } in &shown {
+    for Denied { action, denial, .. } in &shown {
         let what = match action {
             Action::Program(path) => format!("program {}", relative(path, workspace)),
             Action::Read(path) | Action::Write(path) => {
@@ -95,18 +96,10 @@ fn write_denials(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
             _ => action.to_string(),
         };
         writeln!(out, "  {what}: {denial}")?;
-        if let Some(flag) =
-            denial.would_allow.as_ref().filter(|_| *beyond_policy).and_then(policy_flag)
-        {
-            writeln!(
-                out,
-                "    the root policy must allow it first: ambitgate policy allow {flag}"
-            )?;
-        }
         if denial.code == Reason::PathProtected && matches!(action, Action::Write(_)) {
             writeln!(
                 out,
-                "    the root policy's sandbox.unprotected lifts this for hooks and settings"
+                "    for hooks and settings, `ambitgate policy allow --unprotect GLOB` lifts this"
             )?;
         }
     }
@@ -117,13 +110,35 @@ fn write_denials(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
             total - shown.len()
         )?;
     }
-    Ok(())
+    // An agent chose these, so the command has only what the lines above show.
+    let beyond = shown.iter().filter(|denied| denied.beyond_policy);
+    match policy_command(beyond.filter_map(|denied| denied.denial.would_allow.as_ref())) {
+        Some(command) => writeln!(out, "  the root policy must allow it first: {command}"),
+        None => Ok(()),
+    }
+}
+
+/// Says how to get what profiles ask for and the root policy withholds.
+pub(super) fn tell_beyond_policy(entries: &[Entry]) {
+    if let Some(command) = policy_command(entries.iter()) {
+        let notice =
+            "the root policy withholds some of what the profiles ask for. To allow it all:";
+        let _ = writeln!(io::stderr(), "ambitgate: {notice}\n  {command}");
+    }
+}
+
+fn policy_command<'a>(entries: impl Iterator<Item = &'a Entry>) -> Option<String> {
+    let mut seen = HashSet::new();
+    let flags = Vec::from_iter(entries.filter(|it| seen.insert(*it)).filter_map(policy_flag));
+    (!flags.is_empty()).then(|| format!("ambitgate policy allow {}", flags.join(" ")))
 }
 
 /// The arguments of `policy allow` for an entry, quoted for a shell since an agent chose the text.
 fn policy_flag(Entry { list, value }: &Entry) -> Option<String> {
     let flag = match list {
         List::Commands => "command",
+        List::Tools => "tool",
+        List::DenyCommands | List::DenyHosts => "lift",
         List::Hosts => "host",
         List::ReadPaths => "read",
         List::WritePaths => "write",

@@ -8,7 +8,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-use ambitgate_testkit::{Outcome, TestHome};
+use ambitgate_testkit::{Outcome, TestHome, copy};
 use serde_json::{Value, json};
 
 /// Flags that grant the whole workspace.
@@ -232,13 +232,6 @@ impl Drop for Session {
 
 fn set_mode(path: &Path, mode: u32) {
     fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
-}
-
-/// Copies a file or a tree, by hard links where that works. The original is left as it is.
-fn copy(from: &Path, to: &Path) {
-    fs::create_dir_all(to.parent().unwrap()).unwrap();
-    let copy = "cp -al \"$1\" \"$2\" 2>/dev/null || { rm -rf \"$2\"; cp -a \"$1\" \"$2\"; }";
-    Outcome::of(Command::new("sh").args(["-c", copy, "sh"]).args([from, to])).exits(0);
 }
 
 /// Whether a process on this machine has `mark` in its command line.

@@ -5,6 +5,7 @@
 #![cfg(target_os = "linux")]
 #![expect(clippy::unwrap_used, reason = "a failure here is a failed test")]
 
+mod agents;
 mod approvals;
 mod commands;
 mod delegation;
@@ -13,9 +14,11 @@ mod fixture;
 mod git;
 mod isolation;
 mod lifetime;
+mod machine;
 mod mirror;
 mod nested;
 mod paths;
+mod profiles;
 mod programs;
 mod protected;
 mod real_work;

@@ -23,7 +23,9 @@ fn the_status_tells_the_command_s_failures_from_ambitgate_s() {
     run("missing.json", &["sh"]).exits(125).says("missing.json");
     run("--workspace /", &["sh"]).exits(125).says("cannot be a workspace");
     run("--lease 00000000-0000-4000-8000-000000000000", &["sh"]).exits(125);
-    run("a.json --host example.test", &["sh"]).exits(125).says("cannot be used with");
+    run("a.json --lease 00000000-0000-4000-8000-000000000000", &["sh"])
+        .exits(125)
+        .says("cannot be used with");
     user.run(&["--home", "unused", "run", "--nonsense", "--", "sh"]).exits(125).says("--nonsense");
     user.run(&["learn", "--", "sh"]).exits(125).says("--out");
     user.run(&["--home", "run", "doctor", "--nonsense"]).exits(2);
@@ -86,14 +88,14 @@ fn learn_writes_what_was_used_and_lists_what_the_policy_stopped() {
     for name in [".env", "docs/used.md", "docs/unused.md", "agent.json"] {
         user.write(name, "text\n");
     }
-    let script = "cat docs/used.md .env > report; mkdir out; echo > out/a; sed -i s/t/T/ docs/used.md; nl report; :";
+    let script = "cat docs/used.md .env > report; mkdir out; echo > out/a; sed -i s/t/T/ docs/used.md; tsort report; factor 4; :";
     let learn = || {
         Outcome::of(&mut user.command(&["learn", "--out", "agent.json", "--", "sh", "-c", script]))
     };
     learn()
         .exits(0)
         .says("read .env: the path is denied by `**/.env`")
-        .says("ambitgate policy allow --command nl")
+        .says("ambitgate policy allow --command tsort --command factor")
         .says("wrote agent.json: 4 commands, 0 hosts");
     let learned: Value = serde_json::from_str(&user.read("agent.json")).unwrap();
     let expected = json!({
@@ -109,9 +111,24 @@ fn learn_writes_what_was_used_and_lists_what_the_policy_stopped() {
 
     Outcome::of(&mut user.confined("agent.json", &["sh", "-c", script]))
         .exits(0)
-        .says("denied 2 actions");
+        .says("denied 3 actions");
     Outcome::of(&mut user.confined("agent.json", &["cat", "docs/unused.md"])).exits(1);
     user.run(&["learn", "--out", "no/folder.json", "--", "true"]).exits(125).says("no/folder.json");
+}
+
+#[test]
+fn policy_allow_lifts_a_deny_and_unprotects_a_file() {
+    let user = User::new();
+    user.write(".env", "plain\n");
+    let allow = |flags: &[&str]| user.run(&[&["policy", "allow"], flags].concat());
+    let script = "cat .env; echo > .envrc";
+    user.sh("cat", ALL, script).exits(2).says("denied 2 actions");
+    allow(&["--read", ".env"]).exits(1).says("add `--lift` with `**/.env`");
+    allow(&["--lift", ".env"]).exits(2).says("no such entry");
+    allow(&["--lift", "**/.env", "--unprotect", ".envrc"]).exits(0);
+    assert_eq!(user.sh("cat", ALL, script).exits(0).stdout, "plain\n");
+    let denied = user.json(0, &["policy", "show"])["policy"]["deny"]["paths"].take();
+    assert_eq!(denied, json!(["~/.ssh/**", "~/.aws/**", "~/.gnupg/**"]));
 }
 
 #[test]

@@ -138,6 +138,8 @@ pub enum List {
     Executable,
     #[serde(rename = "sandbox.read_only")]
     ReadOnly,
+    #[serde(rename = "sandbox.unprotected")]
+    Unprotected,
 }
 
 impl List {
@@ -151,6 +153,7 @@ impl List {
                 | Self::Resolve
                 | Self::Executable
                 | Self::ReadOnly
+                | Self::Unprotected
         )
     }
 }

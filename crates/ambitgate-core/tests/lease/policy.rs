@@ -6,7 +6,7 @@ use serde_json::json;
 #[test]
 fn the_default_has_the_contracts_providers_and_denied_commands() {
     let (policy, parent) = (Policy::default(), Policy::default().as_parent());
-    assert_eq!((policy.providers.len(), parent.allow.hosts.len()), (10, 9));
+    assert_eq!((policy.providers.len(), parent.allow.hosts.len()), (15, 14));
     assert!(parent.allow.hosts.contains(&"127.0.0.1".parse().unwrap()));
     let denied = ["sudo", "su", "docker", "ssh", "curl", "wget", "launchctl", "systemctl"];
     assert_eq!(json!(parent.deny.commands), json!(denied));

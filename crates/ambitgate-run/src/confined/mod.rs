@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::doctor::diagnose;
 use super::environment::{self, Environment};
-use super::{Job, Outcome, Piped, failed, local};
+use super::{HomeLayout, Job, Outcome, Piped, failed, local};
 
 /// Starts one confined command.
 pub struct Launcher {
@@ -39,6 +39,8 @@ struct Request {
     lease_id: LeaseId,
     launch: Launch,
     state: Option<String>,
+    #[serde(default)]
+    home: HomeLayout,
     completes: bool,
     learns: bool,
     /// For a run from inside, what the outer one started with. The agent chose the inner one's.
@@ -92,12 +94,12 @@ impl Launcher {
         streams: [BorrowedFd; 3],
         terminal: bool,
     ) -> Result<Confined> {
-        let Job { lease_id, arguments, variables, state, completes, learns, .. } = job;
+        let Job { lease_id, arguments, variables, state, home, completes, learns, .. } = job;
         let directory = std::env::current_dir().ok().filter(|path| path.to_str().is_some());
         let environment = environment::inherited(&variables);
         let launch =
             Launch { arguments, environment, directory: directory.unwrap_or_default(), terminal };
-        let request = Request { lease_id, launch, state, completes, learns, baseline: None };
+        let request = Request { lease_id, launch, state, home, completes, learns, baseline: None };
         let streams = match terminal {
             true => streams.iter().map(BorrowedFd::try_clone_to_owned).collect(),
             false => narrow_terminals(streams),

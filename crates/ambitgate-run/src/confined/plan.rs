@@ -6,17 +6,18 @@ use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use ambitgate::lease::{CommandName, Grant};
-use ambitgate::{Error, Home, Result, Time, files};
+use ambitgate::lease::{CommandName, Grant, Place};
+use ambitgate::{Digest, Error, Home, Result, Time, files};
 use ambitgate_client::supervisor;
 use ambitgate_core::text::quote;
 use ambitgate_proxy::Interception;
-use ambitgate_sandbox::{Launch, PROXY_ADDRESS, Plan, SUPERVISOR_SOCKET, TRUST_DIRECTORY};
+use ambitgate_sandbox::{InHome, Launch, PROXY_ADDRESS, Plan, SUPERVISOR_SOCKET, TRUST_DIRECTORY};
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 
 use super::Request;
-use crate::environment;
+use crate::HomeLayout;
+use crate::environment::{self, Environment};
 
 /// Makes the sandbox use no Landlock feature above this ABI, to test what an older kernel does.
 const LANDLOCK_CAP_VARIABLE: &str = "AMBITGATE_LANDLOCK_ABI";
@@ -28,7 +29,9 @@ pub fn for_request(
     expires_at: Time,
     home: &Home,
 ) -> Result<Plan> {
-    let Request { lease_id, mut launch, state, learns, baseline, .. } = request;
+    let Request { lease_id, mut launch, state, home: layout, learns, baseline, .. } = request;
+    // In a run from inside, the agent chose the variables.
+    let read_only = certificates(baseline.as_ref().unwrap_or(&launch.environment), grant);
     environment::add_proxy(
         &mut launch.environment,
         &format!("http://{PROXY_ADDRESS}"),
@@ -47,8 +50,13 @@ pub fn for_request(
     }
     let files = interception.into_iter().flat_map(Interception::files);
     let plan = bare(grant, expires_at, launch)?;
+    let workspace = Digest::of(grant.place().workspace.as_os_str().as_encoded_bytes());
+    let cache = || kept(&home.path().join("cache").join(format!("{workspace:.32}")));
     Ok(Plan {
         trust_files: files.map(|(name, bytes)| (name, BASE64_STANDARD.encode(bytes))).collect(),
+        read_only,
+        kept_cache: layout.keep_cache.then(cache).transpose()?,
+        in_home: in_home(layout, state.is_some(), grant, home)?,
         kept_home: state.map(|name| kept_home(home, &name)).transpose()?,
         is_nested: baseline.is_some(),
         report_use: learns,
@@ -68,6 +76,9 @@ pub fn bare(grant: &Grant, expires_at: Time, launch: Launch) -> Result<Plan> {
         own_program: std::env::current_exe().ok().filter(is_ours),
         kept_home: None,
         trust_files: BTreeMap::new(),
+        kept_cache: None,
+        in_home: BTreeMap::new(),
+        read_only: Vec::new(),
         is_nested: false,
         report_use: false,
         landlock_cap: landlock_cap()?,
@@ -92,9 +103,43 @@ fn kept_home(home: &Home, name: &str) -> Result<PathBuf> {
         )
         .help("use letters, digits, `.`, `_` and `-`, and begin with a letter or a digit"));
     }
-    let path = home.path().join("state").join(name);
-    let made = DirBuilder::new().recursive(true).mode(0o700).create(&path);
-    let unusable =
-        |error| Error::unavailable("state_unavailable", error).about(files::shown(&path));
+    kept(&home.path().join("state").join(name))
+}
+
+fn in_home(
+    layout: HomeLayout,
+    is_all_kept: bool,
+    grant: &Grant,
+    home: &Home,
+) -> Result<BTreeMap<PathBuf, InHome>> {
+    let mut entries = BTreeMap::new();
+    for (path, profile) in layout.keep.iter().filter(|_| !is_all_kept) {
+        // No kept directory lies in another, where an agent could put a link in its place.
+        let directory = home.path().join("kept").join(profile).join(path.replace('/', "%2F"));
+        entries.insert(PathBuf::from(&**path), InHome::Kept(kept(&directory)?));
+    }
+    for path in &layout.settings {
+        let own = grant.place().user_home.as_ref().map(|home| home.join(&**path));
+        entries.extend(own.map(|own| (PathBuf::from(&**path), InHome::Shown(own))));
+    }
+    let files = layout.files.into_iter();
+    entries.extend(files.map(|(path, text)| (PathBuf::from(&*path), InHome::Text(text))));
+    Ok(entries)
+}
+
+/// The files and directories of certificates that these variables name.
+fn certificates(variables: &Environment, grant: &Grant) -> Vec<PathBuf> {
+    let Place { workspace, user_home, .. } = grant.place();
+    let is_narrow = |path: &PathBuf| {
+        path.is_absolute() && user_home.iter().chain([workspace]).all(|it| !it.starts_with(path))
+    };
+    let named = environment::CERTIFICATES.iter().filter_map(|name| variables.get(*name));
+    named.flat_map(std::env::split_paths).filter(is_narrow).collect()
+}
+
+/// A directory in ambitgate's home that outlives the run.
+fn kept(path: &Path) -> Result<PathBuf> {
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
+    let unusable = |error| Error::unavailable("state_unavailable", error).about(files::shown(path));
     made.and_then(|()| path.canonicalize()).map_err(unusable)
 }

@@ -56,7 +56,10 @@ fn allowing_keeps_comments_defaults_and_every_concurrent_entry() {
     let site = Site::new();
     site.set_policy("\u{feff}# mine\r\n[allow]\r\nhosts = [\r\n  'a.test' # first\r\n]\r\n");
     let allow = |list, value: &str| {
-        site.engine.call(AllowInPolicy { entries: vec![Entry { list, value: value.into() }] })
+        site.engine.call(AllowInPolicy {
+            entries: vec![Entry { list, value: value.into() }],
+            lift: vec![],
+        })
     };
     thread::scope(|scope| {
         for host in ["a.test", "b.test", "c.test", "d.test"] {
@@ -70,7 +73,7 @@ fn allowing_keeps_comments_defaults_and_every_concurrent_entry() {
     assert_eq!(allow(List::Hosts, "B.test").unwrap_err().code, "policy_invalid");
 
     let policy = site.engine.call(ShowPolicy {}).unwrap().policy;
-    assert_eq!((policy.allow.hosts.len(), policy.providers.len()), (4, 11));
+    assert_eq!((policy.allow.hosts.len(), policy.providers.len()), (4, 16));
     assert!(
         ["git", "zig"].iter().all(|name| policy.allow.commands.contains(&name.parse().unwrap()))
     );
@@ -79,7 +82,7 @@ fn allowing_keeps_comments_defaults_and_every_concurrent_entry() {
 }
 
 fn allow_host(host: String) -> AllowInPolicy {
-    AllowInPolicy { entries: vec![Entry { list: List::Hosts, value: host }] }
+    AllowInPolicy { entries: vec![Entry { list: List::Hosts, value: host }], lift: vec![] }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod commands;
 mod git;
+mod home;
 mod package;
 mod root;
 mod search;
@@ -19,7 +20,7 @@ pub use root::Root;
 use search::SearchPath;
 
 use super::paths::{entries, is_within};
-use crate::{Error, Plan};
+use crate::{CACHE, Error, HOME, InHome, Plan};
 
 /// Where `ambitgate` commands inside reach their supervisor.
 pub const SUPERVISOR_SOCKET: &str = "/run/ambitgate/socket";
@@ -28,8 +29,6 @@ pub const TRUST_DIRECTORY: &str = "/run/ambitgate/trust";
 const OWN_DIRECTORY: &str = "/run/ambitgate";
 const OWN_BIN: &str = "/run/ambitgate/bin";
 const GIT_CONFIG: &str = "/run/ambitgate/gitconfig";
-const HOME: &str = "/run/ambitgate/home";
-const CACHE: &str = "/run/ambitgate/cache";
 /// The temporary directory when the workspace itself is under `/tmp`.
 const SPARE_TMP: &str = "/run/ambitgate/tmp";
 const PRIVATE: [&str; 6] = [HOME, CACHE, SPARE_TMP, "/tmp", "/var/tmp", "/dev/shm"];
@@ -147,6 +146,14 @@ impl View {
         let mut read_only = commands.trees().to_vec();
         for entry in &grant.policy().sandbox.read_only {
             read_only.extend(view.find_read_only(entry, user_home));
+        }
+        let settings = plan.in_home.values().filter_map(|entry| match entry {
+            InHome::Shown(path) => Some(path),
+            _ => None,
+        });
+        for path in settings.chain(&plan.read_only).filter(|path| path.exists()) {
+            let found = search::follow(path, &view.workspace, &mut view.links);
+            read_only.extend(found.filter(|path| !is_reserved(path)));
         }
         read_only.sort();
         for path in read_only {

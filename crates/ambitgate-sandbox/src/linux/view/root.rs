@@ -16,10 +16,10 @@ use rustix::mount::{
 };
 use rustix::process::{chdir, pivot_root};
 
-use super::{GitSettings, HOME, OWN_BIN, PRIVATE, SYSTEM, TRUST_DIRECTORY, View};
+use super::{GitSettings, OWN_BIN, OWN_DIRECTORY, PRIVATE, SYSTEM, TRUST_DIRECTORY, View, home};
 use crate::linux::paths::{open_exactly, read_link};
 use crate::linux::{Step, kernel, sys};
-use crate::{Error, Plan};
+use crate::{CACHE, Error, HOME, InHome, Plan};
 
 /// The new root is put together over the host's `/proc`, the one tree that nothing is taken from.
 const STAGE: &str = "/proc";
@@ -94,6 +94,16 @@ impl Root {
         for (name, contents) in &plan.trust_files {
             publish(name, contents).step("write the proxy's certificates")?;
         }
+        if let Some(kept) = &plan.kept_cache {
+            show(kept, CACHE.as_ref(), NO_DEVICES)?;
+        }
+        for (number, (path, entry)) in plan.in_home.iter().enumerate() {
+            put_in_home(number, path, entry).step(format_args!("make ~/{}", path.display()))?;
+        }
+        let name = plan.launch.environment.get("USER").map(|name| name.as_os_str());
+        if let Ok(users) = home::passwd(name) {
+            cover("/etc/passwd".as_ref(), &users)?;
+        }
         git.install(STAGE).step("add your git settings to the private home's .gitconfig")?;
 
         chdir(STAGE)
@@ -112,6 +122,41 @@ impl Root {
         .step("forbid execution")?;
         Ok(twin)
     }
+}
+
+fn put_in_home(number: usize, path: &Path, entry: &InHome) -> io::Result<()> {
+    let top = staged(HOME);
+    match entry {
+        InHome::Kept(source) => {
+            let tree = copy_tree(open_exactly(source, OFlags::PATH, Mode::empty())?)?;
+            let flags = NO_DEVICES | MountAttrFlags::MOUNT_ATTR_NOSUID;
+            sys::change_mounts(tree.as_fd(), flags, MountAttrFlags::empty())?;
+            let by_descriptors =
+                MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+            Ok(move_mount(tree, "", home::directory(&top, path)?, "", by_descriptors)?)
+        }
+        InHome::Shown(own) => home::link(&top, path, own, own.exists()),
+        InHome::Text(text) => {
+            let name = path.file_name().unwrap_or_default().display();
+            home::link(&top, path, &own_file(&format!("{number}.{name}"), text)?, true)
+        }
+    }
+}
+
+/// Lays a read-only text over one of the system's files.
+fn cover(path: &Path, text: &str) -> Result<(), Error> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let file = own_file(&name, text).step(format_args!("write {}", path.display()))?;
+    let real = path.canonicalize().step(format_args!("find {}", path.display()))?;
+    show(&staged(file), &real, READ_ONLY | NO_DEVICES)
+}
+
+/// Writes a file that can only be read inside, and returns its path there.
+fn own_file(name: &str, text: &str) -> io::Result<PathBuf> {
+    let path = Path::new(OWN_DIRECTORY).join(name);
+    fs::write(staged(&path), text)?;
+    rustix::fs::chmod(staged(&path), Mode::from(0o444))?;
+    Ok(path)
 }
 
 /// Read-only, since much of `/proc` trusts root's user id alone. Init is hidden from the command.

@@ -16,11 +16,14 @@ use crate::lease::{
 use crate::{Engine, Error, Result, files};
 
 /// Add entries to the root policy, and record the change. Leases that exist do not change.
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AllowInPolicy {
     /// Such as a denial's `would_allow`.
     pub entries: Vec<Entry>,
+    /// Entries to take out of the policy's denies, spelled as they are there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lift: Vec<String>,
 }
 
 impl Operation for AllowInPolicy {
@@ -76,6 +79,7 @@ impl AllowInPolicy {
     /// The text with these entries, and the policy that it states.
     fn added_to(&self, before: &str) -> Result<(String, Arc<Policy>)> {
         let mut document: DocumentMut = before.parse().map_err(invalid)?;
+        self.lift.iter().try_for_each(|denied| lift(&mut document, denied))?;
         self.entries.iter().try_for_each(|entry| add(&mut document, entry))?;
         let after = document.to_string();
         if after.len() > MAX_DOCUMENT_BYTES {
@@ -86,7 +90,8 @@ impl AllowInPolicy {
     }
 }
 
-fn add(document: &mut DocumentMut, Entry { list, value }: &Entry) -> Result<()> {
+/// The place of a list in the file. It is written out first if the file left it to its default.
+fn item(document: &mut DocumentMut, list: List) -> Result<&mut Item> {
     let name = list.to_string();
     let (table, key) =
         name.split_once('.').map_or((None, &*name), |(table, key)| (Some(table), key));
@@ -97,8 +102,29 @@ fn add(document: &mut DocumentMut, Entry { list, value }: &Entry) -> Result<()> 
         }
         None => (&mut document[key], &defaults[key]),
     };
-    // A key that is left out has its default, which writing the key must not lose.
-    let item = item.or_insert(default.clone());
+    Ok(item.or_insert(default.clone()))
+}
+
+fn lift(document: &mut DocumentMut, denied: &str) -> Result<()> {
+    let is_other = |entry: &Value| entry.as_str() != Some(denied);
+    let mut is_found = false;
+    for list in [List::DenyCommands, List::DenyHosts, List::DenyPaths, List::DenySecrets] {
+        // A list that lacks the entry must go on following its default.
+        let mut edited = document.clone();
+        let entries = item(&mut edited, list)?.as_array_mut();
+        let Some(entries) = entries.filter(|it| !it.iter().all(is_other)) else { continue };
+        entries.retain(is_other);
+        (*document, is_found) = (edited, true);
+    }
+    is_found.then_some(()).ok_or_else(|| {
+        Error::invalid("entry_not_denied", "the policy's denies have no such entry")
+            .about(quote(denied))
+            .help("`ambitgate policy show` lists them, under [deny]")
+    })
+}
+
+fn add(document: &mut DocumentMut, Entry { list, value }: &Entry) -> Result<()> {
+    let item = item(document, *list)?;
     match list {
         List::Resolve => {
             let pair = value.split_once('=');
@@ -153,9 +179,9 @@ fn refuse_denied(policy: &Arc<Policy>, entries: &[Entry]) -> Result<()> {
                 Reason::CommandDenied | Reason::HostDenied | Reason::PathDenied
             )
         {
-            return Err(Error::refused("entry_denied", denial)
-                .about(quote(value))
-                .help("a deny wins over any allow; remove it from policy.toml first"));
+            let denied = denial.denied_by.as_ref().map_or(value, |entry| &entry.value);
+            let help = format!("a deny wins over any allow; add `--lift` with {}", quote(denied));
+            return Err(Error::refused("entry_denied", denial).about(quote(value)).help(help));
         }
     }
     Ok(())

@@ -1,0 +1,92 @@
+//! A profile's file.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path};
+
+use ambitgate::lease::{AllowPath, CommandName, DenyPath, HostPattern, ToolName};
+use ambitgate_core::text::quote;
+use serde::{Deserialize, Serialize};
+
+use super::service::Service;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Profile {
+    pub description: String,
+    #[serde(default)]
+    pub include: Vec<String>,
+    #[serde(default)]
+    pub allow: Allow,
+    #[serde(default)]
+    pub deny: Deny,
+    #[serde(default)]
+    pub url: BTreeMap<String, Service>,
+    #[serde(default)]
+    pub environment: Environment,
+    #[serde(default)]
+    pub home: Home,
+    /// By the program that gets them.
+    #[serde(default)]
+    pub arguments: BTreeMap<CommandName, Vec<String>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Allow {
+    pub tools: Vec<ToolName>,
+    pub commands: Vec<CommandName>,
+    pub hosts: Vec<HostPattern>,
+    pub read_paths: Vec<AllowPath>,
+    pub write_paths: Vec<AllowPath>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Deny {
+    pub commands: Vec<CommandName>,
+    pub paths: Vec<DenyPath>,
+    pub hosts: Vec<HostPattern>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Environment {
+    /// A final `*` matches any rest.
+    pub pass: Vec<String>,
+    pub set: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Home {
+    pub keep_cache: bool,
+    pub keep: Vec<HomePath>,
+    pub settings: Vec<HomePath>,
+    pub files: BTreeMap<HomePath, String>,
+}
+
+/// A relative path that stays inside a home directory.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct HomePath(String);
+
+impl TryFrom<String> for HomePath {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let path = text.strip_prefix("~/").unwrap_or(&text).trim_end_matches('/');
+        let is_name = |part| matches!(part, Component::Normal(_));
+        match Path::new(path).components().all(is_name) && !["", "~"].contains(&path) {
+            true => Ok(Self(path.into())),
+            false => Err(format!("{} is not a path inside the home directory", quote(&text))),
+        }
+    }
+}
+
+impl std::ops::Deref for HomePath {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}

@@ -1,0 +1,76 @@
+//! Lays a profile's settings over the user's own, for a program that reads just one file.
+
+use std::path::Path;
+
+use ambitgate::{Error, Result, files};
+use serde_json::Value;
+
+use super::service::is_in;
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// The JSON in the file `own`, with the members of `added`. Lists are joined.
+pub fn merged(own: &Path, added: &str, workspace: &Path) -> Result<String> {
+    let Ok(real) = own.canonicalize() else { return Ok(added.into()) };
+    let invalid = |reason: &dyn std::fmt::Display| {
+        Error::invalid("settings_invalid", reason).about(files::shown(own))
+    };
+    // A link in the workspace is the agent's, and could name any file of the user's.
+    let target = own.read_link().map_or_else(|_| own.into(), |target| own.with_file_name(target));
+    if is_in(&target, workspace) && !real.starts_with(workspace) {
+        return Err(invalid(&"it leads through a link in the workspace"));
+    }
+    let text = without_comments(&files::read_text(&real, MAX_FILE_BYTES)?);
+    let mut settings = match text.trim() {
+        "" => Value::Null,
+        _ => serde_json::from_str(&text).map_err(|error| invalid(&error))?,
+    };
+    let added = serde_json::from_str(added);
+    merge(&mut settings, added.map_err(|_| invalid(&"a profile can add to it only in JSON"))?);
+    Ok(format!("{settings:#}\n"))
+}
+
+fn merge(own: &mut Value, added: Value) {
+    match (own, added) {
+        (Value::Object(own), Value::Object(added)) => {
+            for (name, value) in added {
+                merge(own.entry(name).or_insert(Value::Null), value);
+            }
+        }
+        (Value::Array(own), Value::Array(added)) => own.extend(added),
+        (own, added) => *own = added,
+    }
+}
+
+/// Line breaks stay, so that an error names the right line.
+fn without_comments(mut rest: &str) -> String {
+    let mut text = String::new();
+    let (mut in_string, mut is_escaped) = (false, false);
+    while let Some(next) = rest.chars().next() {
+        let end = match rest.get(..2).filter(|_| !in_string) {
+            Some("//") => rest.find('\n').unwrap_or(rest.len()),
+            Some("/*") => rest[2..].find("*/").map_or(rest.len(), |end| end + 4),
+            _ => {
+                in_string ^= next == '"' && !is_escaped;
+                is_escaped = next == '\\' && !is_escaped;
+                text.push(next);
+                rest = &rest[next.len_utf8()..];
+                continue;
+            }
+        };
+        text.extend(rest[..end].matches('\n'));
+        rest = &rest[end..];
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn comments_go_and_strings_stay() {
+        let text = "{ // one\n\"a\": \"//\\\"/*é\\\\\", /* two\n*/ \"b\": 1 } // three";
+        assert_eq!(without_comments(text), "{ \n\"a\": \"//\\\"/*é\\\\\", \n \"b\": 1 } ");
+    }
+}
