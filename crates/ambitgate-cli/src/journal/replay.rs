@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ambitgate::api::Operation as _;
-use ambitgate::evidence::{self, KeptContext};
+use ambitgate::evidence::{self, KeptContext, KeptInput};
 use ambitgate::{Error, EvidenceId, Result};
 use ambitgate_core::text::Printable;
 use clap::Args;
@@ -28,6 +28,9 @@ pub(crate) struct Replay {
     /// Also check a kept prompt against its assembly record
     #[arg(long, num_args = 2, value_names = ["EVIDENCE_ID", "FILE"])]
     context: Vec<String>,
+    /// Also match a check's or a request's kept input, as JSON, against the rules
+    #[arg(long, num_args = 2, value_names = ["EVIDENCE_ID", "FILE"])]
+    input: Vec<String>,
     /// A key that signs releases; repeat it for each [default: those used to activate, or in the environment]
     #[arg(long, value_name = "PUB")]
     key: Vec<PathBuf>,
@@ -54,14 +57,29 @@ impl Replay {
         let given = given.chain(root_alone.then(|| keyless.clone().or_environment()));
         let trust = given.map(|trust| trust.load()).collect::<Result<_>>()?;
 
+        let record = |id: &str| id.parse().map_err(|error| Error::invalid("usage", error));
+        let kept_input = |[id, file]: &[String; 2]| {
+            let file = Path::new(file);
+            let invalid = |error| Error::invalid("file_invalid", error).about(input::name(file));
+            let input = input::read_text(file)?.parse().map_err(invalid)?;
+            Ok(KeptInput { evidence_id: record(id)?, input })
+        };
+        let inputs = self.input.as_chunks().0.iter().map(kept_input).collect::<Result<_>>()?;
         let kept = |[id, file]: &[String; 2]| {
-            let evidence_id = id.parse().map_err(|error| Error::invalid("usage", error))?;
-            Ok(KeptContext { evidence_id, context_sha256: input::digest(Path::new(file))? })
+            let context_sha256 = input::digest(Path::new(file))?;
+            Ok(KeptContext { evidence_id: record(id)?, context_sha256 })
         };
         let contexts = self.context.as_chunks().0.iter().map(kept).collect::<Result<_>>()?;
         let log_keys = log_keys(&self.log_key)?.iter().map(ToString::to_string).collect();
-        let replay =
-            evidence::Replay { trust, since, until, evidence_id: self.only, contexts, log_keys };
+        let replay = evidence::Replay {
+            trust,
+            since,
+            until,
+            evidence_id: self.only,
+            contexts,
+            inputs,
+            log_keys,
+        };
 
         let settings = ambitgate::release::ReleaseSettings { trust: keyless, ..Default::default() };
         let backend = match context.reader()? {

@@ -8,6 +8,7 @@ use ambitgate::check::{self, LeaseDecision};
 use ambitgate::lease::{self, ActionKind, LeaseId};
 use ambitgate::{Error, Result};
 use clap::{ArgGroup, Args};
+use serde_json::json;
 
 use crate::{Context, Exit, approvals};
 
@@ -18,6 +19,8 @@ Exit status: 0 allowed, 1 denied, 3 an approval is required.
 
 Examples:
   ambitgate lease check $LEASE --host api.anthropic.com:443
+  ambitgate lease check $LEASE --host api.github.com --method POST --path /repos/acme/app/pulls
+  ambitgate lease check $LEASE --command git -- push origin main
   ambitgate lease check $LEASE --write src/main.rs
   ambitgate lease check $LEASE --tool deploy --arguments '{\"to\": \"prod\"}' --wait")]
 pub(crate) struct Check {
@@ -26,7 +29,7 @@ pub(crate) struct Check {
     /// A host, judged by its name with no DNS query
     #[arg(long, group = "action", value_name = "HOST[:PORT]")]
     host: Option<String>,
-    /// A program's name or path, with no arguments
+    /// A program's name or path. Its arguments follow `--`
     #[arg(long, group = "action")]
     command: Option<String>,
     /// A tool. If it is allowed, a step is spent
@@ -38,9 +41,18 @@ pub(crate) struct Check {
     /// A path to write, relative to the current directory
     #[arg(long, group = "action", value_name = "PATH")]
     write: Option<String>,
-    /// The call's arguments, which an approver sees. Only their digest is recorded
-    #[arg(long, value_name = "JSON", conflicts_with_all = ["host", "read", "write"])]
+    /// The call's arguments, for the rules and an approver. Only their digest is recorded
+    #[arg(long, value_name = "JSON", conflicts_with_all = ["read", "write", "path", "words"])]
     arguments: Option<Arguments>,
+    /// With --path, the request's method [default: GET]
+    #[arg(long, requires = "path")]
+    method: Option<String>,
+    /// With --host, a request's path and query, for the rules
+    #[arg(long, conflicts_with_all = ["command", "tool", "read", "write"], value_parser = url_path)]
+    path: Option<String>,
+    /// With --command, its arguments, for the rules and an approver
+    #[arg(last = true, value_name = "ARGUMENT", conflicts_with_all = ["host", "tool", "read", "write"])]
+    words: Vec<String>,
     /// If it needs an approval, wait for a person's answer
     #[arg(long)]
     wait: bool,
@@ -48,7 +60,19 @@ pub(crate) struct Check {
 
 impl Check {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let Self { id: lease_id, host, command, tool, read, write, arguments, wait } = self;
+        let Self { id: lease_id, host, command, tool, read, write, wait, .. } = self;
+        let input = match (self.path, &command) {
+            (Some(path), _) => {
+                let method = self.method.as_deref().unwrap_or("GET").to_ascii_uppercase();
+                Some(json!({"method": method, "path": path}))
+            }
+            (None, Some(command)) if !self.words.is_empty() => {
+                Some(json!({"argv": Vec::from_iter([command].into_iter().chain(&self.words))}))
+            }
+            _ => None,
+        };
+        let input = input.as_ref().map(Arguments::try_from).transpose();
+        let arguments = input.map_err(|error| Error::invalid("usage", error))?.or(self.arguments);
         use ActionKind::{Command, Host, Read, Tool, Write};
         let given = [(Host, host), (Command, command), (Tool, tool), (Read, read), (Write, write)];
         let given = given.into_iter().find_map(|(kind, text)| Some((kind, text?)));
@@ -59,14 +83,19 @@ impl Check {
         let (backend, check) = (context.backend()?, check.resolved_from(&here));
         let decision = if wait { approvals::wait(&backend, &check) } else { backend.call(check) }?;
         context.print(&decision, |out| {
-            let LeaseDecision { verdict, reason, action, evidence, approval } = &decision;
-            writeln!(out, "{} {action}: {reason} (record {})", verdict.word(), evidence.id)?;
+            let LeaseDecision { verdict, reason, action, rules, evidence, approval } = &decision;
+            let rules = rules.as_ref().map(|rules| format!("{rules}; ")).unwrap_or_default();
+            writeln!(out, "{} {action}: {reason} ({rules}record {})", verdict.word(), evidence.id)?;
             approval.filter(|_| !wait).map_or(Ok(()), |request| {
                 writeln!(out, "  check again after `ambitgate approvals approve {}`", request.id)
             })
         })?;
         Ok(check::Check::outcome(&decision).into())
     }
+}
+
+fn url_path(text: &str) -> Result<String, &'static str> {
+    text.starts_with('/').then(|| text.into()).ok_or("a request's path starts with `/`")
 }
 
 #[derive(Args)]

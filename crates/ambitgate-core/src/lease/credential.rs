@@ -149,7 +149,16 @@ impl HostPattern {
 impl Policy {
     /// The hosts whose requests the proxy reads, for a lease that holds everything.
     pub fn inspected_hosts(&self) -> Vec<HostPattern> {
-        hosts_of(self.credentials.values())
+        self.hosts_with(self.credentials.values())
+    }
+
+    /// The hosts of `credentials`, and those that have rules.
+    fn hosts_with<'a>(
+        &'a self,
+        credentials: impl Iterator<Item = &'a Credential>,
+    ) -> Vec<HostPattern> {
+        let hosts = credentials.flat_map(|credential| &credential.hosts);
+        super::narrow::distinct(hosts.chain(self.rule_hosts()))
     }
 }
 
@@ -161,10 +170,6 @@ impl Grant {
 
     /// The hosts whose requests the proxy reads for this lease. All others get a tunnel.
     pub fn inspected_hosts(&self) -> Vec<HostPattern> {
-        hosts_of(self.credentials().map(|(_, credential)| credential))
+        self.policy().hosts_with(self.credentials().map(|(_, credential)| credential))
     }
-}
-
-fn hosts_of<'a>(credentials: impl Iterator<Item = &'a Credential>) -> Vec<HostPattern> {
-    super::narrow::distinct(credentials.flat_map(|credential| &credential.hosts))
 }

@@ -15,6 +15,7 @@ mod policy;
 pub mod protected;
 mod record;
 mod refusal;
+pub mod rules;
 mod schema;
 mod spelling;
 mod target;

@@ -15,6 +15,7 @@ use url::Url;
 use super::meter::Price;
 use super::narrow::distinct;
 use super::refusal::{MAX_GLOB_BYTES, check_glob, check_host};
+use super::rules::{MAX_RULES, Rule};
 use super::{
     Allow, AllowPath, Budget, CommandName, Credential, CredentialName, Deny, DenyPath, Host,
     HostPattern, Manifest, Shape, ToolName,
@@ -46,6 +47,8 @@ pub struct Policy {
     /// By the model's name in a request.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub prices: BTreeMap<String, Price>,
+    #[serde(default, rename = "rule", skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<Rule>,
 }
 
 fn default_journal_quota() -> u64 {
@@ -124,6 +127,14 @@ impl Policy {
         defaults.remove("credentials");
         fill(table.get_mut(), defaults);
         let policy = Self::deserialize(Deserializer::from(table.clone())).map_err(failed)?;
+        for (at, rule) in policy.rules.iter().enumerate() {
+            let too_many = || Err(format!("a policy has at most {MAX_RULES} rules"));
+            if let Err(fault) = if at < MAX_RULES { rule.check() } else { too_many() } {
+                let written = table.get_ref().get("rule").and_then(|all| all.get_ref().get(at));
+                let span = written.map(|written| written.span());
+                return Err(PolicyError::new(&text, span, format!("rule {}: {fault}", at + 1)));
+            }
+        }
         match policy.faults().into_iter().next() {
             Some((keys, fault)) => Err(PolicyError::new(&text, span(table.get_ref(), keys), fault)),
             None => Ok(policy),

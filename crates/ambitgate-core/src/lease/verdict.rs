@@ -200,6 +200,8 @@ pub enum Reason {
     CredentialNeedsTls,
     ModelNotPriced,
     CallNotMetered,
+    NoRuleMatches,
+    RuleNeedsTool,
 }
 
 impl Reason {
@@ -232,6 +234,8 @@ impl Reason {
             Self::StepsExhausted => "the budget of steps is used up",
             Self::TokensExhausted => "the budget of tokens is used up",
             Self::CostExhausted => "the budget of cost is used up",
+            Self::NoRuleMatches => "the root policy has rules for it, and none matches this call",
+            Self::RuleNeedsTool => "a rule asks for a tool that is not granted",
             Self::ForeignCredential => "the request has a credential that is not the lease's",
             Self::CredentialNeedsTls => "a credential leaves this machine only over HTTPS",
             Self::ModelNotPriced => {

@@ -10,6 +10,7 @@ mod matcher;
 mod meter;
 mod narrowing;
 mod policy;
+mod rules;
 mod schemas;
 
 use std::sync::Arc;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use ambitgate::Digest;
 use ambitgate::check::http::{Admission, Admitted, Cost, HttpRequest};
-use ambitgate::lease::{Action, Budget, Denial, Reason};
+use ambitgate::lease::{Action, Budget, Denial, Reason, Verdict, rules};
 use hyper::body::Incoming;
 use hyper::http::request::Parts;
 
@@ -46,9 +46,19 @@ impl Route {
         let meter = held.iter().find_map(|held| held.credential.meter);
         let as_provider = |refusal: Refusal| refusal.in_form_of(metering::form(meter, head));
         let used = self.credentials(&held, head).await.map_err(as_provider)?;
-        for tool in used.iter().map(|held| held.name.tool()) {
-            if self.holder.session.grant.needs_approval(tool) {
-                self.ask_a_person(tool, head).await.map_err(as_provider)?;
+        let (grant, target) = (&self.holder.session.grant, head.uri.path_and_query());
+        let target = target.map_or(path, |it| it.as_str());
+        let headers = head.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
+        let request = rules::Request { method, target, headers: &headers.collect::<Vec<_>>() };
+        let rules = grant.policy().match_request(&self.target.host, &request);
+        let action = Action::Host(self.target.clone());
+        // Nobody is asked about a request that the rules deny. Its record says that they do.
+        if grant.apply_rules(&action, Verdict::Allow, rules.as_ref()).denial().is_none() {
+            let needs = rules.as_ref().map(|rules| grant.policy().needs(rules)).unwrap_or_default();
+            for tool in used.iter().map(|held| held.name.tool()).chain(&needs) {
+                if grant.needs_approval(tool) {
+                    self.ask_a_person(tool, head).await.map_err(as_provider)?;
+                }
             }
         }
 
@@ -64,7 +74,8 @@ impl Route {
             lease_id: self.holder.session.watch.lease_id,
             target: self.target.clone(),
             method: method.into(),
-            path_sha256: Digest::of(head.uri.path_and_query().map_or(path, |it| it.as_str())),
+            path_sha256: Digest::of(target),
+            rules,
             credentials: used.iter().map(|held| held.name.clone()).collect(),
             cost,
         };

@@ -34,6 +34,11 @@ impl Arguments {
     pub fn as_str(&self) -> &str {
         self.0.get()
     }
+
+    /// As a value, in which a very long number is rounded.
+    pub fn to_value(&self) -> Value {
+        self.as_str().parse().expect("arguments were read as JSON")
+    }
 }
 
 /// `{}`: what a call that states no arguments has.

@@ -10,6 +10,7 @@ use super::request::Check;
 use crate::approval::Pending;
 use crate::engine::{Caller, EvidenceRef, Operation, Outcome, Role};
 use crate::lease::activity::quota;
+use crate::lease::rules::Matched;
 use crate::lease::{Action, ActionKind, Verdict};
 use crate::{Engine, Error, Result};
 
@@ -23,6 +24,9 @@ pub struct LeaseDecision {
     pub reason: String,
     /// What was decided, normalised.
     pub action: Action,
+    /// The root policy's rules that the call matched, if it has any for this action.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rules: Option<Matched>,
     /// The record of the check.
     pub evidence: EvidenceRef,
     /// The request that now waits for a person.

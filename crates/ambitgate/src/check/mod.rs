@@ -22,6 +22,7 @@
 mod ask;
 mod decide;
 pub mod http;
+pub(crate) mod kept;
 mod permit;
 mod record;
 mod request;

@@ -9,9 +9,12 @@ use crate::engine::{Caller, Evidence, EvidenceRef, Finding, Replayed, variants};
 use crate::lease::activity::end;
 use crate::lease::activity::origin::labelled;
 use crate::lease::activity::verdict::{compare, finding, reason, summary};
+use crate::lease::rules::Matched;
 use crate::lease::state::{cache, state_denial};
-use crate::lease::{Action, Amount, LeaseId, LeaseState, Origin, Reason, Verdict};
+use crate::lease::{Action, Amount, Grant, LeaseId, LeaseState, Origin, Reason, Verdict};
 use crate::{Digest, Engine, Error, EvidenceId, Result, Time};
+
+const NO_RULE_NAMED: &str = "the root policy has rules for it, and the record names none";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CheckRecord {
@@ -21,6 +24,8 @@ pub(crate) struct CheckRecord {
     pub verdict: Verdict,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arguments_sha256: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rules: Option<Matched>,
     /// What the caller's disk showed, which replay could not look up again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub protected: bool,
@@ -37,6 +42,7 @@ pub(super) struct Prepared {
     pub lease_id: LeaseId,
     pub action: Action,
     pub arguments_sha256: Option<Digest>,
+    rules: Option<Matched>,
     protected: bool,
     origin: Origin,
     /// What the matcher says.
@@ -55,11 +61,12 @@ impl Prepared {
         let grant = cache::terms(engine, *lease_id)?.map(|terms| terms.grant.clone());
         let action = subject.clone().action(grant.as_deref());
         let protected = matches!(subject, Subject::Path { protected: true, .. });
+        let rules = grant.as_deref().and_then(|grant| match_rules(grant, &action, check));
         let granted = grant.map_or(Verdict::Deny(Reason::LeaseUnknown.into()), |grant| {
-            grant.decide_with(&action, protected)
+            grant.apply_rules(&action, grant.decide_with(&action, protected), rules.as_ref())
         });
         let (lease_id, origin, caller) = (*lease_id, origin.vouched_by(caller), caller.clone());
-        Ok(Self { caller, lease_id, action, arguments_sha256, protected, origin, granted })
+        Ok(Self { caller, lease_id, action, arguments_sha256, rules, protected, origin, granted })
     }
 
     /// What [`record`](Self::record) would decide now with no consent. It appends nothing.
@@ -70,7 +77,8 @@ impl Prepared {
 
     /// Decides and appends. `consent` counts only where an approval is all that is lacking.
     pub fn record(self, tx: &mut Tx<'_>, consent: Option<Consent>) -> Result<LeaseDecision> {
-        let Self { caller, lease_id, action, arguments_sha256, protected, origin, granted } = self;
+        let Self { caller, lease_id, action, arguments_sha256, rules, protected, origin, granted } =
+            self;
         let lease_state = LeaseState::find_for(tx, &caller, lease_id)?;
         end::note_expiry(tx, lease_state.as_ref())?;
         let consent = consent.filter(|_| granted == Verdict::ApprovalRequired);
@@ -81,15 +89,36 @@ impl Prepared {
             action,
             verdict,
             arguments_sha256,
+            rules,
             protected,
             consent,
             origin,
             caller,
         };
         let evidence = EvidenceRef { id: tx.append(&record)? };
-        let CheckRecord { action, verdict, .. } = record;
-        Ok(LeaseDecision { reason: reason(&verdict), verdict, action, evidence, approval: None })
+        let CheckRecord { action, verdict, rules, .. } = record;
+        Ok(LeaseDecision {
+            reason: reason(&verdict),
+            verdict,
+            action,
+            rules,
+            evidence,
+            approval: None,
+        })
     }
+}
+
+/// A tool's call that states neither arguments nor their digest has none.
+fn match_rules(grant: &Grant, action: &Action, check: &Check) -> Option<Matched> {
+    if !grant.policy().has_rules(action) {
+        return None;
+    }
+    let input = match (&check.arguments, check.arguments_sha256, action) {
+        (Some(arguments), ..) => Some(arguments.to_value()),
+        (None, None, Action::Tool(_)) => Some(Arguments::default().to_value()),
+        (None, ..) => None,
+    };
+    grant.policy().match_call(action, input.as_ref())
 }
 
 /// Adds to what the matcher `granted` all that can change while a lease lives.
@@ -147,7 +176,8 @@ impl Evidence for CheckRecord {
     }
 
     fn summary(&self) -> String {
-        labelled(self.origin, summary(&self.verdict, &self.action))
+        let rules = self.rules.as_ref().map(|rules| format!(", by {rules}"));
+        labelled(self.origin, summary(&self.verdict, &self.action) + &rules.unwrap_or_default())
     }
 
     fn findings(&self, _: &Engine, _: Time) -> Result<Vec<Finding>> {
@@ -157,9 +187,14 @@ impl Evidence for CheckRecord {
     fn replay(&self, engine: &Engine, before: &dyn State, at: Time) -> Result<Replayed> {
         let lease_state = LeaseState::find(before, self.lease_id)?;
         let granted = match &lease_state {
-            Some(lease_state) => cache::terms_of(engine, lease_state)?
-                .grant
-                .decide_with(&self.action, self.protected),
+            Some(lease_state) => {
+                let (grant, action) = (&cache::terms_of(engine, lease_state)?.grant, &self.action);
+                if self.rules.is_none() && grant.policy().match_call(action, None).is_some() {
+                    return Ok(Replayed::Differs(NO_RULE_NAMED.into()));
+                }
+                let granted = grant.decide_with(action, self.protected);
+                grant.apply_rules(action, granted, self.rules.as_ref())
+            }
             None => Verdict::Deny(Reason::LeaseUnknown.into()),
         };
         let consent = self.answered_call().map_or(Ok(None), |call| call.consent(before, at))?;

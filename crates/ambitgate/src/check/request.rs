@@ -22,7 +22,7 @@ pub struct Check {
     pub lease_id: LeaseId,
     /// What is to be done.
     pub subject: Subject,
-    /// The call's arguments, for a person to see. Only their digest is recorded.
+    /// The call's arguments, for the policy's rules and for a person to see. Only their digest is recorded.
     pub arguments: Option<Arguments>,
     /// Their digest alone, for a call that nobody needs to see.
     pub arguments_sha256: Option<Digest>,

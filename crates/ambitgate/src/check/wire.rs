@@ -45,8 +45,8 @@ pub(super) struct Body {
     /// the root policy lifts that.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     protected: bool,
-    /// The call's arguments, for a person to see if it needs an approval. Only their digest is
-    /// recorded.
+    /// The call's arguments, for the policy's rules and for a person to see. Only their digest is
+    /// recorded. A command has `{"argv": [...]}`, and a host `{"method": ..., "path": ...}`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     arguments: Option<Arguments>,
     /// Their digest alone, for a call that nobody needs to see.

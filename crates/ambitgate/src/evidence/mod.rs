@@ -13,7 +13,7 @@ pub use export::{Export, Exported};
 pub use failures::{FailingSource, Failure, ListFailures};
 pub use log::Log;
 pub use proof::{Checkpoint, Key, LogKeys, Prove, SignedCheckpoint, Verify};
-pub use replay::{KeptContext, Problem, Replay, ReplayReport};
+pub use replay::{KeptContext, KeptInput, Problem, Replay, ReplayReport};
 pub use shown::{LogEntry, summary};
 
 use crate::engine::Catalogue;

@@ -8,6 +8,7 @@ pub(crate) mod paths;
 pub(crate) mod policy;
 pub(crate) mod state;
 
+pub use ambitgate_core::lease::rules;
 pub use ambitgate_core::lease::{
     Access, Action, ActionKind, Agent, AgentKind, AgentName, Allow, AllowPath, Budget, CommandName,
     Containment, Credential, CredentialName, Denial, Deny, DenyPath, Entry, Finding, Grant, Host,

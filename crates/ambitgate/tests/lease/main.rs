@@ -9,6 +9,7 @@ mod issuing;
 mod lifecycle;
 mod policy;
 mod quota;
+mod rules;
 
 use std::fs;
 use std::path::PathBuf;

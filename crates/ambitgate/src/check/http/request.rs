@@ -12,10 +12,11 @@ use crate::engine::{Evidence, Finding, Replayed};
 use crate::lease::activity::end;
 use crate::lease::activity::origin::labelled;
 use crate::lease::activity::verdict::{compare, finding, summary};
+use crate::lease::rules::Matched;
 use crate::lease::state::cache;
 use crate::lease::{
-    Amount, Budget, CredentialName, Denial, Grant, LeaseId, LeaseState, List, Origin, Reason,
-    Target, Verdict,
+    Action, Amount, Budget, CredentialName, Denial, Grant, LeaseId, LeaseState, List, Origin,
+    Reason, Target, Verdict,
 };
 use crate::{Digest, Engine, EvidenceId, Result, Time};
 
@@ -30,6 +31,9 @@ pub struct HttpRequest {
     pub method: String,
     /// Of the path and the query, as the agent sent them.
     pub path_sha256: Digest,
+    /// The root policy's rules that it matched. Absent if its host has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rules: Option<Matched>,
     /// Those whose secrets it is sent with.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub credentials: Vec<CredentialName>,
@@ -118,6 +122,18 @@ impl HttpRequest {
         Ok(if self.cost.is_some() { lease_state.left(state)?.budget() } else { Budget::default() })
     }
 
+    /// A person's answer is in a record of its own, the check of the tool that a rule needs.
+    fn check_rules(&self, grant: &Grant) -> Result<(), Denial> {
+        let action = Action::Host(self.target.clone());
+        match grant.apply_rules(&action, Verdict::Allow, self.rules.as_ref()) {
+            Verdict::Deny(denial) => Err(denial),
+            _ if self.rules.is_none() && grant.policy().has_rules(&action) => {
+                Err(Reason::NoRuleMatches.into())
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn judge(
         &self,
         grant: &Grant,
@@ -127,6 +143,7 @@ impl HttpRequest {
     ) -> Result<Option<Hold>, Denial> {
         lease_state.status(now).denial_reason().map_or(Ok(()), Err)?;
         grant.check_host(&self.target)?;
+        self.check_rules(grant)?;
         for name in &self.credentials {
             if !grant.grants_tool(name.tool()) {
                 let tool = name.tool().as_str();
@@ -156,6 +173,7 @@ impl fmt::Display for HttpRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", Printable(&self.method), self.target)?;
         self.credentials.iter().try_for_each(|name| write!(f, " with {}", name.tool()))?;
+        self.rules.iter().try_for_each(|rules| write!(f, ", by {rules}"))?;
         match &self.cost {
             Some(Cost::Metered(call)) => write!(f, ", model {}", Printable(&call.estimate.model)),
             Some(Cost::Unmetered) => f.write_str(", not metered"),
@@ -167,7 +185,7 @@ impl fmt::Display for HttpRequest {
 #[derive(Serialize, Deserialize)]
 pub(in crate::check) struct RequestRecord {
     #[serde(flatten)]
-    request: HttpRequest,
+    pub request: HttpRequest,
     #[serde(flatten)]
     verdict: Verdict,
     #[serde(default, skip_serializing_if = "Option::is_none")]

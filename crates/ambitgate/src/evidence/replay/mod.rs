@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use self::judge::Judge;
 use self::tally::Tally;
+use crate::approval::Arguments;
+use crate::check::kept;
 use crate::engine::{Caller, Operation, Outcome, Role};
 use crate::evidence::explain;
 use crate::gate::{AssemblyRecord, ModelCallRecord};
@@ -32,6 +34,8 @@ pub struct Replay {
     pub evidence_id: Option<EvidenceId>,
     /// Prompts that were kept, to check against their assembly records.
     pub contexts: Vec<KeptContext>,
+    /// Inputs that were kept, to match against the rules again.
+    pub inputs: Vec<KeptInput>,
     /// The public keys to check the journal's head with, instead of the home's own.
     pub log_keys: Vec<String>,
 }
@@ -44,6 +48,16 @@ pub struct KeptContext {
     pub evidence_id: EvidenceId,
     /// The digest of what is sent to the model.
     pub context_sha256: Digest,
+}
+
+/// The input of a check or of a request, which the journal has only as a digest.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct KeptInput {
+    /// The check or the request.
+    pub evidence_id: EvidenceId,
+    /// A check's arguments, or a request's `{"method", "path", "headers"}`.
+    pub input: Arguments,
 }
 
 /// What came of deciding again.
@@ -140,6 +154,13 @@ impl Replay {
         for kept in &self.contexts {
             let entry = explain::visible_entry(engine, kept.evidence_id, caller)?;
             kept.check(engine, keys, &entry, &mut tally)?;
+        }
+        for KeptInput { evidence_id, input } in &self.inputs {
+            let entry = explain::visible_entry(engine, *evidence_id, caller)?;
+            prove(engine, keys, [entry.id])?;
+            if let Some(reason) = kept::objection(engine, &entry, input)? {
+                tally.mismatch(entry.id, reason);
+            }
         }
         tally.finish()
     }
