@@ -124,7 +124,7 @@ impl Operation for RevokeToken {
 
     fn run(self, engine: &Engine, caller: &Caller) -> Result<Token> {
         let by = caller.to_string();
-        let revoked = engine.journal().write_urgently(move |tx| {
+        engine.journal().write_urgently(move |tx| {
             // The message leaves the id out, in case it was the secret that was pasted.
             let token = find(tx, &self.id)?.ok_or_else(|| {
                 Error::not_found("token_unknown", "no live token has that id")
@@ -132,8 +132,7 @@ impl Operation for RevokeToken {
             })?;
             tx.append(&TokenRevoked { token_id: self.id, by })?;
             Ok::<_, Error>(token)
-        });
-        Ok(revoked?)
+        })
     }
 }
 
@@ -161,7 +160,7 @@ fn create_token(
 ) -> Result<NewToken> {
     let secret = format!("ambit_{}", const_hex::encode(home::random::<32>()?));
     let by = caller.clone();
-    let created = quota::write_for(engine, caller, None, move |tx| {
+    quota::write_for(engine, caller, None, move |tx| {
         if let Some(lease_id) = &lease_id {
             lease::require_live(tx, &by, lease_id, tx.now())?;
         }
@@ -170,8 +169,7 @@ fn create_token(
         let token = Token { id: id.clone(), sha256, role, name, lease_id, created_at, created_by };
         tx.append(&TokenCreated { token })?;
         Ok::<_, Error>(NewToken { token: secret, id })
-    });
-    Ok(created?)
+    })
 }
 
 fn id_of(sha256: Digest) -> String {

@@ -115,16 +115,15 @@ impl Operation for CheckAll {
         }
         let all = self.checks.iter().map(|check| Prepared::new(engine, caller, check));
         let all: Vec<_> = all.collect::<Result<_>>()?;
-        let decided =
-            quota::write_for(engine, caller, all.first().map(|one| one.lease_id), move |tx| {
-                let severities =
-                    all.iter().map(|one| one.verdict(tx).map(|verdict| severity(&verdict)));
-                let severities: Vec<_> = severities.collect::<Result<_>>()?;
-                let worst = severities.iter().max().copied();
-                let decisive = all.into_iter().zip(severities).filter(|(_, it)| Some(*it) == worst);
-                decisive.map(|(one, _)| one.record(tx, None)).collect::<Result<Vec<_>>>()
-            });
-        Ok(decided?)
+
+        quota::write_for(engine, caller, all.first().map(|one| one.lease_id), move |tx| {
+            let severities =
+                all.iter().map(|one| one.verdict(tx).map(|verdict| severity(&verdict)));
+            let severities: Vec<_> = severities.collect::<Result<_>>()?;
+            let worst = severities.iter().max().copied();
+            let decisive = all.into_iter().zip(severities).filter(|(_, it)| Some(*it) == worst);
+            decisive.map(|(one, _)| one.record(tx, None)).collect::<Result<Vec<_>>>()
+        })
     }
 
     fn outcome(decisions: &Vec<LeaseDecision>) -> Outcome {

@@ -42,7 +42,7 @@ impl Operation for ModelCall {
             self.lease_id.get_or_insert_with(|| lease_id.clone());
         }
         let (context_sha256, by) = (self.context_sha256, caller.clone());
-        let recorded = quota::write_for(engine, caller, None, move |tx| {
+        quota::write_for(engine, caller, None, move |tx| {
             let live = |lease_id: &String| lease::require_live(tx, &by, lease_id, tx.now());
             let refusal = self.lease_id.as_ref().map(live).and_then(Result::err);
             // Nobody may write into the timeline of a lease that is out of their reach.
@@ -53,8 +53,7 @@ impl Operation for ModelCall {
             let record = ModelCallRecord { call: self, caller: by.to_string(), refusal };
             let evidence = EvidenceRef { id: tx.append(&record)? };
             Ok::<_, Error>(Assembly { context_sha256, evidence, refusal: record.refusal })
-        });
-        Ok(recorded?)
+        })
     }
 
     fn outcome(call: &Assembly) -> Outcome {

@@ -102,7 +102,7 @@ pub fn a_clock_that_steps_back_revives_nothing(place: &Place) {
         let time = Arc::clone(&time);
         place.open().with_clock(move || *time.lock().unwrap())
     };
-    let write = || open().write(|tx| tx.append(&noted("")).map(|_| tx.now())).map(|now| now);
+    let write = || open().write(|tx| tx.append(&noted("")).map(|_| tx.now()));
     let read = || open().read(|snapshot| Ok(snapshot.now()));
     assert_eq!(write(), Ok(at(1000)));
 
@@ -124,7 +124,7 @@ pub fn a_confirmed_clock_lets_a_log_that_is_ahead_go_on(place: &Place) {
     let write = |seconds| {
         let noted =
             |tx: &mut Tx<'_>| tx.append(&noted("")).map(|_| (tx.now(), tx.time_stands_still()));
-        open(seconds).write(noted).map(|seen| seen)
+        open(seconds).write(noted)
     };
     let confirm = |seconds| open(seconds).confirm_clock(|_, id| Result::<_>::Ok(id)).unwrap();
     let is_refused = |seconds| matches!(write(seconds), Err(Error::ClockBehind { .. }));

@@ -58,7 +58,7 @@ impl Operation for RecordDenials {
         }
         let flood = (unrecorded > 0).then_some(Stopped::Many { unrecorded });
         let (origin, by) = (Some(origin.vouched_by(caller)), caller.clone());
-        let recorded = quota::write_for(engine, caller, Some(lease_id), move |tx| {
+        quota::write_for(engine, caller, Some(lease_id), move |tx| {
             // The last denials of a run may arrive after its lease has ended.
             LeaseState::reached(tx, &by, lease_id)?;
             let note = |stopped| {
@@ -71,8 +71,7 @@ impl Operation for RecordDenials {
                 repeats,
             };
             denials.into_iter().map(one).chain(flood).map(note).collect::<Result<Vec<_>>>()
-        });
-        Ok(recorded?)
+        })
     }
 }
 

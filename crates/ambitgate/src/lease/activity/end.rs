@@ -114,7 +114,7 @@ pub fn expire_leases(engine: &Engine) -> Result<usize> {
     if due.is_empty() {
         return Ok(0);
     }
-    Ok(engine.journal().write(|tx| expire_overdue(tx, EXPIRIES_PER_COMMIT))?)
+    engine.journal().write(|tx| expire_overdue(tx, EXPIRIES_PER_COMMIT))
 }
 
 pub(crate) fn expire_overdue(tx: &mut Tx<'_>, most: usize) -> Result<usize> {

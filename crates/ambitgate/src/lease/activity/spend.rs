@@ -56,7 +56,7 @@ impl Operation for Spend {
             return Err(Error::invalid("request_invalid", reason));
         }
         let (amount, by) = (Amount { steps, tokens, cost_usd }, caller.clone());
-        let spent = quota::write_for(engine, caller, Some(lease_id), move |tx| {
+        quota::write_for(engine, caller, Some(lease_id), move |tx| {
             let lease_state = LeaseState::find_for(tx, &by, lease_id)?;
             end::note_expiry(tx, lease_state.as_ref())?;
             let verdict = judge(tx, lease_state.as_ref(), amount, tx.now())?;
@@ -65,8 +65,7 @@ impl Operation for Spend {
             let left = LeaseState::find(tx, lease_id)?.map(|after| after.left(tx)).transpose()?;
             let (verdict, left) = (record.verdict, left.unwrap_or_default().budget());
             Ok::<_, Error>(Spent { reason: reason(&verdict), verdict, left, evidence })
-        });
-        Ok(spent?)
+        })
     }
 
     fn outcome(spent: &Spent) -> Outcome {
