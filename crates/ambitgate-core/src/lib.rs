@@ -6,6 +6,7 @@ pub mod context;
 mod digest;
 pub mod json;
 pub mod lease;
+pub mod redirect;
 pub mod text;
 mod time;
 

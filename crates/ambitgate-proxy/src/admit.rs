@@ -14,7 +14,7 @@ use hyper::Uri;
 use hyper::header::{self, HeaderMap, HeaderValue};
 use parking_lot::Mutex;
 use rustls::ServerConfig;
-use tokio::net::TcpStream;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 
@@ -31,6 +31,8 @@ use super::{headers, network, sniff};
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(15);
 /// Behind a company's proxy, outside names often do not resolve at all.
 const CHAINED_RESOLVE_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long to leave the queue alone when the process has no file descriptor to spare.
+const OUT_OF_FILES_PAUSE: Duration = Duration::from_millis(20);
 const MAX_ADDRESSES_TRIED: usize = 4;
 const MAX_DISTINCT_NOTICES: usize = 100;
 
@@ -84,6 +86,16 @@ impl Server {
             pipes: Pipes::default(),
             notices: Mutex::default(),
             settings,
+        }
+    }
+
+    pub async fn accept(&self, listener: &TcpListener) -> TcpStream {
+        loop {
+            if let Ok((client, _)) = listener.accept().await {
+                return client;
+            }
+            self.handshakes.evict_oldest();
+            tokio::time::sleep(OUT_OF_FILES_PAUSE).await;
         }
     }
 
@@ -315,7 +327,7 @@ impl Holder {
     }
 
     /// Records what the grant has denied. The journal may know a graver reason, such as expiry.
-    async fn deny(&self, action: Action, denial: Denial) -> Refusal {
+    pub async fn deny(&self, action: Action, denial: Denial) -> Refusal {
         if self.session.flood.itemises(&action)
             && let Err(refusal) = self.record(action.clone()).await
         {

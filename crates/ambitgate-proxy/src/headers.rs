@@ -1,6 +1,6 @@
 //! The HTTP fields that a proxy reads or must not pass on.
 
-use ambitgate::lease::{Action, ActionKind, Target};
+use ambitgate::lease::{Action, ActionKind, Host, Target};
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use hyper::header::{self, HeaderMap, HeaderValue};
@@ -26,12 +26,18 @@ pub(super) fn password_or_user(user: &str, password: &str) -> String {
 pub(super) fn other_than(target: &Target, named: &[u8]) -> Option<Action> {
     match str::from_utf8(named).map_or(Action::Malformed(ActionKind::Host), Action::host) {
         Action::Host(named)
-            if named.host == target.host && (named.port.is_none() || named.port == target.port) =>
+            if is_same(&named.host, &target.host)
+                && (named.port.is_none() || named.port == target.port) =>
         {
             None
         }
         other => Some(other),
     }
+}
+
+/// A connection that was redirected from loopback does not say which of the two the client meant.
+fn is_same(one: &Host, other: &Host) -> bool {
+    one == other || [one, other].iter().all(|it| matches!(it.as_str(), "localhost" | "127.0.0.1"))
 }
 
 /// Removes what is meant for one hop alone, and keeps only an upgrade to a WebSocket: after any

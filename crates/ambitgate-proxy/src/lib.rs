@@ -22,6 +22,7 @@ mod authority;
 mod credentials;
 mod flood;
 mod forward;
+mod gateway;
 mod handshakes;
 mod head;
 mod headers;
@@ -44,6 +45,7 @@ mod tunnel;
 mod upstream;
 mod wire;
 
+pub use self::gateway::{Gateway, Published};
 pub use self::interception::Interception;
 pub use self::network::{Network, Pending};
 pub use self::server::Running;

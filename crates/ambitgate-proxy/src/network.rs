@@ -54,7 +54,9 @@ pub(super) fn tune(listener: &std::net::TcpListener) {
         use rustix::net::sockopt::{set_tcp_congestion, set_tcp_nodelay};
         let _ = set_tcp_nodelay(listener, true);
         // Loopback has no congestion, and the pacing of an algorithm such as BBR halves its speed.
-        if listener.local_addr().is_ok_and(|address| address.ip().is_loopback()) {
+        if listener.local_addr().is_ok_and(|address| {
+            ambitgate_core::redirect::is_own(address.ip()) && !address.ip().is_unspecified()
+        }) {
             let _ = set_tcp_congestion(listener, "reno");
         }
     }

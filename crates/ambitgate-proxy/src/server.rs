@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
 
 use ambitgate::Result;
 use tokio::io::AsyncReadExt as _;
@@ -10,28 +9,36 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
 
 use super::admit::Server;
+use super::gateway::Gateway;
 use super::head::{self, Opening};
 use super::refusal::failed;
 use super::settings::Proxy;
 use super::{forward, network, socks, tunnel};
 
-/// How long to leave the queue alone when the process has no file descriptor to spare.
-const OUT_OF_FILES_PAUSE: Duration = Duration::from_millis(20);
 /// Room for nearly every first request.
 const FIRST_READ: usize = 1024;
 
 impl Proxy {
     /// Serves on a new thread. Nothing is read or set up until the first client comes.
     pub fn start(self, listener: std::net::TcpListener) -> Result<Running> {
+        self.start_with(listener, None)
+    }
+
+    /// As [`start`](Self::start), and serves a sandbox's other sockets too.
+    pub fn start_with(
+        self,
+        listener: std::net::TcpListener,
+        gateway: Option<Gateway>,
+    ) -> Result<Running> {
         let (stop, stopped) = oneshot::channel();
-        let serve = move || run(self, listener, stopped);
+        let serve = move || run(self, listener, gateway, stopped);
         let thread = thread::Builder::new().name("proxy".into()).spawn(serve).map_err(failed)?;
         Ok(Running { stop, thread })
     }
 
     /// Serves on this thread, until the process is interrupted or told to terminate.
     pub fn serve(self, listener: std::net::TcpListener) -> Result<()> {
-        run(self, listener, signalled())
+        run(self, listener, None, signalled())
     }
 }
 
@@ -49,7 +56,12 @@ impl Running {
     }
 }
 
-fn run(settings: Proxy, listener: std::net::TcpListener, stopped: impl Future) -> Result<()> {
+fn run(
+    settings: Proxy,
+    listener: std::net::TcpListener,
+    gateway: Option<Gateway>,
+    stopped: impl Future,
+) -> Result<()> {
     let server = Arc::new(Server::new(settings));
     listener.set_nonblocking(true).map_err(failed)?;
     network::tune(&listener);
@@ -57,6 +69,7 @@ fn run(settings: Proxy, listener: std::net::TcpListener, stopped: impl Future) -
     let runtime = runtime.map_err(failed)?;
     let served = runtime.block_on(async {
         let listener = TcpListener::from_std(listener).map_err(failed)?;
+        gateway.map_or(Ok(()), |gateway| gateway.spawn(&server)).map_err(failed)?;
         tokio::select! {
             _ = stopped => Ok(()),
             () = accept(&server, listener) => Ok(()),
@@ -85,13 +98,7 @@ async fn signalled() {
 
 async fn accept(server: &Arc<Server>, listener: TcpListener) {
     loop {
-        match listener.accept().await {
-            Ok((client, _)) => drop(tokio::spawn(serve_client(server.clone(), client))),
-            Err(_) => {
-                server.handshakes.evict_oldest();
-                tokio::time::sleep(OUT_OF_FILES_PAUSE).await;
-            }
-        }
+        tokio::spawn(serve_client(server.clone(), server.accept(&listener).await));
     }
 }
 

@@ -52,6 +52,8 @@ pub(super) const CERTIFICATES: [&str; 7] = [
     "SSL_CERT_FILE",
 ];
 
+const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
+
 const DIRECTORIES: [&str; 6] =
     ["GIT_CONFIG_SYSTEM", "HOME", "PATH", "PWD", "TMPDIR", "XDG_CACHE_HOME"];
 
@@ -167,10 +169,18 @@ pub(super) fn add_proxy(
     // A loopback name means the command's own servers, unless the lease grants the machine's.
     let is_granted =
         |name: &str| grant.manifest().allow.hosts.iter().any(|host| host.as_str() == name);
-    let own: Vec<_> =
-        ["localhost", "127.0.0.1", "::1"].into_iter().filter(|name| !is_granted(name)).collect();
+    bypass_proxy(environment, &Vec::from_iter(LOOPBACK.into_iter().filter(|it| !is_granted(it))));
+}
+
+/// A sandbox tells its own servers from the machine's by port, which these variables cannot.
+#[cfg(target_os = "linux")]
+pub(super) fn keep_loopback_direct(environment: &mut Environment) {
+    bypass_proxy(environment, &LOOPBACK);
+}
+
+fn bypass_proxy(environment: &mut Environment, hosts: &[&str]) {
     for name in ["no_proxy", "NO_PROXY"] {
-        environment.entry(name.into()).or_insert_with(|| own.join(",").into());
+        environment.entry(name.into()).or_insert_with(|| hosts.join(",").into());
     }
 }
 

@@ -17,6 +17,7 @@ mod lifetime;
 mod machine;
 mod mirror;
 mod nested;
+mod network;
 mod paths;
 mod profiles;
 mod programs;

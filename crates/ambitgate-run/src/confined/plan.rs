@@ -32,6 +32,8 @@ pub fn for_request(
     let Request { lease_id, mut launch, state, home: layout, learns, baseline, .. } = request;
     // In a run from inside, the agent chose the variables.
     let read_only = certificates(baseline.as_ref().unwrap_or(&launch.environment), grant);
+
+    environment::keep_loopback_direct(&mut launch.environment);
     environment::add_proxy(
         &mut launch.environment,
         &format!("http://{PROXY_ADDRESS}"),

@@ -14,9 +14,9 @@ use ambitgate::lease::{
     RecordDenials, Status, Verdict,
 };
 use ambitgate::{Engine, Error, Result, Time};
-use ambitgate_proxy::{Interception, Proxy};
+use ambitgate_proxy::{Gateway, Interception, Proxy};
 use ambitgate_sandbox::{
-    Channel, Ending, Event, Exec, Invocation, Sandbox, Signal, Started, is_repository,
+    Channel, Ending, Event, Exec, Invocation, Sandbox, Signal, Sockets, Started, is_repository,
 };
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -107,7 +107,7 @@ impl Supervisor<'_> {
         };
         // A pipe's reader sees its end only when the command's is the last copy.
         drop(streams);
-        let Started { proxy, supervisor, terminal, notices, environment } =
+        let Started { sockets, supervisor, terminal, notices, environment } =
             started.map_err(unavailable)?;
         // What ambitgate itself has set is no change of the agent's.
         baseline
@@ -121,12 +121,15 @@ impl Supervisor<'_> {
             let _ = self.client.send(&Update::Terminal, &[terminal.as_fd()]);
         }
         let (tally, (notify, notices)) = (self.tally.clone(), mpsc::channel());
+        let Sockets { proxy, redirected, resolver } = sockets;
+        let own_name = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let gateway = Gateway { resolver, redirected, own_name, published: Vec::new() };
         let proxy = Proxy::for_lease(engine.clone(), lease_id)
             .upstream(upstream(&grant)?)
             .on_denial(move |action, denial| tally.lock().deny(action, denial))
             .interception(interception)
             .on_notice(move |notice| drop(notify.send(notice.to_owned())))
-            .start(proxy)?;
+            .start_with(proxy, Some(gateway))?;
 
         let (over, is_over) = Channel::pair().map_err(failed)?;
         let ending = thread::scope(|scope| {

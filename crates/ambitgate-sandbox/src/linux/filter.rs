@@ -73,11 +73,7 @@ pub fn compile(kernel: &Kernel) -> Code {
     ];
     #[cfg(target_arch = "x86_64")]
     rules.extend([(libc::SYS_open, open(1)), (libc::SYS_access, access(1))]);
-    if traps_sockets {
-        rules.push((libc::SYS_socketpair, if_datagram(TRAP)));
-    } else {
-        rules.extend([libc::SYS_socketpair, libc::SYS_connect].map(|call| (call, end(ALLOW))));
-    }
+    rules.push((libc::SYS_socketpair, if traps_sockets { if_datagram(TRAP) } else { end(ALLOW) }));
 
     // The first rule for a call wins, so the special cases above come before the plain traps.
     let mut code = [

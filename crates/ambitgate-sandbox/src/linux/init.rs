@@ -1,6 +1,5 @@
 //! PID 1 of a sandbox: it builds the view, starts the command and serves it until it ends.
 
-use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::sync::Arc;
@@ -15,16 +14,14 @@ use super::command::{Command, Stream, find_program};
 use super::domains::Domain;
 use super::keeper::Keeper;
 use super::mediate::{Inherited, Mediator, Parts, Protected, Turns};
+use super::network::{self, Sockets};
 use super::paths::Found;
 use super::sandbox::{Order, Ready};
 use super::standstill::{self, Standstill};
 use super::sys::{self, Listener};
 use super::view::{Commands, GitSettings, Root, SUPERVISOR_SOCKET, View};
-use super::{Channel, Kernel, Step, kernel, terminal};
+use super::{Channel, Kernel, Step, terminal};
 use crate::{Ending, Error, Event, OutsideTargets, Plan};
-
-/// Where the proxy listens inside. The port is above the ephemeral range, and no server's default.
-pub const PROXY_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 61080);
 
 /// Init's whole life.
 pub fn run(control: &Channel, keeper: &Keeper) -> u8 {
@@ -63,8 +60,7 @@ struct Init<'a> {
 
 fn start<'a>(control: &'a Channel, keeper: &'a Keeper) -> Result<Start<'a>, Error> {
     process::set_parent_process_death_signal(Some(Signal::KILL)).step("follow the keeper")?;
-    sys::raise_loopback().step("bring up loopback").map_err(kernel::blame_namespaces)?;
-    let proxy = TcpListener::bind(PROXY_ADDRESS).step("listen for the proxy")?;
+    let sockets = Sockets::bind()?;
     let root = Root::stage()?;
 
     // All of the above ran while the supervisor was issuing the lease.
@@ -102,7 +98,7 @@ fn start<'a>(control: &'a Channel, keeper: &'a Keeper) -> Result<Start<'a>, Erro
     let children = sys::child_signals().step("watch for children")?;
 
     // The supervisor makes ready while the command is being confined.
-    let sockets = [proxy.as_fd(), supervisor.as_fd()].into_iter();
+    let sockets = sockets.descriptors().into_iter().chain([supervisor.as_fd()]);
     let attached: Vec<_> = sockets.chain(terminal.as_ref().map(AsFd::as_fd)).collect();
     let notices = [commands.notices(), view.notices()].concat();
     let ready = Ready::Ok((notices, plan.launch.environment.clone()));
@@ -177,7 +173,7 @@ impl Init<'_> {
             }
             if !order.is_empty() {
                 match self.control.receive() {
-                    Ok((order, _)) => self.obey(&order),
+                    Ok((order, attached)) => self.obey(&order, attached),
                     Err(_) => return Ending::Killed,
                 }
             }
@@ -189,9 +185,14 @@ impl Init<'_> {
         }
     }
 
-    fn obey(&mut self, order: &Order) {
+    fn obey(&mut self, order: &Order, attached: Vec<OwnedFd>) {
         match *order {
             Order::Answer { exec, allowed } => self.mediator.settle(exec, allowed),
+            Order::SendSockets => {
+                attached
+                    .into_iter()
+                    .for_each(|to| network::send_sockets(&Channel::end_of_pair(to)));
+            }
             Order::Signal(number) => match Signal::from_named_raw(number) {
                 Some(signal @ (Signal::STOP | Signal::CONT)) => sys::signal_everyone(signal),
                 Some(signal) => {

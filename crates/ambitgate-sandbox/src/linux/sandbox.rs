@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
-use std::net::TcpListener;
+use std::io;
+use std::net::TcpStream;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::process::Child;
+use std::sync::Arc;
 
 use ambitgate::check::Permit;
 use ambitgate_core::lease::{Access, ActionKind, Below, Grant};
@@ -15,6 +17,7 @@ use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
 use serde::{Deserialize, Serialize};
 
 use super::mediate::Turns;
+use super::network::{self, Sockets};
 use super::view::GitSettings;
 use super::{Channel, Step, spawn};
 use crate::{Ending, Error, Event, OutsideTargets, Plan};
@@ -22,7 +25,7 @@ use crate::{Ending, Error, Event, OutsideTargets, Plan};
 /// One confined command and all that it starts. Dropping it ends them.
 #[derive(Debug)]
 pub struct Sandbox {
-    control: Channel,
+    control: Arc<Channel>,
     /// The keeper ends the sandbox when this closes, as it does if this process dies.
     lifeline: Channel,
     keeper: Child,
@@ -31,8 +34,7 @@ pub struct Sandbox {
 /// What a supervisor serves for a sandbox that is up.
 #[derive(Debug)]
 pub struct Started {
-    /// The only way out of the network namespace.
-    pub proxy: TcpListener,
+    pub sockets: Sockets,
     /// Where `ambitgate` commands inside reach their supervisor.
     pub supervisor: UnixListener,
     /// The far end of the command's terminal, if it has one.
@@ -49,8 +51,26 @@ pub(super) type Ready = Result<(Vec<String>, BTreeMap<String, OsString>), Error>
 /// What a supervisor tells a running init.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Order {
-    Answer { exec: u64, allowed: bool },
+    Answer {
+        exec: u64,
+        allowed: bool,
+    },
     Signal(i32),
+    /// Asks for sockets in the sandbox's network, over the attached channel.
+    SendSockets,
+}
+
+/// The supervisor's way to the servers inside.
+#[derive(Debug, Clone)]
+pub struct Loopback(Arc<Channel>);
+
+impl Loopback {
+    pub fn connect(&self, port: u16) -> io::Result<TcpStream> {
+        let (ours, theirs) = Channel::pair()?;
+        self.0.send(&Order::SendSockets, &[theirs.as_fd()])?;
+        drop(theirs);
+        network::connect_inside(&ours, port)
+    }
 }
 
 impl Sandbox {
@@ -61,7 +81,8 @@ impl Sandbox {
         let (control, inner_control) = Channel::pair().step("make a socket")?;
         let (lifeline, inner_lifeline) = Channel::pair().step("make a socket")?;
         let keeper = spawn::keeper(inner_control, inner_lifeline);
-        let sandbox = Self { control, lifeline, keeper: keeper.step("start a process")? };
+        let sandbox =
+            Self { control: control.into(), lifeline, keeper: keeper.step("start a process")? };
         leave_this_core().step("change cores")?;
         Ok(sandbox)
     }
@@ -96,8 +117,12 @@ impl Sandbox {
         notices.extend(git.notices);
         let mut attached = attached.into_iter();
         let mut listener = || attached.next().ok_or("too many open files").step("take a socket");
-        let (proxy, supervisor) = (listener()?.into(), listener()?.into());
-        Ok(Started { proxy, supervisor, terminal: attached.next(), notices, environment })
+        let (sockets, supervisor) = (Sockets::take(&mut listener)?, listener()?.into());
+        Ok(Started { sockets, supervisor, terminal: attached.next(), notices, environment })
+    }
+
+    pub fn loopback(&self) -> Loopback {
+        Loopback(self.control.clone())
     }
 
     /// Waits for the next event.

@@ -12,12 +12,14 @@ mod identify;
 mod inherited;
 mod locate;
 mod metadata;
+mod names;
 mod open;
 mod program;
 mod protected;
 mod report;
 mod rules;
 mod sockets;
+mod tcp;
 mod turns;
 
 use std::collections::HashSet;
@@ -36,10 +38,10 @@ use rules::Rules;
 use rustix::io::{Errno, Result};
 pub use turns::Turns;
 
-use super::Channel;
 use super::keeper::Keeper;
 use super::sys::{Listener, Notification};
 use super::view::{Commands, View};
+use super::{Channel, Kernel};
 use crate::Plan;
 
 /// Calls that may wait at once for another process, such as the opening of a FIFO.
@@ -67,6 +69,9 @@ pub struct Mediator<'a> {
     inherited: Inherited,
     turns: Turns,
     umask: Umask,
+    name_files: names::NameFiles,
+    /// Whether Landlock itself keeps the command from outside Unix sockets.
+    kernel_guards_sockets: bool,
     execs: exec::Execs,
     /// The lease's own programs that are mounted over themselves so that they can run.
     mounted: HashSet<PathBuf>,
@@ -98,6 +103,8 @@ impl<'a> Mediator<'a> {
         Self {
             rules: Rules::new(grant, view, protected, reporter, plan.is_nested),
             umask: Umask::inherited(),
+            name_files: names::NameFiles::default(),
+            kernel_guards_sockets: Kernel::detect(plan.landlock_cap).restricts_unix_sockets(),
             execs: exec::Execs::default(),
             mounted: HashSet::new(),
             listener,

@@ -86,6 +86,11 @@ impl Mediator<'_> {
         let path = written(caller, name)?.ok_or(Errno::NOENT)?;
         let exclusive = asked.contains(OFlags::CREATE | OFlags::EXCL);
         let named = tidy(&path).filter(|_| tail(&path) == Tail::Name);
+        if !request.writes
+            && let Some(file) = self.name_files.open(&path, &self.rules.grant)
+        {
+            return file.map(|file| request.reply(file));
+        }
         // Most files are made this way. The one call settles it, unless the path has a link in it.
         if let Some(path) =
             named.as_ref().filter(|path| exclusive && self.rules.is_plainly_writable(path))

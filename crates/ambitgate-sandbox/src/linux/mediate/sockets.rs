@@ -1,4 +1,4 @@
-//! Unix sockets, on kernels whose Landlock does not cover them.
+//! `connect`, and Unix sockets on kernels whose Landlock does not cover them.
 //!
 //! A socket in the workspace may lead to a program outside, and a read-only mount does not stop a
 //! connection. So init connects for the caller, and only to sockets that were made inside.
@@ -16,6 +16,7 @@ use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open}
 use super::call::Address;
 use super::caller::Tracee;
 use super::locate::{absolute, locate_path};
+use super::tcp::Redirect;
 use super::{Mediator, Reply};
 use crate::linux::paths::Found;
 use crate::linux::sys;
@@ -37,6 +38,10 @@ impl Mediator<'_> {
         }
         let mut address = vec![0; length as usize];
         caller.read(at, &mut address)?;
+        let redirect = Redirect::of(&address, &self.rules.grant);
+        if redirect.is_none() && self.kernel_guards_sockets {
+            return Ok(Reply::Pass);
+        }
         let target =
             socket_path(&address).map(|path| self.inner_socket(caller, path)).transpose()?;
         let process = Pid::from_raw(caller.process_id()?.cast_signed()).ok_or(Errno::SRCH)?;
@@ -44,6 +49,10 @@ impl Mediator<'_> {
         let socket = pidfd_getfd(process, socket, PidfdGetfdFlags::empty())?;
 
         let may_block = !fcntl_getfl(&socket)?.contains(OFlags::NONBLOCK);
+        if let Some(redirect) = redirect.filter(|_| Redirect::applies_to(&socket)) {
+            let connect = move || redirect.connect(&socket, &address, may_block);
+            return self.in_background(caller, || connect().map(|()| Reply::Done));
+        }
         let connect = move || {
             match &target {
                 Some(found) => rustix::net::connect(&socket, &SocketAddrUnix::new(found.link())?),
