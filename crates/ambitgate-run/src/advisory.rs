@@ -36,6 +36,9 @@ pub fn run_advisory(
     stop: &AtomicBool,
     mut tell: impl FnMut(&str),
 ) -> Result<Outcome> {
+    if job.resources != crate::Resources::default() {
+        return Err(failed("published ports and limits need a sandbox"));
+    }
     let (engine, lease_id) = (local(backend)?, job.lease_id);
     let (attachment, origin) = (Attachment::here(Containment::Advisory), Origin::Launcher);
     engine.call(Attach { lease_id, attachment, origin })?;

@@ -12,6 +12,8 @@ pub struct Diagnosis {
     pub landlock_abi: Option<u32>,
     /// What is enforced, and by which part of the kernel.
     pub enforces: Vec<String>,
+    /// Why `--memory` and `--max-processes` would be refused, with the remedy on a second line.
+    pub limits_problem: Option<String>,
     pub problem: Option<String>,
     pub remedy: Option<String>,
 }

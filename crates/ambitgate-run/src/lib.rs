@@ -25,6 +25,7 @@ mod environment;
 mod learn;
 mod outcome;
 mod profile;
+mod resources;
 
 use std::ffi::OsString;
 use std::io::{PipeReader, PipeWriter};
@@ -40,6 +41,7 @@ pub use self::environment::{Variable, enclosing_lease};
 pub use self::learn::{learned_manifest, widest_manifest};
 pub use self::outcome::{Denied, End, Outcome};
 pub use self::profile::{Catalogue, HomeLayout, Listed, Profiles, add_entries};
+pub use self::resources::{PortMapping, Resources};
 use ambitgate_proxy::Upstream;
 
 /// The tool that a manifest made for a run asks for, since a lease must hold one.
@@ -56,6 +58,7 @@ pub struct Job {
     pub state: Option<String>,
     /// What profiles put in the private home.
     pub home: HomeLayout,
+    pub resources: Resources,
     /// Completes the lease when the command ends.
     pub completes: bool,
     /// Notes each use of the workspace in the [`Outcome`].
@@ -72,6 +75,7 @@ impl Job {
             arguments,
             variables: Vec::new(),
             state: None,
+            resources: Resources::default(),
             home: HomeLayout::default(),
             completes,
             learns,

@@ -25,7 +25,12 @@ pub(super) fn run(context: &Context) -> Result<Exit> {
         for line in &diagnosis.enforces {
             writeln!(out, "  {line}")?;
         }
-        for line in diagnosis.remedy.iter().flat_map(|remedy| remedy.lines()) {
+        if diagnosis.limits_problem.is_some() {
+            writeln!(out, "--memory and --max-processes are refused here:")?;
+        }
+        for line in
+            diagnosis.remedy.iter().chain(&diagnosis.limits_problem).flat_map(|it| it.lines())
+        {
             writeln!(out, "  {}", Printable(line))?;
         }
         Ok(())

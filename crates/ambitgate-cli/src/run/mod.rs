@@ -3,6 +3,7 @@
 mod doctor;
 mod learn;
 mod profile;
+mod resources;
 mod start;
 mod summary;
 

@@ -14,6 +14,7 @@ use clap::Args;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::profile::empty_manifest;
+use super::resources::ResourceArgs;
 use super::{CommandArgs, summary, tell};
 use crate::{Context, Exit};
 
@@ -34,10 +35,12 @@ pub(crate) struct Run {
     #[arg(long, value_name = "ID", conflicts_with_all = ["Entries", "workspace"])]
     lease: Option<LeaseId>,
     /// Run without a sandbox. Only a program that obeys the proxy variables is held to anything
-    #[arg(long, conflicts_with_all = ["state", "profiles"])]
+    #[arg(long, conflicts_with_all = ["state", "profiles", "publish", "memory", "max_processes"])]
     advisory: bool,
     #[command(flatten)]
     command: CommandArgs,
+    #[command(flatten)]
+    resources: ResourceArgs,
     #[command(flatten)]
     entries: Entries,
 }
@@ -80,7 +83,11 @@ impl Run {
         let profiles = self.command.profiles(context)?;
         let job = self.command.job(&profiles, context)?;
         let lease_id = self.lease.map_or_else(|| self.issue(&backend, &profiles), Ok)?;
-        let job = Job { completes: self.lease.is_none(), ..job(lease_id) };
+        let job = Job {
+            completes: self.lease.is_none(),
+            resources: self.resources.resources(),
+            ..job(lease_id)
+        };
         let issued = job.completes.then_some(job.lease_id);
         let outcome = match launcher {
             Some(launcher) => launcher.run(&backend, job, tell),

@@ -55,6 +55,35 @@ fn a_command_does_not_run_if_any_step_of_its_confinement_fails() {
     assert!(site.path("ran").exists());
 }
 
+#[test]
+fn doctor_names_the_cause_and_the_remedy_on_hosts_that_lack_something() {
+    let Some(strace) = Strace::find() else { return };
+    let site = Site::new();
+    if site.run(&["doctor"]).status != Some(0) {
+        return ambitgate_testkit::skip("this machine cannot make a sandbox");
+    }
+    let assert_says = |outcome: Outcome, problem, remedy| {
+        let found = outcome.exits(1).json();
+        assert!(found["problem"].as_str().unwrap().contains(problem), "{found}");
+        assert!(found["remedy"].as_str().unwrap().contains(remedy), "{found}");
+    };
+    let seccomp = |fault| strace.run(&site, "seccomp", Some(fault), &["doctor"]);
+    assert_says(seccomp("error=EINVAL"), "WAIT_KILLABLE_RECV", "RHEL 10");
+    assert_says(seccomp("error=EBUSY"), "seccomp notifications", "networkingMode=nat");
+
+    for kernel in [["4.19.0-gvisor", "#1"], ["4.4.0", "#1 SMP Sun Jan 10 15:06:54 PST 2016"]] {
+        let fields =
+            ["Linux", "box", kernel[0], kernel[1]].map(|it| format!("{it:\0<65}")).concat();
+        let name: String = fields.bytes().map(|byte| format!("{byte:02x}")).collect();
+        let mut command = site.program(&strace.0);
+        command.args(["--follow-forks", "--trace=uname,landlock_create_ruleset"]);
+        command.arg(format!("--inject=uname:poke_exit=@arg1={name}"));
+        command.arg("--inject=landlock_create_ruleset:error=ENOSYS");
+        command.args([env!("CARGO_BIN_EXE_ambitgate"), "--json", "doctor"]);
+        assert_says(Outcome::of(&mut command), "gVisor", "runc");
+    }
+}
+
 struct Strace(PathBuf);
 
 impl Strace {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
+use std::num::NonZeroU32;
 use std::ops::Range;
 use std::path::Path;
 use std::str::FromStr;
@@ -113,6 +114,11 @@ pub struct Sandbox {
     pub interpreters: Option<Vec<CommandName>>,
     /// Files that run code outside the sandbox later, and may be written all the same.
     pub unprotected: Vec<AllowPath>,
+    /// The limits of a run that sets none of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<super::MemorySize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_processes: Option<NonZeroU32>,
 }
 
 impl Policy {

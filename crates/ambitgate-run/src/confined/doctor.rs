@@ -8,7 +8,7 @@ use ambitgate::api::Backend;
 use ambitgate::check::Check;
 use ambitgate::lease::{self, ActionKind, Issue, Manifest};
 use ambitgate::{Engine, Error, Home, Result};
-use ambitgate_sandbox::{Ending, Event, Kernel, Launch, Sandbox};
+use ambitgate_sandbox::{Cgroups, Ending, Event, Kernel, Launch, Limits, Sandbox};
 
 use super::{plan, unavailable};
 use crate::{Diagnosis, failed};
@@ -24,17 +24,26 @@ pub fn diagnose() -> Diagnosis {
         Err(error) => return Diagnosis::failed(error),
     };
     // Inside a sandbox no trial can start, and being here shows what one would.
-    let tried = if ambitgate_client::supervisor::socket().is_some() { Ok(()) } else { trial() };
+    let is_inside = ambitgate_client::supervisor::socket().is_some();
+    let tried = if is_inside { Ok(()) } else { trial() };
     let diagnosis = match tried {
         Ok(()) => Diagnosis {
             sandbox: true,
             platform: std::env::consts::OS,
             enforces: enforced(&kernel),
+            limits_problem: if is_inside { None } else { limits_problem() },
             ..Diagnosis::default()
         },
         Err(error) => Diagnosis::failed(error),
     };
     Diagnosis { kernel: Some(kernel.release), landlock_abi: Some(kernel.landlock_abi), ..diagnosis }
+}
+
+fn limits_problem() -> Option<String> {
+    let limits =
+        Limits { memory: "1G".parse().ok(), max_processes: Some(std::num::NonZeroU32::MAX) };
+    let error = Cgroups::create(limits, &Cgroups::default()).err()?;
+    Some(format!("{}\n{}", error.message, error.remedy.unwrap_or_default()))
 }
 
 fn enforced(kernel: &Kernel) -> Vec<String> {
@@ -72,7 +81,7 @@ fn trial() -> Result<()> {
     let plan = plan::bare(&grant, ambitgate::now().saturating_add(TIMEOUT), launch)?;
 
     let null = File::options().read(true).write(true).open("/dev/null").map_err(failed)?;
-    sandbox.start(&plan, &grant, [null.as_fd(); 3]).map_err(unavailable)?;
+    sandbox.start(&plan, &grant, [null.as_fd(); 3], &Cgroups::default()).map_err(unavailable)?;
     let mut denied = Vec::new();
     let ending = loop {
         match sandbox.next_event() {

@@ -6,6 +6,7 @@
 mod doctor;
 mod foreground;
 mod plan;
+mod publish;
 mod serve;
 mod supervise;
 
@@ -16,13 +17,15 @@ use ambitgate::api::Backend;
 use ambitgate::lease::LeaseId;
 use ambitgate::{Error, Result};
 use ambitgate_client::supervisor;
-use ambitgate_sandbox::{Channel, Launch, Relay, Sandbox, Signal, Signals, narrow_terminals};
+use ambitgate_sandbox::{
+    Cgroups, Channel, Launch, Relay, Sandbox, Signal, Signals, narrow_terminals,
+};
 use rustix::stdio::{stderr, stdin, stdout};
 use serde::{Deserialize, Serialize};
 
 pub use self::doctor::diagnose;
 use super::environment::{self, Environment};
-use super::{HomeLayout, Job, Outcome, Piped, failed, local};
+use super::{HomeLayout, Job, Outcome, Piped, Resources, failed, local};
 
 /// Starts one confined command.
 pub struct Launcher {
@@ -41,6 +44,8 @@ struct Request {
     state: Option<String>,
     #[serde(default)]
     home: HomeLayout,
+    #[serde(default)]
+    resources: Resources,
     completes: bool,
     learns: bool,
     /// For a run from inside, what the outer one started with. The agent chose the inner one's.
@@ -94,12 +99,15 @@ impl Launcher {
         streams: [BorrowedFd; 3],
         terminal: bool,
     ) -> Result<Confined> {
-        let Job { lease_id, arguments, variables, state, home, completes, learns, .. } = job;
+        let Job {
+            lease_id, arguments, variables, state, home, resources, completes, learns, ..
+        } = job;
         let directory = std::env::current_dir().ok().filter(|path| path.to_str().is_some());
         let environment = environment::inherited(&variables);
         let launch =
             Launch { arguments, environment, directory: directory.unwrap_or_default(), terminal };
-        let request = Request { lease_id, launch, state, home, completes, learns, baseline: None };
+        let request =
+            Request { lease_id, launch, state, home, resources, completes, learns, baseline: None };
         let streams = match terminal {
             true => streams.iter().map(BorrowedFd::try_clone_to_owned).collect(),
             false => narrow_terminals(streams),
@@ -115,7 +123,9 @@ impl Launcher {
 
         let engine = local(backend)?.clone();
         let (ours, theirs) = Channel::pair().map_err(failed)?;
-        let supervise = move || supervise::run(&engine, sandbox, request, streams, &theirs);
+        let supervise = move || {
+            supervise::run(&engine, sandbox, request, streams, &theirs, &Cgroups::default())
+        };
         thread::Builder::new().name("supervisor".into()).spawn(supervise).map_err(failed)?;
         Ok(Confined(ours))
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use ambitgate::api::Caller;
 use ambitgate::lease::{GetStatus, LeaseId};
 use ambitgate::{Engine, Error, Result};
-use ambitgate_sandbox::{Channel, Sandbox};
+use ambitgate_sandbox::{Cgroups, Channel, Sandbox};
 
 use super::Opening;
 use super::{Request, Update, supervise, unavailable};
@@ -26,6 +26,7 @@ pub fn connection(
     lease_id: LeaseId,
     baseline: &Environment,
     client: &Channel,
+    cgroups: &Cgroups,
 ) -> Vec<String> {
     let caller = Caller::Holder { lease_id: lease_id.to_string() };
     match client.receive() {
@@ -37,7 +38,7 @@ pub fn connection(
         Ok((Opening::Run(request), streams)) => {
             let request = Request { baseline: Some(baseline.clone()), ..request };
             let others = NESTED.fetch_add(1, Ordering::Relaxed);
-            let ran = nested(engine, &caller, others, request, streams, client);
+            let ran = nested(engine, &caller, others, request, streams, client, cgroups);
             NESTED.fetch_sub(1, Ordering::Relaxed);
             match ran {
                 Ok(repositories) => return repositories,
@@ -59,6 +60,7 @@ fn nested(
     request: Request,
     streams: Vec<OwnedFd>,
     client: &Channel,
+    cgroups: &Cgroups,
 ) -> Result<Vec<String>> {
     // This fails for any lease but the caller's own and its descendants.
     engine.call_as(caller, GetStatus { lease_id: request.lease_id })?;
@@ -66,6 +68,10 @@ fn nested(
         let reason =
             "a kept home may hold another agent's login, so --state is refused in a sandbox";
         return Err(Error::refused("state_refused", reason));
+    }
+    if !request.resources.publish.is_empty() {
+        let reason = "an agent could pose as a server of this machine's, so --publish is refused in a sandbox";
+        return Err(Error::refused("publish_refused", reason));
     }
     if others >= MAX_NESTED {
         return Err(Error::refused(
@@ -75,5 +81,5 @@ fn nested(
     }
     open_files::raise_limit(FILES_FOR_NESTED);
     let sandbox = Sandbox::prepare().map_err(unavailable)?;
-    Ok(supervise::run(engine, sandbox, request, streams, client))
+    Ok(supervise::run(engine, sandbox, request, streams, client, cgroups))
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixListener;
-use std::sync::{Arc, Weak, mpsc};
+use std::sync::{Arc, OnceLock, Weak, mpsc};
 use std::thread::{self, Scope};
 
 use ambitgate::api::Backend;
@@ -16,15 +16,16 @@ use ambitgate::lease::{
 use ambitgate::{Engine, Error, Result, Time};
 use ambitgate_proxy::{Gateway, Interception, Proxy};
 use ambitgate_sandbox::{
-    Channel, Ending, Event, Exec, Invocation, Sandbox, Signal, Sockets, Started, is_repository,
+    Cgroups, Channel, Ending, Event, Exec, Invocation, Limits, Sandbox, Signal, Sockets, Started,
+    is_repository,
 };
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::{Request, Update, plan, serve, unavailable};
+use super::{Request, Update, plan, publish, serve, unavailable};
 use crate::environment::{Changes, Environment};
 use crate::outcome::{End, Outcome, Tally};
-use crate::{approval, failed, upstream};
+use crate::{Resources, approval, failed, upstream};
 
 /// Connections from inside that are open at once. Each has a thread.
 const MAX_CONNECTIONS: usize = 300;
@@ -38,18 +39,20 @@ pub fn run(
     request: Request,
     streams: Vec<OwnedFd>,
     client: &Channel,
+    outer: &Cgroups,
 ) -> Vec<String> {
     let (lease_id, completes) = (request.lease_id, request.completes);
     let supervisor = Supervisor {
         engine,
         lease_id,
         sandbox,
+        cgroups: OnceLock::new(),
         client,
         tally: Arc::default(),
         failure: Mutex::new(None),
         awaited: Mutex::default(),
     };
-    let mut outcome = supervisor.supervise(request, streams);
+    let mut outcome = supervisor.supervise(request, streams, outer);
     supervisor.sandbox.kill();
     if completes {
         let completed = engine.call(Complete { lease_id });
@@ -72,6 +75,8 @@ struct Supervisor<'a> {
     engine: &'a Engine,
     lease_id: LeaseId,
     sandbox: Sandbox,
+    /// Dropped after the sandbox, since only an empty cgroup can be removed.
+    cgroups: OnceLock<Cgroups>,
     client: &'a Channel,
     tally: Arc<Mutex<Tally>>,
     /// The first error, which also ended the sandbox.
@@ -81,13 +86,26 @@ struct Supervisor<'a> {
 }
 
 impl Supervisor<'_> {
-    fn supervise(&self, request: Request, streams: Vec<OwnedFd>) -> Result<Outcome> {
+    fn supervise(
+        &self,
+        request: Request,
+        streams: Vec<OwnedFd>,
+        outer: &Cgroups,
+    ) -> Result<Outcome> {
         let (engine, lease_id) = (self.engine, self.lease_id);
         let liveness = engine.call(GetStatus { lease_id })?;
         if let Some(reason) = liveness.status.denial_reason() {
             return Err(Error::refused("lease_ended", reason.explanation()));
         }
         let grant = ambitgate::lease::grant(engine, lease_id)?;
+        let Resources { publish, memory, max_processes } = request.resources.clone();
+        let defaults = &grant.policy().sandbox;
+        let limits = Limits {
+            memory: memory.or(defaults.memory),
+            max_processes: max_processes.or(defaults.max_processes),
+        };
+        let cgroups = Cgroups::create(limits, outer).map_err(unavailable)?;
+        let cgroups = self.cgroups.get_or_init(|| cgroups);
         let requested = request.launch.environment.clone();
         let mut baseline = request.baseline.clone().unwrap_or_else(|| requested.clone());
         let interception = Interception::for_lease(&grant)?;
@@ -101,7 +119,7 @@ impl Supervisor<'_> {
         )?;
         let started = match streams.as_slice() {
             [input, output, error] => {
-                self.sandbox.start(&plan, &grant, [input, output, error].map(AsFd::as_fd))
+                self.sandbox.start(&plan, &grant, [input, output, error].map(AsFd::as_fd), cgroups)
             }
             _ => return Err(Error::invalid("request_invalid", "a run needs three streams")),
         };
@@ -116,14 +134,17 @@ impl Supervisor<'_> {
 
         let attachment = Attachment::here(Containment::Enforced);
         engine.call(Attach { lease_id, attachment, origin: Origin::Sandbox })?;
-        notices.into_iter().for_each(|notice| self.tell(&Update::Notice(notice)));
+        let open = |mapping| publish::open(engine, lease_id, &self.sandbox, mapping);
+        let (published, addresses): (_, Vec<_>) =
+            publish.into_iter().map(open).collect::<Result<_>>()?;
+        notices.into_iter().chain(addresses).for_each(|notice| self.tell(&Update::Notice(notice)));
         if let Some(terminal) = terminal {
             let _ = self.client.send(&Update::Terminal, &[terminal.as_fd()]);
         }
         let (tally, (notify, notices)) = (self.tally.clone(), mpsc::channel());
         let Sockets { proxy, redirected, resolver } = sockets;
         let own_name = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let gateway = Gateway { resolver, redirected, own_name, published: Vec::new() };
+        let gateway = Gateway { resolver, redirected, own_name, published };
         let proxy = Proxy::for_lease(engine.clone(), lease_id)
             .upstream(upstream(&grant)?)
             .on_denial(move |action, denial| tally.lock().deny(action, denial))
@@ -149,6 +170,7 @@ impl Supervisor<'_> {
             proxy.stop().map(|()| ending)
         })?;
         self.failure.lock().take().map_or(Ok(()), Err)?;
+        cgroups.reached().into_iter().for_each(|notice| self.tell(&Update::Notice(notice)));
         let end = self.end(ending)?;
         self.tally.lock().finish(engine, lease_id, &grant, end)
     }
@@ -244,6 +266,7 @@ impl Supervisor<'_> {
         baseline: &'s Environment,
         is_over: &Channel,
     ) {
+        let cgroups = self.cgroups.get_or_init(Cgroups::default);
         let mut connections: Vec<Weak<Channel>> = Vec::new();
         loop {
             let mut ready = [is_over.as_fd(), self.client.as_fd(), listener.as_fd()]
@@ -259,8 +282,13 @@ impl Supervisor<'_> {
                     let connection = Arc::new(Channel::from(stream));
                     connections.push(Arc::downgrade(&connection));
                     self.spawn(scope, move || {
-                        let made =
-                            serve::connection(self.engine, self.lease_id, baseline, &connection);
+                        let made = serve::connection(
+                            self.engine,
+                            self.lease_id,
+                            baseline,
+                            &connection,
+                            cgroups,
+                        );
                         self.tally.lock().new_repositories.extend(made);
                     });
                 }

@@ -14,7 +14,7 @@ use rustix::thread::CapabilitySet;
 use super::domains::Domain;
 use super::paths::{FileId, Found, is_program, read_link};
 use super::sys::{self, Listener};
-use super::{Channel, Kernel, Step, filter, init};
+use super::{Channel, Kernel, Step, filter, init, kernel};
 use crate::{Ending, Error, Launch};
 
 /// One of the command's standard streams.
@@ -94,6 +94,7 @@ impl Command {
         program: &Path,
         launch: &Launch,
         streams: Vec<Stream>,
+        cgroups: Vec<OwnedFd>,
         domain: Domain,
         kernel: &Kernel,
     ) -> Result<(Self, Listener), Error> {
@@ -108,7 +109,10 @@ impl Command {
 
         let (failure, to_init) = Channel::pair().step("make a socket")?;
         let pid = sys::fork(move || {
-            match confine(launch.terminal, &streams, domain, kernel) {
+            let joined =
+                cgroups.into_iter().try_for_each(|it| rustix::io::write(it, b"0").map(drop));
+            let joined = joined.step("join a cgroup");
+            match joined.and_then(|()| confine(launch.terminal, &streams, domain, kernel)) {
                 Ok(listener) => {
                     let sent = to_init.send(&Ok::<(), Error>(()), &[listener.as_fd()]);
                     // Whoever holds the listener answers the traps, so it must not stay here.
@@ -174,5 +178,5 @@ fn confine(
     process::set_dumpable_behavior(DumpableBehavior::Dumpable).step("open up to init")?;
     init::keep_only(CapabilitySet::empty())?;
     domain.enter()?;
-    Listener::install(&filter::compile(kernel)).step("install the seccomp filter")
+    Listener::install(&filter::compile(kernel)).map_err(kernel::blame_seccomp)
 }

@@ -23,6 +23,9 @@ use super::view::{Commands, GitSettings, Root, SUPERVISOR_SOCKET, View};
 use super::{Channel, Kernel, Step, terminal};
 use crate::{Ending, Error, Event, OutsideTargets, Plan};
 
+/// The three streams, the lock and the supervisor's state.
+const DESCRIPTORS_BEFORE_CGROUPS: usize = 5;
+
 /// Init's whole life.
 pub fn run(control: &Channel, keeper: &Keeper) -> u8 {
     let ending = match start(control, keeper) {
@@ -66,6 +69,7 @@ fn start<'a>(control: &'a Channel, keeper: &'a Keeper) -> Result<Start<'a>, Erro
     // All of the above ran while the supervisor was issuing the lease.
     let ((mut plan, git, outside), mut streams) =
         control.receive::<(Plan, GitSettings, OutsideTargets)>().step("read the plan")?;
+    let cgroups = streams.split_off(streams.len().min(DESCRIPTORS_BEFORE_CGROUPS));
     let stat = streams.pop().ok_or("too many open files").step("watch the supervisor")?;
     let standstill = Standstill::new(stat.into());
     let turns = Turns::new(streams.pop().ok_or("too many open files").step("take the lock")?);
@@ -109,7 +113,7 @@ fn start<'a>(control: &'a Channel, keeper: &'a Keeper) -> Result<Start<'a>, Erro
     };
     let inherited = Inherited::new(&streams);
     let (command, listener) =
-        match Command::spawn(&program, &plan.launch, streams, command_domain, &kernel) {
+        match Command::spawn(&program, &plan.launch, streams, cgroups, command_domain, &kernel) {
             Ok(spawned) => spawned,
             Err(error) => return Ok(Start::Over(Ending::NotConfined(error))),
         };

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use ambitgate_core::Time;
+use rustix::io::Errno;
 
 use super::sys;
 use crate::Error;
@@ -50,14 +51,50 @@ impl Kernel {
     }
 }
 
+/// Names the cause of a failure to install the seccomp filter.
+pub fn blame_seccomp(errno: Errno) -> Error {
+    match errno {
+        Errno::INVAL => Error::with_remedy(
+            "this kernel's seccomp has no WAIT_KILLABLE_RECV, so a signal could make a call happen twice",
+            "use Linux 5.19 or later. RHEL 9 and its rebuilds have 5.14: use RHEL 10, a newer kernel, \
+             or a virtual machine",
+        ),
+        Errno::BUSY => Error::with_remedy(
+            "another program already receives this process's seccomp notifications, and Linux allows one",
+            "WSL2 does so with mirrored networking: set `networkingMode=nat` under `[wsl2]` in \
+             %UserProfile%\\.wslconfig, then run `wsl --shutdown`. Elsewhere, start ambitgate outside \
+             the other sandbox or container",
+        ),
+        _ => Error { message: format!("cannot install the seccomp filter: {errno}"), remedy: None },
+    }
+}
+
+/// Under gVisor, no remedy for the step that failed first would help.
+pub fn blame_gvisor(error: Error) -> Error {
+    // Its older releases all give this one date as their kernel's.
+    const OLD_VERSION: &[u8] = b"#1 SMP Sun Jan 10 15:06:54 PST 2016";
+    let system = rustix::system::uname();
+    if !system.release().to_bytes().ends_with(b"-gvisor")
+        && system.version().to_bytes() != OLD_VERSION
+    {
+        return error;
+    }
+    Error::with_remedy(
+        "this is gVisor, which has neither Landlock nor seccomp notifications",
+        "use a runtime with a Linux kernel, such as runc or Kata Containers. Or keep gVisor as the \
+         sandbox, and make `ambitgate proxy` its only way out",
+    )
+}
+
 /// Adds the likely remedy to a failure to make namespaces or to act in them.
 ///
 /// Ubuntu lets a program make them and then refuses it their capabilities, so the failure can come
 /// as late as the loopback interface.
 pub fn blame_namespaces(error: Error) -> Error {
     let setting = |name: &str| fs::read_to_string(Path::new("/proc/sys").join(name)).ok();
-    let in_container =
-        ["/.dockerenv", "/run/.containerenv"].iter().any(|mark| Path::new(mark).exists());
+    let in_container = ["/.dockerenv", "/run/.containerenv", "/run/secrets/kubernetes.io"]
+        .iter()
+        .any(|mark| Path::new(mark).exists());
     let program = std::env::current_exe().unwrap_or_else(|_| "/usr/local/bin/ambitgate".into());
     Error { remedy: Some(namespace_remedy(setting, in_container, &program)), ..error }
 }
@@ -74,7 +111,9 @@ fn namespace_remedy(
         "allow user namespaces: sudo sysctl kernel.unprivileged_userns_clone=1".into()
     } else if in_container {
         "the container must allow user namespaces and a fresh /proc; for Docker: --security-opt \
-         seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined"
+         seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined\n\
+         for Kubernetes: `hostUsers: false`, `procMount: Unmasked`, and `Unconfined` as the type of \
+         `seccompProfile` and `appArmorProfile`"
             .into()
     } else if is("kernel/apparmor_restrict_unprivileged_userns", "1") {
         format!(

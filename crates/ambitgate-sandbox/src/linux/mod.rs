@@ -1,5 +1,6 @@
 //! The sandbox itself.
 
+mod cgroup;
 mod channel;
 mod command;
 mod domains;
@@ -20,6 +21,7 @@ mod view;
 
 use std::fmt::Display;
 
+pub use cgroup::{Cgroups, Limits};
 pub use channel::Channel;
 pub use kernel::Kernel;
 pub use network::{PROXY_ADDRESS, Sockets};

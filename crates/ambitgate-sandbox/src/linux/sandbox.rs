@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use super::mediate::Turns;
 use super::network::{self, Sockets};
 use super::view::GitSettings;
-use super::{Channel, Step, spawn};
+use super::{Cgroups, Channel, Step, kernel, spawn};
 use crate::{Ending, Error, Event, OutsideTargets, Plan};
 
 /// One confined command and all that it starts. Dropping it ends them.
@@ -93,6 +93,7 @@ impl Sandbox {
         plan: &Plan,
         grant: &Grant,
         streams: [BorrowedFd; 3],
+        cgroups: &Cgroups,
     ) -> Result<Started, Error> {
         // Git's settings may hold credentials, so only this process reads them.
         let git = GitSettings::read(grant, plan);
@@ -102,10 +103,11 @@ impl Sandbox {
         };
         let stat = File::open("/proc/self/stat").step("open the supervisor's state")?;
         let turns = Turns::file().step("make a lock")?;
-        let [input, output, error] = streams;
+        let entrances = cgroups.entrances().step("open a cgroup")?;
+        let attached = streams.into_iter().chain([turns, stat.as_fd()]);
+        let attached = Vec::from_iter(attached.chain(entrances.iter().map(AsFd::as_fd)));
         // If the set-up has already failed, its own words say more than a broken pipe.
-        let sent =
-            self.control.send(&(plan, &git, outside), &[input, output, error, turns, stat.as_fd()]);
+        let sent = self.control.send(&(plan, &git, outside), &attached);
         if sent.is_err() {
             self.kill();
         }
@@ -113,7 +115,7 @@ impl Sandbox {
             Ok(received) => received,
             Err(error) => return Err(sent.err().unwrap_or(error)).step("set up the sandbox"),
         };
-        let (mut notices, environment) = ready?;
+        let (mut notices, environment) = ready.map_err(kernel::blame_gvisor)?;
         notices.extend(git.notices);
         let mut attached = attached.into_iter();
         let mut listener = || attached.next().ok_or("too many open files").step("take a socket");

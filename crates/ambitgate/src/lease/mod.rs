@@ -24,9 +24,10 @@ pub use self::activity::end::{Complete, Ended, Revoke, Stop, expire_leases};
 pub(crate) use self::activity::end::{EndRecord, stop_all};
 pub use self::activity::origin::Origin;
 pub use self::activity::presence::{Attach, Attachment, Heartbeat, LeaseRecord};
+pub use self::activity::published::record_published;
 pub(crate) use self::activity::quota::charge_held;
 pub use self::activity::spend::{Spend, Spent};
-use self::activity::{denials, end, presence, spend};
+use self::activity::{denials, end, presence, published, spend};
 pub use self::authority::Authority;
 pub use self::issue::offline::{Narrow, Narrowed, Validate, Validated};
 pub use self::issue::records::RefusedRecord;
@@ -115,6 +116,7 @@ pub(crate) fn register(registry: Registry) -> Registry {
         .with::<spend::SpendRecord>()
         .with::<presence::HeartbeatRecord>()
         .with::<presence::AttachedRecord>()
+        .with::<published::PublishedRecord>()
         .with::<end::EndRecord>()
         .with::<policy::PolicyChanged>()
         .with::<keys::LeaseKeyRotated>()

@@ -4,6 +4,7 @@ pub mod denials;
 pub mod end;
 pub mod origin;
 pub mod presence;
+pub mod published;
 pub mod quota;
 pub mod spend;
 pub mod verdict;

@@ -115,7 +115,7 @@ impl Operation for Attach {
     }
 }
 
-fn while_live(
+pub(super) fn while_live(
     engine: &Engine,
     caller: &Caller,
     lease_id: LeaseId,
