@@ -71,11 +71,10 @@ pub fn blame_seccomp(errno: Errno) -> Error {
 
 /// Under gVisor, no remedy for the step that failed first would help.
 pub fn blame_gvisor(error: Error) -> Error {
-    // Its older releases all give this one date as their kernel's.
-    const OLD_VERSION: &[u8] = b"#1 SMP Sun Jan 10 15:06:54 PST 2016";
+    // It gives this one date as its kernel's, and older releases do not name it.
+    const VERSION: &[u8] = b"#1 SMP Sun Jan 10 15:06:54 PST 2016";
     let system = rustix::system::uname();
-    if !system.release().to_bytes().ends_with(b"-gvisor")
-        && system.version().to_bytes() != OLD_VERSION
+    if !system.release().to_bytes().ends_with(b"-gvisor") && system.version().to_bytes() != VERSION
     {
         return error;
     }
