@@ -26,6 +26,8 @@ THROUGH_A_SERVER_TOO = {
     "explain": "{s.failed}",
     "gate": "request.json",
     "hook claude-code": "--lease {s.lease}",
+    "hook codex": "--lease {s.lease}",
+    "hook gemini": "--lease {s.lease}",
     "init": "",
     "journal checkpoint": "",
     "journal export": "",
@@ -57,6 +59,11 @@ THROUGH_A_SERVER_TOO = {
     "token create": "--role auditor",
     "token list": "",
     "token revoke": "{s.new_token}",
+}
+HOOK_EVENTS = {
+    "hook claude-code": ("PreToolUse", "Bash"),
+    "hook codex": ("PreToolUse", "Bash"),
+    "hook gemini": ("BeforeTool", "run_shell_command"),
 }
 LOCAL = {
     "completions": "bash",
@@ -138,14 +145,15 @@ def _trial(name: str, rest: str, served: bool, site: Site) -> float:
         # That report exits with 1 when it lists anything.
         assert done.returncode == (name == "release expiring"), (name, done.returncode, done.stderr)
 
-    given = _tool_call(site) if name == "hook claude-code" else b""
+    given = _tool_call(site, name) if name in HOOK_EVENTS else b""
     return timed(run)
 
 
-def _tool_call(site: Site) -> bytes:
+def _tool_call(site: Site, name: str) -> bytes:
     line = " && ".join(f"cat < {note}" for note in site.notes)
-    event = {"hook_event_name": "PreToolUse", "session_id": "bench", "cwd": str(site.folder)}
-    return json.dumps(event | {"tool_name": "Bash", "tool_input": {"command": line}}).encode()
+    event_name, tool = HOOK_EVENTS[name]
+    event = {"hook_event_name": event_name, "session_id": "bench", "cwd": str(site.folder)}
+    return json.dumps(event | {"tool_name": tool, "tool_input": {"command": line}}).encode()
 
 
 def _mcp_server(site: Site) -> str:

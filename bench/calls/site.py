@@ -181,7 +181,8 @@ class Site:
         for note in self.notes:
             write_page(self.folder / note, "notes", 30)
         hosts = [f"host-{n}.example.com" for n in entries]
-        tools = ["run", "Read", "Write", "Bash", *(f"docs/tool-{n}" for n in entries)]
+        tools = ["run", "Read", "Write", "Bash", "run_shell_command"]
+        tools += [f"docs/tool-{n}" for n in entries]
         self.manifest = json.loads((ROOT / "examples/agent.json").read_text()) | {"budget": {}}
         self.manifest["allow"] |= {"hosts": hosts, "tools": tools, "commands": ["cat", "true"]}
         self.manifest["allow"]["read_paths"] = [f"notes/{n}/*.md" for n in entries]

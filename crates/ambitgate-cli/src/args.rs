@@ -43,7 +43,7 @@ struct HookLine {
 impl Cli {
     /// An agent waits for its hook at every tool call, so that line is tried by itself first.
     pub fn read(args: &[OsString]) -> Result<Self, clap::Error> {
-        let is_hook = args.windows(2).any(|words| words == ["hook", "claude-code"]);
+        let is_hook = args.iter().any(|word| word == "hook");
         match is_hook.then(|| HookLine::try_parse_from(args)) {
             Some(Ok(HookLine { command, global })) => {
                 Ok(Self { command: Command::Hook(command), global })

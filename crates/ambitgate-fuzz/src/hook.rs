@@ -3,7 +3,7 @@
 use std::fs;
 
 use ambitgate_core::json;
-use ambitgate_hook::{self as hook, Settings, ToolCall};
+use ambitgate_hook::{self as hook, Agent, Settings, ToolCall};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
@@ -18,6 +18,8 @@ pub const INPUT: Target = Target {
             call("Grep", json!({"glob": "*.rs,!{a,b} c", "type": "rust"})),
             call("WebFetch", json!({"url": "https://user@wiki.test:8443/a"})),
             call("mcp__files__read", json!({"file_paths": ["a"]})),
+            call("apply_patch", json!({"command": "*** Update File: a\n*** Move to: b"})),
+            call("replace", json!({"file_path": "@a/%2e"})).replace("PreToolUse", "BeforeTool"),
             call("PowerShell", json!({"command": "type .\\a 'b' | sort; dir"})),
         ])
     },
@@ -49,7 +51,7 @@ pub const SETTINGS: Target = Target {
     run: |bytes| {
         let file = NamedTempFile::new().unwrap();
         fs::write(&file, bytes).unwrap();
-        let Ok(mut settings) = Settings::open(file.path()) else { return };
+        let Ok(mut settings) = Settings::open(Agent::ClaudeCode, file.path()) else { return };
         let others = |settings: &Settings| {
             let mut value = json::parse(settings.text().as_bytes()).unwrap();
             value.as_object_mut().unwrap().remove("hooks");
@@ -71,6 +73,7 @@ fn call(tool: &str, input: Value) -> String {
 
 /// On the hook's own stack, which its limits on nesting are set for.
 fn read(input: &[u8]) {
-    let Ok(call) = ToolCall::parse(input) else { return };
-    hook::guarded(|| Ok(call.can_be_checked())).unwrap();
+    for call in Agent::ALL.into_iter().filter_map(|agent| ToolCall::parse(agent, input).ok()) {
+        hook::guarded(|| Ok([false, true].map(|it| call.can_be_checked(it)))).unwrap();
+    }
 }

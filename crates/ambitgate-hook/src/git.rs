@@ -112,6 +112,12 @@ pub fn keep_out_of_git(file: &Path) -> Result<()> {
     append().map_err(|it| Error::unavailable("file_unwritable", it).about(files::shown(exclude)))
 }
 
+/// The files that a `git ls-files -z` names.
+pub(super) fn listed(directory: &Path, arguments: &[String]) -> Vec<PathBuf> {
+    let output = ask(directory, arguments).unwrap_or_default();
+    output.split_terminator('\0').map(|name| lexical(&directory.join(name))).collect()
+}
+
 fn top_of(directory: &Path) -> Option<PathBuf> {
     Some(ask(directory, &["rev-parse", "--show-toplevel"])?.trim_end_matches('\n').into())
 }

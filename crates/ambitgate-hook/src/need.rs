@@ -9,15 +9,24 @@ use crate::wildcards;
 /// Every path is absolute, and may have links and `..` in it.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) enum Need {
-    Host(String),
-    /// A program by its name, or by its path.
-    Command(String),
+    /// A `GET` of `path`, with its query, from `host:port`.
+    Fetch {
+        target: String,
+        path: String,
+    },
+    /// A program by its name or by its path, and its words. One that is not known is `None`.
+    Command {
+        program: String,
+        argv: Vec<Option<String>>,
+    },
     /// A builtin that runs nothing. It counts only if the lease denies it or wants an approval.
     Builtin(String),
     Read(PathBuf),
     Write(PathBuf),
     /// A program's argument, read as a path. It counts only if that is a file that is denied.
     Mention(Operand),
+    /// The same, of a program that opens no file. It counts only if that is a denied directory.
+    Listing(Operand),
     /// What a well-known program does to its argument. It counts only if that is protected.
     Change(Verb, Operand),
     /// A search pattern, read as a path. It is an argument, so it is recorded only if it is denied.
@@ -74,11 +83,13 @@ impl Need {
 pub(super) struct Uncheckable {
     pub kind: ActionKind,
     pub why: String,
+    /// Whether the text can be read, and only hides what it does.
+    pub is_hidden: bool,
 }
 
 impl Uncheckable {
     pub fn new(kind: ActionKind, why: impl Into<String>) -> Self {
-        Self { kind, why: why.into() }
+        Self { kind, why: why.into(), is_hidden: false }
     }
 }
 
@@ -91,4 +102,13 @@ pub(super) fn lexical(path: &Path) -> PathBuf {
         }
         tidied
     })
+}
+
+/// `word`, as one word of a shell line.
+pub(super) fn shell_quoted(word: &str) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:".contains(c);
+    match !word.is_empty() && word.chars().all(plain) {
+        true => word.into(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
 }

@@ -1,28 +1,31 @@
 //! All that a tool call needs of its lease.
 
 use std::collections::HashSet;
-
-use ambitgate::Digest;
+use std::path::PathBuf;
 
 use crate::git::Query;
 use crate::need::Need;
 use crate::search::Search;
 
+#[derive(Default)]
 pub(super) struct Needs {
-    pub tool: String,
-    pub arguments_sha256: Digest,
+    /// Whether what a line does not plainly do is let be.
+    pub is_lenient: bool,
+    /// Whether they come from a shell line.
+    pub is_line: bool,
     /// In the order of the call, without repeats.
     pub list: Vec<Need>,
     seen: HashSet<Need>,
     pub searches: Vec<Search>,
     /// In the order of the call.
     pub git: Vec<Query>,
+    /// What the line puts first on the `PATH`, by activating a virtual environment.
+    pub activated: Vec<PathBuf>,
 }
 
 impl Needs {
-    pub fn new(tool: String, arguments_sha256: Digest) -> Self {
-        let (list, seen, searches, git) = Default::default();
-        Self { tool, arguments_sha256, list, seen, searches, git }
+    pub fn new(is_lenient: bool) -> Self {
+        Self { is_lenient, ..Self::default() }
     }
 
     pub fn search(&mut self, search: Search) {

@@ -6,7 +6,6 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use ambitgate::Result;
 use ambitgate::check::{Check, Subject};
 use ambitgate::lease::{Access, Action, ActionKind, Grant, resolve, trace};
 use ambitgate_client::supervisor;
@@ -14,13 +13,15 @@ use ambitgate_core::lease::protected::{Change, Disk as _, Effect, FileKind};
 use ambitgate_core::lease::{Globs, Trace};
 use ambitgate_sandbox::{ProtectedFiles, has_twin};
 
-use super::Settings;
+use crate::agent::Agent;
 use crate::lease::Lease;
 use crate::need::{Operand, Verb};
+use crate::settings::Settings;
 
 /// It reads nothing for a call that changes no file.
 pub(super) struct Protection<'a> {
     lease: &'a Lease<'a>,
+    agent: Agent,
     settings: Option<&'a Path>,
     guard: Option<Guard<'a>>,
     changes_ignores: bool,
@@ -32,38 +33,40 @@ struct Guard<'a> {
 }
 
 impl<'a> Protection<'a> {
-    pub fn new(lease: &'a Lease<'a>, settings: Option<&'a Path>) -> Self {
-        Self { lease, settings, guard: None, changes_ignores: false }
+    pub fn new(lease: &'a Lease<'a>, agent: Agent, settings: Option<&'a Path>) -> Self {
+        Self { lease, agent, settings, guard: None, changes_ignores: false }
     }
 
     /// `check`, or that of another hard link to the same file if that one is denied.
-    pub fn read(&mut self, mut check: Check) -> Result<Check> {
+    pub fn read(&mut self, mut check: Check) -> Check {
         if let Subject::Path { resolved: Some(path), .. } = &mut check.subject
             && has_twin(path.as_ref())
         {
-            let Guard { grant, files } = self.guard()?;
+            let Guard { grant, files } = self.guard();
             if let Some(twin) = files.forbidden_twin(grant, Access::Read, path.as_ref()) {
                 *path = twin.to_string_lossy().into();
             }
         }
-        Ok(check)
+        check
     }
 
     /// `check`, or the refusal of the protected file that it would change.
-    pub fn write(&mut self, check: Check) -> Result<Check> {
-        let Subject::Path { resolved: Some(path), .. } = &check.subject else { return Ok(check) };
-        Ok(self.change(&Verb::Write, &Operand::Exact(path.into()))?.unwrap_or(check))
+    pub fn write(&mut self, check: Check) -> Check {
+        let Subject::Path { resolved: Some(path), .. } = &check.subject else { return check };
+        let names = [Some(path.into()), self.lease.original(path.as_ref())].into_iter().flatten();
+        let mut names = names.map(Operand::Exact);
+        names.find_map(|name| self.change(&Verb::Write, &name)).unwrap_or(check)
     }
 
     /// The refusal of the first protected file that this would change.
-    pub fn change(&mut self, verb: &Verb, operand: &Operand) -> Result<Option<Check>> {
+    pub fn change(&mut self, verb: &Verb, operand: &Operand) -> Option<Check> {
         for path in operand.paths().filter(|path| path.is_absolute()) {
             self.changes_ignores |= path.ends_with(".gitignore") || path.ends_with("info/exclude");
-            if let Some(file) = self.guard()?.first_protected(verb, &path) {
-                return Ok(Some(self.refusal(&file)));
+            if let Some(file) = self.guard().first_protected(verb, &path) {
+                return Some(self.refusal(&file));
             }
         }
-        Ok(None)
+        None
     }
 
     /// Whether the call writes a file that tells git what to ignore.
@@ -72,7 +75,7 @@ impl<'a> Protection<'a> {
     }
 
     pub fn refusal(&self, file: &Path) -> Check {
-        let is_denied = self.lease.grant().is_ok_and(|it| it.check_path_not_denied(file).is_err());
+        let is_denied = self.lease.grant.check_path_not_denied(file).is_err();
         let (kind, named) = (ActionKind::Write, file.to_string_lossy().into_owned());
         let resolved = Some(named.clone());
         Check::of(self.lease.id, Subject::Path { kind, named, resolved, protected: !is_denied })
@@ -80,42 +83,41 @@ impl<'a> Protection<'a> {
 
     /// The files without which later conversations would not be held to this lease's manifest.
     /// There are none to ask git about where it cannot run, or a sandbox stops it anyway.
-    pub fn hook_files(&self) -> Result<Vec<PathBuf>> {
-        let grant = self.lease.grant()?;
+    pub fn hook_files(&self) -> Vec<PathBuf> {
+        let grant = &*self.lease.grant;
         if grant.decide(&Action::command("git")).denial().is_some()
             || supervisor::socket().is_some()
         {
-            return Ok(Vec::new());
+            return Vec::new();
         }
-        let has_hook = |file: &PathBuf| Settings::open(file).is_ok_and(|it| it.has_hook());
+        let has_hook =
+            |file: &PathBuf| Settings::open(self.agent, file).is_ok_and(|it| it.has_hook());
         let mut files = names(self.settings_files(grant).filter(has_hook));
         files.extend(grant.place().protected.iter().cloned());
         files.retain(|file| grant.check_protected(file).is_err());
-        Ok(files)
+        files
     }
 
     /// Each file that may hold the hook.
     fn settings_files(&self, grant: &Grant) -> impl Iterator<Item = PathBuf> + use<> {
-        let named = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
-        let place = grant.place();
-        let tops =
-            [Some(place.workspace.clone()), place.user_home.clone(), named("CLAUDE_PROJECT_DIR")];
-        let folders = tops.into_iter().flatten().map(|top| top.join(".claude"));
-        let folders = folders.chain(named("CLAUDE_CONFIG_DIR"));
-        let files =
-            folders.flat_map(|it| [it.join("settings.local.json"), it.join("settings.json")]);
-        files.chain(self.settings.map(PathBuf::from))
+        let (agent, place) = (self.agent, grant.place());
+        let tops = [Some(place.workspace.clone()), place.user_home.clone(), agent.project()];
+        let in_top =
+            move |top: PathBuf| [true, false].map(|it| top.join(agent.project_settings(it)));
+        let trust = agent.home().filter(|_| agent == Agent::Codex).map(|it| it.join("config.toml"));
+        let others = [agent.user_settings(), trust, self.settings.map(PathBuf::from)];
+        tops.into_iter().flatten().flat_map(in_top).chain(others.into_iter().flatten())
     }
 
-    fn guard(&mut self) -> Result<&mut Guard<'a>> {
-        let grant = self.lease.grant()?;
+    fn guard(&mut self) -> &mut Guard<'a> {
+        let grant = &*self.lease.grant;
         let guard = self.guard.take().unwrap_or_else(|| {
             let mut place = grant.place().clone();
             let own = env::current_exe().ok().into_iter().chain(place.issuer_home.clone());
             place.protected.extend(own.chain(names(self.settings_files(grant))));
             Guard { grant, files: ProtectedFiles::new(&place) }
         });
-        Ok(self.guard.insert(guard))
+        self.guard.insert(guard)
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ambitgate::lease::{GetStatus, Issue, Manifest};
 use ambitgate::{Error, Result, files};
-use ambitgate_hook::{Settings, keep_out_of_git};
+use ambitgate_hook::{Agent, CodexTrust, Settings, keep_out_of_git};
 use clap::{Args, ValueEnum};
 use serde_json::json;
 
@@ -18,14 +18,17 @@ pub(crate) struct Install {
     lease: LeaseArgs,
     #[command(flatten)]
     settings: SettingsArgs,
-    /// Name no lease: use that of the `ambitgate run` around Claude Code, and block without one
+    /// Name no lease: use that of the `ambitgate run` around the agent, and block without one
     #[arg(long, conflicts_with_all = ["lease", "manifest"])]
     in_run: bool,
 }
 
 #[derive(Args)]
 pub(crate) struct SettingsArgs {
-    /// Which of Claude Code's settings files
+    /// The agent whose calls are to be judged
+    #[arg(long, value_name = "NAME", default_value = "claude-code")]
+    agent: AgentName,
+    /// Which of its settings files
     #[arg(long, default_value = "local")]
     scope: Scope,
     /// This file instead
@@ -37,42 +40,58 @@ pub(crate) struct SettingsArgs {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
+enum AgentName {
+    #[value(alias = "claude")]
+    ClaudeCode,
+    Codex,
+    Gemini,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
 enum Scope {
-    /// .claude/settings.local.json: this project, for you alone
+    /// This project, for you alone
     Local,
-    /// .claude/settings.json: this project, for all who share it
+    /// This project, for all who share it
     Project,
-    /// ~/.claude/settings.json: all your projects
+    /// All your projects
     User,
 }
 
 impl Install {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let words = self.command_line(context)?;
-        let (path, mut settings) = self.settings.open()?;
-        settings.install(&words)?;
-        if settings.disables_hooks() {
-            return Err(Error::invalid(
-                "settings_invalid",
-                "`disableAllHooks` would switch it off",
-            )
-            .about(files::shown(&path))
-            .help("remove that setting, then install again"));
+        let (words, agent) = (self.command_line(context)?, self.settings.agent());
+        let is_user =
+            self.settings.settings.is_none() && matches!(self.settings.scope, Scope::User);
+        // Codex keeps its trust in a hook among the user's settings too.
+        if self.in_run && (is_user || agent == Agent::Codex) {
+            let profile = agent.name().trim_end_matches("-code");
+            let why = "a run has a home of its own, where this hook would not be found";
+            return Err(Error::invalid("usage", why)
+                .help(format!("`ambitgate run --profile {profile}` installs the hook itself")));
+        }
+        let mut files = self.settings.open()?;
+        files.settings.install(&words)?;
+        if let Some(switch) = files.settings.switch() {
+            let why = format!("`{switch}` would switch it off");
+            return Err(Error::invalid("settings_invalid", why)
+                .about(files::shown(&files.path))
+                .help("remove that setting, then install again"));
+        }
+        if let Some(trust) = &files.trust {
+            let project =
+                (!is_user && self.settings.settings.is_none()).then(|| absolute(".".as_ref()));
+            trust.require_hooks(project.transpose()?.as_deref())?;
         }
         if !self.settings.dry_run && self.settings.is_personal() {
-            keep_out_of_git(&path)?;
+            keep_out_of_git(&files.path)?;
         }
-        let said = match settings.is_changed() {
-            true => "installed the hook in",
-            false => "the hook is already in",
-        };
-        self.settings.finish(context, &path, &settings, said)
+        self.settings.finish(context, files, ["the hook is already in", "installed the hook in"])
     }
 
-    /// Claude Code runs it from any directory and with its own environment, so it names all it
+    /// The agent runs it from any directory and with its own environment, so it names all it
     /// needs. What would block every call is refused now.
     fn command_line(&self, context: &Context) -> Result<Vec<String>> {
-        let mut words = vec![program()?, "hook".into(), "claude-code".into()];
+        let mut words = vec![program()?, "hook".into(), self.settings.agent().name().into()];
         let mut option = |name: &str, value: String| words.extend([name.into(), value]);
         let LeaseArgs { lease, manifest, workspace, renew } = &self.lease;
         if let Some(lease_id) = *lease {
@@ -101,7 +120,7 @@ impl Install {
         let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
         if context.global.store.is_some() {
             return Err(Error::invalid("usage", "a store's URL may hold a password")
-                .help("set AMBITGATE_STORE where Claude Code starts, instead of --store"));
+                .help("set AMBITGATE_STORE where the agent starts, instead of --store"));
         } else if let Some(url) = &context.global.url {
             option("--url", url.clone());
         } else if !self.in_run && (context.global.home.is_some() || is_set("AMBITGATE_HOME")) {
@@ -112,49 +131,56 @@ impl Install {
     }
 }
 
+/// The files that are to change.
+struct Files {
+    path: PathBuf,
+    before: Settings,
+    settings: Settings,
+    trust: Option<CodexTrust>,
+}
+
 impl SettingsArgs {
     pub fn uninstall(self, context: &Context) -> Result<Exit> {
-        let (path, mut settings) = self.open()?;
-        settings.uninstall()?;
-        let said = match settings.is_changed() {
-            true => "removed the hook from",
-            false => "the hook is not in",
-        };
-        self.finish(context, &path, &settings, said)
+        let mut files = self.open()?;
+        files.settings.uninstall()?;
+        self.finish(context, files, ["the hook is not in", "removed the hook from"])
+    }
+
+    fn agent(&self) -> Agent {
+        match self.agent {
+            AgentName::ClaudeCode => Agent::ClaudeCode,
+            AgentName::Codex => Agent::Codex,
+            AgentName::Gemini => Agent::Gemini,
+        }
     }
 
     fn is_personal(&self) -> bool {
         self.settings.is_none() && matches!(self.scope, Scope::Local)
     }
 
-    fn open(&self) -> Result<(PathBuf, Settings)> {
+    fn open(&self) -> Result<Files> {
+        let agent = self.agent();
+        let homeless = || Error::invalid("usage", "HOME is not set").help("give --settings");
         let path = match (&self.settings, self.scope) {
             (Some(path), _) => path.clone(),
-            (None, Scope::Local) => ".claude/settings.local.json".into(),
-            (None, Scope::Project) => ".claude/settings.json".into(),
-            (None, Scope::User) => {
-                let named = env::var_os("CLAUDE_CONFIG_DIR").filter(|folder| !folder.is_empty());
-                let folder =
-                    named.map(PathBuf::from).or(env::home_dir().map(|it| it.join(".claude")));
-                let homeless =
-                    || Error::invalid("usage", "HOME is not set").help("give --settings");
-                folder.ok_or_else(homeless)?.join("settings.json")
-            }
+            (None, Scope::User) => agent.user_settings().ok_or_else(homeless)?,
+            (None, _) => agent.project_settings(self.is_personal()).into(),
         };
-        Settings::open(&path).map(|settings| (path, settings))
+        let settings = Settings::open(agent, &path)?;
+        let trust = (agent == Agent::Codex).then(CodexTrust::open).transpose()?;
+        Ok(Files { path, before: settings.clone(), settings, trust })
     }
 
-    fn finish(
-        &self,
-        context: &Context,
-        path: &Path,
-        settings: &Settings,
-        said: &str,
-    ) -> Result<Exit> {
+    /// `said` is for a file that stays as it was, and for one that changes.
+    fn finish(&self, context: &Context, files: Files, said: [&str; 2]) -> Result<Exit> {
+        let Files { path, before, settings, mut trust } = files;
+        trust.iter_mut().try_for_each(|trust| trust.follow(&before, &settings))?;
+        let differs = settings.is_changed() || trust.as_ref().is_some_and(CodexTrust::is_changed);
         if !self.dry_run {
+            trust.iter().try_for_each(CodexTrust::save)?;
             settings.save()?;
         }
-        let changed = settings.is_changed() && !self.dry_run;
+        let (path, said, changed) = (&path, said[usize::from(differs)], differs && !self.dry_run);
         let mut report = json!({"settings": text_of(path)?, "changed": changed});
         if self.dry_run {
             report["text"] = settings.text().into();

@@ -4,24 +4,24 @@ mod install;
 
 use std::io::{self, Write as _};
 use std::path::{self, Path, PathBuf};
-use std::{env, process};
+use std::process;
 
 use ambitgate::lease::{Authority, LeaseId};
 use ambitgate::{Error, Result, files};
 use ambitgate_core::text::Printable;
-use ambitgate_hook::{self as hook, Answer, ToolCall};
+use ambitgate_hook::{self as hook, Agent, Answer, ToolCall, Watchdog};
 use ambitgate_run::enclosing_lease;
 use clap::{Args, Subcommand};
 
 use crate::{Context, Exit, input, output};
 
-/// The one status that makes Claude Code stop a call.
+/// The one status that makes every agent stop a call.
 const BLOCK: Exit = Exit(2);
 
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub(crate) enum Command {
-    /// Hold Claude Code's tool calls to a lease
+    /// Hold a coding agent's tool calls to a lease
     #[command(subcommand)]
     Hook(Hook),
 }
@@ -29,23 +29,32 @@ pub(crate) enum Command {
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub(crate) enum Hook {
-    /// Judge the tool call on standard input. Exit status 2 blocks it, and any failure gives 2
+    /// Judge Claude Code's tool call on standard input. Exit status 2 blocks it, and any failure gives 2
     #[command(
         after_help = "Example:\n  ambitgate hook claude-code --manifest agent.json < call.json"
     )]
-    ClaudeCode {
-        #[command(flatten)]
-        lease: LeaseArgs,
-        /// Protect this file too: the settings that hold the hook, if they are in an unusual place
-        #[arg(long, value_name = "FILE")]
-        settings: Option<PathBuf>,
-    },
-    /// Add the hook to Claude Code's settings, keeping all that is there
+    ClaudeCode(Judge),
+    /// The same for Codex. A call that needs an approval waits for `ambitgate approvals`
+    #[command(after_help = "Example:\n  ambitgate hook codex --manifest agent.json < call.json")]
+    Codex(Judge),
+    /// The same for Gemini CLI. A call that needs an approval waits for `ambitgate approvals`
+    #[command(after_help = "Example:\n  ambitgate hook gemini --manifest agent.json < call.json")]
+    Gemini(Judge),
+    /// Add the hook to an agent's settings, keeping all that is there
     #[command(after_help = "Example:\n  ambitgate hook install --manifest agent.json")]
     Install(install::Install),
-    /// Take the hook out of Claude Code's settings
+    /// Take the hook out of an agent's settings
     #[command(after_help = "Example:\n  ambitgate hook uninstall")]
     Uninstall(install::SettingsArgs),
+}
+
+#[derive(Args)]
+pub(crate) struct Judge {
+    #[command(flatten)]
+    lease: LeaseArgs,
+    /// Protect this file too: the settings that hold the hook, if they are in an unusual place
+    #[arg(long, value_name = "FILE")]
+    settings: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -67,23 +76,28 @@ pub(crate) struct LeaseArgs {
 impl Command {
     pub fn run(self, context: &Context) -> Result<Exit> {
         match self {
-            Self::Hook(Hook::ClaudeCode { lease, settings }) => {
-                Ok(answer(lease, settings, context))
-            }
+            Self::Hook(Hook::ClaudeCode(judge)) => Ok(judge.answer(Agent::ClaudeCode, context)),
+            Self::Hook(Hook::Codex(judge)) => Ok(judge.answer(Agent::Codex, context)),
+            Self::Hook(Hook::Gemini(judge)) => Ok(judge.answer(Agent::Gemini, context)),
             Self::Hook(Hook::Install(install)) => install.run(context),
             Self::Hook(Hook::Uninstall(settings)) => settings.uninstall(context),
         }
     }
 }
 
-fn answer(lease: LeaseArgs, settings: Option<PathBuf>, context: &Context) -> Exit {
-    let judged = hook::guarded(|| {
-        hook::watch(hook::DEADLINE, |late| process::exit(block(&undecided(late)).0.into()))?;
-        let call = ToolCall::parse(&input::read(Path::new("-"), ToolCall::MAX_BYTES)?)?;
-        let call = call.with_settings(settings);
-        deliver(hook::judge(&context.backend()?, &lease.authority(&call)?, &call)?)
-    });
-    judged.unwrap_or_else(|error| Some(undecided(error))).map_or(Exit::OK, |reason| block(&reason))
+impl Judge {
+    fn answer(self, agent: Agent, context: &Context) -> Exit {
+        let judged = hook::guarded(|| {
+            let watchdog = Watchdog::start(|late| process::exit(block(&undecided(late)).0.into()))?;
+            let input = input::read(Path::new("-"), ToolCall::MAX_BYTES)?;
+            let call = ToolCall::parse(agent, &input)?.with_settings(self.settings);
+            let (backend, authority) = (context.backend()?, self.lease.authority(&call)?);
+            let keep_waiting = || watchdog.keep_waiting();
+            deliver(hook::judge(&backend, &authority, &call, enclosing_lease(), keep_waiting)?)
+        });
+        let reason = judged.unwrap_or_else(|error| Some(undecided(error)));
+        reason.map_or(Exit::OK, |reason| block(&reason))
+    }
 }
 
 fn undecided(Error { reason, help, .. }: Error) -> String {
@@ -109,9 +123,7 @@ fn deliver(answer: Answer) -> Result<Option<String>> {
 impl LeaseArgs {
     fn authority(self, call: &ToolCall) -> Result<Authority> {
         if let Some(file) = self.manifest {
-            let project = env::var_os("CLAUDE_PROJECT_DIR").filter(|project| !project.is_empty());
-            let workspace = self.workspace.or(project.map(PathBuf::from));
-            return hook::conversation(call, absolute(&file)?, workspace, self.renew);
+            return hook::conversation(call, absolute(&file)?, self.workspace, self.renew);
         }
         self.lease.or_else(enclosing_lease).map(Authority::Lease).ok_or_else(no_lease)
     }

@@ -227,6 +227,9 @@ fn an_mcp_tool_is_its_server_and_its_name() {
     for name in ["mcp__a__b__c", "mcp__files___read", "mcp__files", "mcp__files__"] {
         blocks(it.tool(name, json!({})), "is not one server and one tool");
     }
+    passes(from("mcp__files__admin_list", "files"));
+    assert_eq!(it.project.records().last().unwrap(), "allow tool files/admin.list");
+    passes(it.tool("mcp__my_server__list", json!({})));
     passes(from("mcp__a__b__c", "a"));
     passes(from("mcp__my_server__list", "my.server"));
     passes(from("mcp__files__read", "files"));

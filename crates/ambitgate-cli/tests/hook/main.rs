@@ -1,14 +1,24 @@
-//! `hook`, as Claude Code runs it.
+//! `hook`, as agents run it.
 
 #![expect(clippy::unwrap_used, reason = "a test stops at the first surprise")]
 
+#[cfg(unix)]
+mod agents;
 mod calls;
+#[cfg(target_os = "linux")]
+mod clients;
 mod conversations;
+#[cfg(unix)]
+mod generous;
 #[cfg(unix)]
 mod git;
 mod install;
 #[cfg(unix)]
+mod places;
+#[cfg(unix)]
 mod protected;
+#[cfg(unix)]
+mod searches;
 
 use std::fs::{self, File};
 use std::process::Command;
@@ -21,6 +31,7 @@ const POLICY: &str = r#"
 tools = [
     "Bash", "Edit", "Glob", "Grep", "Monitor", "NotebookEdit", "PowerShell", "Read", "WebFetch",
     "WebSearch", "Write", "files/read", "files/move", "a/b__c", "my.server/list", "Artifact",
+    "files/admin.list",
 ]
 hosts = ["docs.test"]
 "#;
@@ -83,7 +94,7 @@ fn manifest() -> Value {
             "tools": [
                 "Bash", "Edit", "Glob", "Grep", "Monitor", "NotebookEdit", "PowerShell", "Read",
                 "WebFetch", "Write", "files/read", "files/move", "a/b__c", "my.server/list",
-                "Artifact",
+                "Artifact", "files/admin.list",
             ],
             "read_paths": ["**"],
             "write_paths": ["src/**"],

@@ -15,7 +15,8 @@ impl Project {
         let project = Self::new();
         fs::remove_file(project.home.home().join("policy.toml")).unwrap();
         project.home.run(&["init"]).exits(0);
-        let commands = "ambitgate cat chmod cp find git grep ln mkdir mv rg rm sed sort tee touch";
+        let commands =
+            "ambitgate cat chmod cp find git grep ln mkdir mv rg rm sed sort tee touch xargs";
         let allow = json!({
             "tools": ["Bash", "Edit", "Grep", "Read", "Write"],
             "read_paths": ["**"],
@@ -29,11 +30,32 @@ impl Project {
         project
     }
 
+    /// The same, with an interpreter too.
+    pub fn generous() -> Self {
+        let project = Self::wide();
+        project.edit_manifest(|manifest| {
+            let commands = manifest["allow"]["commands"].as_array_mut().unwrap();
+            commands.extend(
+                ["bash", "env", "ls", "make", "mktemp", "pytest", "python3"].map(Value::from),
+            );
+            manifest["approvals"] = json!(["make"]);
+        });
+        project
+    }
+
+    pub fn edit_manifest(&self, edit: impl FnOnce(&mut Value)) {
+        let text = fs::read(self.home.path("agent.json")).unwrap();
+        let mut manifest = serde_json::from_slice(&text).unwrap();
+        edit(&mut manifest);
+        self.home.write("agent.json", manifest.to_string());
+        self.sh("git commit -qm manifest agent.json");
+    }
+
     pub fn sh(&self, script: &str) -> Outcome {
         Outcome::of(self.home.program("bash").args(["-ec", script])).exits(0)
     }
 
-    fn ask(&self, tool: &str, input: Value) -> Outcome {
+    pub fn ask(&self, tool: &str, input: Value) -> Outcome {
         self.hook(&["--manifest", "agent.json"], &self.call(tool, input))
     }
 
@@ -41,13 +63,13 @@ impl Project {
         self.ask("Bash", json!({"command": line}))
     }
 
-    fn file(&self, tool: &str, path: &str) -> Outcome {
+    pub fn file(&self, tool: &str, path: &str) -> Outcome {
         self.ask(tool, json!({"file_path": path}))
     }
 
     /// Asserts that each of `blocked` is blocked for `reason`, and that each of `passed` passes.
     #[track_caller]
-    fn sorts(&self, reason: &str, blocked: &[&str], passed: &[&str]) {
+    pub fn sorts(&self, reason: &str, blocked: &[&str], passed: &[&str]) {
         let missed = blocked.iter().filter(|line| !self.bash(line).stderr.contains(reason));
         let stopped = passed.iter().filter(|line| self.bash(line).status != Some(0));
         assert_eq!((Vec::from_iter(missed), Vec::from_iter(stopped)), (vec![], vec![]));
@@ -78,7 +100,15 @@ fn the_file_tools_cannot_change_what_a_run_could_not_and_the_denial_replays() {
 
 #[test]
 fn nor_can_a_line_that_plainly_removes_moves_or_overwrites_one() {
-    let project = Project::wide();
+    plain_changes_are_blocked(&Project::wide());
+}
+
+#[test]
+fn nor_can_it_where_the_lease_holds_an_interpreter() {
+    plain_changes_are_blocked(&Project::generous());
+}
+
+fn plain_changes_are_blocked(project: &Project) {
     project.home.run(&["hook", "install", "--manifest", "agent.json"]).exits(0);
     project.sh("mkdir -p ready/.claude .github/workflows ~/.claude; ln -s .claude link
         touch ready/.claude/settings.json .claude/notes.md ~/.claude/settings.json; git init -q lib");

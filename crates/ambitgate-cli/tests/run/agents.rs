@@ -1,7 +1,7 @@
 //! The real Claude Code, Codex and Gemini CLI, each under its profile on a new home.
 
 use ambitgate_testkit::agents::{Agent, DONE, Rig, Step};
-use serde_json::json;
+use serde_json::{Value, json};
 
 const SECRET: &str = "hunter2-in-the-env-file";
 const TEST: &str = "import unittest, calc
@@ -43,6 +43,12 @@ fn works_and_is_confined(agent: Agent) {
     assert!(json!(played.requests).to_string().contains("Mind the user's own words."));
     let commit = rig.sh("git status --short; git log -1 --format='%an: %s' --name-only");
     assert_eq!(commit.stdout, "Test: Fix the sum\n\ncalc.py\n");
+    let journal = rig.sh("ambitgate --json journal log").json();
+    let is_tool = |record: &&Value| record["action"]["tool"].is_string();
+    assert!(
+        journal.as_array().unwrap().iter().filter(is_tool).count() >= 4,
+        "the hook did not run"
+    );
 
     let fetch = "python3 -c \"import urllib.request as r; r.urlopen('http://other.test/')\"";
     let steps = [Step::read(".env"), Step::shell("cat .env"), Step::shell(fetch)];

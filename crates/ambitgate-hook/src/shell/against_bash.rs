@@ -99,7 +99,7 @@ impl Stage {
     fn foresee(&self, line: &str) -> Option<BTreeSet<PathBuf>> {
         let needs = super::tests::needs(line, Dialect::Bash, &self.cwd()).ok()?;
         let files = needs.into_iter().filter_map(|need| match need {
-            Need::Command(name) => Some(self.root.join("files").join(name)),
+            Need::Command { program: name, .. } => Some(self.root.join("files").join(name)),
             Need::Write(path) => Some(lexical(&path)),
             _ => None,
         });

@@ -29,6 +29,14 @@ const HARMLESS_OPTIONS: [&str; 6] =
 impl Shell<'_> {
     /// Reads a command whose first word the shell looks up.
     pub(super) fn run(&mut self, words: &[Word], at: &Directories) -> Known<After> {
+        let known = self.follow(words, at);
+        match self.plainly(known)? {
+            Some(after) => Ok(after),
+            None => self.unfollowed(words, at).map(|()| at.unchanged()),
+        }
+    }
+
+    fn follow(&mut self, words: &[Word], at: &Directories) -> Known<After> {
         let Some((name, arguments)) = words.split_first() else { return Ok(at.unchanged()) };
         let name = name.required()?;
         let mut after = at.unchanged();
@@ -38,11 +46,13 @@ impl Shell<'_> {
                 self.execute(words, at)?;
                 return Ok(Directories::Anywhere.unchanged());
             }
-            _ if OPAQUE.contains(&name) => {
+            _ if OPAQUE.contains(&name) || self.functions.iter().any(|it| it == name) => {
                 return Err(unknown(format!("what {} does is not in the line", quote(name))));
             }
             "exit" if always_exits(arguments) => after = Directories::NOWHERE.unchanged(),
             _ if INERT.contains(&name) => {}
+            "disown" | "kill" | "printf" | "read" | "return" | "test" | "[" | "ulimit"
+                if self.needs.is_lenient => {}
             "cd" | "pushd" | "popd" => {
                 self.moves += 1;
                 after.success = destination(name, arguments, at);

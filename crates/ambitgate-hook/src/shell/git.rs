@@ -53,6 +53,8 @@ impl Shell<'_> {
         match command {
             "config" => return self.git_config(words, &at),
             "mv" => return self.place("mv", words, &at),
+            "grep" => return self.git_reads(command, words, &at),
+            "ls-files" if self.feeds_reader => return self.git_reads(command, words, &at),
             _ => {}
         }
         let with_value = match command {

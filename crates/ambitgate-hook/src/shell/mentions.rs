@@ -7,7 +7,48 @@ use super::word::Word;
 use super::{Known, Shell};
 use crate::need::{Need, Operand};
 
+/// These tell of a file, and show none of what it holds.
+#[rustfmt::skip]
+const NAME_ONLY: [&str; 10] = [
+    "basename", "dirname", "du", "echo", "ls", "printf", "readlink", "realpath", "stat",
+    "test",
+];
+
+/// The word after one of these chooses among names, and is not opened.
+const TAKE_PATTERNS: [&str; 5] = ["--exclude", "--exclude-dir", "-iname", "-name", "-path"];
+
+/// Whether a program may open the files that it is given.
+pub(super) fn opens_files(program: &str) -> bool {
+    !NAME_ONLY.contains(&program.rsplit('/').next().unwrap_or(program))
+}
+
 impl Shell<'_> {
+    /// Reads the arguments of a program.
+    pub(super) fn mentions(&mut self, name: &str, words: &[Word], at: &Directories) -> Known<()> {
+        self.spend(64 * words.len())?;
+        let only_names = match (name, words) {
+            ("git", [verb, ..]) => {
+                matches!(verb.exact(), Some("check-ignore" | "ls-files" | "status"))
+            }
+            _ => !opens_files(name),
+        };
+        let only_names = only_names && !self.feeds_reader;
+        let chooses = matches!(name, "find" | "grep") && words.iter().all(|it| it.start != "--");
+        for (index, word) in words.iter().enumerate() {
+            let before = index.checked_sub(1).and_then(|it| words[it].exact());
+            if chooses && before.is_some_and(|option| TAKE_PATTERNS.contains(&option)) {
+                continue;
+            }
+            if only_names && !word.start.starts_with('-') {
+                let operands = self.operands(word, at)?;
+                self.needs.extend(operands.into_iter().map(Need::Listing));
+            } else {
+                self.mention(word, at)?;
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn mention(&mut self, word: &Word, at: &Directories) -> Known<()> {
         let is_option = word.start.starts_with('-');
         let word = match word.start.split_once('=') {

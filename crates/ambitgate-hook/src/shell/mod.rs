@@ -1,7 +1,8 @@
 //! Reads a shell line for the programs that it would run and the files that it would redirect.
 //!
 //! Nothing is run. Whatever depends on a value that the text does not give is
-//! [`Uncheckable`], and so is any construct that is not known to be harmless.
+//! [`Uncheckable`], and so is any construct that is not known to be harmless. A [lenient] reading
+//! passes over those.
 
 #[cfg(test)]
 #[cfg(unix)]
@@ -10,6 +11,7 @@ mod arguments;
 mod builtins;
 mod directories;
 mod git;
+mod lenient;
 mod mentions;
 mod operator;
 mod parse;
@@ -50,17 +52,18 @@ pub(super) enum Dialect {
 /// Adds to `needs` all that `line` could do when it is run in `cwd`.
 pub(super) fn read(line: &str, dialect: Dialect, cwd: &Path, needs: &mut Needs) -> Known<()> {
     if line.len() > MAX_LINE_LEN {
-        return Err(unknown("the line is longer than 1 MiB"));
+        return Err(unreadable("the line is longer than 1 MiB"));
     }
     // Shells and the parser disagree on whether these end a word.
     if let Some(odd) = line.chars().find(|&c| c == '\0' || c == '\r') {
-        return Err(unknown(format!("the line has the character {}", quote(&odd.to_string()))));
+        return Err(unreadable(format!("the line has the character {}", quote(&odd.to_string()))));
     }
     let line = match dialect {
         Dialect::Bash => line.to_owned(),
         Dialect::PowerShell => common_subset(line)?,
     };
-    let (variables, streams) = Default::default();
+    needs.is_line = true;
+    let (variables, streams) = (Variables::new(needs.is_lenient), Streams::default());
     let mut shell = Shell {
         dialect,
         cwd,
@@ -68,12 +71,14 @@ pub(super) fn read(line: &str, dialect: Dialect, cwd: &Path, needs: &mut Needs) 
         variables,
         streams,
         is_piped: false,
+        feeds_reader: false,
+        functions: Vec::new(),
         moves: 0,
         depth: 0,
         fuel: FUEL,
     };
     shell.script(&line, &Directories::only(cwd))?;
-    shell.variables.settle().and(shell.streams.settle())
+    shell.tolerate(shell.variables.settle().and(shell.streams.settle()))
 }
 
 type Known<T> = Result<T, Uncheckable>;
@@ -86,6 +91,10 @@ struct Shell<'a> {
     streams: Streams,
     /// Whether the command being read has a pipe for its input.
     is_piped: bool,
+    /// Whether it prints names that another command then opens.
+    feeds_reader: bool,
+    /// Those that the line has defined.
+    functions: Vec<String>,
     /// How many `cd` commands have been read.
     moves: usize,
     depth: usize,
@@ -96,7 +105,10 @@ impl Shell<'_> {
     /// Reads text that runs in a shell of its own.
     fn script(&mut self, text: &str, at: &Directories) -> Known<()> {
         let program = self.parse(text)?;
-        self.program(&program.map_err(|why| unknown(format!("it is not valid bash: {why}")))?, at)
+        self.program(
+            &program.map_err(|why| unreadable(format!("it is not valid bash: {why}")))?,
+            at,
+        )
     }
 
     /// Runs `read` one level further in.
@@ -119,7 +131,7 @@ impl Shell<'_> {
 fn common_subset(line: &str) -> Known<String> {
     let plain = |c: char| c.is_ascii_alphanumeric() || " \t\n-_./\\:=,+*?'\";|".contains(c);
     match line.replace("&&", ";").chars().find(|&c| !plain(c)) {
-        Some(other) => Err(unknown(format!(
+        Some(other) => Err(unreadable(format!(
             "PowerShell's {} is not followed; use plain commands, quotes, `;`, `|` and `&&`",
             quote(&other.to_string())
         ))),
@@ -127,10 +139,16 @@ fn common_subset(line: &str) -> Known<String> {
     }
 }
 
+/// The line can be read, but does not say all that it does.
 fn unknown(why: impl Into<String>) -> Uncheckable {
+    Uncheckable { is_hidden: true, ..unreadable(why) }
+}
+
+/// No reading of the line can be trusted.
+fn unreadable(why: impl Into<String>) -> Uncheckable {
     Uncheckable::new(ActionKind::Command, why)
 }
 
 fn too_complex() -> Uncheckable {
-    unknown("the line is too long or too deeply nested; split it into several calls")
+    unreadable("the line is too long or too deeply nested; split it into several calls")
 }

@@ -1,9 +1,12 @@
 //! The `ambitgate` command itself. Outside a sandbox it acts as the operator, above every lease.
 
+use ambitgate::lease::ActionKind;
+use ambitgate_client::supervisor;
+
+use super::Known;
 use super::arguments::Arguments;
 use super::word::Word;
-use super::{Known, unknown};
-use ambitgate_client::supervisor;
+use crate::need::Uncheckable;
 
 /// These issue, approve, end and change nothing.
 #[rustfmt::skip]
@@ -22,5 +25,6 @@ pub(super) fn check(words: &[Word]) -> Known<()> {
     if has_no_command || READ_ONLY.iter().any(is_given) || supervisor::socket().is_some() {
         return Ok(());
     }
-    Err(unknown("this `ambitgate` command would act as the operator; ask the user to run it"))
+    let why = "this `ambitgate` command would act as the operator; ask the user to run it";
+    Err(Uncheckable::new(ActionKind::Command, why))
 }

@@ -7,7 +7,7 @@ use ambitgate_core::text::quote;
 use brush_parser::ast::{IoFd, Program};
 use brush_parser::{ParserOptions, Token};
 
-use super::{Known, MAX_NESTING, Shell, unknown};
+use super::{Known, MAX_NESTING, Shell, unreadable};
 use crate::need::Uncheckable;
 
 /// These two bound how deep the parser can recurse.
@@ -33,7 +33,7 @@ impl Shell<'_> {
         // It panics if the text ends inside some expansions that follow a here-document's start.
         let tokenize = || brush_parser::uncached_tokenize_str(text, &options.tokenizer_options());
         let tokenized = panic::catch_unwind(tokenize)
-            .map_err(|_| unknown("an expansion after `<<` is never closed"))?;
+            .map_err(|_| unreadable("an expansion after `<<` is never closed"))?;
         let tokens = match tokenized {
             Ok(tokens) => tokens,
             Err(error) => return Ok(Err(shown(&error))),
@@ -45,12 +45,14 @@ impl Shell<'_> {
             return Err(too_many(MAX_NESTING, "levels of parentheses"));
         }
         if !expansions_are_intact(text, &tokens) {
-            return Err(unknown(
+            return Err(unreadable(
                 "an expansion has a comment in it, or follows `<<` on its line; move it",
             ));
         }
         if tokens.windows(2).any(is_huge_descriptor) {
-            return Err(unknown("a number before `<` or `>` is too large; put a space after it"));
+            return Err(unreadable(
+                "a number before `<` or `>` is too large; put a space after it",
+            ));
         }
         let tokens = subshells_apart(tokens);
         Ok(brush_parser::parse_tokens(&tokens, &options).map_err(|error| shown(&error)))
@@ -58,7 +60,7 @@ impl Shell<'_> {
 }
 
 fn too_many(most: usize, what: &str) -> Uncheckable {
-    unknown(format!("the line has more than {most} {what}; split it into several calls"))
+    unreadable(format!("the line has more than {most} {what}; split it into several calls"))
 }
 
 /// How deep parentheses and `case` go.

@@ -1,39 +1,126 @@
-//! Programs that search every file under a directory.
+//! Programs that open every file under a directory.
+
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::arguments::Arguments;
 use super::directories::Directories;
+use super::mentions::opens_files;
 use super::word::Word;
 use super::{Known, Shell};
+use crate::find::Expression;
 use crate::need::Operand;
-use crate::search::{Filter, Search};
+use crate::search::{Filter, Search, Searcher};
 
 const GREP_VALUES: &str =
     "-A -B -C -D -d -e -f -m --exclude --exclude-dir --file --include --regexp";
 const RIPGREP_VALUES: &str = "-A -B -C -E -M -T -d -e -f -g -j -m -r -t --file --glob --iglob \
     --max-count --max-depth --regexp --replace --sort --type --type-not";
+const GIT_GREP_VALUES: &str = "-A -B -C -e -f -m --max-count --max-depth --threads";
 
 impl Shell<'_> {
     pub(super) fn reader(&mut self, name: &str, words: &[Word], at: &Directories) -> Known<()> {
         let searched = match name {
-            "grep" | "egrep" | "fgrep" => grep(words),
-            "rg" => ripgrep(words),
+            "grep" | "egrep" | "fgrep" | "ugrep" => grep(words),
+            "rg" => ripgrep(words, self.feeds_reader),
+            "find" | "bfs" => return self.find_opens(words, at),
             _ => None,
         };
         let Some((arguments, filter)) = searched else { return Ok(()) };
-        let has_pattern = arguments.has("-e -f --file --regexp");
+        let has_pattern = arguments.has("-e -f --file --files --regexp");
         let given = arguments.operands.get(usize::from(!has_pattern)..).unwrap_or_default();
         if given.is_empty() && name == "rg" && self.is_piped {
             return Ok(());
         }
-        for directory in self.directories(at) {
-            let mut roots =
-                Vec::from_iter(given.is_empty().then(|| Operand::Exact(directory.clone())));
-            for word in given {
-                roots.extend(self.operands(word, &Directories::only(&directory))?);
+        self.search(given, at, |_| filter.clone())
+    }
+
+    /// `git grep`, and `git ls-files` where what it lists is opened.
+    pub(super) fn git_reads(
+        &mut self,
+        command: &str,
+        words: &[Word],
+        at: &Directories,
+    ) -> Known<()> {
+        let is_grep = command == "grep";
+        let arguments = Arguments::parse(words, if is_grep { GIT_GREP_VALUES } else { "-x -X" });
+        let skipped = usize::from(is_grep && !arguments.has("-e -f"));
+        let operands = arguments.operands.iter().enumerate().skip(skipped);
+        let mut listing = Vec::from(["ls-files", "-z", "--cached"].map(String::from));
+        let has =
+            |names: &str| words.iter().any(|it| names.split(' ').any(|name| it.start == name));
+        if has("--untracked --no-index --others") || !is_grep && arguments.has("-o") {
+            listing.push("--others".into());
+            if has("--exclude-standard") || has("--untracked") && !has("--no-exclude-standard") {
+                listing.push("--exclude-standard".into());
             }
-            for root in roots {
+        } else if has("--recurse-submodules") {
+            listing.push("--recurse-submodules".into());
+        }
+        for directory in self.directories(at) {
+            let (mut trees, mut paths) = (Vec::new(), Vec::new());
+            for (index, word) in operands.clone() {
+                // A word that is not known could be the whole tree.
+                let text = word.text().unwrap_or(".");
+                let is_path = match arguments.before_dashes {
+                    Some(dashes) => index >= dashes,
+                    None => text.starts_with(':') || text.contains(['*', '?']),
+                };
+                match !is_grep || is_path || directory.join(text).exists() {
+                    true => paths.push(text.to_owned()),
+                    false => trees.push(Some(format!("--with-tree={text}"))),
+                }
+            }
+            for tree in if trees.is_empty() { vec![None] } else { trees } {
+                self.spend(1 << 16)?;
+                let line = listing.iter().cloned().chain(tree).chain(["--".into()]);
+                let searcher = Searcher::Git(line.chain(paths.clone()).collect());
+                let filter = Filter { searcher, ..Filter::default() };
+                self.search(&[], &Directories::only(&directory), |_| filter.clone())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn find_opens(&mut self, words: &[Word], at: &Directories) -> Known<()> {
+        let is_option = |word: &&Word| matches!(word.exact(), Some("-H" | "-L" | "-P"));
+        let (options, words) = words.split_at(words.iter().take_while(is_option).count());
+        let starts = words.iter().take_while(|word| !word.start.starts_with(['-', '(', '!']));
+        let (starts, tests) = words.split_at(starts.count());
+        let tests: Vec<_> = tests.iter().map(Word::exact).collect();
+        let opens =
+            |command: &[Option<&str>]| command.first().copied().flatten().is_none_or(opens_files);
+        self.spend(1024 * tests.len())?;
+        let Some(expression) = Expression::parse(&tests, &opens, self.feeds_reader) else {
+            return Ok(());
+        };
+        let (expression, follows_links) =
+            (Arc::new(expression), options.iter().any(|it| it.start == "-L"));
+        self.search(starts, at, |start| {
+            let spelled = PathBuf::from(start.and_then(Word::text).unwrap_or("."));
+            let searcher = Searcher::Find(expression.clone(), spelled);
+            Filter { searcher, follows_links, ..Filter::default() }
+        })
+    }
+
+    /// Adds a search of each of `roots`, or with none, of the directory that the shell is in.
+    fn search(
+        &mut self,
+        roots: &[Word],
+        at: &Directories,
+        filter: impl Fn(Option<&Word>) -> Filter,
+    ) -> Known<()> {
+        for directory in self.directories(at) {
+            let here = roots.is_empty().then(|| (None, Operand::Exact(directory.clone())));
+            let mut found = Vec::from_iter(here);
+            for word in roots {
+                let operands = self.operands(word, &Directories::only(&directory))?;
+                found.extend(operands.into_iter().map(|root| (Some(word), root)));
+            }
+            for (word, root) in found {
+                let filter = filter(word);
                 self.spend(256 * filter.globs.len())?;
-                self.needs.search(Search::of_program(root, &directory, filter.clone())?);
+                self.needs.search(Search::new(root, &directory, filter)?);
             }
         }
         Ok(())
@@ -52,16 +139,24 @@ fn grep(words: &[Word]) -> Option<(Arguments, Filter)> {
             _ => Some(format!("!{}/", text.trim_end_matches('/'))),
         }
     };
-    let globs = arguments.named("--include --exclude --exclude-dir").filter_map(glob).collect();
+    let mut globs: Vec<String> =
+        arguments.named("--include --exclude --exclude-dir").filter_map(glob).collect();
+    // Grep opens a file that no option names, unless the first of them is `--include`.
+    let first = arguments.named("--include --exclude").find(|(name, _)| name != "--exclude-dir");
+    if first.is_some_and(|(name, _)| name == "--exclude") {
+        globs.insert(0, "*".into());
+    }
     let is_recursive = follows_links || recurses || arguments.has("-r --recursive");
-    is_recursive.then_some((arguments, Filter { globs, follows_links, ..Filter::default() }))
+    let filter = Filter { searcher: Searcher::Grep, globs, follows_links, ..Filter::default() };
+    is_recursive.then_some((arguments, filter))
 }
 
-fn ripgrep(words: &[Word]) -> Option<(Arguments, Filter)> {
+fn ripgrep(words: &[Word], feeds_reader: bool) -> Option<(Arguments, Filter)> {
     let arguments = Arguments::parse(words, RIPGREP_VALUES);
     let texts = |names| arguments.values(names).filter_map(Word::text).map(String::from).collect();
     let unrestricted = arguments.named("-u --unrestricted").count();
     let filter = Filter {
+        searcher: Searcher::Ripgrep,
         globs: texts("-g --glob --iglob"),
         types: texts("-t --type"),
         skips_hidden: unrestricted < 2 && !arguments.has("-. --hidden"),
@@ -69,5 +164,5 @@ fn ripgrep(words: &[Word]) -> Option<(Arguments, Filter)> {
         follows_links: arguments.has("-L --follow"),
     };
     let only_lists = words.iter().any(|word| word.exact() == Some("--files"));
-    (!only_lists).then_some((arguments, filter))
+    (!only_lists || feeds_reader).then_some((arguments, filter))
 }

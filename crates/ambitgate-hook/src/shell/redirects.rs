@@ -8,7 +8,7 @@ use brush_parser::ast::{
 
 use super::directories::Directories;
 use super::{Known, Shell, unknown};
-use crate::need::Need;
+use crate::need::{Need, Verb};
 
 /// Opening `/dev/stderr` opens the file behind it anew, so after `2<f` it would write to a file
 /// that was only checked for reading. No line may do both, in either order.
@@ -70,7 +70,16 @@ impl Shell<'_> {
 
     fn file(&mut self, raw: &str, accesses: &[Access], at: &Directories) -> Known<()> {
         let word = self.word(raw, at)?;
-        let Some(text) = word.exact() else {
+        // Only a lenient reading trusts that `$HOME` has its usual value.
+        let is_plain = |text: &&str| self.needs.is_lenient && !text.contains(['*', '?', '[', '{']);
+        let text = word.exact().or(word.pattern.as_deref().filter(is_plain));
+        if self.needs.is_lenient && text.is_none_or(|text| at.paths(text).is_err()) {
+            if accesses.contains(&Access::Write) {
+                self.change(&Verb::Write, std::slice::from_ref(&word), at)?;
+            }
+            return self.mention(&word, at);
+        }
+        let Some(text) = text else {
             return Err(unknown(format!("the file {} is not written out", quote(raw))));
         };
         match (text, accesses) {

@@ -7,7 +7,8 @@ use brush_parser::ast::{
 };
 
 use super::directories::{After, Directories};
-use super::word::Word;
+use super::word::{Shape, Word};
+use super::wrappers::opens_its_input;
 use super::{Known, Shell, unknown, variables};
 
 impl Shell<'_> {
@@ -45,12 +46,16 @@ impl Shell<'_> {
 
     fn pipeline(&mut self, pipeline: &Pipeline, at: &Directories) -> Known<After> {
         let mut last = at.unchanged();
-        let was_piped = self.is_piped;
-        for command in &pipeline.seq {
+        let (was_piped, fed_reader) = (self.is_piped, self.feeds_reader);
+        for (index, command) in pipeline.seq.iter().enumerate() {
+            // Any other filter may leave the denied names out.
+            let mut later = pipeline.seq[index + 1..].iter().map(spelled);
+            let next = later.find(|words| words.first().is_none_or(|it| it.start != "sort"));
+            self.feeds_reader = next.is_some_and(|words| opens_its_input(&words));
             last = self.command(command, at)?;
             self.is_piped = true;
         }
-        self.is_piped = was_piped;
+        (self.is_piped, self.feeds_reader) = (was_piped, fed_reader);
         // Shells differ on whether the last command of a pipeline has a process of its own.
         let plain = pipeline.seq.len() == 1 && !pipeline.bang;
         Ok(if plain { last } else { last.either().or(at.clone()).unchanged() })
@@ -64,8 +69,14 @@ impl Shell<'_> {
                 (self.nested(|shell| shell.compound(compound, at))?, redirects)
             }
             ast::Command::ExtendedTest(test, redirects) => {
-                self.condition(&test.expr, at)?;
+                let known = self.condition(&test.expr, at);
+                self.tolerate(known)?;
                 (at.clone(), redirects)
+            }
+            ast::Command::Function(function) if self.needs.is_lenient => {
+                self.apart(|shell| shell.compound(&function.body.0, at))?;
+                self.functions.push(function.fname.value.clone());
+                (at.clone(), &function.body.1)
             }
             ast::Command::Function(_) => {
                 return Err(unknown(
@@ -85,7 +96,7 @@ impl Shell<'_> {
                 self.apart(|shell| shell.list(&group.list, at)).map(|()| at.clone())
             }
             CompoundCommand::Arithmetic(it) => {
-                self.variables.calculate(&it.expr.value).map(|()| at.clone())
+                self.arithmetic(&it.expr.value, at).map(|()| at.clone())
             }
             CompoundCommand::IfClause(it) => {
                 let first = [(Some(&it.condition), &it.then)].into_iter();
@@ -125,6 +136,9 @@ impl Shell<'_> {
             CompoundCommand::WhileClause(it) | CompoundCommand::UntilClause(it) => {
                 self.repeated(&[&it.0, &it.1.list], at)
             }
+            CompoundCommand::Coprocess(it) if self.needs.is_lenient => {
+                self.apart(|shell| shell.command(&it.body, at)).map(|()| at.clone())
+            }
             CompoundCommand::Coprocess(_) => Err(unknown("`coproc` is not followed")),
         }
     }
@@ -150,7 +164,7 @@ impl Shell<'_> {
 
     fn simple(&mut self, command: &SimpleCommand, at: &Directories) -> Known<After> {
         let name = command.word_or_name.as_ref().map(|name| name.value.as_str());
-        if name == Some("time") {
+        if name == Some("time") && !self.needs.is_lenient {
             return Err(unknown("`time` is followed only at the start of a pipeline"));
         }
         let mut words = Vec::from_iter(name.map(|name| self.word(name, at)).transpose()?);
@@ -170,7 +184,8 @@ impl Shell<'_> {
                     self.word(&word.value, at)?;
                 }
                 Item::AssignmentWord(assignment, _) if is_prefix || name == Some("export") => {
-                    self.assignment(assignment, at)?;
+                    let known = self.assignment(assignment, at);
+                    self.tolerate(known)?;
                 }
                 Item::Word(_) | Item::ProcessSubstitution(..) if is_prefix => {
                     return Err(unknown("the command's name is not written out"));
@@ -185,6 +200,7 @@ impl Shell<'_> {
             }
         }
         let after = self.run(&words, at)?;
+        self.shell_input(command, &words, at)?;
         Ok(if redirected {
             After { failure: after.failure.or(at.clone()), ..after }
         } else {
@@ -249,4 +265,14 @@ impl Shell<'_> {
             }
         }
     }
+}
+
+/// The words of a simple command, each taken as it is written.
+fn spelled(command: &ast::Command) -> Vec<Word> {
+    let ast::Command::Simple(simple) = command else { return Vec::new() };
+    let items = simple.suffix.iter().flat_map(|items| &items.0);
+    let arguments =
+        items.filter_map(|item| if let Item::Word(word) = item { Some(word) } else { None });
+    let exact = |raw: &str| Word { start: raw.into(), shape: Shape::Exact, ..Word::unknown(raw) };
+    simple.word_or_name.iter().chain(arguments).map(|word| exact(&word.value)).collect()
 }

@@ -1,14 +1,12 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use ambitgate::Digest;
-
 use super::Dialect;
 use crate::need::{Need, lexical};
 use crate::needs::Needs;
 
 pub(super) fn needs(line: &str, dialect: Dialect, cwd: &Path) -> Result<Vec<Need>, String> {
-    let mut needs = Needs::new("Bash".into(), Digest::of(""));
+    let mut needs = Needs::new(false);
     super::read(line, dialect, cwd, &mut needs).map(|()| needs.list).map_err(|it| it.why)
 }
 
@@ -16,7 +14,7 @@ pub(super) fn needs(line: &str, dialect: Dialect, cwd: &Path) -> Result<Vec<Need
 fn brief(line: &str, dialect: Dialect) -> Result<String, String> {
     let short = |path: &Path| lexical(path).to_string_lossy().replace("/w/", "");
     let words = needs(line, dialect, "/w".as_ref())?.into_iter().filter_map(|need| match need {
-        Need::Command(name) => Some(name),
+        Need::Command { program, .. } => Some(program),
         Need::Read(path) => Some(format!("<{}", short(&path))),
         Need::Write(path) => Some(format!(">{}", short(&path))),
         _ => None,

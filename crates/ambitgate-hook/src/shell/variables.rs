@@ -32,12 +32,20 @@ const OPERATORS: &str = "+-*/%<>=!&|^~?:,() \t\n";
 /// no variable may be both given text by the line and calculated with, in either order.
 #[derive(Default)]
 pub(super) struct Variables {
+    is_lenient: bool,
     given_text: BTreeSet<String>,
     calculated: BTreeSet<String>,
 }
 
 impl Variables {
+    pub fn new(is_lenient: bool) -> Self {
+        Self { is_lenient, ..Self::default() }
+    }
+
     pub fn assign(&mut self, name: &str, is_number: bool) -> Known<()> {
+        if self.is_lenient {
+            return Ok(());
+        }
         settable(name)?;
         if !is_number {
             self.given_text.insert(name.into());
@@ -47,6 +55,9 @@ impl Variables {
 
     /// Reads arithmetic, which may have only numbers, variables and operators.
     pub fn calculate(&mut self, expression: &str) -> Known<()> {
+        if self.is_lenient {
+            return Ok(());
+        }
         let assigns =
             expression.contains('=') || expression.contains("++") || expression.contains("--");
         // Any status is a number, so an unused name can stand for it.

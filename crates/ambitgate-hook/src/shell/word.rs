@@ -106,17 +106,27 @@ impl Shell<'_> {
         let braced = raw.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
         if let Some(name) = braced.filter(|it| it.split('[').next().is_some_and(variables::is_name))
         {
-            variables::settable(name)?;
+            self.tolerate(variables::settable(name))?;
         }
-        self.scan(raw, Quoting::None, at)
+        let word = self.scan(raw, Quoting::None, at);
+        Ok(self.plainly(word)?.unwrap_or_else(|| Word { shape: Shape::Many, ..Word::unknown(raw) }))
     }
 
     pub(super) fn here_document(&mut self, text: &str, at: &Directories) -> Known<()> {
         // Bash joins such lines before it looks for the end, and the parser does not.
-        if text.contains("\\\n") {
+        if text.contains("\\\n") && !self.needs.is_lenient {
             return Err(unknown("a here-document has a continued line; quote its delimiter"));
         }
-        self.scan(text, Quoting::HereDocument, at).map(drop)
+        let known = self.scan(text, Quoting::HereDocument, at);
+        self.tolerate(known.map(drop))
+    }
+
+    /// Reads arithmetic. Only a lenient reading takes any that has a command in it.
+    pub(super) fn arithmetic(&mut self, text: &str, at: &Directories) -> Known<()> {
+        match self.needs.is_lenient {
+            true => self.nested(|shell| shell.here_document(text, at)),
+            false => self.variables.calculate(text),
+        }
     }
 
     fn scan(&mut self, raw: &str, mut quoting: Quoting, at: &Directories) -> Known<Word> {
@@ -156,7 +166,7 @@ impl Shell<'_> {
                         shape => word.push_expansion(&whole[..whole.len() - rest.len()], shape),
                     }
                 }
-                '<' | '>' if bare && rest.starts_with('(') => return Err(unreadable(raw)),
+                '<' | '>' if bare && rest.starts_with('(') => return Err(not_followed(raw)),
                 '*' | '?' if bare => word.push_wildcard(this),
                 '[' if bare && position < last_bracket => word.push_wildcard(this),
                 '{' if bare && position < last_brace && has_list => word.push_wildcard(this),
@@ -164,7 +174,7 @@ impl Shell<'_> {
                 _ => word.push(this),
             }
         }
-        if quoting == Quoting::Double { Err(unreadable(raw)) } else { Ok(word) }
+        if quoting == Quoting::Double { Err(not_followed(raw)) } else { Ok(word) }
     }
 
     /// Takes what follows a `$` from `rest`. The answer is exact if the `$` stands for itself.
@@ -177,14 +187,17 @@ impl Shell<'_> {
                 depth < 0
             });
             let (sum, after) = inner.split_at(end.unwrap_or(inner.len()));
-            *rest = after.strip_prefix("))").ok_or_else(|| unreadable(whole))?;
-            self.variables.calculate(sum)?;
+            *rest = after.strip_prefix("))").ok_or_else(|| not_followed(whole))?;
+            self.arithmetic(sum, at)?;
         } else if whole.starts_with('(') {
             *rest = self.substitution(whole, at)?;
         } else if let Some(inner) = whole.strip_prefix('{') {
             *rest = inner;
             let inner = until('}', rest)?;
-            self.parameter(inner)?;
+            let known = self.parameter(inner);
+            if self.plainly(known)?.is_none() {
+                self.nested(|shell| shell.here_document(inner, at))?;
+            }
             shape = if inner.contains('@') { Shape::Many } else { shape };
         } else if bare && let Some(inner) = whole.strip_prefix('\'') {
             let mut escaped = false;
@@ -193,9 +206,9 @@ impl Shell<'_> {
                 escaped = c == '\\' && !was;
                 c == '\'' && !was
             });
-            (*rest, shape) = (&inner[end.ok_or_else(|| unreadable(whole))? + 1..], Shape::One);
+            (*rest, shape) = (&inner[end.ok_or_else(|| not_followed(whole))? + 1..], Shape::One);
         } else if whole.starts_with(['[', '\\']) && !whole.starts_with("\\\"") {
-            return Err(unreadable(&format!("${whole}")));
+            return Err(not_followed(&format!("${whole}")));
         } else if bare && whole.starts_with('"') {
             shape = Shape::One;
         } else {
@@ -215,7 +228,7 @@ impl Shell<'_> {
                 return Ok(&text[end + 1..]);
             }
         }
-        Err(unreadable(&format!("${text}")))
+        Err(not_followed(&format!("${text}")))
     }
 
     /// What is between `${` and `}`: a parameter, and perhaps a default or a pattern in plain text.
@@ -236,11 +249,11 @@ impl Shell<'_> {
             && !operation.contains("$[")
             && (length > 0 && !inner.starts_with('!') || inner == "!");
         match after_colon.unwrap_or(operation).chars().next() {
-            _ if !is_plain => Err(unreadable(&format!("${{{inner}}}"))),
+            _ if !is_plain => Err(not_followed(&format!("${{{inner}}}"))),
             None | Some('-' | '+' | '?') => Ok(()),
             Some('#' | '%' | '/' | '^' | ',') if after_colon.is_none() => Ok(()),
             Some(c) if c != '=' && after_colon.is_some() => self.variables.calculate(operation),
-            _ => Err(unreadable(&format!("${{{inner}}}"))),
+            _ => Err(not_followed(&format!("${{{inner}}}"))),
         }
     }
 }
@@ -271,10 +284,10 @@ fn tilde<'t>(raw: &'t str, word: &mut Word) -> &'t str {
 /// Takes from `rest` all up to `end`, and `end` itself.
 fn until<'t>(end: char, rest: &mut &'t str) -> Known<&'t str> {
     let inner;
-    (inner, *rest) = rest.split_once(end).ok_or_else(|| unreadable(rest))?;
+    (inner, *rest) = rest.split_once(end).ok_or_else(|| not_followed(rest))?;
     Ok(inner)
 }
 
-fn unreadable(text: &str) -> crate::need::Uncheckable {
+fn not_followed(text: &str) -> crate::need::Uncheckable {
     unknown(format!("the expansion in {} is not followed; write it more simply", quote(text)))
 }

@@ -4,11 +4,13 @@ use ambitgate_core::text::quote;
 
 use super::builtins::{HARMLESS_LETTERS, is_harmless, unknown_option};
 use super::directories::Directories;
+use super::mentions::opens_files;
 use super::word::{Shape, Word};
 use super::{Known, Shell, operator, unknown};
+use crate::find;
 use crate::need::Need;
 
-const SHELLS: [&str; 6] = ["ash", "bash", "dash", "ksh", "sh", "zsh"];
+pub(super) const SHELLS: [&str; 6] = ["ash", "bash", "dash", "ksh", "sh", "zsh"];
 /// These run a command in ways that are not followed.
 #[rustfmt::skip]
 const OPAQUE: [&str; 21] = [
@@ -16,7 +18,6 @@ const OPAQUE: [&str; 21] = [
     "powershell", "pwsh", "runuser", "script", "setpriv", "strace", "su", "taskset", "tcsh",
     "unshare", "watch",
 ];
-const FIND_RUNS: [&str; 4] = ["-exec", "-execdir", "-ok", "-okdir"];
 
 /// A program that takes options, then `operands` words, then a command. An option that is not
 /// listed is not followed.
@@ -60,29 +61,32 @@ impl Shell<'_> {
         let Some((program, arguments)) = words.split_first() else { return Ok(()) };
         let program = program.required()?;
         let name = program.rsplit('/').next().unwrap_or(program);
-        if program.contains('/') {
-            let paths = at.paths(program)?.into_iter();
-            self.needs.extend(paths.map(|path| Need::Command(path.to_string_lossy().into())));
-        } else {
-            self.needs.extend([Need::Command(name.into())]);
-        }
-        self.spend(64 * arguments.len())?;
-        arguments.iter().try_for_each(|argument| self.mention(argument, at))?;
+        let argv: Vec<_> = words.iter().map(|word| word.exact().map(String::from)).collect();
+        let programs = if program.contains('/') { at.paths(program)? } else { vec![name.into()] };
+        let programs = programs.iter().map(|path| path.to_string_lossy().into());
+        self.needs.extend(programs.map(|program| Need::Command { program, argv: argv.clone() }));
+        self.mentions(name, arguments, at)?;
         if matches!(arguments, [only] if matches!(only.exact(), Some("--version" | "--help"))) {
             return Ok(());
         }
-        self.writer(name, arguments, at)?;
-        self.reader(name, arguments, at)?;
+        self.by_name(name, arguments, at)?;
         match WRAPPERS.iter().find(|wrapper| wrapper.name == name) {
             Some(wrapper) => self.apart(|shell| shell.wrapped(wrapper, arguments, at)),
             None if SHELLS.contains(&name) => self.apart(|shell| shell.shell(name, arguments, at)),
             None if name == "find" => self.apart(|shell| shell.find(arguments, at)),
-            None if name == "git" => self.git(arguments, at),
-            None if name == "ambitgate" => operator::check(arguments),
             None if OPAQUE.contains(&name) => {
                 Err(unknown(format!("what {} runs is not followed", quote(name))))
             }
             None => Ok(()),
+        }
+    }
+
+    /// Reads what a well-known program does by itself.
+    pub(super) fn by_name(&mut self, name: &str, words: &[Word], at: &Directories) -> Known<()> {
+        match name {
+            "git" => self.git(words, at),
+            "ambitgate" => operator::check(words),
+            _ => self.writer(name, words, at).and_then(|()| self.reader(name, words, at)),
         }
     }
 
@@ -116,7 +120,11 @@ impl Shell<'_> {
                 option if option.starts_with(['-', '+']) => {
                     return Err(unknown_option(name, option));
                 }
-                text if has_text && name != "bash" && has_bash_syntax(text) => {
+                text if has_text
+                    && name != "bash"
+                    && !self.needs.is_lenient
+                    && has_bash_syntax(text) =>
+                {
                     let name = quote(name);
                     return Err(unknown(format!(
                         "{name} may not read this as bash does; use bash"
@@ -138,12 +146,13 @@ impl Shell<'_> {
         let is_syntax =
             |text: &str| text.starts_with('-') || ["(", ")", "!", ";", "+", "{}"].contains(&text);
         for (index, word) in arguments.iter().enumerate() {
-            if word.shape == Shape::Many {
+            if word.shape == Shape::Many && !self.needs.is_lenient {
                 return Err(unknown(format!("put {} in quotes for `find`", quote(&word.raw))));
             }
             let rest = &arguments[index + 1..];
             let runs = match word.exact() {
-                Some(text) => FIND_RUNS.contains(&text),
+                Some(text) => find::RUNS.contains(&text),
+                None if self.needs.is_lenient => false,
                 None => {
                     rest.first().is_some_and(|next| !next.exact().is_some_and(is_syntax))
                         && rest.iter().skip(1).any(may_end)
@@ -208,6 +217,15 @@ impl Wrapper {
         operands.iter().try_for_each(|operand| operand.required().map(drop))?;
         Ok((placeholder, command))
     }
+}
+
+/// Whether these words are an `xargs` whose command opens the files that it is given.
+pub(super) fn opens_its_input(words: &[Word]) -> bool {
+    let xargs = WRAPPERS.iter().find(|it| it.name == "xargs");
+    let (Some(xargs), [name, arguments @ ..]) = (xargs, words) else { return false };
+    let opens =
+        |(_, command): (_, &[Word])| command.first().is_some_and(|it| opens_files(&it.start));
+    name.exact() == Some("xargs") && xargs.after_options(arguments).map_or(true, opens)
 }
 
 /// To dash, `((rm))` is two subshells, `[[ a || rm ]]` is two commands, and `$'` escapes nothing.
