@@ -38,7 +38,7 @@ pub use self::advisory::run_advisory;
 pub use self::confined::{Confined, Launcher, diagnose};
 pub use self::diagnosis::Diagnosis;
 pub use self::environment::{Variable, enclosing_lease};
-pub use self::learn::{learned_manifest, widest_manifest};
+pub use self::learn::{Outputs, learned_manifest, widest_manifest};
 pub use self::outcome::{Denied, End, Outcome};
 pub use self::profile::{Catalogue, HomeLayout, Listed, Profiles, add_entries};
 pub use self::resources::{PortMapping, Resources};

@@ -54,6 +54,10 @@ pub enum InHome {
     Shown(PathBuf),
     /// A link to a read-only file with this text.
     Text(String),
+    /// A writable file with this text, unless an earlier run has left one.
+    Initial(String),
+    /// The same, but written anew whenever this text has changed.
+    Copy(String),
 }
 
 /// The command to start.

@@ -7,7 +7,7 @@ use ambitgate::api::Backend;
 use ambitgate::lease::{Issue, Manifest};
 use ambitgate::{Error, Result, files};
 use ambitgate_core::text::counted;
-use ambitgate_run::{End, Job, Launcher, learned_manifest, widest_manifest};
+use ambitgate_run::{End, Job, Launcher, Outputs, learned_manifest, widest_manifest};
 use clap::Args;
 
 use super::profile::empty_manifest;
@@ -48,10 +48,12 @@ impl Learn {
         let issue = Issue::new(widest.to_json());
         let lease = engine.call(issue.in_workspace(self.command.workspace())?)?.into_lease()?;
         let job = Job { completes: true, learns: true, ..job(lease.lease_id) };
+        let outputs = Outputs::find(self.command.workspace());
         let outcome = launcher.run(&backend, job, tell)?;
 
         let has_run = !matches!(outcome.end, End::Refused | End::NotFound | End::NotStarted(_));
-        let manifest = has_run.then(|| learned_manifest(engine, &outcome)).transpose()?;
+        let manifest =
+            has_run.then(|| learned_manifest(engine, &outcome, &outputs, tell)).transpose()?;
         if let Some(manifest) = &manifest {
             self.save(manifest, &folder)?;
         }

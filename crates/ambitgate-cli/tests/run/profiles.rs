@@ -134,6 +134,24 @@ fn the_user_s_settings_are_read_only_and_come_back_at_each_start() {
 }
 
 #[test]
+fn a_copy_keeps_its_changes_until_the_user_s_file_changes() {
+    let user =
+        with_profile("[home]\nkeep = ['.own']\ncopies = ['.own/a']\ninitial = { '.own/b' = 'b' }");
+    let script = "cd ~/.own; cat a b; printf + >> a; printf + >> b";
+    for (text, seen) in
+        [("1", "1b"), ("1", "1+b+"), ("2", "2b++"), ("3", "3b+++"), ("3", "3+b++++")]
+    {
+        let file = user.write("../user/.own/a", text);
+        assert_eq!(own(&user, "", script).exits(0).stdout, seen);
+        assert_eq!(fs::read_to_string(file).unwrap(), text);
+    }
+    fs::remove_file(user.root().join("user/.own/a")).unwrap();
+    symlink(user.path("a"), user.root().join("user/.own/a")).unwrap();
+    symlink(user.root().join("user/.gitconfig"), user.path("a")).unwrap();
+    own(&user, "", script).exits(125).says("leads through a link in the workspace");
+}
+
+#[test]
 fn the_tool_that_is_asked_is_never_the_workspace_s() {
     let user = with_profile("[url.one]\nask = [['tool']]\n[environment.set]\nONE = '${one}'");
     user.script(&user.path("bin/tool"), "#!/bin/sh\necho https://workspace.test");

@@ -132,6 +132,30 @@ fn policy_allow_lifts_a_deny_and_unprotects_a_file() {
 }
 
 #[test]
+fn a_manifest_that_was_learned_beside_build_output_works_on_a_clean_tree() {
+    let user = User::new();
+    user.write(".gitignore", "/app\n/dist\n/out\n__pycache__\n/m.json*\n");
+    user.write("main.c", "int main(void) { return 0; }");
+    user.write(
+        "Makefile",
+        "app: main.c\n\tmkdir -p out && cc -c -o out/a.o main.c && cc -o app out/a.o",
+    );
+    user.write("lib/calc.py", "");
+    let python = "import lib.calc, os; os.makedirs('dist', exist_ok=True); \
+                  open(f'dist/{os.urandom(4).hex()}', 'w')";
+    user.outside("git init -q . && git add . && git commit -qm Start");
+    for (program, is_wide) in [(&["python3", "-c", python][..], false), (&["make"], true)] {
+        Outcome::of(user.program(program[0]).args(&program[1..])).exits(0);
+        let learn = [&["learn", "--out", "m.json", "--"], program].concat();
+        let told = Outcome::of(&mut user.command(&learn)).exits(0).stderr;
+        assert_eq!(told.contains("earlier output"), is_wide, "{told}");
+        assert_eq!(user.read("m.json").contains("\"**\""), is_wide);
+        user.outside("rm -rf app dist out lib/__pycache__");
+        assert_eq!(Outcome::of(&mut user.confined("m.json", program)).exits(0).stderr, "");
+    }
+}
+
+#[test]
 fn a_learned_manifest_covers_what_a_child_was_granted() {
     let user = User::new();
     user.write("a", "delegated\n");

@@ -120,6 +120,12 @@ fn in_home(
         let directory = home.path().join("kept").join(profile).join(path.replace('/', "%2F"));
         entries.insert(PathBuf::from(&**path), InHome::Kept(kept(&directory)?));
     }
+    for (path, text) in layout.initial {
+        entries.insert(PathBuf::from(&*path), InHome::Initial(text));
+    }
+    for (path, text) in layout.copies {
+        entries.insert(PathBuf::from(&*path), InHome::Copy(text));
+    }
     for path in &layout.settings {
         let own = grant.place().user_home.as_ref().map(|home| home.join(&**path));
         entries.extend(own.map(|own| (PathBuf::from(&**path), InHome::Shown(own))));

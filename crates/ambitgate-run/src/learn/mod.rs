@@ -1,5 +1,6 @@
 //! `learn`: from what a command used under the root policy to the smallest manifest that covers it.
 
+mod outputs;
 mod paths;
 
 use ambitgate::evidence::Log;
@@ -9,6 +10,7 @@ use ambitgate::lease::{
 use ambitgate::{Engine, Result};
 use serde::Deserialize;
 
+pub use self::outputs::Outputs;
 use self::paths::Usage;
 use super::{Outcome, RUN_TOOL, Variable};
 
@@ -31,15 +33,17 @@ pub fn widest_manifest(
 }
 
 /// The manifest for a finished run, which must have been a [`Job`](super::Job) that learns.
-pub fn learned_manifest(engine: &Engine, outcome: &Outcome) -> Result<Manifest> {
+///
+/// `outputs` are those from before the run. It tells if they made the manifest wider than the run.
+pub fn learned_manifest(
+    engine: &Engine,
+    outcome: &Outcome,
+    outputs: &Outputs,
+    tell: impl FnOnce(&str),
+) -> Result<Manifest> {
     let grant = ambitgate::lease::grant(engine, outcome.lease_id)?;
     let widest = grant.manifest();
-    let usage = Usage::new(&outcome.used, &outcome.workspace);
-    let mut allow = Allow {
-        read_paths: usage.entries(Access::Read, &grant),
-        write_paths: usage.entries(Access::Write, &grant),
-        ..Allow::default()
-    };
+    let mut allow = Allow::default();
     for action in allowed_actions(engine, outcome.lease_id)? {
         match action {
             // An IPv6 address cannot be written, and only `*` can have allowed it.
@@ -51,6 +55,18 @@ pub fn learned_manifest(engine: &Engine, outcome: &Outcome) -> Result<Manifest> 
             _ => {}
         }
     }
+    let mut usage = Usage::new(&outcome.used, &outcome.workspace, outputs);
+    if let Some(skipped) = outputs.skipped(&allow.commands) {
+        usage.add_clean_build(outputs, &grant);
+        let allowed = widest.allow.commands.iter().filter(|it| skipped.contains(&it.as_str()));
+        allow.commands.extend(allowed.cloned());
+        tell(
+            "earlier output may have spared the build some work, so the manifest also reads every \
+             source, writes that output and has the compilers; a clean tree gives a smaller one",
+        );
+    }
+    allow.read_paths = usage.entries(Access::Read, &grant);
+    allow.write_paths = usage.entries(Access::Write, &grant);
     allow.tools.extend(grant.credentials().map(|(name, _)| name.tool().clone()));
     // A lease must hold a tool.
     let mut tools = widest.allow.tools.iter();

@@ -10,6 +10,8 @@ use ambitgate::lease::{Access, AllowPath, Grant, Manifest};
 use ambitgate_core::lease::{Below, Globs, escape_glob, narrow};
 use ambitgate_sandbox::Use;
 
+use super::Outputs;
+
 /// Directories in which a tool picks the names.
 const TOOL_DIRECTORIES: [&str; 5] = [".git", ".venv", "__pycache__", "node_modules", "target"];
 /// A directory with more entries than this under it is named as a whole.
@@ -23,13 +25,17 @@ pub struct Usage<'a> {
     listed: Vec<&'a str>,
     written: Vec<&'a str>,
     moves: HashMap<&'a str, &'a str>,
+    /// Made by this run or an earlier one.
     new_directories: HashSet<&'a str>,
+    /// The sources of cached bytecode, which Python reads only where the cache is absent.
+    compiled: Vec<String>,
+    reads_all: bool,
     /// Made under a new name, and gone again at the end.
     temporary: HashSet<&'a str>,
 }
 
 impl<'a> Usage<'a> {
-    pub fn new(used: &'a [(String, Use)], workspace: &Path) -> Self {
+    pub fn new(used: &'a [(String, Use)], workspace: &Path, outputs: &'a Outputs) -> Self {
         let paths = |wanted: fn(&Use) -> bool| {
             used.iter().filter(move |(_, how)| wanted(how)).map(|(path, _)| path.as_str())
         };
@@ -43,12 +49,17 @@ impl<'a> Usage<'a> {
         let moved_directories =
             moves.clone().map(|(_, to)| to).filter(|to| workspace.join(to).is_dir());
         let written = paths(|how| !matches!(how, Use::Read | Use::Listed));
+        let cached = paths(|how| *how == Use::Read).filter(|path| source_of(path).is_some());
+        let written = written.chain(cached.clone());
         Self {
+            compiled: cached.filter_map(source_of).collect(),
+            reads_all: false,
             read: paths(|how| *how == Use::Read).collect(),
             listed: paths(|how| *how == Use::Listed).collect(),
             written: written.chain(moves.clone().map(|(_, to)| to)).collect(),
             new_directories: paths(|how| *how == Use::MadeDirectory)
                 .chain(moved_directories)
+                .chain(outputs.directories.iter().map(String::as_str))
                 .collect(),
             temporary: short_lived
                 .filter(|path| workspace.join(path).symlink_metadata().is_err())
@@ -57,10 +68,24 @@ impl<'a> Usage<'a> {
         }
     }
 
+    /// Adds what a build does where `outputs` are absent: it reads any source, and writes them.
+    pub fn add_clean_build(&mut self, outputs: &'a Outputs, widest: &Grant) {
+        let workspace = &widest.place().workspace;
+        let is_open = |path: &&String| widest.check_path_not_denied(&workspace.join(path)).is_ok();
+        let all = outputs.files.iter().chain(&outputs.directories).filter(is_open);
+        self.written.extend(all.map(String::as_str));
+        self.reads_all = true;
+    }
+
     /// The entries for `access`, each of which `widest` contains.
     pub fn entries(&self, access: Access, widest: &Grant) -> Vec<AllowPath> {
-        let mut paths =
-            if access == Access::Read { self.read.clone() } else { self.written.clone() };
+        let mut paths = match access {
+            Access::Read if self.reads_all => return widest.manifest().allow.read_paths.clone(),
+            Access::Read => {
+                self.compiled.iter().map(String::as_str).chain(self.read.clone()).collect()
+            }
+            Access::Write => self.written.clone(),
+        };
         let mut entries: BTreeSet<String> = paths.iter().map(|path| self.entry(path)).collect();
         if access == Access::Read {
             // A file can be moved to where it may be read only from where it may be read.
@@ -112,6 +137,12 @@ impl<'a> Usage<'a> {
         let stable = target.filter(|target| name.starts_with(target)).or(word).unwrap_or_default();
         format!("{}*", escape_glob(&path[..path.len() - name.len() + stable.len()]))
     }
+}
+
+/// `a/b.py` for `a/__pycache__/b.cpython-312.pyc`.
+fn source_of(path: &str) -> Option<String> {
+    let (directory, name) = path.strip_suffix(".pyc")?.rsplit_once("__pycache__/")?;
+    Some(format!("{directory}{}.py", name.split_once('.')?.0))
 }
 
 /// Names each crowded directory as a whole, innermost first.
@@ -178,7 +209,8 @@ mod tests {
         let place = Place { workspace: workspace.path().into(), ..Place::default() };
         let grant = Grant::new(policy.as_parent(), policy.into(), place);
         let used: Vec<_> = used.iter().map(|(path, how)| (path.to_string(), how.clone())).collect();
-        let usage = Usage::new(&used, workspace.path());
+        let outputs = Outputs::default();
+        let usage = Usage::new(&used, workspace.path(), &outputs);
         [Access::Read, Access::Write]
             .map(|access| usage.entries(access, &grant).iter().map(ToString::to_string).collect())
     }

@@ -62,6 +62,8 @@ pub struct Home {
     pub keep_cache: bool,
     pub keep: Vec<HomePath>,
     pub settings: Vec<HomePath>,
+    pub copies: Vec<HomePath>,
+    pub initial: BTreeMap<HomePath, String>,
     pub files: BTreeMap<HomePath, String>,
 }
 

@@ -44,6 +44,8 @@ struct Resolved {
 /// What profiles put in a run's private home.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct HomeLayout {
+    pub(crate) copies: BTreeMap<HomePath, String>,
+    pub(crate) initial: BTreeMap<HomePath, String>,
     pub(crate) files: BTreeMap<HomePath, String>,
     // The rest reaches outside the sandbox, so a request from inside one cannot carry it.
     #[serde(skip)]
@@ -171,14 +173,20 @@ impl Profiles {
     pub fn home(&self) -> Result<HomeLayout> {
         let mut layout = HomeLayout::default();
         for resolved in &self.all {
-            let file::Home { keep_cache, keep, settings, files } = &resolved.profile.home;
+            let file::Home { keep_cache, keep, settings, copies, initial, files } =
+                &resolved.profile.home;
             layout.keep_cache |= keep_cache;
             layout.keep.extend(keep.iter().map(|path| (path.clone(), resolved.name.clone())));
             layout.settings.extend_from_slice(settings);
+            layout.initial.extend(initial.clone());
+            for path in copies {
+                let own = settings::read(path, &self.workspace)?;
+                layout.copies.extend(own.map(|text| (path.clone(), text)));
+            }
             for (path, text) in files {
                 let Some(mut text) = resolved.expand(text) else { continue };
-                if let Some(home) = std::env::home_dir().filter(|_| settings.contains(path)) {
-                    text = settings::merged(&home.join(&**path), &text, &self.workspace)?;
+                if settings.contains(path) {
+                    text = settings::merged(path, &text, &self.workspace)?;
                 }
                 layout.files.insert(path.clone(), text);
             }

@@ -1,4 +1,4 @@
-//! Lays a profile's settings over the user's own, for a program that reads just one file.
+//! Reads the user's own settings, and lays a profile's over them.
 
 use std::path::Path;
 
@@ -9,25 +9,32 @@ use super::service::is_in;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-/// The JSON in the file `own`, with the members of `added`. Lists are joined.
-pub fn merged(own: &Path, added: &str, workspace: &Path) -> Result<String> {
-    let Ok(real) = own.canonicalize() else { return Ok(added.into()) };
-    let invalid = |reason: &dyn std::fmt::Display| {
-        Error::invalid("settings_invalid", reason).about(files::shown(own))
-    };
+/// The text of a file in the user's home, if it is there.
+pub fn read(path: &str, workspace: &Path) -> Result<Option<String>> {
+    let Some(own) = std::env::home_dir().map(|home| home.join(path)) else { return Ok(None) };
+    let Ok(real) = own.canonicalize() else { return Ok(None) };
     // A link in the workspace is the agent's, and could name any file of the user's.
-    let target = own.read_link().map_or_else(|_| own.into(), |target| own.with_file_name(target));
+    let target = own.read_link().map_or_else(|_| own.clone(), |target| own.with_file_name(target));
     if is_in(&target, workspace) && !real.starts_with(workspace) {
-        return Err(invalid(&"it leads through a link in the workspace"));
+        return Err(invalid(path, "it leads through a link in the workspace"));
     }
-    let text = without_comments(&files::read_text(&real, MAX_FILE_BYTES)?);
+    files::read_text(&real, MAX_FILE_BYTES).map(Some)
+}
+
+/// The JSON in a file in the user's home, with the members of `added`. Lists are joined.
+pub fn merged(path: &str, added: &str, workspace: &Path) -> Result<String> {
+    let text = without_comments(&read(path, workspace)?.unwrap_or_default());
     let mut settings = match text.trim() {
         "" => Value::Null,
-        _ => serde_json::from_str(&text).map_err(|error| invalid(&error))?,
+        _ => serde_json::from_str(&text).map_err(|error| invalid(path, error))?,
     };
     let added = serde_json::from_str(added);
-    merge(&mut settings, added.map_err(|_| invalid(&"a profile can add to it only in JSON"))?);
+    merge(&mut settings, added.map_err(|_| invalid(path, "a profile can add to it only in JSON"))?);
     Ok(format!("{settings:#}\n"))
+}
+
+fn invalid(path: &str, reason: impl std::fmt::Display) -> Error {
+    Error::invalid("settings_invalid", reason).about(files::shown(&Path::new("~").join(path)))
 }
 
 fn merge(own: &mut Value, added: Value) {

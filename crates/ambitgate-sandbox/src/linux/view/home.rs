@@ -3,11 +3,13 @@
 //! A kept directory is the agent's, and the host's root is still in reach, so no link is followed.
 
 use std::ffi::OsStr;
+use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::{fs, io};
 
+use ambitgate_core::Digest;
 use rustix::fs::{
     AtFlags, Mode, OFlags, mkdirat, openat, readlinkat, renameat, symlinkat, unlinkat,
 };
@@ -30,6 +32,30 @@ pub fn directory(top: &Path, path: &Path) -> io::Result<OwnedFd> {
     })
 }
 
+/// Writes the file `path` under `top`, unless something has that name.
+pub fn create(top: &Path, path: &Path, text: &str) -> io::Result<()> {
+    let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    match openat(directory(top, parent)?, name, flags, Mode::RUSR | Mode::WUSR) {
+        Err(Errno::EXIST) => Ok(()),
+        file => fs::File::from(file?).write_all(text.as_bytes()),
+    }
+}
+
+/// As [`create`], but what was made from another text is moved aside first.
+pub fn copy(top: &Path, path: &Path, text: &str) -> io::Result<()> {
+    let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
+    let (parent, digest) = (directory(top, parent)?, Digest::of(text.as_bytes()).to_string());
+    // A link holds the digest, since reading one opens nothing.
+    let note = path.with_added_extension("sha256");
+    let noted = readlinkat(&parent, note.file_name().unwrap_or(name), Vec::new());
+    if !noted.is_ok_and(|noted| noted.as_bytes() == digest.as_bytes()) {
+        move_aside(&parent, name)?;
+        link(top, &note, digest.as_ref(), true)?;
+    }
+    create(top, path, text)
+}
+
 /// Makes `path` under `top` a link to `target`, or takes that link away if the target is absent.
 ///
 /// What an earlier run left under the name is kept beside it.
@@ -44,16 +70,20 @@ pub fn link(top: &Path, path: &Path, target: &Path, exists: bool) -> io::Result<
             true => return Ok(()),
             false => unlinkat(&parent, name, AtFlags::empty())?,
         },
-        Err(Errno::NOENT) => {}
-        _ if exists => {
-            renameat(&parent, name, &parent, Path::new(name).with_added_extension("replaced"))?;
-        }
+        _ if exists => move_aside(&parent, name)?,
         _ => {}
     }
     match exists.then(|| symlinkat(target, &parent, name)) {
         // Another run of the same profile has just made it.
         None | Some(Ok(()) | Err(Errno::EXIST)) => Ok(()),
         Some(Err(errno)) => Err(errno.into()),
+    }
+}
+
+fn move_aside(parent: &OwnedFd, name: &OsStr) -> io::Result<()> {
+    match renameat(parent, name, parent, Path::new(name).with_added_extension("replaced")) {
+        Ok(()) | Err(Errno::NOENT) => Ok(()),
+        Err(errno) => Err(errno.into()),
     }
 }
 

@@ -136,6 +136,8 @@ fn put_in_home(number: usize, path: &Path, entry: &InHome) -> io::Result<()> {
             Ok(move_mount(tree, "", home::directory(&top, path)?, "", by_descriptors)?)
         }
         InHome::Shown(own) => home::link(&top, path, own, own.exists()),
+        InHome::Initial(text) => home::create(&top, path, text),
+        InHome::Copy(text) => home::copy(&top, path, text),
         InHome::Text(text) => {
             let name = path.file_name().unwrap_or_default().display();
             home::link(&top, path, &own_file(&format!("{number}.{name}"), text)?, true)

@@ -77,7 +77,7 @@ impl Reader<'_> {
         if key == HOOKS {
             return self.carry_hooks(&path, &real);
         }
-        if self.show(&key, &path).is_some() && key == TEMPLATE {
+        if self.show(&key, &path).is_some() && key == TEMPLATE && !self.grant.runs_any_code() {
             for hook in hooks_in(&real.join("hooks")) {
                 self.say(format!(
                     "git's template has the hook {}, whose copy in a new repository runs only \
