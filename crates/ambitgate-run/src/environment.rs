@@ -71,10 +71,6 @@ pub struct Variable {
 }
 
 impl Variable {
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
     pub(crate) fn new(name: &str, value: Option<&str>) -> Result<Self, &'static str> {
         if name.is_empty() || name.contains(|c: char| c.is_whitespace() || c == '=') {
             return Err("write NAME, or NAME=VALUE");

@@ -4,14 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use ambitgate::api::Backend;
-use ambitgate::lease::{Issue, Manifest};
+use ambitgate::lease::{CredentialName, Issue, Manifest};
 use ambitgate::{Error, Result, files};
 use ambitgate_core::text::counted;
 use ambitgate_run::{End, Job, Launcher, Outputs, learned_manifest, widest_manifest};
 use clap::Args;
 
 use super::profile::empty_manifest;
-use super::{CommandArgs, summary, tell};
+use super::{CommandArgs, credentials_for, summary, tell};
 use crate::{Context, Exit};
 
 #[derive(Args)]
@@ -25,6 +25,9 @@ pub(crate) struct Learn {
     /// The manifest to write. One that is there already is kept as MANIFEST.bak
     #[arg(long, value_name = "MANIFEST")]
     out: PathBuf,
+    /// Hold this credential of the root policy. It can be repeated
+    #[arg(long = "credential", value_name = "NAME")]
+    credentials: Vec<CredentialName>,
     #[command(flatten)]
     command: CommandArgs,
 }
@@ -44,7 +47,9 @@ impl Learn {
         let profiles = self.command.profiles(context)?;
         let job = self.command.job(&profiles, context)?;
         let Manifest { agent, intent, .. } = empty_manifest(&self.command.program())?;
-        let widest = widest_manifest(engine, agent.name, intent.purpose, &self.command.variables)?;
+        let mut credentials = credentials_for(&profiles, &*ambitgate::lease::policy(engine)?);
+        credentials.extend(self.credentials.iter().map(|name| name.tool().clone()));
+        let widest = widest_manifest(engine, agent.name, intent.purpose, &credentials)?;
         let issue = Issue::new(widest.to_json());
         let lease = engine.call(issue.in_workspace(self.command.workspace())?)?.into_lease()?;
         let job = Job { completes: true, learns: true, ..job(lease.lease_id) };

@@ -11,7 +11,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use ambitgate::lease::LeaseId;
+use ambitgate::lease::{LeaseId, Policy, ToolName};
 use ambitgate::{Error, ErrorKind, Result};
 use ambitgate_core::text::Printable;
 use ambitgate_run::{Catalogue, Job, Outcome, Profiles, Variable};
@@ -95,6 +95,17 @@ impl CommandArgs {
         let (state, keeps_stdout) = (self.state.clone(), context.json());
         Ok(move |id| Job { variables, state, home, keeps_stdout, ..Job::new(id, arguments) })
     }
+}
+
+/// The credentials that `profiles` ask for. The user is told of each key that none of them hides.
+fn credentials_for(profiles: &Profiles, policy: &Policy) -> Vec<ToolName> {
+    for name in profiles.exposed_keys(policy) {
+        tell(&format!(
+            "the command gets {name} itself; to keep it out, give the root policy a credential \
+             with that `env` and the model's host"
+        ));
+    }
+    profiles.credentials(policy)
 }
 
 /// Standard output is the command's, so whatever ambitgate has to say goes to standard error.

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use ambitgate::lease::{Manifest, ShowPolicy};
+use ambitgate::lease::{Allow, Deny, Manifest, ShowPolicy};
 use ambitgate::{Error, Result};
 use ambitgate_core::text::Printable;
-use ambitgate_run::{Catalogue, Profiles, RUN_TOOL};
+use ambitgate_run::{Catalogue, Profiles, RUN_TOOL, add_entries};
 use clap::Subcommand;
 
 use super::summary;
@@ -55,10 +55,13 @@ impl Command {
                 let profiles = Profiles::resolve(&catalogue, &names, Path::new("."))?;
                 let mut manifest = empty_manifest(&names.join(", "))?.to_json();
                 profiles.add_to(&mut manifest);
-                context.print(&manifest, |out| writeln!(out, "{manifest:#}"))?;
                 // A holder may not read the policy.
-                if let Ok(shown) = context.searcher()?.call(ShowPolicy {}) {
-                    summary::tell_beyond_policy(&profiles.beyond(&shown.policy));
+                let policy = context.searcher()?.call(ShowPolicy {}).map(|shown| shown.policy);
+                let tools = policy.iter().flat_map(|policy| profiles.credentials(policy)).collect();
+                add_entries(&mut manifest, &Allow { tools, ..Allow::default() }, &Deny::default());
+                context.print(&manifest, |out| writeln!(out, "{manifest:#}"))?;
+                if let Ok(policy) = policy {
+                    summary::tell_beyond_policy(&profiles.beyond(&policy));
                 }
             }
         }

@@ -6,16 +6,17 @@ use std::sync::atomic::AtomicBool;
 
 use ambitgate::api::Backend;
 use ambitgate::lease::{
-    Allow, AllowPath, CommandName, Complete, Deny, DenyPath, HostPattern, Issue, LeaseId, ToolName,
+    Allow, AllowPath, CommandName, Complete, Deny, DenyPath, HostPattern, Issue, LeaseId, Show,
+    ToolName,
 };
 use ambitgate::{Error, Result};
-use ambitgate_run::{Job, Launcher, Outcome, Profiles, add_entries, run_advisory};
+use ambitgate_run::{Job, Launcher, Outcome, Profiles, add_entries, enclosing_lease, run_advisory};
 use clap::Args;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::profile::empty_manifest;
 use super::resources::ResourceArgs;
-use super::{CommandArgs, summary, tell};
+use super::{CommandArgs, credentials_for, summary, tell};
 use crate::{Context, Exit};
 
 #[derive(Args)]
@@ -113,11 +114,22 @@ impl Run {
                 Issue::new(empty_manifest(&program)?.to_json())
             }
         };
+        if !self.command.profiles.is_empty() {
+            allow.tools.extend(match (backend, enclosing_lease()) {
+                (Backend::Embedded(engine), _) => {
+                    let policy = ambitgate::lease::policy(engine)?;
+                    summary::tell_beyond_policy(&profiles.beyond(&policy));
+                    credentials_for(profiles, &policy)
+                }
+                // Inside a run, a key's variable already holds its stand-in.
+                (_, Some(lease_id)) => {
+                    profiles.credentials(&backend.call(Show { lease_id })?.policy)
+                }
+                _ => Vec::new(),
+            });
+        }
         add_entries(&mut issue.manifest, &allow, &deny);
         profiles.add_to(&mut issue.manifest);
-        if let (Backend::Embedded(engine), false) = (backend, self.command.profiles.is_empty()) {
-            summary::tell_beyond_policy(&profiles.beyond(&ambitgate::lease::policy(engine)?));
-        }
         let lease = backend.call(issue.in_workspace(self.command.workspace())?)?.into_lease()?;
         Ok(lease.lease_id)
     }

@@ -7,7 +7,7 @@ use std::{env, fs};
 use ambitgate_testkit::Outcome;
 use serde_json::{Value, json};
 
-use crate::site::{ACCEPTED, Site, certify};
+use crate::site::{ACCEPTED, HOSTS, Site, certify};
 
 const CURL: &str = r#"curl -sS -H "X-Api-Key: $API_KEY""#;
 
@@ -59,7 +59,7 @@ fn the_authority_is_new_for_each_run_and_limited_to_its_names() {
 fn a_server_that_cannot_prove_its_name_is_sent_nothing() {
     let Some(site) = site(&[]) else { return };
     // The user now trusts another authority than the one behind the running server.
-    certify(site.root());
+    certify(site.root(), &HOSTS);
     site.sh(&format!("{CURL} --insecure $URL")).exits(0).says("invalid peer certificate");
     assert_eq!(site.finish(), [Value::Null; 0]);
 }

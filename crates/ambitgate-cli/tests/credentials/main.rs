@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 #![expect(clippy::unwrap_used, reason = "a failure here is a failed test")]
 
+mod agents;
 mod clients;
 mod models;
 mod secrets;

@@ -108,22 +108,10 @@ fn a_nested_run_has_the_credential_only_if_its_own_lease_does() {
 }
 
 #[test]
-fn learn_turns_a_variable_that_is_passed_into_its_credential() {
+fn learn_holds_only_the_credentials_that_it_is_given() {
     let Some(site) = Site::new(&[]) else { return };
-    let learn = [
-        "--json",
-        "learn",
-        "--out",
-        "learned.json",
-        "--env",
-        "URL",
-        "--env",
-        "API_KEY",
-        "--",
-        "sh",
-        "-c",
-        FETCH,
-    ];
-    let learned = Outcome::of(&mut site.ambitgate(&learn)).exits(0).says(ACCEPTED).json();
+    let learn = "--json learn --out learned.json --env URL --credential api -- sh -c";
+    let mut learn = site.ambitgate(&Vec::from_iter(learn.split(' ')));
+    let learned = Outcome::of(learn.arg(FETCH)).exits(0).says(ACCEPTED).json();
     assert_eq!(learned["manifest"]["allow"]["tools"], json!(["credential:api", "run"]));
 }

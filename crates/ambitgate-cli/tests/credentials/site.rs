@@ -16,6 +16,8 @@ pub const KEY: &str = "real-key-0123456789abcdef";
 /// What the server answers to the key, as an agent sees it.
 pub const ACCEPTED: &str = "accepted *************************";
 
+pub const HOSTS: [&str; 3] = ["api.test", "open.test", "127.0.0.1"];
+
 pub struct Site {
     home: TestHome,
     server: Child,
@@ -39,7 +41,7 @@ impl Site {
             fs::create_dir(home.root().join(folder)).unwrap();
         }
         symlink(env!("CARGO_BIN_EXE_ambitgate"), home.root().join("bin/ambitgate")).unwrap();
-        certify(home.root());
+        certify(home.root(), &HOSTS);
         let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/credentials/server.mjs");
         let mut server = home.program(tool("node/bin/node")?);
         server.arg(script).arg(home.root()).arg(KEY).stdout(Stdio::piped());
@@ -92,7 +94,7 @@ impl Site {
             credentials.iter().map(|name| format!("credential:{name}")).chain(["run".into()]);
         changes["allow"] = json!({
             "tools": Vec::from_iter(tools),
-            "hosts": ["api.test", "open.test", "127.0.0.1"],
+            "hosts": HOSTS,
             "commands": ["sh", "cat", "curl", "fetch", "git", "grep", "java", "node", "python3"],
             "read_paths": ["**"],
             "write_paths": ["**"],
@@ -156,12 +158,12 @@ impl Drop for Site {
 }
 
 /// Writes `ca.pem`, and the server's certificate and key.
-pub fn certify(folder: &Path) {
+pub fn certify(folder: &Path, hosts: &[&str]) {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.distinguished_name.push(DnType::CommonName, "the test's own CA");
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-    let names = ["api.test", "open.test", "127.0.0.1"].map(String::from);
+    let names = Vec::from_iter(hosts.iter().map(|host| host.to_string()));
     let key = KeyPair::generate().unwrap();
     let leaf = CertificateParams::new(names).unwrap().signed_by(&key, &authority).unwrap();
     fs::write(folder.join("ca.pem"), authority.pem()).unwrap();

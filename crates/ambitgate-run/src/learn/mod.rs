@@ -5,30 +5,27 @@ mod paths;
 
 use ambitgate::evidence::Log;
 use ambitgate::lease::{
-    Access, Action, AgentName, Allow, Budget, LeaseId, ListLeases, Manifest, Purpose,
+    Access, Action, AgentName, Allow, Budget, LeaseId, ListLeases, Manifest, Purpose, ToolName,
 };
 use ambitgate::{Engine, Result};
 use serde::Deserialize;
 
 pub use self::outputs::Outputs;
 use self::paths::Usage;
-use super::{Outcome, RUN_TOOL, Variable};
+use super::{Outcome, RUN_TOOL};
 
-/// A manifest that asks for all that the root policy allows. Of its credentials it has only those
-/// whose variables are passed to the command.
+/// A manifest that asks for all that the root policy allows, and of its credentials for those that
+/// are `wanted`.
 pub fn widest_manifest(
     engine: &Engine,
     name: AgentName,
     purpose: Purpose,
-    passed: &[Variable],
+    wanted: &[ToolName],
 ) -> Result<Manifest> {
     let policy = ambitgate::lease::policy(engine)?;
     let mut allow = policy.as_parent().allow;
-    for (name, credential) in &policy.credentials {
-        if passed.iter().all(|variable| variable.name() != credential.env) {
-            allow.tools.retain(|tool| tool != name.tool());
-        }
-    }
+    allow.tools.retain(|tool| policy.credentials.keys().all(|name| name.tool() != tool));
+    allow.tools.extend_from_slice(wanted);
     Ok(Manifest { allow, ..Manifest::new(name, purpose) })
 }
 

@@ -3,6 +3,7 @@
 //! A profile has no authority. Its entries go into a manifest, which the root policy bounds.
 
 mod catalogue;
+mod credentials;
 mod file;
 mod service;
 mod settings;
@@ -147,10 +148,7 @@ impl Profiles {
     /// In order: a later one wins over an earlier one of the same name.
     pub fn variables(&self) -> Vec<Variable> {
         let names = Vec::from_iter(std::env::vars_os().filter_map(|it| it.0.into_string().ok()));
-        let patterns = || self.all.iter().flat_map(|resolved| &resolved.profile.environment.pass);
-        let is_passed = |name: &&String| {
-            patterns().any(|it| it.strip_suffix('*').map_or(it == *name, |it| name.starts_with(it)))
-        };
+        let is_passed = |name: &&String| self.all.iter().any(|resolved| resolved.passes(name));
         let passed = names.iter().filter(is_passed).map(|name| Variable::new(name, None));
         let set = self.all.iter().flat_map(|resolved| {
             let set = resolved.profile.environment.set.iter();
@@ -212,6 +210,11 @@ impl Profiles {
 }
 
 impl Resolved {
+    fn passes(&self, name: &str) -> bool {
+        let mut patterns = self.profile.environment.pass.iter();
+        patterns.any(|it| it.strip_suffix('*').map_or(it == name, |it| name.starts_with(it)))
+    }
+
     /// Fills in each `${NAME}` that is known. `None` if the text names a URL that was not found.
     fn expand(&self, text: &str) -> Option<String> {
         let mut text = text.replace("${home}", HOME).replace("${cache}", CACHE);
