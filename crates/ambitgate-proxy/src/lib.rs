@@ -32,6 +32,7 @@ mod network;
 pub mod open_files;
 #[doc(hidden)]
 pub mod parsers;
+mod pool;
 mod recorder;
 mod refusal;
 mod relay;

@@ -14,7 +14,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use super::credentials::Held;
 use super::flood::Flood;
-use super::inspect::Pool;
+use super::pool::Pool;
 use super::refusal::{Refusal, failed};
 use super::settings::Proxy;
 

@@ -9,9 +9,10 @@ use ambitgate::lease::{Action, Budget, Denial, Reason, Verdict, rules};
 use hyper::body::Incoming;
 use hyper::http::request::Parts;
 
+use super::Route;
 use super::metering::{self, Call, Reading};
-use super::{Route, Upload};
 use crate::credentials::{Held, swap};
+use crate::pool::Upload;
 use crate::refusal::Refusal;
 
 /// A method is recorded, so it must be a word and not a text.

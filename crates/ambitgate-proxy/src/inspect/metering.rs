@@ -13,8 +13,9 @@ use hyper::{Method, Request, header};
 use hyper_util::client::legacy::connect::{CaptureConnection, capture_connection};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-use super::{Route, Upload};
+use super::Route;
 use crate::admit::Holder;
+use crate::pool::Upload;
 use crate::refusal::Refusal;
 use crate::session::{Session, off_loop};
 

@@ -5,10 +5,10 @@
 
 mod answer;
 mod approval;
+mod connect;
 mod decide;
 mod decrypt;
 mod metering;
-mod pool;
 mod websocket;
 
 use std::io;
@@ -25,16 +25,14 @@ use hyper::{Request, Response, StatusCode, Version};
 
 use self::decide::Allowed;
 pub(crate) use self::decrypt::serve;
-pub(crate) use self::pool::Pool;
 use super::admit::Holder;
 use super::credentials::{Held, Scrubber, Secret, swap};
 use super::headers;
+use super::pool::Upload;
 use super::refusal::Refusal;
 use super::session::off_loop;
 
 pub(crate) type Body = UnsyncBoxBody<Bytes, io::Error>;
-/// A request's body as it streams, or one that had to be read whole.
-type Upload = Either<Incoming, Full<Bytes>>;
 
 /// Where a client's requests go. The lease allows the host and the port.
 #[derive(Clone)]
@@ -64,7 +62,7 @@ impl Route {
         if let Some(call) = &mut call {
             call.watch(&mut request);
         }
-        let mut answer = self.holder.session.pool.send(&self.holder, request, is_http2).await?;
+        let mut answer = connect::send(&self.holder, request, is_http2).await?;
 
         let scrubber = Scrubber::new(secrets);
         match answer.status() {
