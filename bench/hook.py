@@ -36,8 +36,8 @@ def main() -> None:
             sent = json.dumps(call | {"tool_name": tool, "tool_input": tool_input}).encode()
             calls[tool] = functools.partial(run, [*hook, "--manifest", manifest], sent)
 
-        # Node.js leaves the processor's caches cold for whatever follows it, even for `true`. So
-        # each rival runs twice in a row, and the target is for the second runs.
+        # Node.js leaves the processor's caches cold for whatever follows it, even for `true`. An
+        # agent's hook always starts so, and the target is for that run. Node.js is timed warm.
         rivals: dict[str, Callable[[], object]] = {}
         for tool, judge in calls.items():
             rivals |= {f"before {tool}": node, f"node for {tool}": node}
@@ -46,8 +46,9 @@ def main() -> None:
         for tool in calls:
             peer_time, warm, cold = (times[it + tool] for it in ("node for ", "", "first "))
             what, other = f"Hook: one {tool} call", f"empty Node.js {seconds(peer_time)}"
-            report(what, seconds(warm), other, peer_time / warm, at_least=15)
-            report(f"{what}, straight after Node.js", seconds(cold), other, peer_time / cold)
+            first = f"{what}, straight after Node.js"
+            report(first, seconds(cold), other, peer_time / cold, at_least=15)
+            report(f"{what}, a second time", seconds(warm), other, peer_time / warm)
 
 
 if __name__ == "__main__":

@@ -60,6 +60,11 @@ impl<'a> Checks<'a> {
                     let check = self.program(&program, &needs.activated);
                     Some(self.with_input(check, || json!({"argv": argv})))
                 }
+                Need::Maybe { program, argv } => {
+                    let check = self.lease.check(ActionKind::Command, program);
+                    let check = self.with_input(check, || json!({"argv": argv}));
+                    (check.arguments.is_some() && self.reason(&check).is_none()).then_some(check)
+                }
                 Need::Builtin(name) => self.builtin(name),
                 Need::Read(path) => self.file(Access::Read, &path),
                 Need::Write(path) => self.file(Access::Write, &path),

@@ -1,7 +1,7 @@
 //! Keeps git from removing or replacing the files that the hook itself depends on.
 //!
-//! Only git knows what is tracked, ignored or different on another branch, so it is asked. No
-//! other kind of call starts a process.
+//! Only git knows what is tracked, ignored or different on another branch, so it is asked. The
+//! hook starts no other program.
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write as _};

@@ -2,12 +2,11 @@
 
 use std::fmt::Display;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use ambitgate::{Error, Result};
+use ambitgate_sandbox::ExitTimer;
+use serde_json::Value;
 
 /// When the hook gives up on a decision, which is before the agent gives up on the hook.
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(20);
@@ -15,41 +14,46 @@ pub(crate) const TIMEOUT: Duration = Duration::from_secs(20);
 pub(crate) const APPROVAL_TIMEOUT: Duration = Duration::from_secs(3600);
 /// The shell parser recurses, and an overflow could not be caught. Untouched pages cost nothing.
 const STACK: usize = 256 << 20;
+/// No text of this length nests deeply enough to need that stack.
+pub(crate) const MAX_SHALLOW_LEN: usize = 200;
 
-/// Runs `work` on a stack that the limits on nesting are set for, and makes a panic an error.
+/// Makes a panic in `work` an error.
 pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    panic::catch_unwind(AssertUnwindSafe(|| stacker::grow(STACK, work)))
+    panic::catch_unwind(AssertUnwindSafe(work))
         .unwrap_or_else(|_| Err(failed("the check stopped on an internal error")))
 }
 
-/// Ends a hook that takes too long. The work stays on the caller's thread, since handing it over
-/// and back would slow every call.
+/// Runs `read` on a stack that is deep enough for `input`. Most calls are spared the cost of one.
+pub(crate) fn with_stack_for<T>(input: &Value, read: impl FnOnce() -> T) -> T {
+    let is_shallow = |member: &Value| match member {
+        Value::String(text) => text.len() <= MAX_SHALLOW_LEN,
+        other => !other.is_array() && !other.is_object(),
+    };
+    match input.as_object().is_some_and(|members| members.values().all(is_shallow)) {
+        true => read(),
+        false => stacker::grow(STACK, read),
+    }
+}
+
+/// Ends a hook that takes too long, with the status that blocks its call.
 pub struct Watchdog {
     started: Instant,
-    is_waiting: Arc<AtomicBool>,
+    timer: ExitTimer,
 }
 
 impl Watchdog {
-    /// Calls `give_up` on another thread if this process still runs when its time is up.
-    pub fn start(give_up: impl FnOnce(Error) + Send + 'static) -> Result<Self> {
-        let (started, is_waiting) = (Instant::now(), Arc::new(AtomicBool::new(false)));
-        let was_waiting = is_waiting.clone();
-        let watch = move || {
-            thread::sleep(TIMEOUT);
-            while was_waiting.swap(false, Ordering::Relaxed) && started.elapsed() < APPROVAL_TIMEOUT
-            {
-                thread::sleep(TIMEOUT);
-            }
-            give_up(failed(format!("no decision within {TIMEOUT:?}")));
-        };
-        thread::Builder::new().spawn(watch).map_err(failed)?;
-        Ok(Self { started, is_waiting })
+    /// `worded` gives what the hook says as it ends.
+    pub fn start(worded: impl FnOnce(Error) -> String) -> Result<Self> {
+        let words = worded(failed(format!("no decision within {TIMEOUT:?}")));
+        Ok(Self {
+            started: Instant::now(),
+            timer: ExitTimer::start(TIMEOUT, words).map_err(failed)?,
+        })
     }
 
     /// Notes that the hook waits for a person, and says whether there is time to go on with that.
     pub fn keep_waiting(&self) -> bool {
-        self.is_waiting.store(true, Ordering::Relaxed);
-        self.started.elapsed() + TIMEOUT < APPROVAL_TIMEOUT
+        self.timer.restart(TIMEOUT).is_ok() && self.started.elapsed() + TIMEOUT < APPROVAL_TIMEOUT
     }
 }
 

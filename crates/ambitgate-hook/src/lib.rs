@@ -39,6 +39,7 @@ pub use self::git::keep_out_of_git;
 pub use self::guard::{Watchdog, guarded};
 pub use self::settings::{CodexTrust, Settings};
 use crate::checks::Checks;
+use crate::guard::with_stack_for;
 use crate::lease::Lease;
 use crate::need::Uncheckable;
 
@@ -89,7 +90,7 @@ pub fn judge(
         }
         Err(error) => return Err(error),
     };
-    let mut checks = match Checks::of(call, &lease) {
+    let mut checks = match with_stack_for(&call.tool_input, || Checks::of(call, &lease)) {
         Ok(checks) if checks.list.len() <= CheckAll::MAX => checks,
         Ok(_) => {
             let why = format!("it names more than {} programs and files", CheckAll::MAX);

@@ -19,6 +19,11 @@ pub(super) enum Need {
         program: String,
         argv: Vec<Option<String>>,
     },
+    /// The same, of words that may be a command. It counts only if a rule looks at them.
+    Maybe {
+        program: String,
+        argv: Vec<Option<String>>,
+    },
     /// A builtin that runs nothing. It counts only if the lease denies it or wants an approval.
     Builtin(String),
     Read(PathBuf),

@@ -3,6 +3,7 @@
 //! The hook keeps nothing between calls and has no summary in which to name a new repository, so
 //! it refuses the write that would make one.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -106,7 +107,8 @@ impl<'a> Protection<'a> {
             move |top: PathBuf| [true, false].map(|it| top.join(agent.project_settings(it)));
         let trust = agent.home().filter(|_| agent == Agent::Codex).map(|it| it.join("config.toml"));
         let others = [agent.user_settings(), trust, self.settings.map(PathBuf::from)];
-        tops.into_iter().flatten().flat_map(in_top).chain(others.into_iter().flatten())
+        let files = tops.into_iter().flatten().flat_map(in_top).chain(others.into_iter().flatten());
+        BTreeSet::from_iter(files).into_iter()
     }
 
     fn guard(&mut self) -> &mut Guard<'a> {

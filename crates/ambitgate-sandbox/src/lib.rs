@@ -14,11 +14,13 @@
 //!
 //! This crate records nothing. Of the engine it uses only the permit that starts a program.
 
+mod exit_timer;
 #[cfg(target_os = "linux")]
 mod linux;
 mod plan;
 mod protected;
 
+pub use exit_timer::ExitTimer;
 #[cfg(target_os = "linux")]
 pub use linux::{
     Cgroups, Channel, Kernel, Limits, Loopback, PROXY_ADDRESS, Relay, SUPERVISOR_SOCKET, Sandbox,

@@ -4,7 +4,6 @@ mod install;
 
 use std::io::{self, Write as _};
 use std::path::{self, Path, PathBuf};
-use std::process;
 
 use ambitgate::lease::{Authority, LeaseId};
 use ambitgate::{Error, Result, files};
@@ -88,7 +87,7 @@ impl Command {
 impl Judge {
     fn answer(self, agent: Agent, context: &Context) -> Exit {
         let judged = hook::guarded(|| {
-            let watchdog = Watchdog::start(|late| process::exit(block(&undecided(late)).0.into()))?;
+            let watchdog = Watchdog::start(|late| blocked(&undecided(late)))?;
             let input = input::read(Path::new("-"), ToolCall::MAX_BYTES)?;
             let call = ToolCall::parse(agent, &input)?.with_settings(self.settings);
             let (backend, authority) = (context.backend()?, self.lease.authority(&call)?);
@@ -106,8 +105,12 @@ fn undecided(Error { reason, help, .. }: Error) -> String {
 }
 
 fn block(reason: &str) -> Exit {
-    let _ = writeln!(io::stderr(), "blocked by ambitgate: {reason}");
+    let _ = io::stderr().write_all(blocked(reason).as_bytes());
     BLOCK
+}
+
+fn blocked(reason: &str) -> String {
+    format!("blocked by ambitgate: {reason}\n")
 }
 
 /// The reason to block, if there is one. A question that nobody can read is one too.

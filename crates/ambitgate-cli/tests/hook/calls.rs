@@ -296,3 +296,17 @@ fn a_call_that_is_not_decided_in_time_is_blocked() {
     hook.env("LD_PRELOAD", faketime).env("FAKETIME", "+0 x200").stdin(never_ending);
     ambitgate_testkit::Outcome::of(&mut hook).exits(2).says("no decision within 20s");
 }
+
+/// These are read on the process's own stack.
+#[test]
+fn a_short_line_cannot_nest_deeply_enough_to_end_the_hook() {
+    let it = Leased::new();
+    for (start, open, close) in
+        [("", "{ ", ";}"), ("", "$(", ")"), ("", "${", ""), ("[[ ", "! ", ""), ("", "if ", "")]
+    {
+        let levels = 190 / (open.len() + close.len());
+        let line = format!("{start}{}rm{}", open.repeat(levels), close.repeat(levels));
+        blocks(it.bash(&line), "blocked by ambitgate");
+    }
+    blocks(it.bash(&"{ ".repeat(100)), "cannot be checked");
+}

@@ -112,3 +112,35 @@ fn inside_a_run_the_kernel_judges_the_line_and_the_hook_the_tool_and_approvals()
     let child = ask(&["--manifest", "child.json"], "Bash", json!({"command": "$X"}));
     blocks(child, "cannot be checked");
 }
+
+const RULES: &str = r#"
+allow = { tools = ["Bash", "WebFetch", "db/query", "git:push"], hosts = ["docs.test"] }
+rule = [
+    { command = "git", arguments = ["push"], needs = "git:push" },
+    { command = "git" },
+    { host = "docs.test", methods = ["GET"], path = "/guide/**" },
+    { tool = "db/query", when = { "/table" = { const = "public" } } },
+]
+"#;
+
+#[test]
+fn rules_see_each_commands_arguments_a_tools_input_and_a_fetchs_path() {
+    let project = Project::generous();
+    std::fs::write(project.home.home().join("policy.toml"), RULES).unwrap();
+    project.edit_manifest(|it| {
+        it["allow"]["tools"] = json!(["Bash", "WebFetch", "db/query"]);
+        it["allow"]["hosts"] = json!(["docs.test"]);
+    });
+    #[rustfmt::skip]
+    let pushes = [
+        "git status; git push", "source x && env A=1 git -C src push", "bash -c 'git push'",
+        "git $verb", "echo push | xargs git", "eval git push", "flock a git push",
+    ];
+    project.sorts("git:push", &pushes, &["git status; git log -- \"$file\""]);
+    let fetch = |url| project.ask("WebFetch", json!({"url": url}));
+    passes(fetch("https://docs.test/guide/a?b"));
+    fetch("https://docs.test/guide/../admin").exits(2);
+    let query = |table| project.ask("mcp__db__query", json!({"table": table}));
+    passes(query("public"));
+    query("private").exits(2);
+}

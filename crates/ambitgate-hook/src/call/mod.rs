@@ -17,6 +17,7 @@ use serde_json::Value;
 use url::Url;
 
 use crate::agent::Agent;
+use crate::guard::with_stack_for;
 use crate::need::{Need, Uncheckable, lexical};
 use crate::needs::Needs;
 use crate::shell::{self, Dialect};
@@ -83,7 +84,8 @@ impl ToolCall {
 
     /// Whether its text tells enough of what the call could do. One that does not is blocked.
     pub fn can_be_checked(&self, runs_any_code: bool) -> bool {
-        self.tool(&[]).is_ok() && self.needs(runs_any_code).is_ok()
+        self.tool(&[]).is_ok()
+            && with_stack_for(&self.tool_input, || self.needs(runs_any_code).is_ok())
     }
 
     pub(crate) fn conversation(&self) -> Result<&str> {

@@ -47,11 +47,13 @@ impl Shell<'_> {
         }
         // Any word may be the command that is run in the end.
         for (index, word) in words.iter().enumerate() {
-            self.spend(64 + words.len())?;
+            self.spend(64 + 8 * words.len())?;
             self.mention(word, at)?;
             let Some(name) = word.exact().and_then(|it| it.rsplit('/').next()) else { continue };
             let rest = &words[index + 1..];
-            self.needs.extend([Need::Builtin(name.into())]);
+            let argv = words[index..].iter().map(|it| it.exact().map(String::from)).collect();
+            self.needs
+                .extend([Need::Builtin(name.into()), Need::Maybe { program: name.into(), argv }]);
             let known = self.by_name(name, rest, at);
             self.tolerate(known)?;
         }

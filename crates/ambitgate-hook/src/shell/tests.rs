@@ -174,7 +174,7 @@ fn a_line_that_would_hang_or_crash_the_parser_is_refused() {
 
 #[test]
 fn a_line_past_the_limits_is_refused_and_one_within_them_is_read() {
-    let refused = crate::guarded(|| {
+    crate::guard::with_stack_for(&serde_json::Value::Null, || {
         let nested = |open: &str, close: &str, n| format!("{}a{}", open.repeat(n), close.repeat(n));
         cannot_be_known(&[
             &nested("( ", " )", 100),
@@ -197,9 +197,7 @@ fn a_line_past_the_limits_is_refused_and_one_within_them_is_read() {
             assert!(why.contains(&format!("more than {most} ")), "{why}");
         }
         reads_as(&[(&format!("cat >f <<'E'\n{}E", "let x = f($y);\n".repeat(5000)), ">f cat")]);
-        Ok(())
     });
-    refused.unwrap();
 }
 
 #[test]
