@@ -66,6 +66,9 @@ class Lease:
     ) -> Verdict:
         """Decides and records exactly one action. An allowed tool spends a step.
 
+        The policy's rules are matched against `arguments`: a tool's own, `{"argv": [...]}` for a
+        command, or `{"method": ..., "path": ...}` for a host.
+
         An action that needs approval opens a request, which shows a person `arguments`. Check it
         again once they have answered.
         """

@@ -46,6 +46,14 @@ pub(super) fn decide(
     })
 }
 
+/// The check with the command line that the policy's rules are to match, if there is one.
+#[cfg(target_os = "linux")]
+pub(super) fn with_argv(check: Check, argv: Option<&[OsString]>) -> Result<Check> {
+    let Some(argv) = argv else { return Ok(check) };
+    let call = json!({"argv": Value::from_iter(argv.iter().map(|word| spelled(word)))});
+    Ok(Check { arguments: Some((&call).try_into().map_err(failed)?), ..check })
+}
+
 /// Text as itself, and anything else as its bytes, so that no two words look alike.
 fn spelled(word: &OsStr) -> Value {
     let bytes = word.as_encoded_bytes();

@@ -98,6 +98,8 @@ pub struct Exec {
     pub action: Action,
     /// Set if a person must approve the program first.
     pub to_approve: Option<Invocation>,
+    /// Its arguments, if the policy has rules for it and no person is asked.
+    pub argv: Option<Vec<OsString>>,
 }
 
 /// A command line, and the directory that it is run in.

@@ -6,5 +6,6 @@
 mod agents;
 mod clients;
 mod models;
+mod rules;
 mod secrets;
 mod site;

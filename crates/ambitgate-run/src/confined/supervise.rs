@@ -1,6 +1,7 @@
 //! Supervises one sandbox: records what it asks and reports, and ends it when its lease ends.
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::sync::{Arc, OnceLock, Weak, mpsc};
@@ -179,13 +180,18 @@ impl Supervisor<'_> {
         loop {
             match self.sandbox.next_event() {
                 Event::Ended(ending) => return ending,
-                Event::Exec(Exec { id, action, to_approve: None }) => {
-                    self.end_on_error(self.decide(id, action, None));
+                Event::Exec(Exec { id, action, to_approve: None, argv }) => {
+                    self.end_on_error(self.decide(id, action, argv.as_deref(), None));
                 }
-                Event::Exec(Exec { id, action, to_approve: Some(invocation) }) => {
+                Event::Exec(Exec { id, action, to_approve: Some(invocation), .. }) => {
                     self.awaited.lock().insert(id);
                     self.spawn(scope, move || {
-                        self.end_on_error(self.decide(id, action, Some((&invocation, baseline))))
+                        self.end_on_error(self.decide(
+                            id,
+                            action,
+                            None,
+                            Some((&invocation, baseline)),
+                        ))
                     });
                 }
                 Event::Abandoned(id) => {
@@ -211,12 +217,13 @@ impl Supervisor<'_> {
         &self,
         exec: u64,
         action: Action,
+        argv: Option<&[OsString]>,
         invocation: Option<(&Invocation, &Environment)>,
     ) -> Result<()> {
         let backend = Backend::from(self.engine.clone());
         let check = Check::of(self.lease_id, action).seen_by(Origin::Sandbox);
         let checked = match invocation {
-            None => backend.permit(check, |_| false),
+            None => backend.permit(approval::with_argv(check, argv)?, |_| false),
             Some((it, baseline)) => approval::decide(
                 &backend,
                 check,

@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use ambitgate_core::lease::{Action, ActionKind, CommandName, Reason, Verdict};
 use rustix::fs::{Access, AtFlags, StatVfsMountFlags, accessat, fstatvfs};
 use rustix::io::{Errno, Result};
+use serde_json::{Value, json};
 
 use super::call::{Address, Name, Vectors};
 use super::caller::{Process, Tracee};
@@ -31,6 +32,8 @@ const MAX_PENDING: usize = 96;
 const MAX_APPROVALS: usize = 32;
 /// Bytes of arguments. A person cannot be said to have read more.
 const MAX_APPROVAL_BYTES: usize = 128 << 10;
+/// Bytes of arguments that rules are matched against.
+const MAX_ARGUMENT_BYTES: usize = 512 << 10;
 /// Bytes of variables, of which a person sees only those that were changed.
 const MAX_ENVIRONMENT: usize = 512 << 10;
 
@@ -55,10 +58,13 @@ struct Pending {
 #[derive(Debug)]
 struct Ask {
     action: Action,
-    approval: Option<(Invocation, Approved)>,
+    to_approve: Option<Invocation>,
+    argv: Option<Vec<OsString>>,
+    /// Set if the decision also covers the command's own helpers.
+    process: Option<Approved>,
 }
 
-/// A process that a person let run a command.
+/// A process that a person or a rule let run a command.
 #[derive(Debug, Clone)]
 struct Approved {
     process: u32,
@@ -94,7 +100,7 @@ impl Mediator<'_> {
             self.execs.refused = true;
             return reply(&self.listener, caller, Err(Errno::ACCESS));
         }
-        if let Some(Ask { approval: Some((_, approved)), .. }) = pending.asks.pop() {
+        if let Some(Ask { process: Some(approved), .. }) = pending.asks.pop() {
             self.execs.approved.retain(Approved::is_alive);
             self.execs.approved.push(approved);
         }
@@ -117,13 +123,13 @@ impl Mediator<'_> {
             let action = match identify(&file, &self.commands, &self.rules) {
                 Identity::Free => None,
                 Identity::Action(action) => Some(action),
-                Identity::PartOf(command) => self.unapproved(caller, command),
+                Identity::PartOf(command) => self.uncovered(caller, command, vectors),
                 Identity::Refused(action, denial) => {
                     return Err(self.rules.reporter.deny(action, denial));
                 }
             };
             if let Some(action) = action {
-                pending.asks.insert(0, self.ask(caller, action, vectors)?);
+                pending.asks.insert(0, self.ask(caller, action, vectors, is_interpreter)?);
             }
             self.rules.used(&path, Use::Read);
             let needs = needs(&found);
@@ -163,9 +169,9 @@ impl Mediator<'_> {
 
     /// Asks the supervisor about the next action or, when none is left, lets the call go on.
     fn proceed(&mut self, pending: Pending) -> Result<Reply> {
-        if let Some(Ask { action, approval }) = pending.asks.last() {
-            let to_approve = approval.as_ref().map(|(invocation, _)| invocation.clone());
-            let exec = Exec { id: pending.caller.call, action: action.clone(), to_approve };
+        if let Some(Ask { action, to_approve, argv, .. }) = pending.asks.last() {
+            let (action, to_approve, argv) = (action.clone(), to_approve.clone(), argv.clone());
+            let exec = Exec { id: pending.caller.call, action, to_approve, argv };
             self.rules.reporter.send(&Event::Exec(exec));
             self.execs.pending.insert(pending.caller.call, pending);
             return Ok(Reply::Later);
@@ -186,32 +192,64 @@ impl Mediator<'_> {
         Ok(Reply::Pass)
     }
 
-    /// The command that a helper is part of, if a person has yet to approve this use of it.
-    fn unapproved(&self, caller: Tracee, command: CommandName) -> Option<Action> {
-        let needs_approval = self.rules.grant.needs_approval(&command);
+    /// The command that a helper is part of, if this use of it needs a decision of its own.
+    fn uncovered(&self, caller: Tracee, command: CommandName, vectors: Vectors) -> Option<Action> {
+        let grant = &self.rules.grant;
+        let needs_approval = grant.needs_approval(&command);
         let action = Action::Command(command);
-        (needs_approval && !self.execs.descends_from(caller, &action)).then_some(action)
+        let is_own = || self.execs.descends_from(caller, &action);
+        let rules_object = grant.policy().has_rules(&action) && {
+            let argv = read_strings(caller, vectors.arguments, MAX_ARGUMENT_BYTES);
+            let matched =
+                grant.policy().match_call(&action, argv.ok().as_deref().map(input).as_ref());
+            match grant.apply_rules(&action, Verdict::Allow, matched.as_ref()) {
+                Verdict::Allow => false,
+                // No list of rules names all that `git fetch` starts.
+                Verdict::Deny(denial) if denial.code == Reason::NoRuleMatches => !is_own(),
+                _ => true,
+            }
+        };
+        (rules_object || needs_approval && !is_own()).then_some(action)
     }
 
-    fn ask(&mut self, caller: Tracee, action: Action, vectors: Vectors) -> Result<Ask> {
-        match self.rules.grant.decide(&action) {
+    fn ask(
+        &mut self,
+        caller: Tracee,
+        action: Action,
+        vectors: Vectors,
+        is_interpreter: bool,
+    ) -> Result<Ask> {
+        let has_rules = self.rules.grant.policy().has_rules(&action);
+        let mut verdict = match self.rules.grant.decide(&action) {
             Verdict::Deny(denial) => return Err(self.rules.reporter.deny(action, denial)),
-            Verdict::Allow => return Ok(Ask { action, approval: None }),
-            Verdict::ApprovalRequired => {}
-        }
+            Verdict::Allow if !has_rules => {
+                return Ok(Ask { action, to_approve: None, argv: None, process: None });
+            }
+            verdict => verdict,
+        };
         let process = caller.process_id()?;
         let started = Process::of(process)?.started;
-        let approved = Approved { process, started, command: action.clone() };
-        let waiting = self.execs.pending.values().filter(|pending| pending.awaits_approval());
-        if waiting.count() >= MAX_APPROVALS {
+        let process = Some(Approved { process, started, command: action.clone() });
+        let Ok(mut arguments) = read_strings(caller, vectors.arguments, MAX_ARGUMENT_BYTES) else {
             return Err(self.rules.reporter.deny(action, Reason::CannotBeChecked.into()));
+        };
+        if has_rules {
+            // The kernel makes the script its interpreter's first argument.
+            arguments.splice(..0, is_interpreter.then(|| "#!".into()));
+            verdict = self.rules.grant.decide_call(&action, &input(&arguments));
         }
+        // A denial by a rule goes to the supervisor too, whose record names the rule.
+        if verdict != Verdict::ApprovalRequired {
+            return Ok(Ask { action, to_approve: None, argv: Some(arguments), process });
+        }
+        let waiting = self.execs.pending.values().filter(|pending| pending.awaits_approval());
+        let bytes: usize = arguments.iter().map(|argument| argument.len() + 1).sum();
+        let has_room = waiting.count() < MAX_APPROVALS && bytes <= MAX_APPROVAL_BYTES;
         let directory = read_link(&caller.link_to(libc::AT_FDCWD))?.unwrap_or_default().into();
-        let arguments = read_strings(caller, vectors.arguments, MAX_APPROVAL_BYTES);
-        match (arguments, read_strings(caller, vectors.environment, MAX_ENVIRONMENT)) {
-            (Ok(arguments), Ok(environment)) => {
-                let invocation = Invocation { arguments, environment, directory };
-                Ok(Ask { action, approval: Some((invocation, approved)) })
+        match read_strings(caller, vectors.environment, MAX_ENVIRONMENT) {
+            Ok(environment) if has_room => {
+                let to_approve = Some(Invocation { arguments, environment, directory });
+                Ok(Ask { action, to_approve, argv: None, process })
             }
             _ => Err(self.rules.reporter.deny(action, Reason::CannotBeChecked.into())),
         }
@@ -250,7 +288,7 @@ impl Execs {
 
 impl Pending {
     fn awaits_approval(&self) -> bool {
-        self.asks.iter().any(|ask| ask.approval.is_some())
+        self.asks.iter().any(|ask| ask.to_approve.is_some())
     }
 }
 
@@ -258,6 +296,11 @@ impl Approved {
     fn is_alive(&self) -> bool {
         Process::of(self.process).is_ok_and(|process| process.started == self.started)
     }
+}
+
+/// A command line as the rules take it.
+fn input(argv: &[OsString]) -> Value {
+    json!({"argv": Vec::from_iter(argv.iter().map(|word| word.to_str()))})
 }
 
 /// What the kernel would refuse to run is no matter for the lease.
