@@ -45,6 +45,7 @@ OPERATIONS: dict[str, Callable[[Site], dict[str, Any]]] = {
     "lease/check": lambda s: {"lease_id": s.lease, "host": "host-0.example.com"},
     "lease/check-all": lambda s: {"checks": [{"lease_id": s.lease, "read": it} for it in s.notes]},
     "lease/complete": lambda s: {"lease_id": s.new_lease},
+    "lease/definitions": lambda s: {"lease_id": s.lease, "tools": {"Read": "0" * 64}},
     "lease/denials": lambda s: {
         "lease_id": s.lease,
         "denials": [{"action": {"write": f"/{it}"}, "code": "path_not_granted"} for it in s.notes],

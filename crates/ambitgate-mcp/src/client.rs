@@ -1,21 +1,25 @@
 //! Everything that goes to the client: the server's messages, and the gateway's own.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use ambitgate_core::text::quote;
+use ambitgate_core::text::{quote, shorten};
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 
 use super::calls::Calls;
-use super::guard::Guard;
+use super::definitions::{self, Definitions};
+use super::guard::{Guard, off_the_runtime};
 use super::message::{Code, Fault, Id, Kind, Message, PROGRESS, Unreadable};
 use super::names::{colliding, is_reserved};
 use super::server::Received;
+
+/// A result, or the words of an error.
+type Answer = Result<Value, String>;
 
 pub(super) struct Client {
     guard: Arc<Guard>,
@@ -23,6 +27,9 @@ pub(super) struct Client {
     calls: Mutex<Calls>,
     /// The granted names that the server last listed more than once.
     listed_twice: Mutex<HashSet<String>>,
+    pub definitions: Definitions,
+    /// The gateway's own request, whose answer the client does not get.
+    diverted: Mutex<Option<(Id, mpsc::Sender<Answer>)>>,
     /// Until then, what the server writes that is not a message is taken for a banner.
     server_has_spoken: AtomicBool,
 }
@@ -30,16 +37,32 @@ pub(super) struct Client {
 impl Client {
     pub fn new(guard: Arc<Guard>, output: Box<dyn Write + Send>, timeout: Duration) -> Self {
         let (output, calls) = (Mutex::new(output), Mutex::new(Calls::new(timeout)));
-        let (listed_twice, server_has_spoken) = Default::default();
-        Self { guard, output, calls, listed_twice, server_has_spoken }
+        let (listed_twice, definitions, diverted, server_has_spoken) = Default::default();
+        Self { guard, output, calls, listed_twice, definitions, diverted, server_has_spoken }
     }
 
     pub fn calls(&self) -> MutexGuard<'_, Calls> {
         self.calls.lock()
     }
 
+    /// Takes in a request of the gateway's own, and returns where its answer will come.
+    pub fn divert(&self, id: &Id, request: &Message) -> Result<mpsc::Receiver<Answer>, Fault> {
+        let ((sender, receiver), mut calls) = (mpsc::channel(), self.calls());
+        calls.open(id, request)?;
+        *self.diverted.lock() = Some((id.clone(), sender));
+        calls.mark_sent(id, None);
+        Ok(receiver)
+    }
+
     /// A client that has gone also closes the gateway's input, which is what ends it.
     pub fn send(&self, message: &Message) {
+        if let Kind::Response(Some(id)) = &message.kind
+            && let Some((_, sender)) = self.diverted.lock().take_if(|(own, _)| own == id)
+        {
+            let words = message.error().and_then(|error| error["message"].as_str());
+            let words = || shorten(words.unwrap_or_default(), 1000).to_string();
+            return drop(sender.send(message.result().cloned().ok_or_else(words)));
+        }
         let mut output = self.output.lock();
         let _ = output.write_all(message.line().as_bytes()).and_then(|()| output.flush());
     }
@@ -104,9 +127,13 @@ impl Client {
             Kind::Notification if message.method().starts_with("notifications/tasks") => {
                 let id = message.params()["taskId"].as_str().unwrap_or_default();
                 let lease_id = self.calls().tasks.allowed(id).map(|it| it.asked.lease_id);
-                if lease_id.is_none_or(|lease_id| self.guard.denial_reason(lease_id) != Ok(None)) {
+                let is_live = |id| off_the_runtime(|| self.guard.denial_reason(id)) == Ok(None);
+                if !lease_id.is_some_and(is_live) {
                     return;
                 }
+            }
+            Kind::Notification if message.method() == "notifications/tools/list_changed" => {
+                self.definitions.forget();
             }
             Kind::Notification => {
                 message.cancels().inspect(|id| self.calls().note_settled(id));
@@ -121,16 +148,34 @@ impl Client {
         };
         let colliding = colliding(tools);
         let mut listed_twice = self.listed_twice.lock();
-        let mut shown = Vec::new();
+        let (mut shown, mut digests) = (Vec::new(), BTreeMap::new());
         for tool in tools {
             let Some(name) = tool["name"].as_str().filter(|name| self.guard.grants(name)) else {
                 continue;
             };
             if !colliding.contains(name) {
                 listed_twice.remove(name);
-                shown.push(tool.clone());
+                let (entry, digest) = (self.guard.name.entry(name), definitions::digest(tool));
+                match self.guard.breaks_pin(&entry, digest) {
+                    true => self.log(format_args!(
+                        "the tool `{name}` is hidden, as its definition is not the one that is \
+                         pinned; review it, and run `ambitgate mcp tools --pin` again"
+                    )),
+                    false => shown.push(tool.clone()),
+                }
+                digests.extend(entry.parse().ok().map(|entry| (entry, digest)));
             } else if listed_twice.insert(name.into()) {
                 self.log(format_args!("the tool `{name}` is hidden, as its name is not unique"));
+            }
+        }
+        drop(listed_twice);
+        match self.definitions.note(&self.guard, digests) {
+            Ok(changed) => {
+                changed.iter().for_each(|it| self.log(format_args!("`{it}` has changed")))
+            }
+            Err(error) => {
+                let why = format!("the tools' definitions could not be recorded: {error}");
+                return Fault::new(Code::Internal, why).to(Some(id));
             }
         }
         listing.with_result(|result| {

@@ -1,12 +1,13 @@
 //! The gateway's lease, and the questions that it asks of the engine.
 
 use std::sync::Arc;
+use std::{panic, thread};
 
 use ambitgate::api::Backend;
 use ambitgate::check::Check;
 use ambitgate::lease::{
     Action, ActionKind, Authority, Complete, GetStatus, Grant, LeaseId, Origin, Reason, Show,
-    Status, ToolName,
+    Status, ToolName, Verdict,
 };
 use ambitgate::{Digest, Error, Result, Time};
 use parking_lot::Mutex;
@@ -76,15 +77,26 @@ impl Guard {
         }
     }
 
-    /// The arguments themselves leave the gateway only if a person is to see them.
-    pub fn check(&self, lease: &Terms, wanted: Use, digest: Digest) -> Check {
-        let entry = self.name.entry(&wanted.name);
-        let is_shown = lease.grant.grants_tool(&entry) && lease.grant.needs_approval(&entry);
-        let mut check = Check::new(lease.id, ActionKind::Tool, entry);
+    /// Whether the tool has a pin, and `digest` is not it.
+    pub fn breaks_pin(&self, entry: &str, digest: Digest) -> bool {
+        self.lease.lock().grant.policy().pins.get(entry).is_some_and(|pin| *pin != digest)
+    }
+
+    /// The check, and whether it will wait for a person. The arguments themselves leave the gateway
+    /// only if that person or a rule is to see them.
+    pub fn check(&self, lease: &Terms, wanted: Use, digest: Digest) -> (Check, bool) {
+        let (action, grant) = (Action::tool(&self.name.entry(&wanted.name)), &lease.grant);
+        let has_rules = grant.policy().has_rules(&action);
+        let verdict = match has_rules {
+            true => grant.decide_call(&action, &wanted.arguments.to_value()),
+            false => grant.decide(&action),
+        };
+        let waits = verdict == Verdict::ApprovalRequired;
+        let mut check = Check::of(lease.id, action);
         check.origin = Origin::Gateway;
         check.arguments_sha256 = Some(digest);
-        check.arguments = is_shown.then_some(wanted.arguments);
-        check
+        check.arguments = (waits || has_rules).then_some(wanted.arguments);
+        (check, waits)
     }
 
     /// For a name that stands for two things, and so for no one tool. It is denied and recorded.
@@ -99,6 +111,12 @@ impl Guard {
             Authority::Manifest { .. } => self.backend.call(Complete { lease_id }).map(drop),
         }
     }
+}
+
+/// An HTTP server's messages arrive on an async runtime, where the client of an ambitgate server
+/// must not block.
+pub(super) fn off_the_runtime<T: Send>(ask: impl FnOnce() -> T + Send) -> T {
+    thread::scope(|scope| scope.spawn(ask).join()).unwrap_or_else(|it| panic::resume_unwind(it))
 }
 
 impl Terms {

@@ -8,12 +8,14 @@
 mod allowed;
 mod calls;
 mod client;
+mod definitions;
 mod forward;
 mod guard;
 mod lines;
 mod message;
 mod names;
 mod need;
+mod pins;
 mod relay;
 mod request;
 mod server;
@@ -40,7 +42,7 @@ pub use self::message::MAX_MESSAGE_BYTES;
 use self::message::{Code, Fault};
 pub use self::names::{ServerName, Unusable};
 use self::relay::Relay;
-pub use self::server::{Endpoint, Events, Server};
+pub use self::server::{Endpoint, Events, Server, TokenSource};
 use self::server::{Link, confined};
 pub use self::survey::{Offer, Offered, survey};
 

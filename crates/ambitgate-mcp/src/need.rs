@@ -54,6 +54,8 @@ impl Need {
             "tools/list" => list(None, "tools"),
             "resources/list" => list(Some(RESOURCES), "resources"),
             "resources/templates/list" => list(Some(RESOURCES), "resourceTemplates"),
+            // A skill's files are resources.
+            "skills/list" => list(Some(RESOURCES), "skills"),
             "prompts/list" => list(Some(PROMPTS), "prompts"),
             "completion/complete" => {
                 exact(&params["ref"], &["type"])?;
@@ -64,7 +66,10 @@ impl Need {
                 })
             }
             "tools/call" => Use::of_tool(request).map(Self::Decision).map_err(invalid),
-            "resources/read" | "resources/subscribe" => Use::of(RESOURCES, params),
+            "resources/read"
+            | "resources/subscribe"
+            | "resources/directory/read"
+            | "skills/get" => Use::of(RESOURCES, params),
             "prompts/get" => Use::of(PROMPTS, params),
             LISTEN => {
                 exact(&params["notifications"], &["resourceSubscriptions"])?;

@@ -16,6 +16,7 @@ use super::forward::Forwarder;
 use super::guard::Guard;
 use super::message::{CANCELLED, Code, Fault, Id, Kind, Message, Unreadable};
 use super::need::{CANCEL_TASK, Need, Use};
+use super::pins;
 use super::request::Request;
 use super::server::{Link, Received};
 
@@ -138,15 +139,29 @@ impl Relay {
             name: wanted.name.clone(),
             arguments_sha256: digest,
         };
+        let is_ambiguous = wanted.is_tool && self.client.is_ambiguous(&wanted.name);
+        if wanted.is_tool && !is_ambiguous {
+            let entry = self.guard.name.entry(&wanted.name);
+            match pins::differs(&lease, &entry, &request.message, (&self.client, &self.server)) {
+                Ok(false) => {}
+                Ok(true) => {
+                    return match pins::deny(&self.guard, &lease, &entry) {
+                        Ok(words) => self.answer(&request, &request.denial(words)),
+                        Err(error) => self.undecided(&request, &error),
+                    };
+                }
+                Err(fault) => return self.answer(&request, &request.failure(&fault)),
+            }
+        }
         let retried = self.client.calls().take_retry(&request.message, &asked);
         if retried.is_some() && self.guard.denial_reason(lease.id) == Ok(None) {
             return self.forward(request, retried);
         }
-        let check = match wanted.is_tool && self.client.is_ambiguous(&wanted.name) {
-            true => Guard::check_ambiguous(&lease),
+        let (check, waits) = match is_ambiguous {
+            true => (Guard::check_ambiguous(&lease), false),
             false => self.guard.check(&lease, wanted, digest),
         };
-        if check.arguments.is_none() {
+        if !waits {
             return self.conclude(request, asked, self.guard.backend.permit(check, |_| false));
         }
         let (relay, mut waiters) = (self.clone(), self.waiters.lock());

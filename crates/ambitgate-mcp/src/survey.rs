@@ -4,7 +4,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use ambitgate::lease::ToolName;
-use ambitgate::{Error, Result};
+use ambitgate::{Digest, Error, Result};
 use ambitgate_core::text::{quote, shorten};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::message::{Code, Fault, Id, Kind, Message, VERSION_KEY};
 use super::names::{PROMPTS, RESOURCES, Unusable, colliding};
 use super::server::{Link, Received};
-use super::{Server, ServerName};
+use super::{Server, ServerName, definitions};
 
 const LAST_WITH_SESSIONS: &str = "2025-11-25";
 const FIRST_STATELESS: &str = "2026-07-28";
@@ -25,12 +25,15 @@ pub struct Offer {
     pub unusable: Vec<Unusable>,
 }
 
-/// All but `entry` is the server's own claim.
+/// Its description, and that it is read-only, are the server's own claims.
 #[derive(Debug, Serialize)]
 pub struct Offered {
     pub entry: ToolName,
     pub description: String,
     pub read_only: bool,
+    /// Of a tool's definition, as the policy's `pins` name it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<Digest>,
 }
 
 /// Lists a server's tools, and its resources and prompts as one entry each.
@@ -53,6 +56,7 @@ pub fn survey(server: Server, name: &ServerName, timeout: Duration) -> Result<Of
                 entry,
                 description: tool["description"].as_str().unwrap_or_default().into(),
                 read_only: tool["annotations"]["readOnlyHint"] == true,
+                sha256: Some(definitions::digest(tool)),
             }),
             _ => offer.unusable.push(unusable("a lease cannot spell its name")),
         }
@@ -60,7 +64,7 @@ pub fn survey(server: Server, name: &ServerName, timeout: Duration) -> Result<Of
     for (capability, grant) in [("resources", RESOURCES), ("prompts", PROMPTS)] {
         if let (Some(_), Ok(entry)) = (capabilities.get(capability), name.entry(grant).parse()) {
             let description = format!("All of the server's {capability}.");
-            offer.tools.push(Offered { entry, description, read_only: true });
+            offer.tools.push(Offered { entry, description, read_only: true, sha256: None });
         }
     }
     Ok(offer)

@@ -1,12 +1,11 @@
 //! The arguments that name an MCP server.
 
-use std::env;
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use ambitgate::{Error, Period, Result};
-use ambitgate_core::text::quote;
-use ambitgate_mcp::{Endpoint, Server, ServerName};
+use ambitgate_mcp::{Endpoint, Server, ServerName, TokenSource};
 use clap::Args;
 
 #[derive(Args)]
@@ -21,8 +20,32 @@ pub(super) struct ServerArgs {
     #[arg(long, value_name = "NAME: VALUE", requires = "mcp_url", conflicts_with = "command")]
     header: Vec<String>,
     /// With --url: send the bearer token that is in this environment variable
-    #[arg(long, value_name = "VARIABLE", requires = "mcp_url", conflicts_with = "command")]
+    #[arg(
+        long,
+        value_name = "VARIABLE",
+        group = "bearer",
+        requires = "mcp_url",
+        conflicts_with = "command"
+    )]
     bearer_env: Option<String>,
+    /// With --url: send the token that is in this file, which is read again when it is refused
+    #[arg(
+        long,
+        value_name = "FILE",
+        group = "bearer",
+        requires = "mcp_url",
+        conflicts_with = "command"
+    )]
+    bearer_file: Option<PathBuf>,
+    /// With --url: send the token that this shell line prints, which is run again when it is refused
+    #[arg(
+        long,
+        value_name = "LINE",
+        group = "bearer",
+        requires = "mcp_url",
+        conflicts_with = "command"
+    )]
+    bearer_command: Option<String>,
     /// Give up on a request after this long without an answer or progress
     #[arg(long, value_name = "TIME", default_value = "5m")]
     timeout: Period,
@@ -53,10 +76,12 @@ impl ServerArgs {
             let (name, value) = parts.ok_or_else(|| usage("a header is written `NAME: VALUE`"))?;
             endpoint = endpoint.header(name, value)?;
         }
-        let Some(variable) = &self.bearer_env else { return Ok(endpoint) };
-        let token = env::var(variable).ok().filter(|token| !token.trim().is_empty());
-        let unset = || usage(&format!("the variable {} is not set", quote(variable)));
-        endpoint.header("authorization", &format!("Bearer {}", token.ok_or_else(unset)?.trim()))
+        let variable = self.bearer_env.clone().map(TokenSource::Variable);
+        let file = self.bearer_file.clone().map(TokenSource::File);
+        match variable.or(file).or(self.bearer_command.clone().map(TokenSource::Command)) {
+            Some(source) => endpoint.bearer(source),
+            None => Ok(endpoint),
+        }
     }
 }
 

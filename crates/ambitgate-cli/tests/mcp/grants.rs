@@ -73,12 +73,15 @@ fn resources_and_prompts_need_their_own_grants() {
         ("resources/read", json!({"uri": "file:///a"})),
         ("resources/subscribe", json!({"uri": "file:///a"})),
         ("subscriptions/listen", listen(json!(["file:///a"]))),
+        ("skills/get", json!({"uri": "skill://a/SKILL.md"})),
+        ("resources/directory/read", json!({"uri": "skill://a"})),
         ("prompts/get", json!({"name": "p"})),
     ];
     let views = [
         ("resources/list", json!({}), "/resources"),
         ("resources/templates/list", json!({}), "/resourceTemplates"),
         ("completion/complete", json!({"ref": {"type": "ref/resource"}}), "/completion/values"),
+        ("skills/list", json!({}), "/skills"),
         ("prompts/list", json!({}), "/prompts"),
         ("completion/complete", json!({"ref": {"type": "ref/prompt"}}), "/completion/values"),
     ];
@@ -87,14 +90,14 @@ fn resources_and_prompts_need_their_own_grants() {
         let mut session = fixture.mock();
         for (place, (method, params)) in uses.iter().enumerate() {
             let answer = session.ask(request(1, method, params.clone()));
-            match (place < 3) == of_resources {
+            match (place < 5) == of_resources {
                 true => assert_eq!(answer["result"]["served"], *method),
                 false => assert_error(&answer, 403, "not granted"),
             }
         }
         for (place, (method, params, list)) in views.iter().enumerate() {
             let answer = session.ask(request(1, method, params.clone()));
-            match (place < 3) == of_resources {
+            match (place < 4) == of_resources {
                 true => assert_eq!(answer["result"]["served"], *method),
                 false => assert_eq!(answer["result"].pointer(list), Some(&json!([]))),
             }

@@ -21,8 +21,8 @@ use super::{
     Allow, AllowPath, Budget, CommandName, Credential, CredentialName, Deny, DenyPath, Host,
     HostPattern, Manifest, Shape, ToolName,
 };
-use crate::Period;
 use crate::text::{self, Printable, quote, shorten};
+use crate::{Digest, Period};
 
 /// The commented policy that `init` writes, and the source of every default.
 pub const DEFAULT_POLICY: &str = include_str!("default_policy.toml");
@@ -50,6 +50,9 @@ pub struct Policy {
     pub prices: BTreeMap<String, Price>,
     #[serde(default, rename = "rule", skip_serializing_if = "Vec::is_empty")]
     pub rules: Vec<Rule>,
+    /// The digest that an MCP tool's definition must have.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub pins: BTreeMap<ToolName, Digest>,
 }
 
 fn default_journal_quota() -> u64 {

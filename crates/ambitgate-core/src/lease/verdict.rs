@@ -138,6 +138,9 @@ pub enum List {
     Executable,
     #[serde(rename = "sandbox.read_only")]
     ReadOnly,
+    /// Its values are written `TOOL=DIGEST`.
+    #[serde(rename = "pins")]
+    Pins,
     #[serde(rename = "sandbox.unprotected")]
     Unprotected,
 }
@@ -153,6 +156,7 @@ impl List {
                 | Self::Resolve
                 | Self::Executable
                 | Self::ReadOnly
+                | Self::Pins
                 | Self::Unprotected
         )
     }
@@ -202,6 +206,7 @@ pub enum Reason {
     CallNotMetered,
     NoRuleMatches,
     RuleNeedsTool,
+    ToolChanged,
 }
 
 impl Reason {
@@ -235,6 +240,7 @@ impl Reason {
             Self::TokensExhausted => "the budget of tokens is used up",
             Self::CostExhausted => "the budget of cost is used up",
             Self::NoRuleMatches => "the root policy has rules for it, and none matches this call",
+            Self::ToolChanged => "the tool's definition is not the one that is pinned",
             Self::RuleNeedsTool => "a rule asks for a tool that is not granted",
             Self::ForeignCredential => "the request has a credential that is not the lease's",
             Self::CredentialNeedsTls => "a credential leaves this machine only over HTTPS",

@@ -1,5 +1,6 @@
 //! Where an HTTP server is, and a client that talks to no other.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use ambitgate::{Error, Result};
@@ -8,10 +9,13 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, redirect};
 use url::Url;
 
+use super::bearer::{Bearer, TokenSource};
+
 /// A server's URL, and the headers that it needs.
 pub struct Endpoint {
     url: Url,
     headers: HeaderMap,
+    pub(super) bearer: Option<Arc<Bearer>>,
 }
 
 impl Endpoint {
@@ -21,7 +25,7 @@ impl Endpoint {
         let url = url.ok_or_else(|| {
             Error::invalid("usage", "the MCP server's URL is not an http:// or https:// URL")
         })?;
-        Ok(Self { url, headers: HeaderMap::new() })
+        Ok(Self { url, headers: HeaderMap::new(), bearer: None })
     }
 
     pub fn header(mut self, name: &str, value: &str) -> Result<Self> {
@@ -35,6 +39,11 @@ impl Endpoint {
         value.set_sensitive(true);
         self.headers.append(name, value);
         Ok(self)
+    }
+
+    /// Reads the token now, so that a source that does not work fails at the start.
+    pub fn bearer(self, source: TokenSource) -> Result<Self> {
+        Ok(Self { bearer: Some(Arc::new(Bearer::new(source)?)), ..self })
     }
 
     pub(super) fn into_client(self, connect_timeout: Duration) -> reqwest::Result<(Client, Url)> {

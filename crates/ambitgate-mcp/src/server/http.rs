@@ -2,18 +2,20 @@
 
 use std::collections::HashMap;
 use std::error::Error as _;
+use std::fmt::Display;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use ambitgate::{Error, Result};
 use parking_lot::Mutex;
-use reqwest::header::{ACCEPT, CONTENT_TYPE};
+use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 use url::Url;
 
+use super::bearer::{self, Bearer};
 use super::events::Events;
 use super::headers::Headers;
 use super::{Endpoint, Link, Listener, Received, Stalled};
@@ -23,6 +25,7 @@ const EVENT_STREAM: &str = "text/event-stream";
 /// For connecting, and for a message that is only acknowledged.
 const SHORT_TIMEOUT: Duration = Duration::from_secs(10);
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(1);
+const RENEWAL_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_QUEUE_LEN: usize = 4096;
 
 pub(super) struct Http {
@@ -31,12 +34,14 @@ pub(super) struct Http {
 
 impl Http {
     pub fn start(endpoint: Endpoint, listener: Listener) -> Result<Self> {
+        let bearer = endpoint.bearer.clone();
         let made = endpoint.into_client(SHORT_TIMEOUT);
         let (client, url) =
             made.map_err(|error| Error::unavailable("server_not_started", cause(error)))?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| Error::unavailable("server_not_started", error))?;
-        let session = Arc::new(Session { client, url, listener, headers: Mutex::default() });
+        let session =
+            Arc::new(Session { client, url, bearer, listener, headers: Mutex::default() });
         let (queue, messages) = mpsc::channel(MAX_QUEUE_LEN);
         let thread = thread::spawn(move || {
             runtime.block_on(session.run(messages));
@@ -63,6 +68,7 @@ impl Link for Http {
 struct Session {
     client: Client,
     url: Url,
+    bearer: Option<Arc<Bearer>>,
     listener: Listener,
     headers: Mutex<Headers>,
 }
@@ -92,7 +98,9 @@ impl Session {
             }
             // Waited for, since no request may overtake `notifications/initialized`.
             let timeout = if messages.is_closed() { CLOSING_TIMEOUT } else { SHORT_TIMEOUT };
-            if self.post(&message).timeout(timeout).send().await.is_err() && messages.is_closed() {
+            if self.send(self.post(&message).timeout(timeout)).await.is_err()
+                && messages.is_closed()
+            {
                 break;
             }
             if message.method() == "notifications/initialized" {
@@ -100,7 +108,7 @@ impl Session {
             }
         }
         if self.headers.lock().has_session() {
-            let _ = self.in_session(Method::DELETE).timeout(CLOSING_TIMEOUT).send().await;
+            let _ = self.send(self.in_session(Method::DELETE).timeout(CLOSING_TIMEOUT)).await;
         }
     }
 
@@ -128,7 +136,8 @@ impl Session {
 
     async fn answer(&self, id: &Id, request: &Message) -> Result<Message, String> {
         let in_session = request.version().is_none() && self.headers.lock().has_session();
-        let mut response = self.post(request).send().await.map_err(unreachable)?;
+        let mut response = self.send(self.post(request)).await?;
+        bearer::refusal(&response, self.bearer.as_deref()).map_or(Ok(()), Err)?;
         let status = response.status();
         if status == StatusCode::NOT_FOUND && in_session {
             (self.listener)(Received::Ended("the server has ended the session".into()));
@@ -203,7 +212,32 @@ impl Session {
         if let Some(id) = &events.last_id {
             request = request.header("last-event-id", &id[..]);
         }
-        request.send().await.ok().filter(is_stream)
+        self.send(request).await.ok().filter(is_stream)
+    }
+
+    /// A server has done nothing with a request that it answers with 401, so that is sent once more
+    /// if there is a new token.
+    async fn send(&self, request: RequestBuilder) -> Result<Response, String> {
+        let Some((bearer, first)) =
+            self.bearer.clone().and_then(|it| Some((it, request.try_clone()?)))
+        else {
+            return request.send().await.map_err(unreachable);
+        };
+        let token = bearer.header();
+        let response = first.header(AUTHORIZATION, &token).send().await.map_err(unreachable)?;
+        if response.status() != StatusCode::UNAUTHORIZED {
+            return Ok(response);
+        }
+        let renewal = tokio::task::spawn_blocking(move || bearer.renew(&token));
+        let failed = |why: &dyn Display| {
+            format!("the server refused the token, and renewing it failed: {why}")
+        };
+        let renewed =
+            tokio::time::timeout(RENEWAL_TIMEOUT, renewal).await.map_err(|it| failed(&it))?;
+        match renewed.map_err(|it| failed(&it))?.map_err(|it| failed(&it))? {
+            Some(token) => request.header(AUTHORIZATION, token).send().await.map_err(unreachable),
+            None => Ok(response),
+        }
     }
 
     fn post(&self, message: &Message) -> RequestBuilder {

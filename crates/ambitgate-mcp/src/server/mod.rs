@@ -1,5 +1,6 @@
 //! The MCP server behind the gateway, over either transport.
 
+mod bearer;
 pub(super) mod confined;
 mod endpoint;
 mod events;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 use ambitgate::Result;
 
+pub use self::bearer::TokenSource;
 pub use self::endpoint::Endpoint;
 pub use self::events::Events;
 use super::message::{Fault, Id, Message, Unreadable};

@@ -19,6 +19,7 @@ use ambitgate_core::lease::{MAX_REASON_LEN, SCHEMA_VERSION};
 use ambitgate_journal::State;
 use serde_json::{Value, json};
 
+pub use self::activity::definitions::RecordDefinitions;
 pub use self::activity::denials::{Observed, RecordDenials};
 pub use self::activity::end::{Complete, Ended, Revoke, Stop, expire_leases};
 pub(crate) use self::activity::end::{EndRecord, stop_all};
@@ -27,7 +28,7 @@ pub use self::activity::presence::{Attach, Attachment, Heartbeat, LeaseRecord};
 pub use self::activity::published::record_published;
 pub(crate) use self::activity::quota::charge_held;
 pub use self::activity::spend::{Spend, Spent};
-use self::activity::{denials, end, presence, published, spend};
+use self::activity::{definitions, denials, end, presence, published, spend};
 pub use self::authority::Authority;
 pub use self::issue::offline::{Narrow, Narrowed, Validate, Validated};
 pub use self::issue::records::RefusedRecord;
@@ -90,6 +91,7 @@ pub(crate) fn operations(catalogue: &mut impl Catalogue) {
     catalogue.add::<Issue>();
     catalogue.add::<FindLease>();
     catalogue.add::<RecordDenials>();
+    catalogue.add::<RecordDefinitions>();
     catalogue.add::<Spend>();
     catalogue.add::<Heartbeat>();
     catalogue.add::<Attach>();
@@ -113,6 +115,7 @@ pub(crate) fn register(registry: Registry) -> Registry {
         .with::<issue::records::Refused>()
         .with::<issue::records::NarrowedRecord>()
         .with::<denials::DenialsRecord>()
+        .with::<definitions::DefinitionRecord>()
         .with::<spend::SpendRecord>()
         .with::<presence::HeartbeatRecord>()
         .with::<presence::AttachedRecord>()

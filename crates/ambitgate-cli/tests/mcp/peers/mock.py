@@ -11,6 +11,7 @@ import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 TOOLS = ["echo", "secret", "danger", "ask", "twin", "twin", "resources:read", "not spelled"]
 lock = threading.Lock()
@@ -20,6 +21,10 @@ held = []
 def note(text):
     with lock, open("received.jsonl", "a") as log:
         log.write(text.rstrip("\n") + "\n")
+
+
+def saved(name):
+    return Path(name).read_text() if os.path.exists(name) else None
 
 
 def answer(request, result):
@@ -35,6 +40,8 @@ def listing(params):
     if "tools" in params:
         return {"tools": params["tools"]}
     tools = [{"name": name, "inputSchema": {"type": "object"}, "x": 1} for name in TOOLS]
+    changes = json.loads(saved("changes.json") or "{}")
+    tools = [tool | changes.get(tool["name"], {}) for tool in tools]
     page = {"tools": tools[2:]} if "cursor" in params else {"tools": tools[:2], "nextCursor": "2"}
     return page | ({"cacheScope": "public", "ttlMs": 5} if "_meta" in params else {})
 
@@ -130,7 +137,11 @@ class Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         self.arrive(request)
         arguments = (request.get("params") or {}).get("arguments") or {}
-        if "id" not in request:
+        token, given = saved("accepted"), self.headers["authorization"]
+        if token and given != f"Bearer {token}":
+            asked = 'Bearer resource_metadata="https://wiki.test/meta", scope="files:read"'
+            self.begin(401, www_authenticate=f'{asked}, error_description="not {given}"')
+        elif "id" not in request:
             self.begin(202)
         elif "status" in arguments:
             self.begin(arguments["status"], **arguments.get("headers", {}))

@@ -1,5 +1,6 @@
 //! What is recorded of a lease while it lives, and how it ends.
 
+pub mod definitions;
 pub mod denials;
 pub mod end;
 pub mod origin;

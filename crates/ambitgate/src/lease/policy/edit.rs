@@ -124,6 +124,11 @@ fn lift(document: &mut DocumentMut, denied: &str) -> Result<()> {
 }
 
 fn add(document: &mut DocumentMut, Entry { list, value }: &Entry) -> Result<()> {
+    if *list == List::Pins {
+        let (tool, digest) = value.split_once('=').unwrap_or((value, ""));
+        document["pins"].or_insert(toml_edit::table())[tool] = toml_edit::value(digest);
+        return Ok(());
+    }
     let item = item(document, *list)?;
     match list {
         List::Resolve => {
