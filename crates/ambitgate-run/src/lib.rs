@@ -34,6 +34,8 @@ use ambitgate::api::Backend;
 use ambitgate::lease::{Grant, LeaseId};
 use ambitgate::{Engine, Error, Result};
 
+pub use ambitgate_sandbox::GitStop;
+
 pub use self::advisory::run_advisory;
 pub use self::confined::{Confined, Launcher, diagnose};
 pub use self::diagnosis::Diagnosis;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ambitgate::lease::{Action, Amount, Denial, Grant, LeaseId, Show, Status, Verdict};
 use ambitgate::{Engine, Result};
-use ambitgate_sandbox::{Use, is_repository};
+use ambitgate_sandbox::{GitStop, Use, is_repository};
 use serde::{Deserialize, Serialize};
 
 /// The distinct denials that an outcome lists. The journal has the rest, or their number.
@@ -24,6 +24,8 @@ pub struct Outcome {
     pub spent: Option<Amount>,
     /// Git directories that the command made, whose hooks and settings nothing protected.
     pub new_repositories: Vec<String>,
+    /// The denied paths that git met, with what it was doing.
+    pub git_stops: Vec<(GitStop, String)>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) used: Vec<(String, Use)>,
 }
@@ -76,6 +78,7 @@ pub(super) struct Tally {
     denied: Vec<(Action, Denial)>,
     pub more_denied: u64,
     pub new_repositories: Vec<String>,
+    pub git_stops: Vec<(GitStop, String)>,
     pub used: Vec<(String, Use)>,
 }
 
@@ -119,6 +122,7 @@ impl Tally {
             denied: self.denied.drain(..).map(judged).collect(),
             more_denied: self.more_denied,
             new_repositories: self.new_repositories.clone(),
+            git_stops: std::mem::take(&mut self.git_stops),
             used: std::mem::take(&mut self.used),
         })
     }

@@ -86,6 +86,8 @@ pub enum Event {
     Used(String, Use),
     /// A `.git` that was not there at the start, so that nothing protects its hooks.
     NewRepository(String),
+    /// It was git that was denied this path.
+    GitStopped(GitStop, String),
     /// The command was stopped, as by Ctrl-Z.
     Stopped,
     /// The last event. No process is left.
@@ -100,6 +102,18 @@ pub struct Exec {
     pub to_approve: Option<Invocation>,
     /// Its arguments, if the policy has rules for it and no person is asked.
     pub argv: Option<Vec<OsString>>,
+}
+
+/// What git was doing when a denial stopped it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum GitStop {
+    Add,
+    Switch,
+    Reset,
+    /// Or a pull, a cherry-pick, a revert, or applying a stash.
+    Merge,
+    Rebase,
+    Settings,
 }
 
 /// A command line, and the directory that it is run in.

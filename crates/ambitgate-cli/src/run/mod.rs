@@ -1,6 +1,7 @@
 //! `run`, `profile`, `learn` and `doctor`.
 
 mod doctor;
+mod git_stops;
 mod learn;
 mod profile;
 mod resources;

@@ -57,6 +57,11 @@ fn write(outcome: &Outcome, program: &str, out: &mut dyn Write) -> io::Result<()
         writeln!(out, "ambitgate: {ending}")?;
     }
     write_denials(outcome, out)?;
+    let stops = outcome.git_stops.iter();
+    super::git_stops::write(
+        stops.map(|(stop, path)| (*stop, relative(path, &outcome.workspace))),
+        out,
+    )?;
     if let Some(spent) = outcome.spent.filter(|spent| spent.tokens > 0) {
         let cost =
             if spent.cost_usd > 0.0 { format!(" and ${}", spent.cost_usd) } else { String::new() };

@@ -12,6 +12,7 @@ mod delegation;
 mod evidence;
 mod fixture;
 mod git;
+mod git_work;
 mod isolation;
 mod lifetime;
 mod machine;

@@ -20,9 +20,9 @@ fn a_denied_file_is_unreadable_and_files_can_be_made_beside_it() {
 
 #[test]
 fn no_call_reaches_a_denied_file_by_any_name() {
-    for policy in ["", "[sandbox]\nexecutable = ['**']"] {
+    for policy in ["", "executable = ['**']"] {
         let user = User::new();
-        user.policy(policy);
+        user.policy(&format!("[sandbox]\ninterpreters = []\n{policy}"));
         let secret = user.write("app/.env", "SECRET");
         let before = fs::metadata(&secret).unwrap();
         let code = "
@@ -50,6 +50,21 @@ print(errors, fails(os.rename, os.path.dirname(os.getcwd()), '/tmp/moved'))
 }
 
 #[test]
+fn no_name_gives_an_interpreter_the_contents_of_a_denied_file() {
+    let user = User::new();
+    user.outside("mkdir app; echo SECRET | tee app/.env app/key");
+    let code = "
+os.symlink(os.getcwd(), '/tmp/here')
+def names(file):
+    os.symlink(f'{os.getcwd()}/app/{file}', f'/tmp/to{file}'); held = os.open(f'app/{file}', os.O_PATH)
+    return [f'/tmp/to{file}', f'/tmp/here/app/{file}', f'app/../app/{file}', f'/proc/self/fd/{held}']
+print({open(name).read() for name in names('.env')}, {fails(open, name) for name in names('key')})
+print({fails(open, 'app/.env', mode) for mode in ['w', 'a', 'r+']}, fails(os.rename, 'app/.env', 'a'))";
+    let outcome = user.python(&format!("{ALL} --deny app/key"), code).exits(0);
+    assert_eq!(outcome.stdout, "{''} {'EACCES'}\n{'EACCES'} EACCES\n");
+}
+
+#[test]
 fn a_denied_file_that_is_made_or_saved_from_outside_during_the_run_stays_unreadable() {
     let user = User::new();
     user.write(".env", "old");
@@ -58,7 +73,7 @@ import os, sys
 held = os.open('.env', os.O_PATH)
 print('ready', flush=True); input()
 for name in ['.env', 'new/.env', f'/proc/self/fd/{held}', 'new/plain']:
-    try: print(open(name).read())
+    try: print(open(name).read() or 'denied')
     except PermissionError: print('denied')
 ";
     let mut session = Session::start(user.confined(ALL, &["python3", "-c", code]));

@@ -1,11 +1,12 @@
 //! A lease's own programs, and what comes with a command's grant.
 
+use std::io::Write;
 use std::os::unix::fs::symlink;
 
-use ambitgate_testkit::Outcome;
+use ambitgate_testkit::{Outcome, tool};
 use serde_json::json;
 
-use crate::fixture::{ALL, User};
+use crate::fixture::{ALL, Session, User};
 
 #[test]
 fn a_lease_with_a_compiler_runs_what_it_builds_and_each_start_is_recorded() {
@@ -122,4 +123,47 @@ fn cargo_formats_with_no_other_grant() {
     );
     assert_eq!(Outcome::of(&mut command).exits(0).stderr, "");
     assert_eq!(user.read("src/lib.rs"), "fn a() {}\n");
+}
+
+#[test]
+fn a_package_of_a_larger_project_finds_its_hoisted_dependencies() {
+    let Some(node) = tool("node") else { return };
+    let user = User::new();
+    user.install(&node);
+    user.outside("mkdir -p app node_modules/a; echo {} > package.json; echo 'console.log(1)' > node_modules/a/index.js");
+    let script = ["node", "-e", "require('a')"];
+    let mut command = user.confined("--read **", &script);
+    assert_eq!(Outcome::of(command.current_dir(user.path("app"))).exits(0).stdout, "1\n");
+}
+
+#[test]
+fn a_confined_mcp_server_from_npm_answers() {
+    let (Some(node), Some(servers)) = (tool("node/bin"), tool("mcp-node/node_modules/.bin")) else {
+        return;
+    };
+    let (user, server) = (User::new(), "mcp-server-filesystem");
+    user.policy(&format!("[allow]\ncommands = ['node', '{server}']"));
+    user.manifest("a.json", json!({"commands": ["node", server], "read_paths": ["**"]}), json!({}));
+    let gateway = ["mcp", "--manifest", "a.json", "--name", "a", "--confine", "--", server, "."];
+    let mut gateway = user.command(&gateway);
+    gateway.env("PATH", std::env::join_paths([user.root().join("bin"), node, servers]).unwrap());
+    let mut session = Session::start(gateway);
+    let input = session.child.as_mut().unwrap().stdin.as_mut().unwrap();
+    let client = json!({"name": "test", "version": "1"});
+    let params = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client});
+    let hello = json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params});
+    writeln!(input, "{hello}").unwrap();
+    let answer = session.line();
+    assert!(answer.contains("serverInfo"), "{answer}");
+}
+
+#[test]
+fn a_file_on_the_command_line_that_is_out_of_sight_is_named_with_its_remedy() {
+    let user = User::new();
+    user.outside("mkdir -p ~/node_modules/a; echo seen > ~/node_modules/a/main");
+    let run = || Outcome::of(&mut user.confined("", &["cat", "../user/node_modules/a/main"]));
+    run().exits(1).says("main` is outside the sandbox").says("user/node_modules` to the root");
+    user.policy("[sandbox]\nread_only = ['~/node_modules']");
+    let outcome = run().exits(0);
+    assert_eq!((&*outcome.stdout, &*outcome.stderr), ("seen\n", ""));
 }

@@ -25,7 +25,11 @@ pub const SETTINGS: &[&str] = &[
 ];
 
 /// The names in a git directory that make git run something, or look elsewhere for what to run.
-pub const IN_GIT: &[&str] = &["commondir", "config", "config.worktree", "gitdir", "hooks"];
+pub const IN_GIT: &[&str] =
+    &["commondir", "config", CHECKED_CONFIG, "config.worktree", "gitdir", "hooks"];
+
+/// Where a sandbox puts the settings that it has judged, until they take the place of `config`.
+pub const CHECKED_CONFIG: &str = "config.checked";
 
 /// The names by which git takes any directory for a git directory.
 const GIT_MARKERS: &[&str] = &["HEAD", "commondir", "objects", "refs"];

@@ -207,6 +207,7 @@ impl Supervisor<'_> {
                 }
                 Event::Used(path, how) => self.tally.lock().used.push((path, how)),
                 Event::NewRepository(path) => self.tally.lock().new_repositories.push(path),
+                Event::GitStopped(stop, path) => self.tally.lock().git_stops.push((stop, path)),
                 Event::Stopped => self.tell(&Update::Stopped),
             }
         }

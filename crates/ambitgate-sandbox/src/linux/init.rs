@@ -77,9 +77,10 @@ fn start<'a>(control: &'a Channel, keeper: &'a Keeper) -> Result<Start<'a>, Erro
     let kernel = Kernel::detect(plan.landlock_cap);
     kernel.require_landlock()?;
     let grant = Grant::new(plan.manifest.clone(), plan.policy.clone(), plan.place.clone());
-    let commands = Commands::resolve(&grant, &plan, &git);
+    let mut commands = Commands::resolve(&grant, &plan, &git);
     let view = View::new(&grant, &plan, &commands)?;
-    let protected = Protected::new(&grant, outside);
+    commands.note_absent_arguments(&plan, &view);
+    let protected = Protected::new(&grant, &view, outside);
     let libraries = root.enter(&view, &plan, &git)?;
     let supervisor = UnixListener::bind(SUPERVISOR_SOCKET).step("listen for the supervisor")?;
 

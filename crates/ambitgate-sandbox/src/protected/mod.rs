@@ -2,9 +2,13 @@
 //! nothing of Linux.
 
 mod git_config;
+#[cfg(target_os = "linux")]
+mod git_settings;
 mod hard_links;
 mod targets;
 mod walk;
+#[cfg(target_os = "linux")]
+mod worktrees;
 
 use std::collections::HashSet;
 use std::io::ErrorKind;
@@ -18,7 +22,11 @@ pub use self::hard_links::has_twin;
 pub use self::targets::OutsideTargets;
 use self::targets::Targets;
 #[cfg(target_os = "linux")]
-pub use self::walk::is_in_store;
+pub use self::{
+    git_settings::is_harmless_change,
+    walk::is_in_store,
+    worktrees::{Removal, Worktrees},
+};
 
 /// It reads nothing until it is asked, and remembers what it has read.
 #[derive(Debug)]

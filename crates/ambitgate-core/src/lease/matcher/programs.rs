@@ -18,16 +18,18 @@ const LIBRARIES: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
 impl Grant {
     /// Whether the lease holds an interpreter or a compiler, and so can run any code.
     ///
-    /// The policy's `sandbox.interpreters` names them, and `python` there stands for `python3.12`
-    /// too. One that waits for an approval does not count, since a person judges each use of it.
+    /// One that waits for an approval does not count, since a person judges each use of it.
     pub fn runs_any_code(&self) -> bool {
         *self.runs_any_code.get_or_init(|| {
-            let listed = self.policy.sandbox.interpreters.as_deref().unwrap_or_default();
-            self.commands().filter(|name| !self.needs_approval(name)).any(|name| {
-                let bare = name.trim_end_matches(|it| matches!(it, '0'..='9' | '.' | '-'));
-                listed.iter().any(|entry| entry == name || entry.as_str() == bare)
-            })
+            self.commands().any(|name| self.is_interpreter(name) && !self.needs_approval(name))
         })
+    }
+
+    /// Whether the policy's `sandbox.interpreters` has this name, or has it without its version.
+    pub fn is_interpreter(&self, name: &str) -> bool {
+        let bare = name.trim_end_matches(|it| matches!(it, '0'..='9' | '.' | '-'));
+        let mut listed = self.policy.sandbox.interpreters.iter().flatten();
+        listed.any(|entry| [name, bare].contains(&entry.as_str()))
     }
 
     /// `/tmp/git` gets nothing from a grant of `git`, but a deny of `git` holds anywhere.

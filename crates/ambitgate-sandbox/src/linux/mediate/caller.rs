@@ -35,6 +35,11 @@ pub struct Process {
 }
 
 impl Tracee {
+    /// The file that the caller is running.
+    pub fn program(self) -> Option<PathBuf> {
+        std::fs::read_link(format!("/proc/{}/exe", self.thread)).ok()
+    }
+
     pub fn read(self, address: Address, buffer: &mut [u8]) -> Result<()> {
         let whole =
             buffer.is_empty() || sys::read_memory(self.thread, address, buffer)? == buffer.len();

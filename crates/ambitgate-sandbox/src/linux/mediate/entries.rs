@@ -13,7 +13,7 @@ use super::caller::Tracee;
 use super::locate::{Tail, locate, locate_entry};
 use super::metadata::plain_mode;
 use crate::Use;
-use crate::linux::paths::{is_within, open_parent};
+use crate::linux::paths::{entries, is_within, open_parent};
 
 impl Mediator<'_> {
     pub(super) fn make_directory(&mut self, caller: Tracee, name: Name, mode: u32) -> Result<()> {
@@ -91,6 +91,9 @@ impl Mediator<'_> {
         }
         let ((old_parent, old), (new_parent, new)) =
             (open_parent(&from.path)?, open_parent(&to.path)?);
+        if flags.is_empty() && self.save_git_settings(&from, &to)? {
+            return Ok(());
+        }
         self.rules.carry(&from.path, &to.path, kind)?;
         if flags.contains(RenameFlags::EXCHANGE) {
             self.rules.carry(&to.path, &from.path, to.existing()?.kind())?;
@@ -111,9 +114,11 @@ impl Mediator<'_> {
             (false, true) => return Err(Errno::ISDIR),
             _ if located.tail == Tail::Dots => return Err(Errno::INVAL),
             _ if self.rules.view.is_fixed(path) => return Err(Errno::BUSY),
+            // Git tries to remove every directory above a file that it has removed.
+            _ if kind.is_dir() && entries(path).next().is_some() => return Err(Errno::NOTEMPTY),
             _ => {}
         }
-        self.rules.remove(path, kind)?;
+        self.rules.delete(path, kind)?;
         if !kind.is_dir() {
             self.release(path);
         }

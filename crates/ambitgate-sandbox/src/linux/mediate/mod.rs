@@ -6,8 +6,10 @@ mod attributes;
 mod call;
 mod caller;
 mod case;
+mod dotenv;
 mod entries;
 mod exec;
+mod git;
 mod identify;
 mod inherited;
 mod locate;
@@ -73,6 +75,7 @@ pub struct Mediator<'a> {
     /// Whether Landlock itself keeps the command from outside Unix sockets.
     kernel_guards_sockets: bool,
     execs: exec::Execs,
+    committers: dotenv::Committers,
     /// The lease's own programs that are mounted over themselves so that they can run.
     mounted: HashSet<PathBuf>,
 }
@@ -106,6 +109,7 @@ impl<'a> Mediator<'a> {
             name_files: names::NameFiles::default(),
             kernel_guards_sockets: Kernel::detect(plan.landlock_cap).restricts_unix_sockets(),
             execs: exec::Execs::default(),
+            committers: dotenv::Committers::default(),
             mounted: HashSet::new(),
             listener,
             commands,
@@ -122,6 +126,9 @@ impl<'a> Mediator<'a> {
             Some(call) => self.perform(caller, call),
             None => Err(Errno::NOSYS),
         };
+        if let Some(denied) = self.rules.reporter.take_latest() {
+            self.report_git_stop(caller, denied);
+        }
         reply(&self.listener, caller, outcome);
     }
 

@@ -84,6 +84,7 @@ impl Mediator<'_> {
         }
         let request = Request::new(asked);
         let path = written(caller, name)?.ok_or(Errno::NOENT)?;
+        self.committers.note(caller, &path);
         let exclusive = asked.contains(OFlags::CREATE | OFlags::EXCL);
         let named = tidy(&path).filter(|_| tail(&path) == Tail::Name);
         if !request.writes
@@ -105,7 +106,9 @@ impl Mediator<'_> {
         if let Some(named) = named.filter(|named| located.found.is_some() && *named != located.path)
         {
             let access = if request.writes { Access::Write } else { Access::Read };
-            self.rules.through_link(access, &named)?;
+            if let Err(errno) = self.rules.through_link(access, &named) {
+                return self.withhold(caller, &named, located.existing()?, request).ok_or(errno);
+            }
         }
         match located.found {
             Some(_) if exclusive => Err(Errno::EXIST),
@@ -128,7 +131,7 @@ impl Mediator<'_> {
         mode: u32,
     ) -> Result<Reply> {
         let mut flags = request.flags;
-        // A file that is new has nothing to disclose, so it needs no leave to read.
+        // A file that is new has nothing to disclose, so it needs no grant to read.
         if request.reads && !self.rules.may_read(path) {
             flags |= OFlags::EXCL;
         }
@@ -191,7 +194,9 @@ impl Mediator<'_> {
             return Err(Errno::ACCESS);
         }
         if request.reads {
-            self.rules.read(&path, Some(&found))?;
+            if let Err(errno) = self.rules.read(&path, Some(&found)) {
+                return self.withhold(caller, &path, &found, request).ok_or(errno);
+            }
             self.rules.used(&path, if kind.is_dir() { Use::Listed } else { Use::Read });
         }
         if request.writes && area != Area::Devices {
@@ -222,6 +227,21 @@ impl Mediator<'_> {
         let path = if path == Path::new("/dev/tty") { terminal_of(caller)? } else { path };
         open_exactly(&path, request.flags - OFlags::CREATE, Mode::empty())
             .map(|file| request.reply(file))
+    }
+
+    /// An empty file in place of a denied one, where an error would stop a build.
+    fn withhold(
+        &self,
+        caller: Tracee,
+        path: &Path,
+        found: &Found,
+        request: Request,
+    ) -> Option<Reply> {
+        let is_empty =
+            found.kind().is_file() && !request.writes && self.reads_as_empty(caller, path);
+        let empty =
+            is_empty.then(|| open_exactly("/dev/null".as_ref(), OFlags::RDONLY, Mode::empty()));
+        Some(request.reply(empty?.ok()?))
     }
 
     fn open_found(&self, caller: Tracee, found: Found, request: Request) -> Result<Reply> {

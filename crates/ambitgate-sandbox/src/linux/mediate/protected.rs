@@ -8,6 +8,8 @@ use ambitgate_core::lease::{Denial, Grant};
 use rustix::fs::FileType;
 
 use super::report::Reporter;
+use crate::linux::view::{Area, View};
+use crate::protected::Worktrees;
 use crate::{Event, OutsideTargets, ProtectedFiles};
 
 const MAX_NEW_REPOSITORIES: usize = 10_000;
@@ -15,15 +17,19 @@ const MAX_NEW_REPOSITORIES: usize = 10_000;
 #[derive(Debug)]
 pub struct Protected {
     pub(super) files: ProtectedFiles,
+    pub(super) worktrees: Worktrees,
     reported: usize,
 }
 
 impl Protected {
     /// Looks at the host's file system, so it comes before the new root is entered.
-    pub fn new(grant: &Grant, outside: OutsideTargets) -> Self {
+    pub fn new(grant: &Grant, view: &View, outside: OutsideTargets) -> Self {
         let mut files = ProtectedFiles::knowing(grant.place(), outside);
         files.find_links_outside(grant);
-        Self { files, reported: 0 }
+        let workspace = &grant.place().workspace;
+        let linked = view.areas().find(|(_, area)| *area == Area::Repository);
+        let git = linked.map_or_else(|| workspace.join(".git"), |(path, _)| path.into());
+        Self { files, worktrees: Worktrees::new(workspace, &git), reported: 0 }
     }
 
     pub fn check(

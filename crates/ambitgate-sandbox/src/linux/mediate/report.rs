@@ -21,6 +21,8 @@ pub struct Reporter<'a> {
     /// Denials past the limit, and how many of those the supervisor has heard of.
     counted: u64,
     flushed: u64,
+    /// The denial that was last reported, until it is taken.
+    latest: Option<Action>,
     /// `None` unless uses are wanted.
     used: Option<HashSet<(String, Use)>>,
 }
@@ -28,7 +30,7 @@ pub struct Reporter<'a> {
 impl<'a> Reporter<'a> {
     pub fn new(control: &'a Channel, report_use: bool) -> Self {
         let used = report_use.then(HashSet::new);
-        Self { control, denied: HashMap::new(), counted: 0, flushed: 0, used }
+        Self { control, denied: HashMap::new(), counted: 0, flushed: 0, latest: None, used }
     }
 
     /// Reports a denial, and returns the error that the call ends with.
@@ -40,6 +42,7 @@ impl<'a> Reporter<'a> {
         }
         if denied.len() < MAX_DENIALS {
             denied.insert(action.clone());
+            self.latest = Some(action.clone());
             self.send(&Event::Denied(action, denial));
         } else {
             self.counted += 1;
@@ -49,6 +52,10 @@ impl<'a> Reporter<'a> {
             }
         }
         Errno::ACCESS
+    }
+
+    pub fn take_latest(&mut self) -> Option<Action> {
+        self.latest.take()
     }
 
     pub fn has_denied(&self, kind: ActionKind) -> bool {

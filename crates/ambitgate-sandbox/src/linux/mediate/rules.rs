@@ -7,7 +7,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use ambitgate_core::lease::protected::Change;
+use ambitgate_core::lease::protected::{Change, Disk, Effect};
 use ambitgate_core::lease::{Access, Action, Below, Denial, Grant, Prefix, Reason};
 use rustix::fs::FileType;
 use rustix::io::Errno;
@@ -18,7 +18,7 @@ use super::report::Reporter;
 use crate::Use;
 use crate::linux::paths::Found;
 use crate::linux::view::{Area, View};
-use crate::protected::is_in_store;
+use crate::protected::{Removal, is_in_store};
 
 /// A device, an inode and a time of birth, since inodes are used again.
 type Birth = (u64, u64, Option<SystemTime>);
@@ -95,6 +95,38 @@ impl<'a> Rules<'a> {
 
     pub fn remove(&mut self, path: &Path, kind: FileType) -> Result<(), Errno> {
         self.change(removing(path, kind))
+    }
+
+    /// Removing an entry for good, rather than as half of a move.
+    pub fn delete(&mut self, path: &Path, kind: FileType) -> Result<(), Errno> {
+        if !matches!(self.view.area(path), Area::Workspace | Area::Repository) {
+            return self.remove(path, kind);
+        }
+        let (leased, files) = (self.as_leased(path), &mut self.protected.files);
+        let judged = match self.protected.worktrees.removal(path) {
+            // Its top must hold nothing that is protected from further out, as `.claude` does.
+            Removal::Dismantles(top)
+                if files.effect(removing(top, FileType::Symlink)) == Effect::Harmless =>
+            {
+                self.granted(&leased)
+            }
+            Removal::Prunes => self.granted(&leased),
+            Removal::Orphans => self.granted(&leased).and(self.grant.check_protected(&leased)),
+            _ => return self.remove(path, kind),
+        };
+        judged.map_err(|denial| self.deny(Access::Write, path, denial))
+    }
+
+    /// Whether this file in a git directory could be read and written, but for its protection.
+    pub fn is_only_protected(&mut self, path: &Path) -> bool {
+        let leased = self.as_leased(path);
+        let change = writing(&leased, FileType::RegularFile);
+        matches!(self.view.area(path), Area::Workspace | Area::Repository)
+            && path.parent().is_some_and(|git| self.protected.files.disk().is_git_directory(git))
+            && self.may_read(path)
+            && self.granted(&leased).is_ok()
+            && self.protected.files.effect(change) == Effect::Protected
+            && self.grant.check_protected(&leased).is_err()
     }
 
     /// Making a directory unreadable, which hides what is in it from the walk of any other run.
@@ -214,10 +246,14 @@ impl<'a> Rules<'a> {
 
     fn writable(&mut self, change: Change) -> Result<(), Denial> {
         let leased = self.as_leased(change.path);
-        self.not_secret(&leased)?;
-        self.grant.check_path(Access::Write, &leased)?;
-        self.folded.check(&leased)?;
+        self.granted(&leased)?;
         self.protected.check(Change { path: &leased, ..change }, &self.grant, &self.reporter)
+    }
+
+    fn granted(&self, leased: &Path) -> Result<(), Denial> {
+        self.not_secret(leased)?;
+        self.grant.check_path(Access::Write, leased)?;
+        self.folded.check(leased)
     }
 
     /// A hard link to a denied or protected file is that file.

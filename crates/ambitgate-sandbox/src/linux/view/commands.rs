@@ -5,10 +5,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use ambitgate_core::lease::{CommandName, Grant, Manifest};
-use ambitgate_core::text::quote;
+use ambitgate_core::text::{Printable, quote};
 
 use super::search::{SearchPath, follow};
-use super::{GitSettings, OWN_BIN, is_system, package, toolchain};
+use super::{GitSettings, OWN_BIN, View, is_reserved, is_system, package, toolchain};
 use crate::Plan;
 use crate::linux::paths::{FileId, entries, is_program, is_within};
 
@@ -67,6 +67,9 @@ impl Commands {
                 commands.add(name, name, program, grant);
                 commands.add_rust_toolchains(name, name, program, grant);
             }
+            if name.as_str() == "node" {
+                commands.trees.extend(package::hoisted_above(&grant.place().workspace));
+            }
             if name.as_str() == "git" {
                 commands.helpers.extend(git.hooks.iter().map(|hook| (hook.clone(), name.clone())));
             }
@@ -120,6 +123,23 @@ impl Commands {
 
     pub fn notices(&self) -> &[String] {
         &self.notices
+    }
+
+    /// Speaks of each file on the command line that is absent inside, which no denial would explain.
+    pub fn note_absent_arguments(&mut self, plan: &Plan, view: &View) {
+        // An agent must not learn what exists outside.
+        let arguments = plan.launch.arguments.iter().filter(|_| !plan.is_nested);
+        let named = arguments.filter(|word| word.as_encoded_bytes().contains(&b'/'));
+        let files = named.filter_map(|word| plan.launch.directory.join(word).canonicalize().ok());
+        for file in files.filter(|it| it.is_file() && !view.is_shown(it) && !is_reserved(it)) {
+            let shown = package::modules(&file).unwrap_or(&file);
+            self.notices.push(format!(
+                "`{}` is outside the sandbox; to show it, add `{}` to the root policy's \
+                 sandbox.read_only",
+                Printable(&file.to_string_lossy()),
+                Printable(&shown.to_string_lossy())
+            ));
+        }
     }
 
     /// What must be visible for the granted commands to work.

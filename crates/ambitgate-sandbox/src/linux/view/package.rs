@@ -53,6 +53,13 @@ pub fn modules(real: &Path) -> Option<&Path> {
     Some(if modules.ends_with("lib/node_modules") { package } else { modules })
 }
 
+/// Where Node.js finds the dependencies of a workspace that is one package of a larger project.
+pub fn hoisted_above(workspace: &Path) -> impl Iterator<Item = PathBuf> {
+    let projects = workspace.ancestors().skip(1).filter(|top| top.join("package.json").is_file());
+    let is_directory = |path: &PathBuf| path.symlink_metadata().is_ok_and(|found| found.is_dir());
+    projects.map(|top| top.join("node_modules")).filter(is_directory)
+}
+
 /// What stays hidden in a visible `tree`.
 pub fn build_caches(tree: &Path) -> impl Iterator<Item = PathBuf> {
     BUILD_CACHES.iter().filter(|_| tree.ends_with("node_modules")).map(|name| tree.join(name))
