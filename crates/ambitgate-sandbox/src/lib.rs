@@ -26,5 +26,7 @@ pub use linux::{
     Cgroups, Channel, Kernel, Limits, Loopback, PROXY_ADDRESS, Relay, SUPERVISOR_SOCKET, Sandbox,
     Signal, Signals, Sockets, Started, TRUST_DIRECTORY, narrow_terminals,
 };
-pub use plan::{CACHE, Ending, Error, Event, Exec, GitStop, HOME, InHome, Invocation, Launch, Plan, Use};
+pub use plan::{
+    CACHE, Ending, Error, Event, Exec, GitStop, HOME, InHome, Invocation, Launch, Plan, Use,
+};
 pub use protected::{OutsideTargets, ProtectedFiles, has_twin, is_repository};

@@ -29,4 +29,5 @@ mod resources;
 mod secrets;
 mod streams;
 mod terminal;
+mod toolchains;
 mod usage;

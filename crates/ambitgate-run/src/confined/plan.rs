@@ -52,8 +52,7 @@ pub fn for_request(
     }
     let files = interception.into_iter().flat_map(Interception::files);
     let plan = bare(grant, expires_at, launch)?;
-    let workspace = Digest::of(grant.place().workspace.as_os_str().as_encoded_bytes());
-    let cache = || kept(&home.path().join("cache").join(format!("{workspace:.32}")));
+    let cache = || kept(&cache_of(grant, home));
     Ok(Plan {
         trust_files: files.map(|(name, bytes)| (name, BASE64_STANDARD.encode(bytes))).collect(),
         read_only,
@@ -126,6 +125,10 @@ fn in_home(
     for (path, text) in layout.copies {
         entries.insert(PathBuf::from(&*path), InHome::Copy(text));
     }
+    for path in layout.cached.iter().filter(|_| !is_all_kept) {
+        let directory = cache_of(grant, home).with_extension(path.replace('/', "%2F"));
+        entries.insert(PathBuf::from(&**path), InHome::Kept(kept(&directory)?));
+    }
     for path in &layout.settings {
         let own = grant.place().user_home.as_ref().map(|home| home.join(&**path));
         entries.extend(own.map(|own| (PathBuf::from(&**path), InHome::Shown(own))));
@@ -133,6 +136,11 @@ fn in_home(
     let files = layout.files.into_iter();
     entries.extend(files.map(|(path, text)| (PathBuf::from(&*path), InHome::Text(text))));
     Ok(entries)
+}
+
+fn cache_of(grant: &Grant, home: &Home) -> PathBuf {
+    let workspace = Digest::of(grant.place().workspace.as_os_str().as_encoded_bytes());
+    home.path().join("cache").join(format!("{workspace:.32}"))
 }
 
 /// The files and directories of certificates that these variables name.

@@ -15,9 +15,15 @@ use crate::Variable;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 const BUILT_IN: &[(&str, &str)] = &[
+    ("c", include_str!("../../profiles/c.toml")),
     ("claude", include_str!("../../profiles/claude.toml")),
     ("codex", include_str!("../../profiles/codex.toml")),
     ("gemini", include_str!("../../profiles/gemini.toml")),
+    ("go", include_str!("../../profiles/go.toml")),
+    ("java", include_str!("../../profiles/java.toml")),
+    ("node", include_str!("../../profiles/node.toml")),
+    ("python", include_str!("../../profiles/python.toml")),
+    ("rust", include_str!("../../profiles/rust.toml")),
     ("shell", include_str!("../../profiles/shell.toml")),
 ];
 

@@ -60,6 +60,7 @@ pub struct Environment {
 #[serde(default, deny_unknown_fields)]
 pub struct Home {
     pub keep_cache: bool,
+    pub cached: Vec<HomePath>,
     pub keep: Vec<HomePath>,
     pub settings: Vec<HomePath>,
     pub copies: Vec<HomePath>,

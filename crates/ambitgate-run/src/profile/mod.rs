@@ -51,6 +51,9 @@ pub struct HomeLayout {
     // The rest reaches outside the sandbox, so a request from inside one cannot carry it.
     #[serde(skip)]
     pub(crate) keep_cache: bool,
+    /// Directories that are kept for each workspace.
+    #[serde(skip)]
+    pub(crate) cached: Vec<HomePath>,
     /// Each directory with the profile that keeps it.
     #[serde(skip)]
     pub(crate) keep: BTreeMap<HomePath, String>,
@@ -171,10 +174,11 @@ impl Profiles {
     pub fn home(&self) -> Result<HomeLayout> {
         let mut layout = HomeLayout::default();
         for resolved in &self.all {
-            let file::Home { keep_cache, keep, settings, copies, initial, files } =
+            let file::Home { keep_cache, cached, keep, settings, copies, initial, files } =
                 &resolved.profile.home;
             layout.keep_cache |= keep_cache;
             layout.keep.extend(keep.iter().map(|path| (path.clone(), resolved.name.clone())));
+            layout.cached.extend_from_slice(cached);
             layout.settings.extend_from_slice(settings);
             layout.initial.extend(initial.clone());
             for path in copies {

@@ -1,0 +1,1 @@
+from_conda "openjdk=21" "maven=3.9"

@@ -1,0 +1,1 @@
+from_pypi uv==0.14.0

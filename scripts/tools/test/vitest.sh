@@ -1,0 +1,1 @@
+from_npm vitest@5.1.2
