@@ -107,6 +107,7 @@ fn python() {
             ("test_a.py", "import fast, unittest\nclass A(unittest.TestCase):\n def test(self): assert fast.__file__"),
         ],
         script: "python3 -m venv /tmp/own; /tmp/own/bin/pip install -q demo; /tmp/own/bin/demo
+            uv python list --offline; python3 -c 'import ctypes.util as it; it.find_library(\"c\")'
             uv sync; uv run python -m unittest; python3 -m zipapp app; uv run python app.pyz",
         prints: "installed",
         from_cache: "rm -r .venv; uv run --offline demo",

@@ -47,7 +47,9 @@ pub fn identify(file: &Candidate, commands: &Commands, rules: &Rules) -> Identit
         false => Identity::Action(Action::Command(command.clone())),
     };
     let id = file.found.id();
-    let subcommand = names().find_map(|name| commands.subcommand_of(id, &name));
+    let is_granted = names().any(|name| grant.manifest().allow.commands.contains(&name));
+    let subcommand =
+        names().find_map(|name| commands.subcommand_of(id, &name)).filter(|_| !is_granted);
     match (commands.role(id, file.path), rules.view.area(file.path)) {
         (Role::Denied(name), _) => refused(grant, Action::Command(name.clone())),
         (Role::Own, _) => Identity::Free,

@@ -13,18 +13,25 @@ const EXTENSIBLE: [&str; 3] = ["cargo", "git", "kubectl"];
 const COMPANIONS: [(&str, &[&str]); 2] =
     [("cargo", &["clippy-driver", "rustfmt"]), ("go", &["gofmt"])];
 
+/// Commands that are also installed under each minor version, all of which uv and tox try.
+const VERSIONED: [&str; 2] = ["pip3", "python3"];
+
 /// What build tools keep in `node_modules` of a project's own sources and settings.
 const BUILD_CACHES: [&str; 3] = [".cache", ".vite", ".vite-temp"];
 
 const MAX_DESCRIPTION_BYTES: u64 = 1 << 20;
 
 pub fn has_subcommands(command: &str) -> bool {
-    EXTENSIBLE.contains(&command) || COMPANIONS.iter().any(|(name, _)| *name == command)
+    EXTENSIBLE.contains(&command)
+        || VERSIONED.contains(&command)
+        || COMPANIONS.iter().any(|(name, _)| *name == command)
 }
 
 pub fn is_subcommand(command: &str, program: &str) -> bool {
-    let is_extension = program.strip_prefix(command).is_some_and(|rest| rest.starts_with('-'));
-    (is_extension && EXTENSIBLE.contains(&command))
+    let rest = program.strip_prefix(command).unwrap_or_default();
+    let is_version = rest.strip_prefix('.').is_some_and(|minor| minor.parse::<u8>().is_ok());
+    (rest.starts_with('-') && EXTENSIBLE.contains(&command))
+        || (is_version && VERSIONED.contains(&command))
         || COMPANIONS.iter().any(|(name, others)| *name == command && others.contains(&program))
 }
 
