@@ -14,6 +14,8 @@ mod generous;
 mod git;
 mod install;
 #[cfg(unix)]
+mod ordinary;
+#[cfg(unix)]
 mod places;
 #[cfg(unix)]
 mod protected;
