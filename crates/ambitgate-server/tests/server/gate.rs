@@ -76,7 +76,10 @@ fn the_metrics_tell_one_policy_from_another_and_record_neither() {
     };
     let without = labels();
     assert!(without.contains(r#"origin="journal""#), "{without}");
-    assert_eq!(with_file("# The default."), without.replace("journal", "file"));
+    assert_eq!(
+        with_file(ambitgate_core::lease::DEFAULT_POLICY),
+        without.replace("journal", "file")
+    );
     assert_ne!(with_file("lifetime = '1h'"), with_file("lifetime = '2h'"));
     fs::remove_file(fixture.engine.home().policy_file()).unwrap();
     assert_eq!(labels(), without);
