@@ -134,8 +134,8 @@ impl Search {
         };
         // A root that is forbidden has its own check.
         let roots = self.root.paths().filter_map(|root| resolve(&root).ok());
-        let mut roots = roots
-            .filter(|root| !is_forbidden(root) && !(is_open(root) && lease.worktrees().is_empty()));
+        let is_settled = |root: &Path| is_open(root) && lease.worktrees().is_empty();
+        let mut roots = roots.filter(|root| !is_forbidden(root) && !is_settled(root));
         roots.find_map(|root| {
             let files = self.files(&root).filter(|(_, real)| is_forbidden(real));
             let files: Vec<_> = files.take(MAX_FILES).collect();

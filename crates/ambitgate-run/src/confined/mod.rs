@@ -117,7 +117,9 @@ impl Launcher {
             // The supervisor starts a sandbox beside this one.
             let channel = Channel::from(supervisor::connect()?);
             let streams = Vec::from_iter(streams.iter().map(AsFd::as_fd));
-            channel.send(&Opening::Run(request), &streams).map_err(supervisor::unreachable)?;
+            channel
+                .send(&Opening::Run(Box::new(request)), &streams)
+                .map_err(supervisor::unreachable)?;
             return Ok(Confined(channel));
         };
 
@@ -175,5 +177,5 @@ enum Opening {
         name: String,
         body: String,
     },
-    Run(Request),
+    Run(Box<Request>),
 }

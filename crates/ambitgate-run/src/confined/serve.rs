@@ -36,7 +36,7 @@ pub fn connection(
             let _ = client.send(&answer, &[]);
         }
         Ok((Opening::Run(request), streams)) => {
-            let request = Request { baseline: Some(baseline.clone()), ..request };
+            let request = Request { baseline: Some(baseline.clone()), ..*request };
             let others = NESTED.fetch_add(1, Ordering::Relaxed);
             let ran = nested(engine, &caller, others, request, streams, client, cgroups);
             NESTED.fetch_sub(1, Ordering::Relaxed);

@@ -10,7 +10,7 @@ use crate::engine::{Caller, Evidence, Operation, Role};
 use crate::lease::activity::origin::labelled;
 use crate::lease::activity::quota;
 use crate::lease::{LeaseId, LeaseRecord, LeaseState, Origin, ToolName};
-use crate::{Digest, Engine, Error, EvidenceId, Result, Time};
+use crate::{Digest, Engine, EvidenceId, Result, Time};
 
 /// By tool, across leases, since a server most often changes between two starts.
 const LAST_SEEN: Table<Digest> = Table::new("tool_definitions");
@@ -39,7 +39,7 @@ impl Operation for RecordDefinitions {
         let grant = crate::lease::grant(engine, lease_id)?;
         tools.retain(|tool, _| grant.grants_tool(tool));
         let (origin, by) = (origin.vouched_by(caller), caller.to_string());
-        let recorded = quota::write_for(engine, caller, Some(lease_id), move |tx| {
+        quota::write_for(engine, caller, Some(lease_id), move |tx| {
             let mut records = Vec::new();
             for (tool, sha256) in tools {
                 let (previous, caller) = (LAST_SEEN.get(tx, &tool)?, by.clone());
@@ -49,9 +49,8 @@ impl Operation for RecordDefinitions {
                     records.push(LeaseRecord::new(lease_id, tx.append(&record)?));
                 }
             }
-            Ok::<_, Error>(records)
-        });
-        Ok(recorded?)
+            Ok(records)
+        })
     }
 }
 
