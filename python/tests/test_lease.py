@@ -147,3 +147,28 @@ def test_ctrl_c_ends_the_wait_and_withdraws_the_request(gate):
         write()
     signal.signal(signal.SIGINT, before)
     assert not pending()
+
+
+def test_the_policys_rules_judge_a_guarded_functions_arguments(issue):
+    Path(os.environ["AMBITGATE_HOME"], "policy.toml").write_text(
+        """
+        allow.tools = ["refund"]
+        rule = [
+            { tool = "refund", when = { "/amount" = { maximum = 100 } } },
+            { command = "git", arguments = ["status"] },
+        ]
+        """
+    )
+    lease, paid = issue(manifest(["refund"])), []
+
+    @lease.tool
+    def refund(amount=500):
+        paid.append(amount)
+
+    refund(100)
+    for arguments in ([101], ["40"], []):
+        with pytest.raises(Denied, match="none matches"):
+            refund(*arguments)
+    assert paid == [100]
+    assert lease.check(command="git", arguments={"argv": ["git", "status"]})
+    assert not lease.check(command="git", arguments={"argv": ["git", "push"]})
