@@ -84,11 +84,16 @@ pub(crate) fn is_temporary(real: &Path, place: &Place) -> bool {
     let homes = Agent::ALL.into_iter().filter_map(|it| resolve(&it.home()?).ok());
     let taken = homes.chain([place.workspace.clone()]).chain(place.user_home.clone());
     let taken = Vec::from_iter(taken.chain(place.issuer_home.clone()));
+    // One temporary directory may be inside another.
+    let is_agents = |top: PathBuf| names_under(&top, real).first().is_some_and(|it| is_claudes(it));
+    if temporary_directories().any(is_agents) {
+        return false;
+    }
     temporary_directories().any(|top| {
         // A checkout in `/tmp/job/project` gains nothing in `/tmp/job`.
         let is_free = |name: &&str| taken.iter().all(|it| !it.starts_with(top.join(name)));
         let is_apart = !taken.contains(&top);
-        is_apart && names_under(&top, real).first().is_some_and(|it| is_free(it) && !is_claudes(it))
+        is_apart && names_under(&top, real).first().is_some_and(is_free)
     })
 }
 

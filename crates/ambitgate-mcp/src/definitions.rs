@@ -37,6 +37,8 @@ impl Definitions {
         mut tools: BTreeMap<ToolName, Digest>,
     ) -> Result<Vec<ToolName>> {
         let mut known = self.0.lock();
+        // A pinned tool that is not here is looked up again when it is called.
+        known.retain(|entry, _| tools.contains_key(entry));
         tools.retain(|entry, digest| known.get(entry) != Some(digest));
         let changed =
             tools.keys().filter(|entry| known.remove(*entry).is_some()).cloned().collect();

@@ -72,7 +72,7 @@ struct Entries {
 }
 
 impl Run {
-    pub fn run(self, context: &Context) -> Result<Exit> {
+    pub fn run(mut self, context: &Context) -> Result<Exit> {
         if self.advisory && ambitgate_client::supervisor::socket().is_some() {
             return Err(Error::refused(
                 "advisory_refused",
@@ -81,9 +81,16 @@ impl Run {
         }
         let launcher = (!self.advisory).then(Launcher::new).transpose()?;
         let backend = context.backend()?;
+        if let Some(lease_id) = self.lease.filter(|_| !self.command.profiles.is_empty()) {
+            // A profile must know which files the agent could have written.
+            self.command.workspace = Some(backend.call(Show { lease_id })?.place.workspace);
+        }
         let profiles = self.command.profiles(context)?;
         let job = self.command.job(&profiles, context)?;
-        let lease_id = self.lease.map_or_else(|| self.issue(&backend, &profiles), Ok)?;
+        let lease_id = match self.lease {
+            Some(lease_id) => require_credentials(&backend, lease_id, &profiles).map(|()| lease_id),
+            None => self.issue(&backend, &profiles),
+        }?;
         let job = Job {
             completes: self.lease.is_none(),
             resources: self.resources.resources(),
@@ -147,6 +154,19 @@ impl Entries {
         };
         (allow, Deny { paths: self.denied_paths.clone(), ..Deny::default() })
     }
+}
+
+/// Under a lease that lacks a key's credential, a profile would pass the key itself.
+fn require_credentials(backend: &Backend, lease_id: LeaseId, profiles: &Profiles) -> Result<()> {
+    // A lease that cannot be read is refused, and that recorded, when the run starts.
+    let Backend::Embedded(engine) = backend else { return Ok(()) };
+    let Ok(grant) = ambitgate::lease::grant(engine, lease_id) else { return Ok(()) };
+    let wanted = credentials_for(profiles, grant.policy());
+    wanted.iter().find(|tool| !grant.grants_tool(tool.as_str())).map_or(Ok(()), |tool| {
+        let reason = format!("the lease lacks `{tool}`, so a profile would hand over the key");
+        let help = "issue a lease with that tool, or unset the key's variable";
+        Err(Error::refused("credential_not_held", reason).help(help))
+    })
 }
 
 /// Ctrl-C reaches the command directly, and is its own to act on.

@@ -137,4 +137,9 @@ fn a_profile_says_when_it_must_pass_the_key_itself() {
     assert_eq!((nested.stdout, nested.stderr), (held.stdout, held.stderr));
     let elsewhere = with(&format!("{key} ANTHROPIC_BASE_URL=https://api.deepseek.com"));
     elsewhere.says(KEY).says("the command gets ANTHROPIC_API_KEY itself");
+
+    rig.write("agent.json", include_str!("../../../../examples/agent.json"));
+    let under = run.replace("run ", "run --lease $(ambitgate lease issue agent.json --quiet) ");
+    let refused = rig.sh(&format!("{key} {under} || echo $?"));
+    assert_eq!(refused.says("the lease lacks `credential:anthropic`").stdout, "125\n");
 }

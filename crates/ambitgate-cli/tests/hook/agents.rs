@@ -44,6 +44,8 @@ fn codex_is_judged_by_each_file_of_a_patch_and_keeps_its_workspace() {
     passes(patch("*** Add File: src/b\n+*** Add File: c\n*** Update File: src/a\n@@\n-a\n+b"));
     blocks(patch("*** Update File: src/a\r\n*** Move to: b\r\n"), "`b` in allow.write_paths");
     blocks(patch("*** Add File: src/b\n+\n  *** Delete File: agent.json"), "protected");
+    let line = "apply_patch <<'END'\n*** Begin Patch\n*** Delete File: agent.json\nEND";
+    blocks(Project::generous().bash(line), "use the patch tool");
     blocks(ask("view_image", json!({"path": ".env"})), DENIED);
     passes(ask("collaborationspawn_agent", json!({})));
     passes(ask("mcp__my_files__admin_list", json!({})));

@@ -51,6 +51,19 @@ fn a_conversation_can_use_its_own_files_and_not_anothers() {
 }
 
 #[test]
+fn a_temporary_directory_inside_another_keeps_conversations_apart() {
+    let (project, folder) = (Project::generous(), tempfile::tempdir_in("/tmp").unwrap());
+    let write = |name: &str| {
+        let mut hook = project.home.command(&["hook", "claude-code", "--manifest", "agent.json"]);
+        hook.env("CLAUDE_PROJECT_DIR", project.home.path("")).env("TMPDIR", folder.path());
+        let call = project.call("Write", json!({"file_path": folder.path().join(name)}));
+        project.feed(hook, call.to_string())
+    };
+    passes(write("build.log"));
+    blocks(write("claude-1000/-here/second/tasks/a.output"), OUTSIDE);
+}
+
+#[test]
 fn a_deny_holds_for_its_own_files_too() {
     let project = Project::wide();
     project.edit_manifest(|it| it["deny"]["paths"] = json!(["~/.claude/**"]));

@@ -19,7 +19,7 @@ fn project() -> Project {
 }
 
 #[rustfmt::skip]
-const LINES: [&str; 41] = [
+const LINES: [&str; 52] = [
     "grep -rn TOKEN .", "grep -rn TOKEN src", "grep -Rn TOKEN src", "grep -r --include='*.py' TOKEN",
     "grep -r --exclude='*.md' --include='*.py' TOKEN .",
     "find . -type f -exec cat {} +", "find src -type f -exec cat {} +", "find src -exec cat {} +",
@@ -39,6 +39,11 @@ const LINES: [&str; 41] = [
     "git grep TOKEN old -- app/old", "git grep TOKEN -- app/old", "git grep TOKEN HEAD src",
     "cd src && git grep TOKEN", "cd src && git grep TOKEN ..",
     "git ls-files | xargs cat", "git ls-files '*.py' | xargs cat", "git ls-files",
+    "cd private && grep -r TOKEN", "cd private && git grep TOKEN", "cd src && grep -r TOKEN",
+    "grep -r --context 2 TOKEN", "grep -r --max-count 1 TOKEN", "git grep --context 2 TOKEN",
+    "grep -r --exclude='**/.env*' TOKEN app", "grep -r --exclude='{.env,.env.local}' TOKEN app",
+    "grep -r --exclude='.env*' --exclude=private TOKEN .", "grep -r --exclude='.env*' TOKEN app",
+    "grep -r --exclude='.env*' --exclude-dir='**/private' TOKEN .",
 ];
 
 fn leaks(project: &Project, line: &str) -> bool {
@@ -58,7 +63,7 @@ fn a_search_is_blocked_exactly_when_it_would_print_a_denied_file() {
         )
         .collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
-    assert_eq!(leaking.iter().filter(|it| **it).count(), 21);
+    assert_eq!(leaking.iter().filter(|it| **it).count(), 30);
 }
 
 #[test]

@@ -56,6 +56,17 @@ fn a_pinned_tool_that_differs_is_hidden_and_denied_until_it_is_pinned_again() {
 }
 
 #[test]
+fn a_pinned_tool_that_is_no_longer_listed_is_denied() {
+    let fixture = Fixture::new();
+    pin(&fixture);
+    let mut session = fixture.mock();
+    assert_eq!(names(&session.ask(request(1, "tools/list", json!({})))), ["echo"]);
+    fixture.write("changes.json", r#"{"echo": {"name": "other"}}"#);
+    assert_eq!(names(&session.ask(request(2, "tools/list", json!({})))), [""; 0]);
+    assert_denied(&session.ask(call(3, "echo", json!({}))), "pinned");
+}
+
+#[test]
 fn a_pinned_tool_is_looked_up_for_a_client_that_does_not_list() {
     let fixture = Fixture::new();
     pin(&fixture);

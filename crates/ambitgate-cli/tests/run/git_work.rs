@@ -119,6 +119,16 @@ fn a_hook_runs_in_a_linked_worktree() {
 }
 
 #[test]
+fn a_nested_repository_s_outside_worktree_keeps_its_staged_work() {
+    let user = with_branches();
+    user.outside("git clone -q . inner; cd inner; git worktree add -q ../../far; cd ../../far; echo > new; git add new");
+    let script = "git -C inner worktree prune; rm inner/.git/worktrees/far/index";
+    user.sh("git rm", ALL, script).says("the path is protected");
+    assert_eq!(user.outside("git -C ../far status --short").stdout, "A  new\n");
+    user.sh("git", ALL, "git worktree add -q $HOME/own && git worktree remove $HOME/own").exits(0);
+}
+
+#[test]
 fn a_build_reads_a_denied_env_file_as_empty_and_nothing_commits_it_so() {
     let user = with_branches();
     user.outside("echo KEY=SECRET | tee .env .env.local; mkdir app; ln -s ../.env app/.env");
@@ -127,6 +137,8 @@ print(fails(open, '.env', 'r+')); open('.git/index', 'rb'); print(fails(open, '.
     assert_eq!(user.python(ALL, code).exits(0).stdout, "['', '', '']\nEACCES\nEACCES\n");
     assert_eq!(user.recorded("deny"), ["read .env", "read .env.local", "read app/.env"]);
 
+    let code = "open('.git/config'); print(fails(open, '.env'))";
+    assert_eq!(user.python(ALL, code).exits(0).stdout, "EACCES\n");
     let script = ". ./.env && ! cp .env copy && ! git add -A && ! git hash-object -w .env";
     user.sh("cp git python3", ALL, script).exits(0);
     user.sh("git python3", ALL, "git add -A").says("git could not read .env");

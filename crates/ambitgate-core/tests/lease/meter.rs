@@ -107,6 +107,28 @@ fn a_call_is_changed_only_to_keep_it_within_a_budget() {
 }
 
 #[test]
+fn settings_past_their_limits_are_not_parsed() {
+    let thinking = |items| json!({"model": "m", "thinking": {"a": vec![0; items]}}).to_string();
+    assert!(parse(Api::Messages, &thinking(1000)).is_some());
+    assert!(parse(Api::Messages, &thinking(600_000)).is_none());
+    let mut wide: Value = (0..2000).map(|at| (at.to_string(), 0)).collect();
+    wide["model"] = "m".into();
+    assert!(parse(Api::Messages, &wide.to_string()).is_none());
+}
+
+#[test]
+fn a_prompt_without_spaces_is_not_taken_for_an_image() {
+    let input = |text: String| {
+        let body = format!(r#"{{"model": "m", "input": "{text}"}}"#);
+        parse(Api::Responses, &body).unwrap().estimate.input
+    };
+    for word in ["字", r"a\u0020", "word_"] {
+        assert!(input(word.repeat(100_000)) >= 75_000, "{word}");
+    }
+    assert!(input("iVBO+w0/".repeat(100_000)) < 3000);
+}
+
+#[test]
 fn what_is_not_changed_keeps_its_bytes() {
     let kept = r#"[{"id": 100000000000000000000001, "text": "\ud800"}]"#;
     let body = format!(r#"{{"model": "m", "input": {kept}}}"#);

@@ -107,6 +107,8 @@ fn no_spelling_of_a_request_falls_past_a_rule_to_a_laxer_one() {
         ("GET /docs/%2e%2e/../../admin", "admin"),
         ("delete /x", "delete"),
         ("POST /x?_method=DELETE", "delete"),
+        ("GET /x X-HTTP-Method:A,B,C", "free"),
+        ("GET /x X-HTTP-Method:A,B,C,D", "denied"),
     ] {
         assert_eq!(request(&policy, "a.open.test", line), expected, "{line}");
     }

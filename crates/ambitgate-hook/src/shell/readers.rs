@@ -9,14 +9,18 @@ use super::mentions::opens_files;
 use super::word::Word;
 use super::{Known, Shell};
 use crate::find::Expression;
-use crate::need::Operand;
+use crate::need::{Need, Operand};
 use crate::search::{Filter, Search, Searcher};
 
-const GREP_VALUES: &str =
-    "-A -B -C -D -d -e -f -m --exclude --exclude-dir --file --include --regexp";
-const RIPGREP_VALUES: &str = "-A -B -C -E -M -T -d -e -f -g -j -m -r -t --file --glob --iglob \
-    --max-count --max-depth --regexp --replace --sort --type --type-not";
-const GIT_GREP_VALUES: &str = "-A -B -C -e -f -m --max-count --max-depth --threads";
+const GREP_VALUES: &str = "-A -B -C -D -d -e -f -m --after-context --before-context --binary-files \
+    --context --devices --directories --exclude --exclude-dir --exclude-from --file --include \
+    --label --max-count --regexp";
+const RIPGREP_VALUES: &str = "-A -B -C -E -M -T -d -e -f -g -j -m -r -t --after-context \
+    --before-context --color --colors --context --encoding --engine --file --glob --iglob \
+    --ignore-file --max-columns --max-count --max-depth --max-filesize --regexp --replace --sort \
+    --sortr --threads --type --type-add --type-not";
+const GIT_GREP_VALUES: &str = "-A -B -C -e -f -m --after-context --before-context --context \
+    --max-count --max-depth --threads";
 
 impl Shell<'_> {
     pub(super) fn reader(&mut self, name: &str, words: &[Word], at: &Directories) -> Known<()> {
@@ -112,6 +116,8 @@ impl Shell<'_> {
     ) -> Known<()> {
         for directory in self.directories(at) {
             let here = roots.is_empty().then(|| (None, Operand::Exact(directory.clone())));
+            // A search leaves a denied root to the check of its name, and this one has no word.
+            self.needs.extend(here.iter().map(|(_, root)| Need::Mention(root.clone())));
             let mut found = Vec::from_iter(here);
             for word in roots {
                 let operands = self.operands(word, &Directories::only(&directory))?;
@@ -131,21 +137,29 @@ fn grep(words: &[Word]) -> Option<(Arguments, Filter)> {
     let arguments = Arguments::parse(words, GREP_VALUES);
     let follows_links = arguments.has("-R --dereference-recursive");
     let recurses = arguments.values("-d --directories").any(|it| it.exact() == Some("recurse"));
-    let glob = |(name, value): &(String, Option<Word>)| {
-        let text = value.as_ref()?.text()?;
+    let (mut globs, mut folders) = (Vec::<String>::new(), Vec::new());
+    for (name, value) in arguments.named("--include --exclude --exclude-dir") {
+        let Some((word, text)) = value.as_ref().and_then(|it| Some((it, it.text()?))) else {
+            continue;
+        };
+        let bare = text.trim_end_matches('/');
+        // Grep matches base names, and knows no braces but those that the shell expands.
+        let is_name = !bare.contains('/') && (word.exact().is_none() || !text.contains('{'));
         match name.as_str() {
-            "--include" => Some(text.into()),
-            "--exclude" => Some(format!("!{text}")),
-            _ => Some(format!("!{}/", text.trim_end_matches('/'))),
+            "--include" => globs.push(text.into()),
+            "--exclude" if is_name && bare == text => globs.push(format!("!{text}")),
+            "--exclude-dir" if is_name => folders.push(format!("!{bare}/")),
+            _ => {}
         }
-    };
-    let mut globs: Vec<String> =
-        arguments.named("--include --exclude --exclude-dir").filter_map(glob).collect();
+    }
     // Grep opens a file that no option names, unless the first of them is `--include`.
     let first = arguments.named("--include --exclude").find(|(name, _)| name != "--exclude-dir");
-    if first.is_some_and(|(name, _)| name == "--exclude") {
+    let includes = globs.iter().any(|glob| !glob.starts_with('!'));
+    if !includes || first.is_some_and(|(name, _)| name == "--exclude") {
         globs.insert(0, "*".into());
     }
+    // Only `--exclude-dir` keeps it out of a directory.
+    globs.extend(["*/".into()].into_iter().chain(folders));
     let is_recursive = follows_links || recurses || arguments.has("-r --recursive");
     let filter = Filter { searcher: Searcher::Grep, globs, follows_links, ..Filter::default() };
     is_recursive.then_some((arguments, filter))

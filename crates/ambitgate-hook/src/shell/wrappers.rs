@@ -77,6 +77,9 @@ impl Shell<'_> {
             None if OPAQUE.contains(&name) => {
                 Err(unknown(format!("what {} runs is not followed", quote(name))))
             }
+            None if name == "apply_patch" => {
+                Err(super::unreadable("a patch in a shell line is not read; use the patch tool"))
+            }
             None => Ok(()),
         }
     }

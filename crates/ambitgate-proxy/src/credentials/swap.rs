@@ -33,9 +33,24 @@ const CREDENTIAL_ENDINGS: [&str; 17] = [
     "subscriptionkey",
     "vaulttoken",
 ];
-/// Parts of the names that may carry one.
-const HINTS: [&str; 10] =
-    ["appid", "auth", "code", "cred", "jwt", "key", "pass", "secret", "sig", "token"];
+/// Endings of the names that may carry one. `author` and `keywords` are data.
+const HINTS: [&str; 15] = [
+    "appid",
+    "auth",
+    "authentication",
+    "code",
+    "cred",
+    "credential",
+    "credentials",
+    "jwt",
+    "key",
+    "pass",
+    "passwd",
+    "secret",
+    "sig",
+    "signature",
+    "token",
+];
 /// What services take for a password when the user name is the token.
 const FILLERS: [&str; 5] = ["", "x", "X", "api_token", "x-oauth-basic"];
 const MAX_SCHEME_LENGTH: usize = 24;
@@ -187,7 +202,7 @@ fn may_carry(field: &str) -> bool {
 
 fn has_hint(name: &str) -> bool {
     let letters = letters(name);
-    HINTS.iter().any(|hint| letters.contains(hint))
+    is_credential(name) || HINTS.iter().any(|hint| letters.ends_with(hint))
 }
 
 fn is_credential(name: &str) -> bool {

@@ -17,13 +17,21 @@ use crate::refusal::{Refusal, failed};
 impl Route {
     /// Checks `tool` with the request's method and URL as its arguments. The question is withdrawn
     /// if the client leaves.
-    pub(super) async fn ask_a_person(&self, tool: &ToolName, head: &Parts) -> Result<(), Refusal> {
+    pub(super) async fn ask_a_person(
+        &self,
+        tool: &ToolName,
+        head: &Parts,
+        overrides: Vec<String>,
+    ) -> Result<(), Refusal> {
         let (server, session) = (Arc::clone(&self.holder.server), &self.holder.session);
         let place = session.approvals.clone().try_acquire_owned().map_err(|_| Refusal::Busy)?;
         let url = self.url(head.uri.path(), head.uri.query());
-        let arguments = Arguments::try_from(&json!({"method": head.method.as_str(), "url": url}));
+        let mut shown = json!({"method": head.method.as_str(), "url": url});
+        if !overrides.is_empty() {
+            shown["overridden_by"] = overrides.into();
+        }
         let check = Check {
-            arguments: Some(arguments.map_err(failed)?),
+            arguments: Some(Arguments::try_from(&shown).map_err(failed)?),
             origin: Origin::Proxy,
             ..Check::of(session.watch.lease_id, Action::Tool(tool.clone()))
         };

@@ -58,7 +58,9 @@ impl Route {
             let needs = rules.as_ref().map(|rules| grant.policy().needs(rules)).unwrap_or_default();
             for tool in used.iter().map(|held| held.name.tool()).chain(&needs) {
                 if grant.needs_approval(tool) {
-                    self.ask_a_person(tool, head).await.map_err(as_provider)?;
+                    self.ask_a_person(tool, head, request.overrides())
+                        .await
+                        .map_err(as_provider)?;
                 }
             }
         }

@@ -197,6 +197,9 @@ fn the_secret_goes_nowhere_that_a_server_would_keep_it_and_to_no_other_host() {
         };
         assert!(!agent.arrives(&format!("/{STAND_IN}?title={STAND_IN}"), &field).contains("real"));
     }
+    for name in ["author_name", "assignee", "keywords"] {
+        assert!(!agent.arrives(&format!("?{name}={STAND_IN}"), "A: b").contains("real"), "{name}");
+    }
     assert!(!agent.arrives("", "Cookie: session=somebody").contains("somebody"));
 
     let field = format!("Authorization: Bearer {STAND_IN}\r\n");
@@ -352,10 +355,11 @@ fn a_secret_that_the_server_rejects_is_read_again() {
 fn a_credential_in_approvals_waits_for_a_person() {
     let site = Site::new();
     let agent = site.agent(None, json!({"approvals": ["credential:api"]}));
-    let _client =
-        agent.send("DELETE http://api.test/private", &format!("X-Api-Key: {STAND_IN}\r\n"), "");
+    let fields = format!("X-Api-Key: {STAND_IN}\r\nX-HTTP-Method-Override: DELETE\r\n");
+    let _client = agent.send("GET http://api.test/private", &fields, "");
     let waiting =
         eventually("a request", || site.engine.call(ListApprovals::default()).unwrap().pop());
+    assert!(json!(waiting).to_string().contains("DELETE"), "{}", json!(waiting));
     assert!(site.network.dials().is_empty());
     let approve: Approve = serde_json::from_value(json!({"id": json!(waiting)["id"]})).unwrap();
     site.engine.call(approve).unwrap();

@@ -113,6 +113,14 @@ fn in_home(
     grant: &Grant,
     home: &Home,
 ) -> Result<BTreeMap<PathBuf, InHome>> {
+    let merged = layout.files.keys().filter(|path| layout.settings.contains(path));
+    for path in layout.copies.keys().chain(merged) {
+        let own = grant.place().user_home.as_ref().map(|home| home.join(&**path));
+        if own.is_some_and(|own| grant.check_path_not_denied(&own).is_err()) {
+            let reason = format!("the lease denies ~/{}, which a profile brings in", &**path);
+            return Err(Error::refused("settings_denied", reason));
+        }
+    }
     let mut entries = BTreeMap::new();
     for (path, profile) in layout.keep.iter().filter(|_| !is_all_kept) {
         // No kept directory lies in another, where an agent could put a link in its place.

@@ -14,11 +14,19 @@ pub fn read(path: &str, workspace: &Path) -> Result<Option<String>> {
     let Some(own) = std::env::home_dir().map(|home| home.join(path)) else { return Ok(None) };
     let Ok(real) = own.canonicalize() else { return Ok(None) };
     // A link in the workspace is the agent's, and could name any file of the user's.
-    let target = own.read_link().map_or_else(|_| own.clone(), |target| own.with_file_name(target));
-    if is_in(&target, workspace) && !real.starts_with(workspace) {
-        return Err(invalid(path, "it leads through a link in the workspace"));
+    match own != real && passes_through(&own, workspace) {
+        false => files::read_text(&real, MAX_FILE_BYTES).map(Some),
+        true if real.starts_with(workspace) => Ok(None),
+        true => Err(invalid(path, "it leads through a link in the workspace")),
     }
-    files::read_text(&real, MAX_FILE_BYTES).map(Some)
+}
+
+/// `path` must resolve, so that its links have no loop.
+fn passes_through(path: &Path, workspace: &Path) -> bool {
+    let by_link = |step: &Path| {
+        step.read_link().is_ok_and(|to| passes_through(&step.with_file_name(to), workspace))
+    };
+    is_in(path, workspace) || path.ancestors().any(by_link)
 }
 
 /// The JSON in a file in the user's home, with the members of `added`. Lists are joined.

@@ -15,6 +15,8 @@ pub enum Removal<'a> {
     Prunes,
     /// It is part of the record of a worktree that git cannot see, and so would prune.
     Orphans,
+    /// It is part of this record of a worktree outside the workspace, which the run may have made.
+    Elsewhere(&'a Path),
     Unrelated,
 }
 
@@ -61,6 +63,9 @@ impl Worktrees {
                 // The file that says so is among those that go.
                 self.stale.insert(record.into());
                 return Removal::Prunes;
+            }
+            if !is_lock && link_of(record).is_some_and(|link| !link.starts_with(&self.workspace)) {
+                return Removal::Elsewhere(record);
             }
         }
         let is_below = |top: &&Path| top.starts_with(&self.workspace) && *top != self.workspace;

@@ -22,8 +22,11 @@ const MIN_UNSTATED_OUTPUT: u64 = 256;
 /// Anthropic's least budget for thinking, and the room that is left for the answer after it.
 const MIN_THINKING: u64 = 1024;
 const BYTES_PER_TOKEN: u64 = 4;
-/// A longer run with no space in it is an encoded image, which costs far less than its length.
+/// A longer run of base64 is an encoded image, which costs far less than its length.
 const MAX_WORD: usize = 8192;
+/// Settings are parsed whole, which takes many times their size.
+const MAX_SETTINGS_BYTES: usize = 1 << 20;
+const MAX_MEMBERS: usize = 1024;
 const MAX_MODEL_LENGTH: usize = 200;
 /// It states a stream's usage unasked, and refuses a call that asks for it.
 const MISTRAL: &str = "api.mistral.ai";
@@ -81,7 +84,8 @@ impl ModelRequest {
             (Api::Chat, None) => (DEFAULT_CHAT_OUTPUT, MIN_UNSTATED_OUTPUT),
             (_, None) => (DEFAULT_OUTPUT, MIN_UNSTATED_OUTPUT),
         };
-        let words = body.split(|byte| *byte == b' ').map(|word| word.len().min(MAX_WORD) + 1);
+        let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=".contains(byte);
+        let words = body.split(|byte| !is_base64(byte)).map(|word| word.len().min(MAX_WORD) + 1);
         let input = words.sum::<usize>() as u64 / BYTES_PER_TOKEN;
         // Whatever `within` may change must be readable, or the call would go out unchanged.
         members.object(config.as_ref().map_or("thinking", |(name, _)| name))?;
@@ -180,6 +184,9 @@ impl<'a> Members<'a> {
     }
 
     fn object(&self, name: &str) -> Option<Map<String, Value>> {
+        if self.0.get(name).is_some_and(|value| value.get().len() > MAX_SETTINGS_BYTES) {
+            return None;
+        }
         match self.get(name)? {
             Some(Strict(Value::Object(members))) => Some(members),
             Some(_) => None,
@@ -236,6 +243,9 @@ impl<'de> Visitor<'de> for Members<'de> {
         while let Some((name, value)) = map.next_entry()? {
             if self.0.insert(name, value).is_some() {
                 return Err(A::Error::custom("a name is repeated"));
+            }
+            if self.0.len() > MAX_MEMBERS {
+                return Err(A::Error::custom("it has too many members"));
             }
         }
         Ok(self)

@@ -98,9 +98,10 @@ impl Policy {
         }
         let has_paths = rules.iter().any(|(_, rule)| rule.path.is_some());
         let paths = if has_paths { Readings::of(request.paths()) } else { Readings::unknown() };
-        let mut matched = Matched::default();
+        let (mut matched, methods) = (Matched::default(), request.methods());
         let is_matched = !request.names_another_host(host)
-            && request.methods().iter().all(|method| {
+            && methods.len() <= request::MAX_METHODS
+            && methods.iter().all(|method| {
                 paths.iter().all(|path| {
                     matched.add_first(&rules, |rule| {
                         let path = rule.path.as_ref().map(|pattern| pattern.fit(path));

@@ -7,6 +7,8 @@ use serde_json::Value;
 use super::Fit;
 use crate::lease::{Host, Target};
 
+/// Each method is matched with each reading of the path.
+pub(super) const MAX_METHODS: usize = 4;
 const METHOD_HEADERS: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
 const METHOD_PARAMETERS: [&str; 3] = ["_method", "$httpmethod", "x-http-method-override"];
 const PATH_HEADERS: [&str; 2] = ["x-original-url", "x-rewrite-url"];
@@ -23,6 +25,11 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
+    /// What its headers ask a server to take as its method or its path, in place of its own.
+    pub fn overrides(&self) -> Vec<String> {
+        self.values(&METHOD_HEADERS).chain(self.values(&PATH_HEADERS)).map(String::from).collect()
+    }
+
     /// Lends the request that `{"method", "path", "headers"}` describes, if it describes one.
     pub(super) fn with_json<T>(input: &Value, then: impl FnOnce(&Request<'_>) -> T) -> Option<T> {
         let headers = match &input["headers"] {

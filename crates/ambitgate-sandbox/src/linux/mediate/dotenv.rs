@@ -16,15 +16,15 @@ const LOADERS: [&str; 7] = ["bash", "dash", "just", "make", "sh", "uv", "zsh"];
 /// Past this, the processes that have ended are forgotten.
 const MAX_REMEMBERED: usize = 4096;
 
-/// The processes that have opened git's index, each with its start. Whatever commits files does
-/// that first, in whichever language it is written.
+/// The processes that have opened git's index or settings, each with its start. Whatever commits
+/// files does that first, in whichever language it is written.
 #[derive(Debug, Default)]
 pub struct Committers(HashSet<(u32, u64)>);
 
 impl Committers {
     pub fn note(&mut self, caller: Tracee, opened: &Path) {
-        let is_index = opened.ends_with("index") || opened.ends_with("index.lock");
-        if is_index && opened.iter().any(|name| name == ".git") {
+        let is_gits = ["config", "index", "index.lock"].iter().any(|name| opened.ends_with(name));
+        if is_gits && opened.iter().any(|name| name == ".git") {
             if self.0.len() >= MAX_REMEMBERED {
                 self.0.retain(|(id, start)| Process::of(*id).is_ok_and(|it| it.started == *start));
             }

@@ -112,6 +112,13 @@ impl<'a> Rules<'a> {
             }
             Removal::Prunes => self.granted(&leased),
             Removal::Orphans => self.granted(&leased).and(self.grant.check_protected(&leased)),
+            // A record that the run has made is not protected.
+            Removal::Elsewhere(record)
+                if files.effect(removing(&record.join("gitdir"), FileType::RegularFile))
+                    == Effect::Protected =>
+            {
+                self.granted(&leased).and(self.grant.check_protected(&leased))
+            }
             _ => return self.remove(path, kind),
         };
         judged.map_err(|denial| self.deny(Access::Write, path, denial))
