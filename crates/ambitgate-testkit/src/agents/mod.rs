@@ -172,6 +172,8 @@ impl Rig {
         let mut command = self.program("/usr/bin/python3");
         command.env("PATH", std::env::join_paths(own.iter().chain(&system)).unwrap());
         command.env("SHELL", "/bin/bash").env("LANG", "C.UTF-8");
+        // The copy of Node.js would look in the checkout, and stop if it may not.
+        command.env("OPENSSL_CONF", "/dev/null");
         command.args(["rig/model.py", "rig/session.json", "rig/report.json"].map(at));
         if let Some(id) = self.id {
             let folders = ["home", "rig", "user", "work"].map(at);
