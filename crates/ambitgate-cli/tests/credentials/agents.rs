@@ -141,5 +141,5 @@ fn a_profile_says_when_it_must_pass_the_key_itself() {
     rig.write("agent.json", include_str!("../../../../examples/agent.json"));
     let under = run.replace("run ", "run --lease $(ambitgate lease issue agent.json --quiet) ");
     let refused = rig.sh(&format!("{key} {under} || echo $?"));
-    assert_eq!(refused.says("the lease lacks `credential:anthropic`").stdout, "125\n");
+    assert_eq!(refused.says("the lease lacks `credential:anthropic`").stdout, "126\n");
 }

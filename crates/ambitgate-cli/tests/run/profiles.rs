@@ -154,7 +154,7 @@ fn a_copy_keeps_its_changes_until_the_user_s_file_changes() {
     user.outside("rm -r ~/.own; mkdir own; ln -s $PWD/own ~/.own; ln -s ~/.gitconfig own/a");
     own(&user, "", script).exits(125).says("leads through a link in the workspace");
     user.outside("rm ~/.own; mkdir ~/.own; echo SECRET > ~/.own/a");
-    own(&user, "--deny ~/.own/**", script).exits(125).says("the lease denies ~/.own/a");
+    own(&user, "--deny ~/.own/**", script).exits(126).says("the lease denies ~/.own/a");
 }
 
 #[test]
@@ -165,8 +165,9 @@ fn the_tool_that_is_asked_is_never_the_workspace_s() {
     let script =
         "PATH=$PWD/bin:bin:$PATH OPTION=--load=$PWD/a ambitgate run --profile own -- printenv ONE";
     assert_eq!(user.outside(script).stdout, "https://user.test//\n");
-    let script = "ambitgate profile show own > own.json; PATH=$PWD/bin:$PATH
-        sed -i 's/\"commands\": \\[/&\"printenv\",/;s/\",]/\"]/' own.json
+    let declared = ambitgate_testkit::lease::manifest(json!({"allow": {"commands": ["printenv"]}}));
+    user.write("own.json", declared.to_string());
+    let script = "PATH=$PWD/bin:$PATH
         lease=$(ambitgate lease issue own.json --quiet); mkdir below; cd below
         ambitgate run --lease $lease --profile own -- printenv ONE";
     assert_eq!(user.outside(script).stdout, "https://user.test//\n");
@@ -175,18 +176,19 @@ fn the_tool_that_is_asked_is_never_the_workspace_s() {
 #[test]
 fn asking_python_loads_nothing_through_an_editable_install() {
     let user = User::new();
+    user.outside("python3 -m venv --without-pip --system-site-packages ../venv");
     let marker = user.root().join("ran");
     for module in ["msvcrt.py", "sitecustomize.py"] {
         user.write(module, format!("open({marker:?}, 'w')"));
     }
     let shown = user.outside(
-        "python3 -m venv --without-pip --system-site-packages ../venv; PATH=$(realpath ../venv/bin):$PATH
+        "PATH=$(realpath ../venv/bin):$PATH
         echo $PWD > $(echo ../venv/lib/*/site-packages)/project.pth
         printf '[global]\\nindex-url = https://index.test/simple\\n' > ../venv/pip.conf
         ambitgate profile show python",
     );
     assert!(shown.stdout.contains("index.test") && !marker.exists(), "{}", shown.stdout);
-    user.outside("../venv/bin/python3 -c 'import subprocess' || :");
+    user.outside("cd ..; venv/bin/python3 -c 'import subprocess' || :");
     assert!(marker.exists());
 }
 
