@@ -20,6 +20,8 @@ pub(super) struct Recorder {
     engine: Engine,
     /// Started by the first decision.
     thread: Mutex<Option<(mpsc::Sender<Question>, JoinHandle<()>)>>,
+    /// Settlements that the thread has not been woken for.
+    unsent: Mutex<Vec<Question>>,
 }
 
 type Answer<T> = oneshot::Sender<Result<T>>;
@@ -33,7 +35,7 @@ enum Question {
 
 impl Recorder {
     pub fn new(engine: Engine) -> Self {
-        Self { engine, thread: Mutex::default() }
+        Self { engine, thread: Mutex::default(), unsent: Mutex::default() }
     }
 
     /// Decides `action`, and answers once that is durable.
@@ -55,15 +57,21 @@ impl Recorder {
         answered.await.map_err(failed)?
     }
 
-    /// Queues a settlement ahead of every later request. If it is lost, the hold stays charged.
+    /// Queues a settlement ahead of every later request, for the next [`flush`](Self::flush). If it
+    /// is lost, the hold stays charged.
     pub fn settle(&self, settlement: Settlement) -> oneshot::Receiver<()> {
         let (over, is_over) = oneshot::channel();
-        let _ = self.send(Question::Settle(settlement, over));
+        self.unsent.lock().push(Question::Settle(settlement, over));
         is_over
+    }
+
+    pub fn flush(&self) {
+        self.unsent.lock().drain(..).for_each(|settlement| drop(self.wake(settlement)));
     }
 
     /// Waits for the decisions that are still on their way to the journal.
     pub fn finish(&self) {
+        self.flush();
         if let Some((questions, thread)) = self.thread.lock().take() {
             drop(questions);
             let _ = thread.join();
@@ -71,6 +79,11 @@ impl Recorder {
     }
 
     fn send(&self, question: Question) -> Result<()> {
+        self.flush();
+        self.wake(question)
+    }
+
+    fn wake(&self, question: Question) -> Result<()> {
         let mut thread = self.thread.lock();
         let (questions, _) = match thread.take().filter(|(_, thread)| !thread.is_finished()) {
             Some(started) => thread.insert(started),

@@ -176,8 +176,11 @@ impl Call {
         if is_last && let rest @ [_, ..] = &reader.finish()[..] {
             passed = [&passed, rest].concat().into();
         }
-        if is_last || reader.is_final() {
-            self.settle();
+        if (is_last || reader.is_final()) && self.record.is_some() {
+            self.queue_settlement();
+            // The recorder's thread would take this core before the piece is written.
+            let server = self.holder.server.clone();
+            tokio::spawn(async move { server.recorder.flush() });
         }
         passed
     }
@@ -191,6 +194,11 @@ impl Call {
     }
 
     fn settle(&mut self) {
+        self.queue_settlement();
+        self.holder.server.recorder.flush();
+    }
+
+    fn queue_settlement(&mut self) {
         let Some(allowed_by) = self.record.take() else { return };
         let was_sent =
             self.connection.as_ref().is_some_and(|it| it.connection_metadata().is_some());
