@@ -15,6 +15,7 @@ use crate::{Engine, Error, Result};
 pub struct ScreenChunks {
     /// By default the engine's own.
     #[serde(default)]
+    #[schemars(regex(pattern = "^[A-Za-z0-9._-]{1,128}$"))]
     pub corpus: Option<String>,
     /// As a store returned them.
     pub chunks: Vec<StoredChunk>,
