@@ -3,10 +3,10 @@
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
-use ambitgate::check::http::{self, Admission, HttpRequest, Settlement};
+use ambitgate::check::http::{self, Admission, HttpRequest, Settlement, Unrecorded};
 use ambitgate::check::{Check, Checked, permit_each};
 use ambitgate::lease::{Action, Origin};
-use ambitgate::{Engine, Result};
+use ambitgate::{Digest, Engine, Result};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
@@ -28,7 +28,7 @@ type Answer<T> = oneshot::Sender<Result<T>>;
 
 enum Question {
     Check(Arc<Session>, Action, Answer<Checked>),
-    Request(Arc<Session>, Box<(HttpRequest, bool)>, Answer<Admission>),
+    Request(Box<Unrecorded>, Answer<Admission>),
     /// Its sender is dropped when the commit is over.
     Settle(Settlement, oneshot::Sender<()>),
 }
@@ -53,7 +53,11 @@ impl Recorder {
         can_wait: bool,
     ) -> Result<Admission> {
         let (answer, answered) = oneshot::channel();
-        self.send(Question::Request(session.clone(), (request, can_wait).into(), answer))?;
+        let token_sha256 = session.watch.token.as_ref().map(Digest::of);
+        self.send(Question::Request(
+            Unrecorded { request, can_wait, token_sha256 }.into(),
+            answer,
+        ))?;
         answered.await.map_err(failed)?
     }
 
@@ -118,10 +122,7 @@ fn record(engine: &Engine, asked: &mpsc::Receiver<Question>) {
                     }
                     Err(error) => drop(answer.send(Err(error))),
                 },
-                Question::Request(session, request, answer) => match lease_of(session) {
-                    Ok(_) => requests.push((*request, answer)),
-                    Err(error) => drop(answer.send(Err(error))),
-                },
+                Question::Request(request, answer) => requests.push((*request, answer)),
                 Question::Settle(settlement, over) => settlements.push((settlement, over)),
             }
         }

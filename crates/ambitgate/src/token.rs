@@ -138,9 +138,12 @@ impl Operation for RevokeToken {
 
 /// Who the bearer of `secret` is, as of now.
 pub fn authenticate(engine: &Engine, secret: &str) -> Result<Caller> {
-    let sha256 = Digest::of(secret);
-    let token = engine.journal().read(|state| find(state, &id_of(sha256)))?;
-    match token.filter(|token| token.sha256 == sha256) {
+    engine.journal().read(|state| bearer(state, Digest::of(secret)))
+}
+
+/// Who the bearer of the token with this digest is.
+pub(crate) fn bearer(state: &dyn journal::State, sha256: Digest) -> Result<Caller> {
+    match find(state, &id_of(sha256))?.filter(|token| token.sha256 == sha256) {
         Some(Token { lease_id: Some(lease_id), .. }) => Ok(Caller::Holder { lease_id }),
         Some(Token { id, name, role, .. }) => Ok(Caller::Token { id, name, role }),
         None => Err(Error::new(

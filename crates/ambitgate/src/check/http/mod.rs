@@ -15,24 +15,32 @@ pub(super) use self::settlement::UsageRecord;
 pub use self::settlement::{CallEnd, Settlement};
 use crate::engine::Caller;
 use crate::lease::activity::quota::quota;
-use crate::{Engine, Result, lease};
+use crate::{Digest, Engine, Result, lease, token};
+
+/// A request to decide.
+#[derive(Debug)]
+pub struct Unrecorded {
+    /// What is asked for.
+    pub request: HttpRequest,
+    /// Whether it gets [`Admission::Wait`], and no record, while other calls hold its budget.
+    pub can_wait: bool,
+    /// The digest of the bearer token that it came with, which must still be valid.
+    pub token_sha256: Option<Digest>,
+}
 
 /// Settles calls and then decides requests, all in one commit. A request whose lease is past
-/// its quota fails alone.
-///
-/// A request that is marked as able to wait gets [`Admission::Wait`], and no record, while its
-/// budget is held by other calls.
+/// its quota, or whose token is revoked, fails alone.
 pub fn record_requests(
     engine: &Engine,
     settlements: Vec<Settlement>,
-    requests: Vec<(HttpRequest, bool)>,
+    requests: Vec<Unrecorded>,
 ) -> Result<Vec<Result<Admission>>> {
     let settlements =
         settlements.into_iter().map(|it| Ok((lease::grant(engine, it.lease_id)?, it)));
     let settlements: Vec<_> = settlements.collect::<Result<_>>()?;
-    let prepare = |(request, can_wait): (HttpRequest, bool)| {
-        let quota = quota(engine, &Caller::Operator, Some(request.lease_id))?;
-        Ok((lease::grant(engine, request.lease_id)?, quota, request, can_wait))
+    let prepare = |asked: Unrecorded| {
+        let quota = quota(engine, &Caller::Operator, Some(asked.request.lease_id))?;
+        Ok((lease::grant(engine, asked.request.lease_id)?, quota, asked))
     };
     let requests: Vec<_> = requests.into_iter().map(prepare).collect::<Result<_>>()?;
     let record = move |tx: &mut Tx<'_>| {
@@ -40,8 +48,9 @@ pub fn record_requests(
             settlement.record(tx, &grant)?;
         }
         let mut admissions = Vec::with_capacity(requests.len());
-        for (grant, quota, request, can_wait) in requests {
-            admissions.push(match quota.require_room(tx) {
+        for (grant, quota, Unrecorded { request, can_wait, token_sha256 }) in requests {
+            let is_valid = token_sha256.map_or(Ok(()), |it| token::bearer(tx, it).map(drop));
+            admissions.push(match is_valid.and_then(|()| quota.require_room(tx)) {
                 Ok(()) => Ok(quota.charge(tx, |tx| request.record(tx, &grant, can_wait))?),
                 Err(refusal) => Err(refusal),
             });
