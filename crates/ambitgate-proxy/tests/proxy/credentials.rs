@@ -1,14 +1,14 @@
 //! Stand-ins and secrets, byte by byte. `api.test` is on this machine, so plain HTTP shows all.
 
 use std::fs;
-use std::io::Write as _;
+use std::io::{Read as _, Write as _};
 use std::net::TcpListener;
 use std::ops::Deref;
 
 use ambitgate::approval::{Approve, ListApprovals};
 use ambitgate::evidence::{Log, LogEntry, Replay, Verify};
 use ambitgate::lease::{Issue, LeaseId, Revoke};
-use ambitgate::token::CreateLeaseToken;
+use ambitgate::token::{CreateLeaseToken, RevokeToken};
 use ambitgate_proxy::{Interception, Proxy, Upstream};
 use ambitgate_testkit::eventually;
 use ambitgate_testkit::lease::manifest;
@@ -349,6 +349,27 @@ fn a_secret_that_the_server_rejects_is_read_again() {
         std::thread::sleep(std::time::Duration::from_millis(200));
         arrived.contains("rotated-key").then_some(())
     });
+}
+
+#[test]
+fn a_call_whose_token_is_revoked_while_it_arrives_is_not_sent() {
+    let site = Site::new();
+    let agent = site.agent(None, json!({}));
+    agent.arrives("", "A: b");
+    let (mut client, body) = (site.client(), r#"{"model": "m", "max_tokens": 1}"#);
+    client.send(format!(
+        "POST http://model.test/v1/messages HTTP/1.1\r\nProxy-Authorization: Bearer {}\r\n\
+         Expect: 100-continue\r\nContent-Length: {}\r\n\r\n",
+        agent.token,
+        body.len()
+    ));
+    client.0.read_exact(&mut [0; "HTTP/1.1 100 Continue\r\n\r\n".len()]).unwrap();
+    let id = format!("{:.16}", ambitgate::Digest::of(&agent.token));
+    site.engine.call(RevokeToken { id }).unwrap();
+    // The watch may have closed the connection by now.
+    let _ = client.0.get_mut().write_all(body.as_bytes());
+    let _ = client.0.read(&mut [0]);
+    assert_eq!((site.log("lease.request").len(), site.network.dials().len()), (1, 1));
 }
 
 #[test]
