@@ -20,6 +20,11 @@ SIZES = {
     "usual": Size(sources=200, candidates=20, entries=10, decisions=1000, embedded=200),
     "large": Size(sources=10_000, candidates=1000, entries=500, decisions=20_000, embedded=2000),
 }
+METHOD = """\
+Commands are whole processes, and those that keep running are timed to their first answer. Routes
+are called over an open connection on loopback. `release keygen`, `build` and `sign` include the
+deliberately slow derivation of a key from its password.
+"""
 
 
 def main() -> None:
@@ -43,6 +48,8 @@ def main() -> None:
         if untimed := (commands.in_help() | routes.in_openapi(sites[0]) | public.names()) - timed:
             sys.exit(f"not timed: {', '.join(sorted(untimed))}")
 
+        print(METHOD)
+        table.show_inputs(SIZES)
         prefixes = tuple(sys.argv[1:]) or ""
         for title, cells in tables.items():
             table.show(title, [cell for cell in cells if cell.row.startswith(prefixes)], sites)

@@ -3,10 +3,10 @@
 import re
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from .site import Site
+from .site import Site, Size
 
 # These go first, since the other rows add to what they read.
 READERS = re.compile(r"journal|list|show|watch|corpora|metrics")
@@ -26,6 +26,23 @@ def timed(work: Callable[[], object]) -> float:
     started = time.perf_counter()
     work()
     return time.perf_counter() - started
+
+
+def show_inputs(sizes: Mapping[str, Size]) -> None:
+    counts: dict[str, Callable[[Size], int]] = {
+        "Sources": lambda size: size.sources,
+        "Exported chunks": lambda size: size.sources * 10,
+        "Candidates": lambda size: size.candidates,
+        "Leases, tokens, and entries in each list": lambda size: size.entries,
+        "Corpora, and waiting approvals": lambda size: size.entries // 10,
+        "Decisions": lambda size: size.decisions,
+        "Chunks in a vector store": lambda size: size.embedded,
+    }
+    print(f"| Input | {' | '.join(sizes)} |")
+    print("|---" * (1 + len(sizes)) + "|")
+    for name, count in counts.items():
+        print(f"| {name} | {' | '.join(f'{count(size):,}' for size in sizes.values())} |")
+    print(flush=True)
 
 
 def show(title: str, cells: Sequence[Cell], sites: Sequence[Site]) -> None:
