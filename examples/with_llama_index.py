@@ -3,6 +3,7 @@
 pip install '.[llama-index]' llama-index-readers-file llama-index-vector-stores-chroma
 """
 
+import logging
 import re
 from typing import Any
 
@@ -15,6 +16,9 @@ from llama_index.core import MockEmbedding, SimpleDirectoryReader, VectorStoreIn
 from llama_index.core.llms import CompletionResponse, MockLLM
 from llama_index.core.node_parser import SentenceSplitter
 from llama_index.vector_stores.chroma import ChromaVectorStore
+
+# Otherwise one of LlamaIndex's readers turns on INFO for everything.
+logging.basicConfig(level=logging.WARNING, format="%(levelname)s: %(message)s")
 
 
 class Quoting(MockLLM):

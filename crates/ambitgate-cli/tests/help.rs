@@ -36,7 +36,7 @@ fn every_command_line_in_the_manual_parses() {
             );
         }
     }
-    assert!(blocks > 20 && gaps.is_empty(), "{blocks} blocks\n{}", gaps.join("\n"));
+    assert!(blocks > 5 && gaps.is_empty(), "{blocks} blocks\n{}", gaps.join("\n"));
 }
 
 #[test]

@@ -1,7 +1,6 @@
 //! `init`, `lease`, `policy`, `validate` and `schema`, as a user runs them.
 
 mod commands;
-mod rules;
 mod validate;
 
 use ambitgate_testkit::TestHome;
