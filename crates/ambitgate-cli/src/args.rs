@@ -87,7 +87,7 @@ pub(crate) enum Command {
     /// Create, list and revoke the tokens that a server accepts
     #[command(subcommand)]
     Token(token::Command),
-    /// Look after the home's own keys
+    /// Rotate the keys that sign the journal and leases
     #[command(subcommand)]
     Keys(keys::Command),
     /// Print a shell's completion script

@@ -19,7 +19,8 @@ pub(crate) struct Global {
     /// Print exactly one JSON value
     #[arg(long, global = true)]
     pub json: bool,
-    /// Where state lives [default: $AMBITGATE_HOME, else the user's state directory]
+    /// The folder of ambitgate's keys, policy and journal [default: $AMBITGATE_HOME, else
+    /// ambitgate in $XDG_STATE_HOME or ~/.local/state]
     #[arg(long, global = true, value_name = "DIR")]
     pub home: Option<PathBuf>,
     /// Ask this server instead, with the token in $AMBITGATE_TOKEN [default: $AMBITGATE_URL]

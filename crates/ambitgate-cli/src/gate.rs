@@ -147,7 +147,11 @@ impl AssembleArgs {
         let assemble = Assemble::new(evidence_id, chunk_ids, input::digest(&file)?);
         context.answer(&backend, assemble, |assembly, out| {
             match &assembly.refusal {
-                None => writeln!(out, "assembled {}", assembly.context_sha256)?,
+                None => writeln!(
+                    out,
+                    "recorded the prompt, whose SHA-256 is {}",
+                    assembly.context_sha256
+                )?,
                 Some(refusal) => {
                     writeln!(out, "refused: {} [{}]", Printable(&refusal.reason), refusal.code)?;
                     refusal

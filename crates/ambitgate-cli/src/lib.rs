@@ -25,6 +25,7 @@ mod token;
 mod trust;
 
 use std::ffi::OsString;
+use std::io::{self, Write};
 
 use ambitgate::api::Outcome;
 use ambitgate::{Error, ErrorKind};
@@ -60,7 +61,13 @@ fn bad_usage(usage: &clap::Error, args: &[OsString]) -> Exit {
     // Status 2 could be that of the command which these two run.
     let parsed = <args::Cli as clap::CommandFactory>::command().ignore_errors(true);
     match parsed.try_get_matches_from(args).as_ref().map(clap::ArgMatches::subcommand_name) {
-        Ok(Some("run" | "learn")) => Exit(ambitgate_run::Outcome::FAILED),
+        Ok(Some(name @ ("run" | "learn"))) => {
+            if !args.iter().any(|arg| arg == "--") {
+                let example = format!("ambitgate {name} [OPTIONS] -- ls -l");
+                let _ = writeln!(io::stderr(), "  help: put `--` before the command: `{example}`");
+            }
+            Exit(ambitgate_run::Outcome::FAILED)
+        }
         _ => Outcome::Error.into(),
     }
 }

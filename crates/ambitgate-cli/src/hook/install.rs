@@ -65,7 +65,7 @@ impl Install {
         // Codex keeps its trust in a hook among the user's settings too.
         if self.in_run && (is_user || agent == Agent::Codex) {
             let profile = agent.name().trim_end_matches("-code");
-            let why = "a run has a home of its own, where this hook would not be found";
+            let why = "a sandbox has a private `~`, where this hook would not be found";
             return Err(Error::invalid("usage", why)
                 .help(format!("`ambitgate run --profile {profile}` installs the hook itself")));
         }

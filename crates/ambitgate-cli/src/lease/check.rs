@@ -5,7 +5,7 @@ use std::env;
 use ambitgate::api::Operation as _;
 use ambitgate::approval::Arguments;
 use ambitgate::check::{self, LeaseDecision};
-use ambitgate::lease::{self, ActionKind, LeaseId};
+use ambitgate::lease::{self, ActionKind, LeaseId, Reason};
 use ambitgate::{Error, Result};
 use clap::{ArgGroup, Args};
 use serde_json::json;
@@ -86,11 +86,23 @@ impl Check {
             let LeaseDecision { verdict, reason, action, rules, evidence, approval } = &decision;
             let rules = rules.as_ref().map(|rules| format!("{rules}; ")).unwrap_or_default();
             writeln!(out, "{} {action}: {reason} ({rules}record {})", verdict.word(), evidence.id)?;
+            if verdict.denial().is_some_and(|denial| denial.code == Reason::MalformedRequest) {
+                form_of(kind).iter().try_for_each(|form| writeln!(out, "  help: {form}"))?;
+            }
             approval.filter(|_| !wait).map_or(Ok(()), |request| {
                 writeln!(out, "  check again after `ambitgate approvals approve {}`", request.id)
             })
         })?;
         Ok(check::Check::outcome(&decision).into())
+    }
+}
+
+/// The two that people get wrong, by pasting a URL or a whole command line.
+fn form_of(kind: ActionKind) -> Option<&'static str> {
+    match kind {
+        ActionKind::Host => Some("give HOST or HOST:PORT, not a URL; a path goes in --path"),
+        ActionKind::Command => Some("give the program alone, and its arguments after `--`"),
+        _ => None,
     }
 }
 

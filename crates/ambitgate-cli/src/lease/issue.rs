@@ -72,6 +72,9 @@ impl Issue {
                         "  help: `policy show` and `lease show` list the tools to be had"
                     )?;
                 }
+                if errors.iter().any(|error| error.message.ends_with("is missing")) {
+                    writeln!(out, "  help: `profile show shell` prints a manifest to start from")?;
+                }
                 writeln!(out, "  record {}", record.evidence.id)
             }
         })

@@ -51,7 +51,7 @@ pub(crate) struct Mcp {
     /// With --confine: pass this environment variable to the server
     #[arg(long, value_name = "NAME[=VALUE]", requires = "confine")]
     env: Vec<Variable>,
-    /// With --confine: keep the server's private home between starts, under this name
+    /// With --confine: keep the server's private `~` between starts, under this name
     #[arg(long, value_name = "NAME", requires = "confine")]
     state: Option<String>,
     // Having the global `--url`'s id keeps that flag out of this command, where `--url` is the MCP

@@ -99,9 +99,12 @@ impl Build {
                 write!(to, "release {edition} ")?;
                 match (out.map(shown), &key) {
                     (None, _) => writeln!(to, "would be built; nothing was written"),
-                    (Some(out), Some(_)) => writeln!(to, "is in {out}, signed"),
+                    (Some(out), Some(_)) => writeln!(to, "is signed, in the folder `{out}`"),
                     (Some(out), None) => {
-                        writeln!(to, "is in {out}, unsigned; sign it with `release sign` or cosign")
+                        writeln!(
+                            to,
+                            "is unsigned, in the folder `{out}`; sign it with `release sign` or cosign"
+                        )
                     }
                 }
             })?;

@@ -63,7 +63,7 @@ struct CommandArgs {
     /// Pass on this variable, or set it with NAME=VALUE
     #[arg(long = "env", value_name = "NAME")]
     variables: Vec<Variable>,
-    /// Keep the private home between runs under this name, as for an agent's login
+    /// Keep the sandbox's private `~` between runs under this name, as for an agent's login
     #[arg(long, value_name = "NAME")]
     state: Option<String>,
     /// The command and its arguments

@@ -71,7 +71,7 @@ impl Command {
                     &context.backend()?,
                     Activate { corpus, rollback, ..activate },
                     |now, out| {
-                        let lead = format!("{} now has", Printable(&now.corpus));
+                        let lead = format!("corpus `{}` now has", Printable(&now.corpus));
                         describe(out, &lead, &now.release, now.source_count)
                     },
                 )
@@ -81,7 +81,7 @@ impl Command {
                 context.answer(&release.backend(context)?, show, |now, out| {
                     describe(
                         out,
-                        &format!("{} has", Printable(&now.corpus)),
+                        &format!("corpus `{}` has", Printable(&now.corpus)),
                         &now.release,
                         now.source_count,
                     )?;

@@ -14,6 +14,19 @@ fn issue(home: &TestHome, changes: Value, more: &[&str]) -> String {
 }
 
 #[test]
+fn a_first_attempt_is_told_the_right_form() {
+    let home = home();
+    home.write("short.json", r#"{"allow": {"tools": ["run"]}}"#);
+    home.run(&["lease", "issue", "short.json"]).exits(1).says("`profile show shell` prints");
+    home.write("start.json", home.run(&["profile", "show", "shell"]).exits(0).stdout);
+    let lease = home.run(&["lease", "issue", "start.json", "--quiet"]).exits(0).stdout;
+    let check = |flag, value| home.run(&["lease", "check", lease.trim(), flag, value]).exits(1);
+    check("--host", "https://api.anthropic.com/v1").says("not a URL");
+    check("--command", "git status").says("its arguments after `--`");
+    assert!(!check("--host", "example.com").stdout.contains("help:"));
+}
+
+#[test]
 fn the_examples_delegate_check_and_end() {
     let home = home();
     for name in ["agent.json", "worker.json"] {

@@ -196,7 +196,7 @@ fn asking_python_loads_nothing_through_an_editable_install() {
 fn a_faulty_profile_is_named_with_its_fault() {
     for (text, fault) in [
         ("[alow]", "line 3: unknown field `alow`"),
-        ("[home]\nkeep = ['../up']", "line 4: `../up` is not a path inside the home"),
+        ("[home]\nkeep = ['../up']", "line 4: `../up` is not a path inside `~`"),
         ("[environment.set]\nHOME = '/'", "`HOME`: ambitgate sets this variable itself"),
     ] {
         own(&with_profile(text), "", "true").exits(125).says("own.toml").says(fault);

@@ -27,7 +27,12 @@ fn the_status_tells_the_command_s_failures_from_ambitgate_s() {
         .exits(125)
         .says("cannot be used with");
     user.run(&["--home", "unused", "run", "--nonsense", "--", "sh"]).exits(125).says("--nonsense");
-    user.run(&["learn", "--", "sh"]).exits(125).says("--out");
+    let complete = user.run(&["learn", "--", "sh"]).exits(125).says("--out");
+    assert!(!complete.stderr.contains("put `--`"));
+    for line in [&["run", "ls"][..], &["run", "a.json", "ls", "-l"], &["learn", "--out", "m", "ls"]]
+    {
+        user.run(line).exits(125).says("put `--` before the command");
+    }
     user.run(&["--home", "run", "doctor", "--nonsense"]).exits(2);
     user.manifest("empty.json", json!({"tools": []}), json!({}));
     run("empty.json", &["sh"]).exits(126).says("R2");

@@ -66,7 +66,7 @@ fn nested(
     engine.call_as(caller, GetStatus { lease_id: request.lease_id })?;
     if request.state.is_some() {
         let reason =
-            "a kept home may hold another agent's login, so --state is refused in a sandbox";
+            "a kept `~` may hold another agent's login, so --state is refused in a sandbox";
         return Err(Error::refused("state_refused", reason));
     }
     if !request.resources.publish.is_empty() {

@@ -81,7 +81,7 @@ impl TryFrom<String> for HomePath {
         let is_name = |part| matches!(part, Component::Normal(_));
         match Path::new(path).components().all(is_name) && !["", "~"].contains(&path) {
             true => Ok(Self(path.into())),
-            false => Err(format!("{} is not a path inside the home directory", quote(&text))),
+            false => Err(format!("{} is not a path inside `~`", quote(&text))),
         }
     }
 }

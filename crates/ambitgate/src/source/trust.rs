@@ -107,8 +107,10 @@ impl Anchor {
             (None, Some(identity), Some(issuer)) => {
                 Ok(Trust::Keyless { identity, issuer, root: root()? })
             }
-            _ => Err(invalid("exactly one signer must be named")
-                .help("give a key, or both a certificate identity and a certificate OIDC issuer")),
+            _ => Err(invalid("exactly one signer must be named").help(
+                "give its public key, as in `--key docs.pub`, \
+                 or both a certificate identity and a certificate OIDC issuer",
+            )),
         }
     }
 

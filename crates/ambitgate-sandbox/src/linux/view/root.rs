@@ -104,7 +104,7 @@ impl Root {
         if let Ok(users) = home::passwd(name) {
             cover("/etc/passwd".as_ref(), &users)?;
         }
-        git.install(STAGE).step("add your git settings to the private home's .gitconfig")?;
+        git.install(STAGE).step("add your git settings to the sandbox's ~/.gitconfig")?;
 
         chdir(STAGE)
             .and_then(|()| pivot_root(".", "."))
