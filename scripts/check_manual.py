@@ -43,7 +43,13 @@ VARYING = re.compile("|".join(f"({kind})" for kind in KINDS) + r"|^\.\.\.\n|\.\.
 
 
 def same(shown: str, real: str) -> list[tuple[str, str]] | None:
-    """Each shown id with its real one, if the output is as shown."""
+    """Each shown id with its real one, if the output is as shown.
+
+    >>> same("key 0123abcd in 4m 52s: ... out", "key 4567cdef in 5m: 1 in, 1 out")
+    [('0123abcd', '4567cdef')]
+    >>> same("5 in", "6 in"), same("key 0123abcd", "key none"), same("a...", "a\\nb")
+    (None, None, None)
+    """
     pattern, ids, end = "", [], 0
     for it in VARYING.finditer(shown):
         pattern += re.escape(shown[end : it.start()])
