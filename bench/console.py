@@ -66,6 +66,13 @@ def views(connection: Connection) -> dict[str, Callable[[], object]]:
     until = [(NOW + datetime.timedelta(weeks=n)).isoformat() for n in range(1, 13)]
     # Ten rows, since the small journal has no more for one source, and a full page would cost more.
     few = {**page, "limit": 10}
+    owner = {"owner": "team-7"}
+    # A source with enough calls to fill the short page, and a window that holds one of them.
+    calls_made = ask("journal/log", status="accepted", before=middle["id"], **page)
+    sources = (it["chunk_ids"][0] for it in calls_made)
+    used = next(it for it in sources if ask("journal/uses", source_id=it, limit=3)["next"])
+    [use] = ask("journal/uses", source_id=used, until=middle["at"], limit=1)["uses"]
+    around = {"source_id": used, "since": use["at"], "until": use["at"]}
 
     def calls(*all_: tuple[str, dict[str, Any]]) -> Callable[[], object]:
         encoded = [(f"/v1/{name}", json.dumps(request).encode()) for name, request in all_]
@@ -84,8 +91,17 @@ def views(connection: Connection) -> dict[str, Callable[[], object]]:
             ("release/corpora", {}),
             ("release/freshness", {"until": until}),
             ("release/expiring", {"until": until[-1], "limit": 25}),
-            ("journal/failures", {}),
+            ("journal/failures", {"corpus": "default"}),
         ),
+        "freshness of one owner": calls(
+            ("release/freshness", {"until": until, **owner}),
+            ("release/expiring", {"limit": 25, **owner}),
+            ("journal/failures", {"corpus": "default", "limit": 5, **owner}),
+        ),
+        "uses of a source": calls(("journal/uses", {"source_id": used, "limit": 3})),
+        "uses between two times, as CSV": calls(("journal/uses", {**around, "csv": True})),
+        "their bundle": calls(("journal/bundle", around)),
+        "export of a request": calls(("journal/export", {"request_id": failed["request_id"]})),
         "evidence, the latest": calls(("journal/log", page)),
         "evidence by request": calls(("journal/log", {**page, "request_id": failed["request_id"]})),
         "evidence by source": calls(("journal/log", {**few, "source_id": source})),

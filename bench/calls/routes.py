@@ -30,6 +30,7 @@ OPERATIONS: dict[str, Callable[[Site], dict[str, Any]]] = {
     "explain": lambda s: {"evidence_id": s.failed},
     "gate": lambda s: {"candidates": s.candidates},
     "init": lambda s: {},
+    "journal/bundle": lambda s: {"source_id": s.used},
     "journal/checkpoint": lambda s: {},
     "journal/export": lambda s: {"from": s.size.decisions // 2},
     "journal/failures": lambda s: {},
@@ -37,6 +38,7 @@ OPERATIONS: dict[str, Callable[[Site], dict[str, Any]]] = {
     "journal/log": lambda s: {"newest_first": True, "limit": 20},
     "journal/prove": lambda s: {"evidence_id": s.failed},
     "journal/replay": lambda s: {},
+    "journal/uses": lambda s: {"source_id": s.used},
     "journal/verify": lambda s: {},
     "lease/attach": lambda s: {
         "lease_id": s.lease,

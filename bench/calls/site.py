@@ -206,7 +206,10 @@ class Site:
                 self.ask("release/activate", **self.activation(self.new_name))
 
         self.passed = self.new_pass
-        self.ask("assemble", evidence_id=self.passed, chunk_ids=[], context_sha256="0" * 64)
+        sent = {"chunk_ids": self.chunk_ids, "context_sha256": "0" * 64}
+        self.ask("assemble", evidence_id=self.passed, **sent)
+        self.used = self.candidates[0]["source_id"]
+        self.save("bundle.json", self.ask("journal/bundle", source_id=self.used))
         stale = [candidate | {"context_release_id": "old"} for candidate in self.candidates]
         self.failed: str = self.ask("gate", candidates=stale, expect=409)["evidence"]["id"]
         self.save("receipt.json", self.ask("journal/prove", evidence_id=self.failed))

@@ -31,7 +31,7 @@ impl Explain {
 }
 
 fn show(
-    Explanation { record, findings, followed_by }: &Explanation,
+    Explanation { record, findings, followed_by, chunks, .. }: &Explanation,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     writeln!(out, "{}", Printable(&record.summary))?;
@@ -41,6 +41,7 @@ fn show(
         ("release", release.and_then(|release| release.get("release_id"))),
         ("edition", release.and_then(|release| release.get("manifest_sha256"))),
         ("trust", release.and_then(|release| release.pointer("/trust/mode"))),
+        ("corpus", record.body.get("corpus")),
         ("lease", record.body.get("lease_id")),
     ];
     for (label, value) in
@@ -59,6 +60,23 @@ fn show(
             lines.iter().filter_map(|(label, text)| Some((label, text.as_deref()?)))
         {
             writeln!(out, "  {label:<8}  {}", Printable(text))?;
+        }
+    }
+    if !chunks.is_empty() {
+        let is_refused = record.body.contains_key("refusal");
+        writeln!(
+            out,
+            "\n{}",
+            if is_refused { "asked for, and not sent" } else { "in the prompt" }
+        )?;
+    }
+    for chunk in chunks {
+        write!(out, "  {}", Printable(&chunk.chunk_id))?;
+        match chunk.source_id.as_ref().zip(chunk.source_content_sha256.as_ref()) {
+            Some((id, version)) => {
+                writeln!(out, " of {}, version {:.12}", Printable(id), Printable(version))?
+            }
+            None => writeln!(out)?,
         }
     }
     if !followed_by.is_empty() {

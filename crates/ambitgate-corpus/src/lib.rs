@@ -24,12 +24,13 @@ mod stamp;
 mod stated;
 mod survey;
 
+pub use ambitgate::release::{Exclusion, ExclusionReason as Reason};
 pub use build::{Build, Built};
 pub use dates::{DateOrder, When, parse_period};
 pub use error::Error;
 pub use name::{Edition, ReleaseId};
 pub use options::Options;
 pub use release::{Published, Release};
-pub use source::{Excluded, Exclusion, Reason, Source, Trust};
+pub use source::{Excluded, Source, Trust};
 pub use stamp::Stamp;
 pub use survey::{Document, InMemory, Survey};

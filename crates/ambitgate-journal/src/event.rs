@@ -23,6 +23,9 @@ pub trait Event: Serialize + DeserializeOwned + 'static {
     /// Gives each field and value by which a search finds this event.
     fn terms(&self, _add: &mut dyn FnMut(&'static str, &str)) {}
 
+    /// Gives the terms that also depend on the record's place in the log.
+    fn terms_at(&self, _index: u64, _add: &mut dyn FnMut(&'static str, &str)) {}
+
     /// The blobs that this event cites. They must be stored before it is appended.
     fn blobs(&self) -> Vec<Digest> {
         Vec::new()

@@ -40,6 +40,7 @@ impl Kinds {
                 let event = entry.parse_body::<E>()?;
                 add("kind", E::KIND);
                 event.terms(add);
+                event.terms_at(entry.id.index(), add);
                 Ok(event.blobs())
             },
         };

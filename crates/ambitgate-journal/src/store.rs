@@ -171,6 +171,19 @@ pub struct IndexUpdate {
     pub blocks: Vec<(Term, Block)>,
 }
 
+/// Raise this when a kind of record that has been released gets other search terms. An index of
+/// another version counts as none, so it is built again and no search misses a record meanwhile.
+const INDEX_VERSION: &str = "v2 ";
+
+/// How a store keeps the place where its index ends.
+pub(crate) fn encode_progress(last: EvidenceId) -> String {
+    format!("{INDEX_VERSION}{last}")
+}
+
+pub(crate) fn decode_progress(stored: &[u8]) -> Option<EvidenceId> {
+    str::from_utf8(stored).ok()?.strip_prefix(INDEX_VERSION)?.parse().ok()
+}
+
 macro_rules! store_behind {
     ($pointer:ty) => {
         impl<S: Store + ?Sized> Store for $pointer {

@@ -33,6 +33,8 @@
 pub mod api;
 pub mod approval;
 pub mod check;
+#[doc(hidden)]
+pub mod csv;
 mod engine;
 mod error;
 pub mod evidence;
@@ -48,6 +50,7 @@ mod records;
 pub mod release;
 mod source;
 mod store;
+mod suggest;
 pub mod token;
 
 pub use ambitgate_core::{Digest, Period, Time, context};

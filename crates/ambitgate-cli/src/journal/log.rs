@@ -13,11 +13,9 @@ use super::window::Window;
 use crate::output::{self, Stream};
 use crate::{Context, Exit};
 
+// Which records `log` and `export` take. All that are given must hold.
 #[derive(Args)]
-#[command(
-    after_help = "Example:\n  ambitgate journal log --source policies/leave.md --status PASS --since 7d"
-)]
-pub(crate) struct Log {
+struct Filter {
     /// What one lease was told, did and was denied
     #[arg(long, value_name = "ID")]
     lease: Option<LeaseId>,
@@ -30,7 +28,7 @@ pub(crate) struct Log {
     /// One corpus's releases and decisions
     #[arg(long, value_name = "NAME")]
     corpus: Option<String>,
-    /// Such as PASS or FAIL
+    /// Such as PASS or FAIL, or for a model call accepted or refused
     #[arg(long)]
     status: Option<String>,
     /// Such as gate, assembly or release
@@ -38,6 +36,32 @@ pub(crate) struct Log {
     kind: Option<String>,
     #[command(flatten)]
     window: Window,
+}
+
+impl Filter {
+    fn query(self) -> Result<evidence::Log> {
+        let (since, until) = self.window.ends()?;
+        Ok(evidence::Log {
+            lease_id: self.lease.map(|id| id.to_string()),
+            request_id: self.request_id,
+            source_id: self.source,
+            corpus: self.corpus,
+            status: self.status,
+            kind: self.kind,
+            since,
+            until,
+            ..evidence::Log::default()
+        })
+    }
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  ambitgate journal log --source policies/leave.md --status PASS --since 7d"
+)]
+pub(crate) struct Log {
+    #[command(flatten)]
+    filter: Filter,
     /// Only the last N, up to 1,000
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
     last: Option<u16>,
@@ -48,19 +72,8 @@ pub(crate) struct Log {
 
 impl Log {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let (since, until) = self.window.ends()?;
+        let mut query = self.filter.query()?;
         let backend = context.searcher()?;
-        let mut query = evidence::Log {
-            lease_id: self.lease.map(|id| id.to_string()),
-            request_id: self.request_id,
-            source_id: self.source,
-            corpus: self.corpus,
-            status: self.status,
-            kind: self.kind,
-            since,
-            until,
-            ..evidence::Log::default()
-        };
         let mut page = match self.last.map(usize::from) {
             None => backend.call(query.clone())?,
             limit => {
@@ -99,8 +112,13 @@ pub(crate) fn line(entry: &LogEntry, out: &mut dyn Write) -> io::Result<()> {
 }
 
 #[derive(Args)]
-#[command(after_help = "Example:\n  ambitgate journal export > evidence.jsonl")]
+#[command(after_help = "\
+Examples:
+  ambitgate journal export > evidence.jsonl
+  ambitgate journal export --status FAIL --since 7d")]
 pub(crate) struct Export {
+    #[command(flatten)]
+    filter: Filter,
     /// Only the lease contract's records, in its own format
     #[arg(long)]
     lease_records: bool,
@@ -108,12 +126,37 @@ pub(crate) struct Export {
 
 impl Export {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let backend = context.reader()?;
+        let evidence::Log {
+            lease_id,
+            request_id,
+            source_id,
+            corpus,
+            status,
+            kind,
+            since,
+            until,
+            ..
+        } = self.filter.query()?;
+        let searches = [&lease_id, &request_id, &source_id, &corpus, &status, &kind]
+            .iter()
+            .any(|it| it.is_some());
+        let backend = if searches { context.searcher()? } else { context.reader()? };
+        let export = evidence::Export {
+            from: 0,
+            lease_records: self.lease_records,
+            lease_id,
+            request_id,
+            source_id,
+            corpus,
+            status,
+            kind,
+            since,
+            until,
+        };
         let mut stream = Stream::new(context.json());
         let mut next = Some(0);
         while let Some(from) = next {
-            let page =
-                backend.call(evidence::Export { from, lease_records: self.lease_records })?;
+            let page = backend.call(evidence::Export { from, ..export.clone() })?;
             let read =
                 stream.extend(&page.records, |record, out| output::json_line(out, record))?;
             next = page.next.filter(|_| read);

@@ -5,6 +5,7 @@ mod proof;
 mod repair;
 mod replay;
 mod storage;
+mod uses;
 mod window;
 
 use ambitgate::Result;
@@ -20,6 +21,8 @@ use crate::{Context, Exit};
 pub(crate) enum Command {
     /// List records, oldest first
     Log(log::Log),
+    /// List the model calls that really held a source, each with its version, the latest first
+    Uses(uses::Uses),
     /// Check every hash, the signed head, the derived tables and the search index
     Verify(proof::Verify),
     /// Decide everything again at its recorded time, and compare. Nothing is written
@@ -34,7 +37,9 @@ pub(crate) enum Command {
     Prove(proof::Prove),
     /// Check a receipt. It needs no home
     CheckProof(proof::CheckProof),
-    /// Print every record as JSON Lines, each gate decision with its candidates and comparisons
+    /// Check a bundle of model calls, with the public keys alone. It needs no home
+    CheckBundle(uses::CheckBundle),
+    /// Print records as JSON Lines, each gate decision with its candidates and comparisons
     Export(log::Export),
     /// Add new records, blobs and a checkpoint to an archive. Nothing there is ever overwritten
     Archive(storage::Archive),
@@ -62,6 +67,7 @@ impl Command {
     pub fn run(self, context: &Context) -> Result<Exit> {
         match self {
             Self::Log(command) => command.run(context),
+            Self::Uses(command) => command.run(context),
             Self::Verify(command) => command.run(context),
             Self::Replay(command) => command.run(context),
             Self::Checkpoint => {
@@ -73,6 +79,7 @@ impl Command {
                 .answer(&context.searcher()?, Key {}, |keys, out| writeln!(out, "{}", keys.key)),
             Self::Prove(command) => command.run(context),
             Self::CheckProof(command) => command.run(context),
+            Self::CheckBundle(command) => command.run(context),
             Self::Export(command) => command.run(context),
             Self::Archive(command) => command.run(context),
             Self::Restore(command) => command.run(context),

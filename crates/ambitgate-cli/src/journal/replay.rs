@@ -48,12 +48,7 @@ impl Replay {
         // The signers that are pinned would be accepted without the proof that was asked for.
         let root_alone =
             keyless.trusted_root.is_some() && keyless.is_empty() && self.key.is_empty();
-        let keys = self.key.into_iter().map(|key| ambitgate::release::TrustSettings {
-            identity: None,
-            issuer: None,
-            ..self.sigstore.with_key(Some(key))
-        });
-        let given = keys.chain((!keyless.is_empty()).then(|| keyless.clone()));
+        let given = self.sigstore.signers(self.key);
         let given = given.chain(root_alone.then(|| keyless.clone().or_environment()));
         let trust = given.map(|trust| trust.load()).collect::<Result<_>>()?;
 

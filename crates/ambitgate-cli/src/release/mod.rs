@@ -1,11 +1,16 @@
 //! The `release` commands of those who write and sign releases.
 
 mod build;
+mod diff;
+mod expiring;
 mod keys;
-mod reports;
 mod summary;
 
+use std::path::Path;
+
+use ambitgate::files::shown;
 use ambitgate::{Error, Result};
+use ambitgate_corpus::Published;
 use clap::Subcommand;
 
 use crate::{Context, Exit};
@@ -20,9 +25,9 @@ pub(crate) enum Command {
     /// Sign a release's manifest. The password is $COSIGN_PASSWORD, or is asked for
     Sign(keys::Sign),
     /// Show what was added, changed, renamed, renewed and removed between two releases, by owner
-    Diff(reports::Diff),
-    /// List the sources that the gate will soon deny, by owner. Exits with 1 if there are any
-    Expiring(reports::Expiring),
+    Diff(diff::Diff),
+    /// List by owner the sources that the gate will soon deny, and those that the build left out
+    Expiring(expiring::Expiring),
 }
 
 impl Command {
@@ -39,7 +44,7 @@ impl Command {
 
 // The `--csv` switch of a command that prints a list.
 #[derive(clap::Args)]
-struct Csv {
+pub(crate) struct Csv {
     /// Print the list as CSV, for a spreadsheet
     #[arg(long)]
     csv: bool,
@@ -47,7 +52,7 @@ struct Csv {
 
 impl Csv {
     /// clap sees no conflict with a global flag that comes before the subcommand.
-    fn wanted(&self, context: &Context) -> Result<bool> {
+    pub fn wanted(&self, context: &Context) -> Result<bool> {
         match self.csv && context.json() {
             true => Err(Error::invalid("usage", "give either `--csv` or `--json`")),
             false => Ok(self.csv),
@@ -59,4 +64,15 @@ impl Csv {
 fn note(text: impl std::fmt::Display) {
     use std::io::Write as _;
     let _ = writeln!(std::io::stderr(), "note: {text}");
+}
+
+/// A release on disk, for a report.
+fn open(path: &Path) -> Result<Published> {
+    let (manifest, _) = ambitgate::release::locate(path, None);
+    let release = Published::open(&manifest)?;
+    if !release.knows_owners() {
+        let path = shown(path);
+        note(format_args!("{path}: no sources.json matches the manifest, so owners are unknown"));
+    }
+    Ok(release)
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use ambitgate::csv::csv_line;
 use ambitgate_core::text::Printable;
-use ambitgate_corpus::report::csv_line;
-use ambitgate_corpus::{Excluded, Exclusion, Survey};
+use ambitgate_corpus::{Excluded, Exclusion, Survey, report};
 
 /// Of one list, unless all of it is asked for.
 const SHOWN: usize = 20;
@@ -18,11 +18,11 @@ pub(super) fn by_owner(
 ) -> io::Result<()> {
     let most = if all { usize::MAX } else { SHOWN };
     let mut owners = BTreeMap::<Option<&str>, (usize, Vec<&Excluded>)>::new();
-    for source in survey.sources() {
-        owners.entry(Some(&source.owner)).or_default().0 += 1;
+    for (owner, sources) in report::by_owner(survey.sources(), |it| Some(&it.owner)) {
+        owners.entry(owner).or_default().0 = sources.len();
     }
-    for excluded in survey.excluded() {
-        owners.entry(excluded.owner.as_deref()).or_default().1.push(excluded);
+    for (owner, excluded) in report::by_owner(survey.excluded(), |it| it.owner.as_deref()) {
+        owners.entry(owner).or_default().1 = excluded;
     }
     for (owner, (included, mut excluded)) in owners {
         writeln!(out, "{}: {included} in, {} out", owner_name(owner), excluded.len())?;

@@ -34,6 +34,13 @@ pub(crate) struct SigstoreArgs {
 }
 
 impl SigstoreArgs {
+    /// The holder of each of `keys`, and the keyless identity if there is one.
+    pub fn signers(&self, keys: Vec<PathBuf>) -> impl Iterator<Item = TrustSettings> {
+        let holder =
+            |key| TrustSettings { identity: None, issuer: None, ..self.with_key(Some(key)) };
+        keys.into_iter().map(holder).chain(Some(self.with_key(None)).filter(|it| !it.is_empty()))
+    }
+
     pub fn with_key(&self, key: Option<PathBuf>) -> TrustSettings {
         TrustSettings {
             key,

@@ -5,6 +5,7 @@
 mod decisions;
 mod evidence;
 mod settings;
+mod uses;
 
 use std::ops::Deref;
 

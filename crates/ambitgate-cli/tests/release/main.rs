@@ -4,6 +4,7 @@
 
 mod build;
 mod keys;
+mod owners;
 mod reports;
 
 use ambitgate_testkit::{Outcome, TestHome};

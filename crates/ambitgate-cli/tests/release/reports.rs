@@ -63,7 +63,7 @@ fn expiring_fails_while_anything_is_due() {
     run(&home, "release expiring old --at 2025-06-20").exits(1).says(expected);
     let soon = "release expiring old --at 2025-06-01 --within 9d";
     assert_eq!(json(&home, 1, soon)["expiring"][0]["owner"], "=hr");
-    let csv = "owner,source_id,expires_at,expired\n\"'=hr\",\"a.md\",\"2025-06-10T00:00:00Z\",\"false\"\n";
+    let csv = "owner,source_id,expires_at,expired,left_out\n\"'=hr\",\"a.md\",\"2025-06-10T00:00:00Z\",\"false\",\"\"\n";
     assert_eq!(run(&home, &format!("{soon} --csv")).exits(1).stdout, csv);
 
     fs::remove_file(home.path("old/sources.json")).unwrap();

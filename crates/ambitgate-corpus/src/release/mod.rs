@@ -11,7 +11,7 @@ use ambitgate_core::context::{FreshnessReport, Manifest, ManifestHeader, SourceS
 use ambitgate_core::text::quote;
 use ambitgate_core::{Digest, Time};
 use ambitgate_signing::PublicKey;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use self::precedence::Policy;
 pub(crate) use self::publish::replace_file;
@@ -104,23 +104,23 @@ struct Report {
     excluded: BTreeMap<Reason, usize>,
 }
 
-/// A row of the list of sources, as far as it is read back.
+/// The row of a source that is left out.
 ///
 /// It has no detail, which names rows and values: how a register was saved must not show here.
-#[derive(Debug, Serialize, Deserialize)]
-struct Row<S> {
-    source_id: S,
-    owner: Option<S>,
-    reason: Option<Reason>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+#[derive(Serialize)]
+struct Row<'a> {
+    source_id: &'a str,
+    owner: Option<&'a str>,
+    reason: Reason,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     also: Vec<Reason>,
 }
 
 fn list_sources(survey: &Survey) -> Vec<u8> {
     let excluded = survey.excluded.iter().map(|excluded| Row {
         source_id: &excluded.source_id,
-        owner: excluded.owner.as_ref(),
-        reason: Some(excluded.objection.reason),
+        owner: excluded.owner.as_deref(),
+        reason: excluded.objection.reason,
         also: excluded.also.iter().map(|objection| objection.reason).collect(),
     });
     let mut bytes = format!("{{\n  \"schema_version\": \"{SOURCES_SCHEMA}\"").into_bytes();

@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use ambitgate_core::Digest;
+use ambitgate::release::{Expiring, ListExpiring, Owners};
 use ambitgate_core::context::{Manifest, files, limits};
-use serde::Deserialize;
 
-use super::{Edition, Row, SOURCES_SCHEMA};
+use super::Edition;
 use crate::input::read;
 use crate::{Error, Reason};
 
@@ -15,15 +14,7 @@ use crate::{Error, Reason};
 pub struct Published {
     manifest: Manifest,
     edition: Edition,
-    /// In order of id.
-    rows: Option<Vec<Row<String>>>,
-}
-
-#[derive(Deserialize)]
-struct Sources {
-    schema_version: String,
-    sources: Vec<Row<String>>,
-    excluded: Vec<Row<String>>,
+    owners: Option<Owners>,
 }
 
 impl Published {
@@ -32,14 +23,8 @@ impl Published {
         let (bytes, manifest) = Self::read_manifest(path)?;
         let edition = Edition::of(manifest.release_id(), &bytes);
         let list = read(&path.with_file_name(files::SOURCES), 2 * limits::MANIFEST_BYTES).ok();
-        let list = list.filter(|bytes| Digest::of(bytes) == manifest.header().sources_sha256);
-        let list = list.and_then(|bytes| serde_json::from_slice::<Sources>(&bytes).ok());
-        let rows = list.filter(|list| list.schema_version == SOURCES_SCHEMA).map(|list| {
-            let mut rows: Vec<_> = list.sources.into_iter().chain(list.excluded).collect();
-            rows.sort_by(|a, b| a.source_id.cmp(&b.source_id));
-            rows
-        });
-        Ok(Self { manifest, edition, rows })
+        let owners = list.and_then(|list| Owners::parse(&manifest, &list));
+        Ok(Self { manifest, edition, owners })
     }
 
     /// A manifest's exact bytes, and what they say.
@@ -60,20 +45,21 @@ impl Published {
 
     /// False if the list of sources is absent, another tool's, or not the one the manifest covers.
     pub fn knows_owners(&self) -> bool {
-        self.rows.is_some()
+        self.owners.is_some()
     }
 
+    /// All of a source's owners, in one line.
     pub fn owner(&self, source_id: &str) -> Option<&str> {
-        self.row(source_id)?.owner.as_deref()
+        self.owners.as_ref()?.line(&self.manifest, source_id)
     }
 
     /// Why the build left a source out, if it did.
     pub fn left_out_for(&self, source_id: &str) -> Option<Reason> {
-        self.row(source_id)?.reason
+        self.owners.as_ref()?.why_excluded(source_id).first().copied()
     }
 
-    fn row(&self, source_id: &str) -> Option<&Row<String>> {
-        let rows = self.rows.as_ref()?;
-        rows.get(rows.binary_search_by(|row| row.source_id.as_str().cmp(source_id)).ok()?)
+    /// What `release/expiring` would answer if this release were the current one.
+    pub fn expiring(&self, query: &ListExpiring) -> ambitgate::Result<Expiring> {
+        query.against(&self.manifest, self.edition.manifest_sha256, self.owners.as_ref())
     }
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use ambitgate::release::owner_line;
 use ambitgate_core::text::quote;
 
 use super::Stated;
@@ -103,6 +104,6 @@ fn section_heading(line: &str) -> Option<&str> {
 fn owned_by(text: &str) -> Option<Arc<Stated>> {
     let words = text.split_whitespace().take_while(|word| !word.starts_with('#'));
     let names = words.map(|word| word.trim_end_matches(',')).filter(|name| !name.is_empty());
-    let owner = names.collect::<Vec<_>>().join(", ");
+    let owner = owner_line(&Vec::from_iter(names));
     (!owner.is_empty()).then(|| Arc::new(Stated { owner: Some(Ok(owner)), ..Stated::default() }))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use ambitgate::release::owner_line;
 use ambitgate_core::text::quote;
 use serde::Deserialize;
 
@@ -111,5 +112,7 @@ pub(super) fn owner(names: &[&str]) -> Option<String> {
     });
     let lines =
         real.map(|name| name.trim_matches('\0').split_whitespace().collect::<Vec<_>>().join(" "));
-    Some(nfc(&lines.collect::<Vec<_>>().join(", "))).filter(|owner| !owner.is_empty())
+    let lines = Vec::from_iter(lines);
+    Some(nfc(&owner_line(&Vec::from_iter(lines.iter().map(String::as_str)))))
+        .filter(|owner| !owner.is_empty())
 }

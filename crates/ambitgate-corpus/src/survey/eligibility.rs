@@ -97,6 +97,7 @@ impl<'a> Statements<'a> {
             trust: trust.unwrap_or(Trust::Trusted),
             reviewed,
             reviewed_by_default: reviewed.is_some() && self.own().all(|s| s.reviewed.is_none()),
+            date_in_page: self.is_dated_by_page(),
             expires_at,
             critical: false,
             precedence: precedence.copied().unwrap_or(0),
@@ -110,7 +111,7 @@ impl<'a> Statements<'a> {
         if let Some(review) = reviewed.filter(|review| review.is_future(now)) {
             return Err(Reason::FutureReview.because(format!("its review date is {review}")));
         }
-        let (due, interval) = match self.all().find(|s| s.due.is_some() || s.interval.is_some()) {
+        let (due, interval) = match self.decides_expiry() {
             Some(stated) => (said(&stated.due)?, said(&stated.interval)?),
             None => (None, None),
         };
@@ -129,6 +130,20 @@ impl<'a> Statements<'a> {
                 Err(Reason::NoExpiry.because(format!("reviewed {review}, but for how long?")))
             }
         }
+    }
+
+    fn decides_expiry(&self) -> Option<&'a Stated> {
+        self.all().find(|stated| stated.due.is_some() || stated.interval.is_some())
+    }
+
+    /// Whether the expiry, or the review date that it is counted from, is written in the page.
+    fn is_dated_by_page(&self) -> bool {
+        let Some(deciding) = self.decides_expiry() else { return false };
+        let is_page =
+            |stated: &Stated| self.page.iter().flatten().any(|page| std::ptr::eq(*page, stated));
+        let review = self.all().find(|stated| stated.reviewed.is_some());
+        deciding.due.is_some() && is_page(deciding)
+            || deciding.interval.is_some() && review.is_some_and(is_page)
     }
 
     /// The strongest statement, but never better than what the rules allow: otherwise an upload

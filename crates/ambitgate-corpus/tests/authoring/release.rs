@@ -33,7 +33,7 @@ fn the_manifest_covers_the_three_documents() {
 
     let expected = json!({
         "schema_version": "ambitgate.sources.v1",
-        "sources": [{"source_id": "a.md", "owner": "hr", "trust": "trusted", "reviewed": "2025-10-01"}],
+        "sources": [{"source_id": "a.md", "owner": "hr", "trust": "trusted", "reviewed": "2025-10-01", "date_in_page": true}],
         "excluded": [{"source_id": "b.md", "owner": "docs", "reason": "draft"}],
     });
     assert_eq!(serde_json::from_slice::<Value>(&read(files::SOURCES)).unwrap(), expected);

@@ -2,8 +2,9 @@
 
 use std::fs;
 
+use ambitgate::release::ListExpiring;
 use ambitgate_corpus::Published;
-use ambitgate_corpus::report::{Diff, expiring};
+use ambitgate_corpus::report::Diff;
 use serde_json::json;
 
 use crate::Corpus;
@@ -57,11 +58,10 @@ fn expiring_lists_what_the_gate_will_deny_by_the_deadline() {
     let corpus = Corpus::with_defaults();
     corpus.page("a", "expires: 2025-12-15").page("b", "expires: 2025-12-01\nowner: hr");
     let release = corpus.page("c", "expires: 2025-12-16").publish("out");
-    let [now, deadline] =
-        ["2025-12-01T00:00:00Z", "2025-12-15T00:00:00Z"].map(|t| t.parse().unwrap());
-    let found = expiring(&release, now, deadline);
-    let found: Vec<_> = found.iter().map(|e| (e.source_id, e.owner.unwrap(), e.expired)).collect();
-    assert_eq!(found, [("b", "hr", true), ("a", "docs", false)]);
+    let until = "2025-12-15T00:00:00Z".parse().ok();
+    let found = release.expiring(&ListExpiring { until, ..<_>::default() }).unwrap().sources;
+    let found: Vec<_> = found.iter().map(|e| (&*e.source_id, e.owner.as_deref())).collect();
+    assert_eq!(found, [("b", Some("hr")), ("a", Some("docs"))]);
 }
 
 #[test]

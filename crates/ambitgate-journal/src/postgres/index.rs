@@ -2,7 +2,7 @@
 
 use super::pool::{Pool, Session, column, text, unsigned};
 use super::{BEGIN_READ, BEGIN_WRITE};
-use crate::store::{Block, IndexUpdate, IndexView, Term, signed};
+use crate::store::{Block, IndexUpdate, IndexView, Term, decode_progress, encode_progress, signed};
 use crate::{Error, EvidenceId, Result};
 
 /// Keeps each statement of an update well within the time that the server is given.
@@ -20,7 +20,7 @@ impl<'a> Index<'a> {
 
     fn begin(pool: &'a Pool, begin: &str, query: &'static str) -> Result<Self> {
         let (session, last) = pool.begin(begin, query)?;
-        Ok(Self { session, last: last.and_then(|last| str::from_utf8(&last).ok()?.parse().ok()) })
+        Ok(Self { session, last: last.and_then(|last| decode_progress(&last)) })
     }
 
     fn block(&self, sql: &'static str, term: &Term, index: u64) -> Result<Option<Block>> {
@@ -110,5 +110,5 @@ pub(super) fn update(pool: &Pool, update: &IndexUpdate) -> Result<()> {
         session.query(add, &[&fields, &values, &lasts, &gaps])?;
     }
     let progress = "UPDATE ambitgate.index_progress SET last = $1 WHERE id";
-    session.commit_with(progress, &[&update.last.to_string().into_bytes()])
+    session.commit_with(progress, &[&encode_progress(update.last).into_bytes()])
 }

@@ -11,7 +11,7 @@ mod postings;
 mod terms;
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 use ambitgate_core::Time;
@@ -31,6 +31,8 @@ const MAX_RUN_LEN: u64 = 16_384;
 pub struct Query {
     /// Fields and values that a record must all have. Every record has a `kind`.
     pub terms: Vec<(String, String)>,
+    /// If there are any, a record must also have one of these.
+    pub any_of: Vec<(String, String)>,
     /// At or after this time.
     pub since: Option<Time>,
     /// At or before this time.
@@ -47,6 +49,7 @@ impl Default for Query {
     fn default() -> Self {
         Self {
             terms: Vec::new(),
+            any_of: Vec::new(),
             since: None,
             until: None,
             after: None,
@@ -59,7 +62,7 @@ impl Default for Query {
 
 impl Query {
     /// The indexes that the bounds of time and place leave.
-    fn range(&self, snapshot: &Snapshot<'_>) -> Result<Range<u64>> {
+    pub fn range(&self, snapshot: &Snapshot<'_>) -> Result<Range<u64>> {
         let mut start = self.after.map_or(0, |after| after.saturating_add(1));
         let mut end = self.before.unwrap_or(u64::MAX).min(snapshot.size());
         if let Some(since) = self.since {
@@ -118,7 +121,7 @@ impl Journal {
         query: &Query,
         map: impl Fn(Entry) -> T + Sync,
     ) -> Result<Vec<T>> {
-        if query.terms.is_empty() {
+        if query.terms.is_empty() && query.any_of.is_empty() {
             let snapshot = self.snapshot()?;
             let range = query.take(&mut query.range(&snapshot)?, query.limit as u64);
             let mut found = snapshot.collect(range, map)?;
@@ -127,11 +130,15 @@ impl Journal {
             }
             return Ok(found);
         }
-        let terms: Vec<Term> = query.terms.iter().map(|(f, value)| Term::new(f, value)).collect();
+        let term = |(field, value): &(String, String)| Term::new(field, value);
+        let terms: Vec<Term> = query.terms.iter().map(term).collect();
+        let any_of: BTreeSet<Term> = query.any_of.iter().map(term).collect();
+        let fields: BTreeSet<&str> = terms.iter().chain(&any_of).map(|it| &*it.field).collect();
         let if_matching = |entry: Entry| -> Result<_> {
-            let has =
-                Terms::of(&self.kinds, &entry, |field| terms.iter().any(|t| t.field == field))?;
-            Ok(terms.iter().all(|term| has.contains(term)).then(|| map(entry)))
+            let has = Terms::of(&self.kinds, &entry, |field| fields.contains(field))?;
+            let has_one =
+                any_of.is_empty() || has.packed().any(|it| any_of.contains(&Term::unpack(it)));
+            Ok((has_one && terms.iter().all(|term| has.contains(term))).then(|| map(entry)))
         };
         self.with_index(|snapshot, index, covered| {
             let range = query.range(snapshot)?;
@@ -146,9 +153,8 @@ impl Journal {
                     query.read_matches(snapshot, range, if_matching, &mut found)?;
                     continue;
                 };
-                let wanted = query.limit - found.len();
-                for place in postings::intersect(index, &terms, range, query.newest_first, wanted)?
-                {
+                let (backwards, wanted) = (query.newest_first, query.limit - found.len());
+                for place in postings::find(index, &terms, &any_of, range, backwards, wanted)? {
                     found.push(
                         if_matching(snapshot.entry_at(place)?)?.ok_or_else(check::misleading)?,
                     );

@@ -1,24 +1,44 @@
 //! Lists of the records that have a term, and their intersection.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::check::misleading;
 use crate::Result;
 use crate::store::{Block, IndexView, Term};
 
-/// The first `limit` indexes in `range` that have every term, or the last if `backwards`.
-///
-/// Each list in turn leaps to the candidate or beyond it, so the work follows the shortest list
-/// and the limit, and not the size of the log.
-pub(super) fn intersect(
+/// As [`intersect`], of the records that also have one of `any_of`, unless that is empty.
+pub(super) fn find(
     index: &dyn IndexView,
     terms: &[Term],
+    any_of: &BTreeSet<Term>,
     range: Range<u64>,
     backwards: bool,
     limit: usize,
 ) -> Result<Vec<u64>> {
-    let mut cursors: Vec<_> =
-        terms.iter().map(|term| Cursor { index, term, block: None }).collect();
+    let cursor = |term| Cursor { index, term, block: None };
+    if any_of.is_empty() {
+        return intersect(terms.iter().map(cursor).collect(), range, backwards, limit);
+    }
+    let mut found = BTreeSet::new();
+    for one in any_of {
+        let cursors = [one].into_iter().chain(terms).map(cursor).collect();
+        found.extend(intersect(cursors, range.clone(), backwards, limit)?);
+    }
+    let found = found.into_iter();
+    Ok(if backwards { found.rev().take(limit).collect() } else { found.take(limit).collect() })
+}
+
+/// The first `limit` indexes in `range` that have every term, or the last if `backwards`.
+///
+/// Each list in turn leaps to the candidate or beyond it, so the work follows the shortest list
+/// and the limit, and not the size of the log.
+fn intersect(
+    mut cursors: Vec<Cursor<'_>>,
+    range: Range<u64>,
+    backwards: bool,
+    limit: usize,
+) -> Result<Vec<u64>> {
     let mut candidate = if backwards { range.end.wrapping_sub(1) } else { range.start };
     let (mut found, mut agreed) = (Vec::new(), 0);
     for turn in (0..cursors.len()).cycle() {
@@ -34,7 +54,7 @@ pub(super) fn intersect(
         }
         agreed = if next == candidate { agreed + 1 } else { 1 };
         candidate = next;
-        if agreed == terms.len() {
+        if agreed == cursors.len() {
             found.push(candidate);
             candidate = if backwards { candidate.wrapping_sub(1) } else { candidate + 1 };
             agreed = 0;

@@ -4,7 +4,7 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use super::database::Schema;
 use super::session::Session;
-use crate::store::{Block, IndexUpdate, IndexView, Term, signed};
+use crate::store::{Block, IndexUpdate, IndexView, Term, decode_progress, encode_progress, signed};
 use crate::{EvidenceId, Result};
 
 pub(super) const SCHEMA: Schema = Schema {
@@ -30,7 +30,7 @@ pub(super) const SCHEMA: Schema = Schema {
 impl IndexView for Session<'_> {
     fn last(&self) -> Result<Option<EvidenceId>> {
         let last = self.first("SELECT last FROM progress", [], |row| row.get::<_, String>(0))?;
-        Ok(last.and_then(|last| last.parse().ok()))
+        Ok(last.and_then(|last| decode_progress(last.as_bytes())))
     }
 
     fn block_from(&self, term: &Term, index: u64) -> Result<Option<Block>> {
@@ -84,7 +84,7 @@ pub(super) fn update(session: Session<'_>, update: &IndexUpdate) -> Result<()> {
             (field, value, signed(block.count())),
         )?;
     }
-    session.execute("REPLACE INTO progress VALUES (0, ?)", [update.last.to_string()])?;
+    session.execute("REPLACE INTO progress VALUES (0, ?)", [encode_progress(update.last)])?;
     session.finish()
 }
 

@@ -174,3 +174,22 @@ fn a_read_only_folder_can_be_audited_but_not_written() {
         set_mode(&place.folder.path().into(), 0o700).unwrap();
     }
 }
+
+#[test]
+fn an_index_of_an_earlier_version_is_passed_over_and_built_again() {
+    let place = Place::sqlite();
+    fill(&place.open(), 100);
+    place.open().catch_up().unwrap();
+    // As 0.1.0 left it: a bare id, and none of the terms that came later.
+    let index = rusqlite::Connection::open(place.folder.path().join("journal.db-index")).unwrap();
+    let earlier =
+        "UPDATE progress SET last = substr(last, 4); DELETE FROM blocks WHERE value = 'noted'";
+    index.execute_batch(earlier).unwrap();
+
+    let query = Query { terms: vec![("kind".into(), "noted".into())], ..Query::default() };
+    for journal in [place.open_read_only(), place.open()] {
+        assert_eq!(journal.search(&query).unwrap().len(), 66);
+        place.assert_sound();
+    }
+    assert_eq!(place.store().index().unwrap().unwrap().last().unwrap().unwrap().index(), 99);
+}

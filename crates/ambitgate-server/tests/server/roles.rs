@@ -30,6 +30,8 @@ const GUARDED: &[(&str, &[Role])] = &[
     ("approvals/reject", &[Approver, Admin]),
     ("token/whoami", &ROLES),
     ("journal/log", &[Auditor, Admin]),
+    ("journal/uses", &[Auditor, Admin]),
+    ("journal/bundle", &[Auditor, Admin]),
     ("journal/export", &[Auditor, Admin]),
     ("journal/replay", &[Auditor, Admin]),
 ];

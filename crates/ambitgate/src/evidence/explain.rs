@@ -1,5 +1,6 @@
 //! One record in full: expected against actual, and the remedy.
 
+use std::collections::BTreeMap;
 use std::path::{Component, Path};
 
 use ambitgate_core::context::Reason;
@@ -9,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Log, LogEntry};
 use crate::engine::{Caller, Finding, Operation, Role};
-use crate::gate::GateRecord;
+use crate::gate::{AssemblyRecord, GateRecord, own_decision};
 use crate::records::registry;
 use crate::{Digest, Engine, Error, EvidenceId, Result, files};
 
@@ -30,6 +31,25 @@ pub struct Explanation {
     pub findings: Vec<Finding>,
     /// For a PASS: its assemblies, or its abandonment.
     pub followed_by: Vec<LogEntry>,
+    /// For a decision with findings: the owners of each of its sources that has any.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub owners: BTreeMap<String, Vec<String>>,
+    /// For an assembly: the chunks that it names, in order. A refused one sent none of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub chunks: Vec<AssembledChunk>,
+}
+
+/// A chunk that an assembly names, and what its decision says of it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct AssembledChunk {
+    /// As the assembly gives it.
+    pub chunk_id: String,
+    /// Absent if it was not a candidate of the decision.
+    pub source_id: Option<String>,
+    /// The version of that source.
+    pub source_content_sha256: Option<String>,
+    /// The corpus of the decision.
+    pub corpus: Option<String>,
 }
 
 impl Operation for Explain {
@@ -51,8 +71,35 @@ impl Operation for Explain {
         let followed_by = follow_ups(engine, &entry, Log::PAGE)?;
         let followed_by = followed_by.iter().filter(|entry| is_visible(entry, caller));
         let followed_by = followed_by.map(LogEntry::abridged).collect::<Result<_>>()?;
-        Ok(Explanation { record, findings, followed_by })
+        let decision = if findings.is_empty() { None } else { entry.event::<GateRecord>()? };
+        let owners = decision.map(|it| it.owners(engine)).transpose()?.unwrap_or_default();
+        let chunks = entry.event()?.map(|it| chunks(engine, it, caller)).transpose()?;
+        Ok(Explanation {
+            record,
+            findings,
+            followed_by,
+            owners,
+            chunks: chunks.unwrap_or_default(),
+        })
     }
+}
+
+fn chunks(
+    engine: &Engine,
+    assembly: AssemblyRecord,
+    caller: &Caller,
+) -> Result<Vec<AssembledChunk>> {
+    let decision = own_decision(engine, assembly.decision, caller)?;
+    let describe = |chunk_id: String| {
+        let candidate = decision.as_ref().and_then(|it| it.candidates.find(&chunk_id));
+        AssembledChunk {
+            source_id: candidate.map(|it| it.source_id.into()),
+            source_content_sha256: candidate.map(|it| it.source_content_sha256.into()),
+            corpus: candidate.and_then(|_| decision.as_ref()?.corpus.clone()),
+            chunk_id,
+        }
+    };
+    Ok(assembly.chunk_ids.into_iter().map(describe).collect())
 }
 
 impl Explanation {

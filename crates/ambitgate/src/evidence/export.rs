@@ -1,18 +1,22 @@
 //! Exporting records.
 
-use ambitgate_journal::Entry;
+use std::ops::Range;
+
+use ambitgate_journal::store::PAGE_BYTES;
+use ambitgate_journal::{Entry, Query};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::LogEntry;
 use super::shown::damaged;
+use super::{Log, LogEntry, window};
 use crate::engine::{Caller, Operation, Role};
 use crate::records::registry;
-use crate::{Engine, Result};
+use crate::{Engine, Result, Time};
 
 /// Export one page of records, whole. A gate decision comes with each comparison that it made.
+/// The filters are those of `journal/log`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Export {
@@ -20,6 +24,26 @@ pub struct Export {
     pub from: u64,
     /// Only the lease contract's records, in its own format.
     pub lease_records: bool,
+    /// What one lease was told, did and was denied.
+    pub lease_id: Option<String>,
+    /// The decisions and model calls of one request.
+    pub request_id: Option<String>,
+    /// Gate decisions with a candidate from this source.
+    pub source_id: Option<String>,
+    /// One corpus's releases and decisions.
+    pub corpus: Option<String>,
+    /// Such as `PASS` or `FAIL`.
+    pub status: Option<String>,
+    /// Such as `gate`, `assembly` or `release`.
+    pub kind: Option<String>,
+    /// From this time, this date in UTC, or this long ago, as in `7d`.
+    #[serde(deserialize_with = "window::since")]
+    #[schemars(with = "Option<String>")]
+    pub since: Option<Time>,
+    /// Up to this time, given in the same way. A date includes the whole day.
+    #[serde(deserialize_with = "window::until")]
+    #[schemars(with = "Option<String>")]
+    pub until: Option<Time>,
 }
 
 impl Export {
@@ -27,6 +51,51 @@ impl Export {
     const PAGE: u64 = 1024;
     /// About 16 MiB, so that large records come fewer at a time.
     const STORE_PAGES: usize = 4;
+
+    fn query(&self) -> Result<Query> {
+        let Self { lease_id, request_id, source_id, corpus, status, kind, since, until, .. } =
+            self.clone();
+        let log = Log {
+            lease_id,
+            request_id,
+            source_id,
+            corpus,
+            status,
+            kind,
+            since,
+            until,
+            ..Log::default()
+        };
+        Ok(Query { after: self.from.checked_sub(1), ..log.query()? })
+    }
+
+    /// The runs of records that make this page, and where the next page starts.
+    fn page(&self, engine: &Engine) -> Result<(Vec<Range<u64>>, Option<u64>)> {
+        let query = self.query()?;
+        if query.terms.is_empty() {
+            return engine.journal().read(|snapshot| {
+                let Range { start, end } = query.range(snapshot)?;
+                let most = start..end.min(start.saturating_add(Self::PAGE));
+                let page = snapshot.first_pages(most, Self::STORE_PAGES)?;
+                let next = (page.end < end).then_some(page.end);
+                Ok((vec![page], next))
+            });
+        }
+        let found = engine.journal().search_map(&query, |it| (it.id.index(), it.bytes().len()))?;
+        let (mut runs, mut bytes) = (Vec::<Range<u64>>::new(), 0);
+        for &(index, size) in &found {
+            if bytes > Self::STORE_PAGES * PAGE_BYTES {
+                return Ok((runs, Some(index)));
+            }
+            bytes += size;
+            match runs.last_mut() {
+                Some(run) if run.end == index => run.end += 1,
+                _ => runs.push(index..index + 1),
+            }
+        }
+        let next = runs.last().filter(|_| found.len() == query.limit).map(|run| run.end);
+        Ok((runs, next))
+    }
 }
 
 /// One page of an export.
@@ -53,15 +122,17 @@ impl Operation for Export {
             };
             text.transpose().map_err(|error| damaged(&entry, error))
         };
+        let (runs, next) = self.page(engine)?;
         let _turn = engine.turn_to_scan();
         engine.journal().read(|snapshot| {
-            let page = snapshot
-                .first_pages(self.from..self.from.saturating_add(Self::PAGE), Self::STORE_PAGES)?;
-            let (end, mut records) = (page.end, Vec::new());
-            snapshot.scan(page, render, |record: Result<_>| {
-                record.map(|record| records.extend(record))
-            })?;
-            Ok(Exported { records, next: (end < snapshot.size()).then_some(end) })
+            let mut records = Vec::new();
+            // A scan checks each run against the head, which a search does not.
+            for run in runs {
+                snapshot.scan(run, render, |record: Result<_>| {
+                    record.map(|record| records.extend(record))
+                })?;
+            }
+            Ok(Exported { records, next })
         })
     }
 }

@@ -5,7 +5,7 @@ use ambitgate_journal::Query;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::LogEntry;
+use super::{LogEntry, window};
 use crate::engine::{Caller, Operation, Role};
 use crate::records::registry;
 use crate::{Engine, Error, EvidenceId, Result, Time};
@@ -22,15 +22,19 @@ pub struct Log {
     pub source_id: Option<String>,
     /// One corpus's releases and decisions.
     pub corpus: Option<String>,
-    /// Such as `PASS` or `FAIL`.
+    /// Such as `PASS` or `FAIL`, or for a model call `accepted` or `refused`.
     #[schemars(extend("enum" = or_null(registry().statuses())))]
     pub status: Option<String>,
     /// Such as `gate`, `assembly` or `release`.
     #[schemars(extend("enum" = or_null(registry().kinds().names())))]
     pub kind: Option<String>,
-    /// At or after this time.
+    /// From this time, this date in UTC, or this long ago, as in `7d`.
+    #[serde(deserialize_with = "window::since")]
+    #[schemars(with = "Option<String>")]
     pub since: Option<Time>,
-    /// At or before this time.
+    /// Up to this time, given in the same way. A date includes the whole day.
+    #[serde(deserialize_with = "window::until")]
+    #[schemars(with = "Option<String>")]
     pub until: Option<Time>,
     /// Only records later than this one, to page forwards.
     pub after: Option<EvidenceId>,
@@ -45,14 +49,9 @@ pub struct Log {
 impl Log {
     /// The most records in one answer.
     pub const PAGE: usize = 1000;
-}
 
-impl Operation for Log {
-    const NAME: &'static str = "journal/log";
-    const ROLES: &'static [Role] = &[Role::Auditor];
-    type Output = Vec<LogEntry>;
-
-    fn run(self, engine: &Engine, _: &Caller) -> Result<Vec<LogEntry>> {
+    pub(super) fn query(self) -> Result<Query> {
+        window::require_order(self.since, self.until)?;
         let terms = [
             ("lease", self.lease_id),
             ("request", self.request_id),
@@ -67,7 +66,7 @@ impl Operation for Log {
                 self.kind.map(|it| known("kind", &it, registry().kinds().names())).transpose()?,
             ),
         ];
-        let query = Query {
+        Ok(Query {
             terms: terms
                 .into_iter()
                 .filter_map(|(field, value)| Some((field.into(), value?)))
@@ -78,7 +77,18 @@ impl Operation for Log {
             before: self.before.map(|id| id.index()),
             newest_first: self.newest_first,
             limit: self.limit.unwrap_or(Self::PAGE).min(Self::PAGE),
-        };
+            ..Query::default()
+        })
+    }
+}
+
+impl Operation for Log {
+    const NAME: &'static str = "journal/log";
+    const ROLES: &'static [Role] = &[Role::Auditor];
+    type Output = Vec<LogEntry>;
+
+    fn run(self, engine: &Engine, _: &Caller) -> Result<Vec<LogEntry>> {
+        let query = self.query()?;
         engine
             .journal()
             .search_map(&query, |entry| LogEntry::abridged(&entry))?

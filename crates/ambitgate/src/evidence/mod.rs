@@ -1,5 +1,6 @@
 //! Reading the journal: search, explanations, export, proofs and replay.
 
+mod bundle;
 mod explain;
 mod export;
 mod failures;
@@ -7,14 +8,19 @@ mod log;
 mod proof;
 mod replay;
 mod shown;
+mod uses;
+mod window;
 
-pub use explain::{Explain, Explanation};
+pub use bundle::{Bundle, BundledRelease, MakeBundle};
+pub use explain::{AssembledChunk, Explain, Explanation};
 pub use export::{Export, Exported};
 pub use failures::{FailingSource, Failure, ListFailures};
 pub use log::Log;
 pub use proof::{Checkpoint, Key, LogKeys, Prove, SignedCheckpoint, Verify};
 pub use replay::{KeptContext, KeptInput, Problem, Replay, ReplayReport};
 pub use shown::{LogEntry, summary};
+pub use uses::{ListUses, Use, Uses};
+pub use window::{parse_since, parse_until};
 
 use crate::engine::Catalogue;
 pub use crate::engine::Finding;
@@ -22,6 +28,8 @@ pub use crate::engine::Finding;
 pub(crate) fn operations(catalogue: &mut impl Catalogue) {
     catalogue.add::<Log>();
     catalogue.add::<ListFailures>();
+    catalogue.add::<ListUses>();
+    catalogue.add::<MakeBundle>();
     catalogue.add::<Export>();
     catalogue.add::<Explain>();
     catalogue.add::<Checkpoint>();

@@ -38,11 +38,13 @@ impl Operation for Abandon {
 
     fn run(self, engine: &Engine, caller: &Caller) -> Result<Abandoned> {
         let decision = self.evidence_id;
-        let pass = match assembly::pass(engine, decision, caller)? {
+        let own = assembly::own_decision(engine, decision, caller)?;
+        let pass = match assembly::as_pass(own.as_ref()) {
             Ok(pass) => pass,
             Err(refusal) => {
                 let record = AbandonRefused {
                     decision,
+                    request_id: own.map(|it| it.request_id.clone()),
                     caller: caller.to_string(),
                     refusal: refusal.clone(),
                 };
@@ -112,6 +114,8 @@ impl Evidence for Abandonment {
 #[derive(Serialize, Deserialize)]
 pub(super) struct AbandonRefused {
     decision: EvidenceId,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    request_id: Option<String>,
     caller: String,
     refusal: Error,
 }
@@ -121,6 +125,8 @@ impl Event for AbandonRefused {
 
     fn terms(&self, add: &mut dyn FnMut(&'static str, &str)) {
         add("decision", &self.decision.to_string());
+        add("status", assembly::REFUSED);
+        self.request_id.iter().for_each(|id| add("request", id));
     }
 }
 

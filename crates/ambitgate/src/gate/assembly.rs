@@ -17,6 +17,9 @@ use crate::lease::activity::quota;
 use crate::release::{LoadedRelease, ReleaseRef, watch};
 use crate::{Digest, Engine, Error, EvidenceId, Result, Time, lease};
 
+pub(crate) const ACCEPTED: &str = "accepted";
+pub(super) const REFUSED: &str = "refused";
+
 /// Record one model call before it is made. Unless it is accepted, the call must not be made.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -74,7 +77,8 @@ impl Operation for Assemble {
                 format!("an assembly has at most {count} chunk ids, of {bytes} bytes each");
             return Err(Error::invalid("request_invalid", reason));
         }
-        let pass = pass(engine, self.evidence_id, caller)?;
+        let decision = own_decision(engine, self.evidence_id, caller)?;
+        let pass = as_pass(decision.as_ref());
         let source = pass.as_ref().map_err(Error::clone).and_then(|pass| {
             let (corpus, release) =
                 pass.corpus.as_ref().zip(pass.release.as_ref()).ok_or_else(unknown)?;
@@ -82,8 +86,8 @@ impl Operation for Assemble {
         });
         let mut record = AssemblyRecord {
             decision: self.evidence_id,
-            request_id: pass.as_ref().ok().map(|pass| pass.request_id.clone()),
-            lease_id: pass.as_ref().ok().and_then(|pass| pass.lease_id.clone()),
+            request_id: decision.as_ref().map(|it| it.request_id.clone()),
+            lease_id: decision.as_ref().and_then(|it| it.lease_id.clone()),
             caller: caller.to_string(),
             chunk_ids: self.chunk_ids,
             context_sha256: self.context_sha256,
@@ -157,6 +161,11 @@ pub(crate) struct AssemblyRecord {
 type Refusal = (Error, Option<String>);
 
 impl AssemblyRecord {
+    /// The search term for how many records ago the decision was, as a logarithm rounded down.
+    /// With it, the calls that follow a decision from before some place are quick to find.
+    pub const GAP: &str = "gap";
+    pub const GAP_BASE: u64 = 4;
+
     /// `Ok(false)` if `held` is no longer the active release.
     fn check_in(
         &mut self,
@@ -241,8 +250,16 @@ impl Event for AssemblyRecord {
 
     fn terms(&self, add: &mut dyn FnMut(&'static str, &str)) {
         add("decision", &self.decision.to_string());
+        add("status", status(self.refusal.as_ref()));
         self.request_id.iter().for_each(|id| add("request", id));
         self.lease_id.iter().for_each(|id| add("lease", id));
+    }
+
+    fn terms_at(&self, index: u64, add: &mut dyn FnMut(&'static str, &str)) {
+        if self.refusal.is_none() {
+            let gap = index.saturating_sub(self.decision.index());
+            add(Self::GAP, &gap.max(1).ilog(Self::GAP_BASE).to_string());
+        }
     }
 
     fn blobs(&self) -> Vec<Digest> {
@@ -251,6 +268,10 @@ impl Event for AssemblyRecord {
 }
 
 impl Evidence for AssemblyRecord {
+    fn statuses() -> Vec<String> {
+        vec![ACCEPTED.into(), REFUSED.into()]
+    }
+
     fn summary(&self) -> String {
         let Self { decision, context_sha256, .. } = self;
         match &self.refusal {
@@ -259,7 +280,14 @@ impl Evidence for AssemblyRecord {
                 counted(self.chunk_ids.len(), "chunk"),
                 remarks(self.ungated, self.withheld_messages)
             ),
-            Some(refusal) => format!("assembly from {decision} refused: {refusal}"),
+            Some(refusal) => {
+                let request =
+                    self.request_id.as_ref().map(|id| format!(" for request {}", quote(id)));
+                format!(
+                    "assembly from {decision}{} refused: {refusal}",
+                    request.unwrap_or_default()
+                )
+            }
         }
     }
 
@@ -281,19 +309,29 @@ pub(super) fn is_zero(count: &usize) -> bool {
     *count == 0
 }
 
-/// The caller's own PASS with this id. The inner error is a refusal; the outer one, a failure.
-pub(super) fn pass(
+/// The search status of a model call, with or without chunks.
+pub(super) fn status(refusal: Option<&Error>) -> &'static str {
+    if refusal.is_some() { REFUSED } else { ACCEPTED }
+}
+
+/// The decision with this id, if it is the caller's.
+pub(crate) fn own_decision(
     engine: &Engine,
     id: EvidenceId,
     caller: &Caller,
-) -> Result<Result<Arc<GateRecord>>> {
+) -> Result<Option<Arc<GateRecord>>> {
     let mut record = engine.cache::<RecentPasses>().get(id);
     if record.is_none() {
         let entry = engine.journal().read(|snapshot| snapshot.entry(id))?;
         record = entry.map(|it| it.event::<GateRecord>()).transpose()?.flatten().map(Arc::new);
     }
-    let own = record.filter(|record| caller.may_see(&record.caller)).ok_or_else(unknown);
-    Ok(own.and_then(|record| require_pass(&record).map(|()| record)))
+    Ok(record.filter(|record| caller.may_see(&record.caller)))
+}
+
+/// The decision if it is a PASS, or else why nothing may follow from it.
+pub(super) fn as_pass(decision: Option<&Arc<GateRecord>>) -> Result<Arc<GateRecord>> {
+    let decision = decision.ok_or_else(unknown)?;
+    require_pass(decision).map(|()| decision.clone())
 }
 
 fn require_pass(decision: &GateRecord) -> Result<()> {

@@ -1,5 +1,7 @@
 //! A gate decision for people: what each chunk carried against what the release says.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use ambitgate_core::context::{
     Candidate, Manifest, Reason, Reasons, Screen, SourceState, TextFault,
 };
@@ -11,7 +13,9 @@ use super::decision::{page, verdict};
 use super::record::Screened;
 use super::{DeniedSource, GateRecord, Status};
 use crate::engine::{Evidence, Finding, Members, variants};
-use crate::release::{LoadedRelease, Owners, manifests};
+use crate::release::{
+    DEFAULT_CORPUS, ExclusionReason, Listed, LoadedRelease, Owners, manifests, owner_names, watch,
+};
 use crate::{Engine, Error, Result, Time};
 
 /// How many sources an answer describes. `explain` has them all.
@@ -42,7 +46,12 @@ impl Evidence for GateRecord {
         };
         let release = self.release.as_ref().map(|release| format!(", under release {release}"));
         let (request, release) = (quote(&self.request_id), release.unwrap_or_default());
-        format!("{} for request {request}: {outcome}{left_out}{release}", self.status)
+        // A gate on files has a path for its corpus, and its edition says as much.
+        let named = self.corpus.as_ref().filter(|it| {
+            self.signature_file.is_none() && self.release.is_some() && *it != DEFAULT_CORPUS
+        });
+        let corpus = named.map(|name| format!(" of corpus {}", quote(name))).unwrap_or_default();
+        format!("{} for request {request}: {outcome}{left_out}{release}{corpus}", self.status)
     }
 
     fn fault(&self) -> Option<&Error> {
@@ -76,15 +85,54 @@ impl Evidence for GateRecord {
     }
 
     fn findings(&self, engine: &Engine, at: Time) -> Result<Vec<Finding>> {
+        Ok(self.with_pages(engine, |pages| self.findings_in(pages, at))?.unwrap_or_default())
+    }
+}
+
+impl GateRecord {
+    /// The owners of each source that this decision names, unless nothing was wrong with it.
+    pub fn owners(&self, engine: &Engine) -> Result<BTreeMap<String, Vec<String>>> {
+        let screened = self.screened.iter().map(|it| it.chunk.candidate());
+        let sources =
+            BTreeSet::from_iter(self.candidates.iter().chain(screened).map(|it| it.source_id));
+        let owners = self.with_pages(engine, |pages| {
+            let owned = |id: &str| {
+                Some((
+                    id.into(),
+                    pages.owner(id).map(owner_names)?.into_iter().map(Into::into).collect(),
+                ))
+            };
+            sources.into_iter().filter_map(owned).collect()
+        });
+        Ok(owners?.unwrap_or_default())
+    }
+
+    /// `None` if no chunk was found wanting against a release.
+    fn with_pages<T>(
+        &self,
+        engine: &Engine,
+        read: impl FnOnce(Pages<'_>) -> T,
+    ) -> Result<Option<T>> {
         let is_clean = self.status == Status::Pass && self.screened.is_empty();
         let Some(release) = self.release.as_ref().filter(|_| self.rests_on_release() && !is_clean)
         else {
-            return Ok(Vec::new());
+            return Ok(None);
         };
         let manifest = manifests::cited_manifest(engine, release)?;
         let file = self.corpus.as_deref().filter(|_| self.signature_file.is_some());
-        let owners = Owners::read(engine, &manifest, file).ok().flatten();
-        let pages = Pages { manifest: &manifest, owners: owners.as_ref() };
+        let owners = manifests::cited_owners(engine, release, &manifest, file);
+        // A gate on files keeps no list, and the next build replaces the one beside them.
+        let current = file.filter(|_| owners.is_none());
+        let current = current.and_then(|file| watch::reported_release(engine, Some(file)).ok());
+        let today = current.as_deref().map(|held| Pages::of(held, engine));
+        Ok(Some(read(Pages {
+            manifest: &manifest,
+            owners: owners.as_deref(),
+            today: today.as_ref(),
+        })))
+    }
+
+    fn findings_in(&self, pages: Pages<'_>, at: Time) -> Vec<Finding> {
         let mut findings = Vec::new();
         for denial in &self.denied {
             if let Some(chunk) = self.candidates.find(&denial.chunk_id) {
@@ -103,11 +151,9 @@ impl Evidence for GateRecord {
             findings
                 .extend(all.map(|it| Finding { subject: format!("{lead} {}", it.subject), ..it }));
         }
-        Ok(findings)
+        findings
     }
-}
 
-impl GateRecord {
     fn text_finding(&self, pages: Pages<'_>, chunk: Candidate<'_>, fault: TextFault) -> Finding {
         let text = self.texts.find(chunk.chunk_id).filter(|_| fault == TextFault::Altered);
         Finding {
@@ -123,14 +169,20 @@ impl GateRecord {
 /// What a release knows of its sources.
 #[derive(Clone, Copy)]
 pub(super) struct Pages<'a> {
-    pub manifest: &'a Manifest,
-    pub owners: Option<&'a Owners>,
+    manifest: &'a Manifest,
+    owners: Option<&'a Owners>,
+    /// The corpus's current release, which names the owners if this one no longer can.
+    today: Option<&'a Pages<'a>>,
 }
 
 impl<'a> Pages<'a> {
     /// A denial stands without its owners, so a list that cannot be read is no error.
     pub fn of(held: &'a LoadedRelease, engine: &Engine) -> Self {
-        Self { manifest: held.release.manifest(), owners: held.owners(engine).ok().flatten() }
+        Self {
+            manifest: held.release.manifest(),
+            owners: held.owners(engine).ok().flatten(),
+            today: None,
+        }
     }
 
     pub fn denied_sources(self, record: &GateRecord) -> Vec<DeniedSource> {
@@ -178,11 +230,18 @@ impl<'a> Pages<'a> {
     }
 
     fn owner(&self, source_id: &str) -> Option<&str> {
-        self.owners?.find(self.manifest, source_id)
+        match self.owners {
+            Some(owners) => owners.line(self.manifest, source_id),
+            None => self.today?.owner(source_id),
+        }
     }
 
     fn remedy(self, source_id: &str, reason: Reason) -> String {
+        let source = Listed::find(self.owners, self.manifest, source_id);
         let remedy = match reason {
+            Reason::SourceNotInSignedRelease if !source.reasons.is_empty() => {
+                return left_out_remedy(source);
+            }
             // The two ids look the same wherever they are shown.
             Reason::SourceNotInSignedRelease
                 if self.manifest.source(&source_id.nfc().collect::<String>()).is_some() =>
@@ -198,14 +257,16 @@ impl<'a> Pages<'a> {
             Reason::SourceDigestMismatch => {
                 "the chunk is from another version of the source; ingest the released version"
             }
+            Reason::SourceStateExpired if source.date_in_page => {
+                "have the owner review the source and update its date, release again, and ingest \
+                 it again: the date is in the page, so its digest changes"
+            }
             Reason::SourceStateExpired => {
-                "have the owner review the source, and release again; its chunks can stay"
+                "have the owner review the source, and release again; its chunks can stay unless \
+                 that changes the file, in which case ingest it again"
             }
         };
-        match self.owners.and_then(|owners| owners.why_excluded(source_id)) {
-            Some(why) => format!("the build left it out as {}; {remedy}", quote(why)),
-            None => remedy.into(),
-        }
+        remedy.into()
     }
 
     fn finding(self, chunk: Candidate<'_>, reason: Reason, at: Time) -> Finding {
@@ -241,4 +302,12 @@ impl<'a> Pages<'a> {
             ..Finding::default()
         }
     }
+}
+
+fn left_out_remedy(source: Listed<'_>) -> String {
+    let why = Vec::from_iter(source.reasons.iter().map(|it| format!("`{it}`"))).join(" and ");
+    let way_in = ExclusionReason::remedies(source.reasons);
+    let or_out =
+        if source.is_withdrawn() { "; or delete its chunks with `index sync`" } else { "" };
+    format!("the build left it out as {why}; {way_in}, release again and ingest it again{or_out}")
 }

@@ -15,7 +15,7 @@ mod texts;
 pub(crate) use abandonment::Abandonment;
 pub use abandonment::{Abandon, Abandoned};
 pub use admitted::{Admitted, Denied};
-pub(crate) use assembly::AssemblyRecord;
+pub(crate) use assembly::{ACCEPTED, AssemblyRecord, own_decision};
 pub use assembly::{Assemble, Assembly};
 pub use decision::{Decision, DecisionEvidence, DeniedSource, Fault, Judgement, Status};
 pub use model_call::ModelCall;

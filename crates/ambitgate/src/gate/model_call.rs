@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Assembly;
-use super::assembly::{is_zero, remarks};
+use super::assembly::{is_zero, remarks, status};
 use crate::engine::{Caller, Evidence, EvidenceRef, Operation, Outcome, Replayed, Role};
 use crate::lease::activity::quota;
 use crate::{Digest, Engine, Error, ErrorKind, Result, Time, lease};
@@ -74,6 +74,7 @@ impl Event for ModelCallRecord {
     const KIND: &'static str = "model_call";
 
     fn terms(&self, add: &mut dyn FnMut(&'static str, &str)) {
+        add("status", status(self.refusal.as_ref()));
         add("request", &self.call.request_id);
         self.call.lease_id.iter().for_each(|id| add("lease", id));
     }

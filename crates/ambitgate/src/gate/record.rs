@@ -79,6 +79,9 @@ pub(super) fn no_candidates() -> Error {
 }
 
 impl GateRecord {
+    /// The search term of each source that had a chunk denied: its corpus, a NUL and its id.
+    pub const DENIED_SOURCE: &str = "denied_source";
+
     /// Screens, applies the rule, and checks the texts of a PASS. Returns the fault, if any.
     ///
     /// `text_faults` is what [`Texts::faults`] gives for the candidates as they came.
@@ -270,7 +273,8 @@ impl Event for GateRecord {
         self.candidates.iter().for_each(|candidate| add("source", candidate.source_id));
         self.screened.iter().for_each(|left_out| add("source", &left_out.chunk.source_id));
         let denied = self.denied.iter().filter_map(|denial| self.candidates.find(&denial.chunk_id));
-        denied.for_each(|candidate| add("denied_source", candidate.source_id));
+        let corpus = self.corpus.as_deref().unwrap_or_default();
+        denied.for_each(|it| add(Self::DENIED_SOURCE, &format!("{corpus}\0{}", it.source_id)));
     }
 
     fn blobs(&self) -> Vec<Digest> {

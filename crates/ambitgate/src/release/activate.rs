@@ -159,6 +159,7 @@ impl Event for Refusal {
 
     fn terms(&self, add: &mut dyn FnMut(&'static str, &str)) {
         add("corpus", &self.corpus);
+        add("status", "refused");
     }
 }
 

@@ -1,23 +1,30 @@
 //! What expires when in the current release, and whose it is.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::ReleaseStatus;
+use super::owners::Listed;
+use super::selection::Selection;
+use super::status::{ListCorpora, ReleaseStatus};
+use super::{DEFAULT_CORPUS, Owners, watch};
 use crate::engine::{Caller, Operation, Role};
-use crate::release::watch;
-use crate::{Digest, Engine, Error, Result, Time};
+use crate::{Engine, Error, Result, Time};
 
 /// Count the sources of the current release by owner, and by when they expire.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ShowFreshness {
-    /// By default the engine's own.
+    /// By default the engine's own, or if it was given none and has no `default`, the first.
     pub corpus: Option<String>,
     /// The end of each period to count by, in any order. At most 100.
     pub until: Vec<Time>,
+    /// As for `release/expiring`.
+    pub owner: Option<String>,
+    /// As for `release/expiring`.
+    pub search: Option<String>,
 }
 
 /// When a corpus's sources expire, in all and by owner.
@@ -30,9 +37,9 @@ pub struct Freshness {
     pub built_at: Option<Time>,
     /// False if the release came without the `sources.json` that its manifest covers.
     pub knows_owners: bool,
-    /// Every source.
+    /// Every source that `owner` and `search` leave.
     pub all: Expiries,
-    /// The 200 whose first source expires earliest, in that order.
+    /// The 1,000 most urgent: by how many sources are expired or overdue, then by the first expiry.
     pub owners: Vec<OwnerExpiries>,
     /// Including those that are left out of `owners`.
     pub owner_count: usize,
@@ -43,9 +50,11 @@ pub struct Freshness {
 pub struct OwnerExpiries {
     /// Absent for the sources whose owner is not known.
     pub owner: Option<String>,
-    /// Their counts.
+    /// All that they own, alone or with others.
     #[serde(flatten)]
     pub expiries: Expiries,
+    /// What they own alone. Over all owners, these count no source twice.
+    pub alone: Expiries,
 }
 
 /// Each source is counted once.
@@ -59,11 +68,33 @@ pub struct Expiries {
     pub later: usize,
     /// The earliest expiry, which may have passed.
     pub first_expiry: Time,
+    /// Those that the build left out for want of a review.
+    pub overdue: usize,
+    /// Those that it left out for any other reason.
+    pub left_out: usize,
 }
 
 impl ShowFreshness {
     const MAX_PERIODS: usize = 100;
-    const MAX_OWNERS: usize = 200;
+    const MAX_OWNERS: usize = 1000;
+
+    /// An engine that was given a release reports on that one, however broken it is.
+    fn corpus(&self, engine: &Engine) -> Result<Option<String>> {
+        let own = engine.release_settings();
+        if self.corpus.is_some()
+            || own.corpus.is_some()
+            || own.manifest.is_some()
+            || own.signature.is_some()
+        {
+            return Ok(self.corpus.clone());
+        }
+        let all = engine.call(ListCorpora {})?;
+        let chosen = all.iter().find(|name| *name == DEFAULT_CORPUS).or(all.first());
+        chosen.cloned().map(Some).ok_or_else(|| {
+            Error::insufficient("no_release", "no release is active")
+                .help("run `release activate`, or start with a manifest and its key")
+        })
+    }
 }
 
 impl Operation for ShowFreshness {
@@ -77,18 +108,39 @@ impl Operation for ShowFreshness {
             return Err(Error::invalid("request_invalid", reason));
         }
         self.until.sort_unstable();
-        let held = watch::current_release(engine, self.corpus.as_deref())?;
+        let held = watch::reported_release(engine, self.corpus(engine)?.as_deref())?;
         let (known, now) = (held.owners(engine)?, crate::now());
+        let selection =
+            Selection::new(self.owner.as_deref(), self.search.as_deref()).within(known)?;
+        let released =
+            held.release.manifest().sources().enumerate().map(|(position, it)| {
+                (Listed::at(known, position, it.source_id), Some(it.expires_at))
+            });
+        let left_out = known.into_iter().flat_map(Owners::left_out).map(|it| (it, None));
+
         let none = || Expiries::over(self.until.len());
         let (mut all, mut by_owner) = (none(), HashMap::new());
-        for (position, source) in held.release.manifest().sources().enumerate() {
-            let owner = known.and_then(|owners| owners.of(position));
-            for expiries in [&mut all, by_owner.entry(owner).or_insert_with(none)] {
-                expiries.count(source.expires_at, now, &self.until);
+        for (source, expiry) in released.chain(left_out).filter(|(it, _)| selection.has(*it)) {
+            let count = |expiries: &mut Expiries| match expiry {
+                Some(expiry) => expiries.count(expiry, now, &self.until),
+                None if source.is_overdue() => expiries.overdue += 1,
+                None => expiries.left_out += 1,
+            };
+            count(&mut all);
+            let names = source.owners();
+            let shown = names.iter().filter(|name| selection.shows(name, source));
+            for name in shown.map(Some).chain(names.is_empty().then_some(None)) {
+                let (owned, alone) = by_owner.entry(name).or_insert_with(|| (none(), none()));
+                count(owned);
+                if names.len() < 2 {
+                    count(alone);
+                }
             }
         }
         let mut owners = Vec::from_iter(by_owner);
-        owners.sort_unstable_by_key(|(owner, expiries)| (expiries.first_expiry, *owner));
+        owners.sort_unstable_by_key(|(owner, (it, _))| {
+            (Reverse(it.expired + it.overdue), it.first_expiry, *owner)
+        });
         let owner_count = owners.len();
         let owners = owners.into_iter().take(Self::MAX_OWNERS);
         Ok(Freshness {
@@ -97,7 +149,11 @@ impl Operation for ShowFreshness {
             knows_owners: known.is_some(),
             all,
             owners: owners
-                .map(|(owner, expiries)| OwnerExpiries { owner: owner.map(Into::into), expiries })
+                .map(|(owner, (expiries, alone))| OwnerExpiries {
+                    owner: owner.cloned(),
+                    expiries,
+                    alone,
+                })
                 .collect(),
             owner_count,
         })
@@ -106,7 +162,14 @@ impl Operation for ShowFreshness {
 
 impl Expiries {
     fn over(periods: usize) -> Self {
-        Self { expired: 0, due: vec![0; periods], later: 0, first_expiry: Time::MAX }
+        Self {
+            expired: 0,
+            due: vec![0; periods],
+            later: 0,
+            first_expiry: Time::MAX,
+            overdue: 0,
+            left_out: 0,
+        }
     }
 
     fn count(&mut self, expiry: Time, now: Time, until: &[Time]) {
@@ -116,82 +179,5 @@ impl Expiries {
             Some(due) => *due += 1,
             None => self.later += 1,
         }
-    }
-}
-
-/// List the sources of the current release that have expired or soon will, the earliest first.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct ListExpiring {
-    /// By default the engine's own.
-    pub corpus: Option<String>,
-    /// Those that the gate will deny at this time. By default, all.
-    pub until: Option<Time>,
-    /// Only this owner's sources.
-    pub owner: Option<String>,
-    /// By default there is none.
-    pub limit: Option<usize>,
-}
-
-/// Sources, in the order in which they expire.
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Expiring {
-    /// What an index was built for.
-    pub release_id: String,
-    /// The digest of the manifest, which names the edition.
-    pub manifest_sha256: Digest,
-    /// False if the release came without the `sources.json` that its manifest covers.
-    pub knows_owners: bool,
-    /// One page of them.
-    pub sources: Vec<ExpiringSource>,
-    /// Including those past the limit.
-    pub count: usize,
-}
-
-/// A source, and when it goes stale.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct ExpiringSource {
-    /// The source's id in the release.
-    pub source_id: String,
-    /// Absent if the release names none.
-    pub owner: Option<String>,
-    /// The first instant at which it is over.
-    pub expires_at: Time,
-}
-
-impl Operation for ListExpiring {
-    const NAME: &'static str = "release/expiring";
-    const ROLES: &'static [Role] = &[Role::Auditor];
-    type Output = Expiring;
-
-    fn run(self, engine: &Engine, _: &Caller) -> Result<Expiring> {
-        let held = watch::current_release(engine, self.corpus.as_deref())?;
-        let (known, manifest) = (held.owners(engine)?, held.release.manifest());
-        let (until, wanted) = (self.until.unwrap_or(Time::MAX), self.owner.as_deref());
-        let mut found = Vec::new();
-        for (position, source) in manifest.sources().enumerate() {
-            let owner = known.and_then(|owners| owners.of(position));
-            if source.expires_at <= until && (wanted.is_none() || owner == wanted) {
-                found.push((source.expires_at, position, source.source_id, owner));
-            }
-        }
-        let count = found.len();
-        if let Some(limit) = self.limit.filter(|limit| *limit < count) {
-            found.select_nth_unstable(limit);
-            found.truncate(limit);
-        }
-        found.sort_unstable();
-        let sources = found.into_iter().map(|(expires_at, _, source_id, owner)| ExpiringSource {
-            source_id: source_id.into(),
-            owner: owner.map(Into::into),
-            expires_at,
-        });
-        Ok(Expiring {
-            release_id: manifest.release_id().into(),
-            manifest_sha256: held.release.reference().manifest_sha256,
-            knows_owners: known.is_some(),
-            sources: sources.collect(),
-            count,
-        })
     }
 }

@@ -1,4 +1,4 @@
-//! What records cite, parsed once each: manifests, and the passes that assemblies follow.
+//! What records cite, parsed once each: manifests, and their lists of owners.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ambitgate_core::context::Manifest;
 use parking_lot::Mutex;
 
-use crate::release::ReleaseRef;
+use crate::release::{Owners, ReleaseRef};
 use crate::source::trust::stored;
 use crate::{Digest, Engine, Error, Result};
 
@@ -17,12 +17,29 @@ const KEPT_SOURCES: usize = 500_000;
 pub(crate) struct Manifests {
     /// The latest first.
     kept: Mutex<VecDeque<(Digest, Arc<Manifest>)>>,
+    /// The last that was asked for, by the digest of its manifest.
+    owners: Mutex<Option<(Digest, Arc<Owners>)>>,
+}
+
+/// The owners of a cited manifest, if its list is in the journal or still beside its `file`.
+pub(crate) fn cited_owners(
+    engine: &Engine,
+    release: &ReleaseRef,
+    manifest: &Manifest,
+    file: Option<&str>,
+) -> Option<Arc<Owners>> {
+    let digest = release.manifest_sha256;
+    let mut kept = engine.cache::<Manifests>().owners.lock();
+    if kept.as_ref().is_none_or(|(known, _)| *known != digest) {
+        *kept = Some((digest, Owners::read(engine, manifest, file).ok()??.into()));
+    }
+    kept.as_ref().map(|(_, owners)| owners.clone())
 }
 
 /// The manifest with the digest that a record gives. Who signed it is not checked here.
 pub(crate) fn cited_manifest(engine: &Engine, release: &ReleaseRef) -> Result<Arc<Manifest>> {
     let digest = release.manifest_sha256;
-    // LoadedRelease while parsing, so that threads that need the same one wait and do not repeat it.
+    // Held while parsing, so that threads that need the same one wait and do not repeat it.
     let mut kept = engine.cache::<Manifests>().kept.lock();
     if let Some((_, manifest)) = kept.iter().find(|(known, _)| *known == digest) {
         return Ok(manifest.clone());

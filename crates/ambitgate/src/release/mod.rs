@@ -1,21 +1,28 @@
 //! Releases: whom to trust, loading and verifying one, and which one is current.
 
 mod activate;
+mod exclusion;
+mod expiring;
 mod freshness;
 mod history;
 pub(crate) mod manifests;
 mod owners;
+mod ownership;
+mod selection;
 mod stamp;
 mod status;
 mod verified;
 pub(crate) mod watch;
 
 pub use activate::{Activate, Activated};
-pub use freshness::{
-    Expiries, Expiring, ExpiringSource, Freshness, ListExpiring, OwnerExpiries, ShowFreshness,
-};
+pub use exclusion::{Exclusion, ExclusionReason};
+pub use expiring::{Expiring, ExpiringSource, LeftOutSource, ListExpiring};
+pub use freshness::{Expiries, Freshness, OwnerExpiries, ShowFreshness};
 pub(crate) use history::Adoption;
-pub(crate) use owners::Owners;
+pub(crate) use owners::Listed;
+pub use owners::Owners;
+pub use ownership::{owner_line, owner_names};
+pub(crate) use selection::Selection;
 pub use status::{CurrentManifest, FetchManifest, ListCorpora, ReleaseStatus, ShowRelease};
 pub(crate) use verified::text_check;
 pub use verified::{Release, ReleaseFiles, ReleaseRef};

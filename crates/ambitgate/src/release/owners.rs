@@ -1,34 +1,49 @@
-//! Who owns each source, from the list of sources that a manifest's digest covers.
+//! Who owns each source, and what the build left out, from the list that a manifest covers.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::OnceLock;
 
 use ambitgate_core::context::{Manifest, files as names, limits};
-use parking_lot::Mutex;
 use serde::Deserialize;
 
-use super::LoadedRelease;
-use super::stamp::Stamp;
+use super::ExclusionReason;
+use super::ownership::Ownership;
 use crate::{Digest, Engine, Result, files};
 
-/// Each source's owner, in the manifest's order.
-#[derive(Default)]
-pub(crate) struct Owners {
-    names: Vec<String>,
-    /// Places in `names`.
-    of_sources: Vec<Option<u32>>,
-    /// The owner of each source that the build left out, and why it did.
-    excluded: HashMap<String, (Option<String>, Option<String>)>,
+/// What a release's `sources.json` adds to its manifest.
+#[derive(Debug, Default)]
+pub struct Owners {
+    ownerships: Vec<Ownership>,
+    /// In the manifest's order.
+    released: Vec<Released>,
+    /// In order of id.
+    excluded: Vec<Excluded>,
 }
 
-/// The owners of one release, read when first asked for so that a PASS never waits for them.
-#[derive(Default)]
-pub(super) struct LazyOwners {
-    owners: OnceLock<Owners>,
-    /// A file that was not the manifest's list, and need not be read for each denial.
-    unfit: Mutex<Option<Stamp>>,
+#[derive(Debug, Default)]
+struct Released {
+    /// A place in `ownerships`.
+    owner: Option<u32>,
+    date_in_page: bool,
+}
+
+#[derive(Debug)]
+struct Excluded {
+    source_id: String,
+    owner: Option<u32>,
+    reasons: Vec<ExclusionReason>,
+}
+
+/// A source that the build saw, whether or not it let it in.
+#[derive(Clone, Copy)]
+pub(crate) struct Listed<'a> {
+    pub source_id: &'a str,
+    pub ownership: Option<&'a Ownership>,
+    /// Empty unless it was left out.
+    pub reasons: &'a [ExclusionReason],
+    /// Renewing it changes its bytes.
+    pub date_in_page: bool,
 }
 
 #[derive(Deserialize)]
@@ -52,7 +67,11 @@ struct Row<'a> {
     #[serde(borrow)]
     source_id: Cow<'a, str>,
     owner: Option<String>,
+    #[serde(default)]
+    date_in_page: bool,
     reason: Option<String>,
+    #[serde(default)]
+    also: Vec<String>,
 }
 
 impl Owners {
@@ -61,28 +80,53 @@ impl Owners {
         if Digest::of(list) != manifest.header().sources_sha256 {
             return None;
         }
-        let List { sources: mut rows, excluded, .. } = serde_json::from_slice(list).ok()?;
-        rows.sort_by(|a, b| a.source_id.cmp(&b.source_id));
-        let mut rows = rows.into_iter().peekable();
-        let (mut owners, mut places) = (Self::default(), HashMap::new());
-        for source in manifest.sources() {
+        let List { mut sources, mut excluded, .. } = serde_json::from_slice(list).ok()?;
+        for rows in [&mut sources, &mut excluded] {
+            rows.sort_by(|a, b| a.source_id.cmp(&b.source_id));
+        }
+        let (mut ownerships, mut places) = (Vec::new(), HashMap::new());
+        let mut place = |owner: Option<String>| {
+            Some(*places.entry(owner?).or_insert_with_key(|line| {
+                ownerships.push(Ownership::new(line));
+                ownerships.len() as u32 - 1
+            }))
+        };
+        let mut rows = sources.into_iter().peekable();
+        let released = Vec::from_iter(manifest.sources().map(|source| {
             while rows.next_if(|row| *row.source_id < *source.source_id).is_some() {}
             let row = rows.next_if(|row| row.source_id == source.source_id);
-            let place = row.and_then(|row| row.owner).map(|name| {
-                *places.entry(name).or_insert_with_key(|name| {
-                    owners.names.push(name.clone());
-                    owners.names.len() as u32 - 1
-                })
-            });
-            owners.of_sources.push(place);
-        }
-        let excluded =
-            excluded.into_iter().map(|row| (row.source_id.into(), (row.owner, row.reason)));
-        Some(Self { excluded: excluded.collect(), ..owners })
+            row.map(|row| Released { owner: place(row.owner), date_in_page: row.date_in_page })
+                .unwrap_or_default()
+        }));
+        let excluded = Vec::from_iter(excluded.into_iter().map(|row| Excluded {
+            source_id: row.source_id.into(),
+            owner: place(row.owner),
+            // A reason that a later version wrote must not cost the list its owners.
+            reasons: row.reason.iter().chain(&row.also).flat_map(|it| it.parse()).collect(),
+        }));
+        Some(Self { ownerships, released, excluded })
+    }
+
+    /// The owners of a source that is in `manifest`, or that its build left out, as one line.
+    pub fn line(&self, manifest: &Manifest, source_id: &str) -> Option<&str> {
+        let owner = match manifest.position(source_id) {
+            Some(position) => self.released.get(position)?.owner,
+            None => self.excluded(source_id)?.owner,
+        };
+        self.ownership(owner).map(|it| &*it.line)
+    }
+
+    /// Why the build left a source out. Empty if it did not.
+    pub fn why_excluded(&self, source_id: &str) -> &[ExclusionReason] {
+        self.excluded(source_id).map_or(&[], |it| &it.reasons)
     }
 
     /// From beside the manifest if it is a `file`, or else from the journal.
-    pub fn read(engine: &Engine, manifest: &Manifest, file: Option<&str>) -> Result<Option<Self>> {
+    pub(crate) fn read(
+        engine: &Engine,
+        manifest: &Manifest,
+        file: Option<&str>,
+    ) -> Result<Option<Self>> {
         let list = match file {
             Some(file) => list_beside(file.as_ref())?,
             None => engine.journal().read(|it| it.blob(manifest.header().sources_sha256))?,
@@ -90,22 +134,74 @@ impl Owners {
         Ok(list.and_then(|list| Self::parse(manifest, &list)))
     }
 
-    /// The owner of a source that is in `manifest`, or that its build left out.
-    pub fn find(&self, manifest: &Manifest, source_id: &str) -> Option<&str> {
-        match manifest.position(source_id) {
-            Some(position) => self.of(position),
-            None => self.excluded.get(source_id)?.0.as_deref(),
+    /// Each source that the build left out, in order of id.
+    pub(crate) fn left_out(&self) -> impl Iterator<Item = Listed<'_>> {
+        self.excluded.iter().map(|it| Listed {
+            ownership: self.ownership(it.owner),
+            reasons: &it.reasons,
+            ..Listed::unknown(&it.source_id)
+        })
+    }
+
+    pub(super) fn ownerships(&self) -> &[Ownership] {
+        &self.ownerships
+    }
+
+    fn ownership(&self, place: Option<u32>) -> Option<&Ownership> {
+        self.ownerships.get(place? as usize)
+    }
+
+    fn excluded(&self, source_id: &str) -> Option<&Excluded> {
+        let found = self.excluded.binary_search_by(|it| (*it.source_id).cmp(source_id));
+        self.excluded.get(found.ok()?)
+    }
+}
+
+impl<'a> Listed<'a> {
+    /// What `owners`, which may not be known, says of any id.
+    pub fn find(owners: Option<&'a Owners>, manifest: &Manifest, source_id: &'a str) -> Self {
+        if let Some(position) = manifest.position(source_id) {
+            return Self::at(owners, position, source_id);
         }
+        let Some((owners, excluded)) = owners.and_then(|it| Some((it, it.excluded(source_id)?)))
+        else {
+            return Self::unknown(source_id);
+        };
+        let ownership = owners.ownership(excluded.owner);
+        Self { ownership, reasons: &excluded.reasons, ..Self::unknown(source_id) }
     }
 
-    pub fn why_excluded(&self, source_id: &str) -> Option<&str> {
-        self.excluded.get(source_id)?.1.as_deref()
+    /// The source at `position` in the manifest.
+    pub fn at(owners: Option<&'a Owners>, position: usize, source_id: &'a str) -> Self {
+        let Some((owners, released)) = owners.and_then(|it| Some((it, it.released.get(position)?)))
+        else {
+            return Self::unknown(source_id);
+        };
+        let (ownership, date_in_page) = (owners.ownership(released.owner), released.date_in_page);
+        Self { ownership, date_in_page, ..Self::unknown(source_id) }
     }
 
-    /// The owner of the source at `position` in the manifest.
-    pub fn of(&self, position: usize) -> Option<&str> {
-        let place = (*self.of_sources.get(position)?)?;
-        Some(&self.names[place as usize])
+    pub fn unknown(source_id: &'a str) -> Self {
+        Self { source_id, ownership: None, reasons: &[], date_in_page: false }
+    }
+
+    /// All its owners in one line, as the release has them.
+    pub fn owner(&self) -> Option<&'a str> {
+        self.ownership.map(|it| &*it.line)
+    }
+
+    pub fn owners(&self) -> &'a [String] {
+        self.ownership.map_or(&[], |it| &it.names)
+    }
+
+    /// It is meant to stay out.
+    pub fn is_withdrawn(&self) -> bool {
+        self.reasons.iter().any(|it| it.is_deliberate())
+    }
+
+    /// It is meant to be in, and was left out for want of a review.
+    pub fn is_overdue(&self) -> bool {
+        !self.is_withdrawn() && self.reasons.iter().any(|it| it.needs_review())
     }
 }
 
@@ -113,22 +209,4 @@ impl Owners {
 pub(super) fn list_beside(manifest: &Path) -> Result<Option<Vec<u8>>> {
     let path = manifest.with_file_name(names::SOURCES);
     path.is_file().then(|| files::read(&path, limits::MANIFEST_BYTES)).transpose()
-}
-
-impl LoadedRelease {
-    pub(crate) fn owners(&self, engine: &Engine) -> Result<Option<&Owners>> {
-        let LazyOwners { owners, unfit } = &self.owners;
-        if owners.get().is_none() {
-            let file = self.signature_file.is_some().then_some(&*self.corpus);
-            let stamp =
-                file.and_then(|it| Stamp::of(&Path::new(it).with_file_name(names::SOURCES)));
-            if stamp.is_none() || stamp != *unfit.lock() {
-                match Owners::read(engine, self.release.manifest(), file)? {
-                    Some(read) => drop(owners.set(read)),
-                    None => *unfit.lock() = stamp.filter(Stamp::is_settled),
-                }
-            }
-        }
-        Ok(owners.get())
-    }
 }

@@ -40,7 +40,7 @@ impl Operation for ShowRelease {
     type Output = ReleaseStatus;
 
     fn run(self, engine: &Engine, _: &Caller) -> Result<ReleaseStatus> {
-        Ok(watch::current_release(engine, self.corpus.as_deref())?.status(crate::now()))
+        Ok(watch::reported_release(engine, self.corpus.as_deref())?.status(crate::now()))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ambitgate_core::context::files as names;
 use ambitgate_core::text::quote;
@@ -10,7 +10,7 @@ use ambitgate_journal::{Journal, State, Tx};
 use parking_lot::Mutex;
 
 use super::history::{Adoption, Current, current};
-use super::owners::LazyOwners;
+use super::owners::Owners;
 use super::stamp::{Stamp, Stamps};
 use super::{Anchor, Release, ReleaseFiles, ReleaseRef};
 use crate::engine::Caller;
@@ -36,7 +36,15 @@ pub(crate) struct LoadedRelease {
     /// For files: where the signature is. Otherwise the release came from the journal.
     pub signature_file: Option<PathBuf>,
     activation: Option<EvidenceId>,
-    pub(super) owners: LazyOwners,
+    owners: LazyOwners,
+}
+
+/// The owners of one release, read when first asked for so that a PASS never waits for them.
+#[derive(Default)]
+struct LazyOwners {
+    owners: OnceLock<Owners>,
+    /// A file that was not the manifest's list, and need not be read for each denial.
+    unfit: Mutex<Option<Stamp>>,
 }
 
 impl LoadedRelease {
@@ -56,6 +64,22 @@ impl LoadedRelease {
         }
         tx.append(&adoption)?;
         Ok(true)
+    }
+
+    pub fn owners(&self, engine: &Engine) -> Result<Option<&Owners>> {
+        let LazyOwners { owners, unfit } = &self.owners;
+        if owners.get().is_none() {
+            let file = self.signature_file.is_some().then_some(&*self.corpus);
+            let stamp =
+                file.and_then(|it| Stamp::of(&Path::new(it).with_file_name(names::SOURCES)));
+            if stamp.is_none() || stamp != *unfit.lock() {
+                match Owners::read(engine, self.release.manifest(), file)? {
+                    Some(read) => drop(owners.set(read)),
+                    None => *unfit.lock() = stamp.filter(Stamp::is_settled),
+                }
+            }
+        }
+        Ok(owners.get())
     }
 
     fn is_current(&self, state: &dyn State) -> Result<bool> {
@@ -125,6 +149,16 @@ pub(crate) fn current_release(engine: &Engine, corpus: Option<&str>) -> Result<A
     }
     let adoption = Adoption::new(held.corpus.clone(), &held.release, false, &Caller::Operator);
     engine.journal().read(|state| adoption.objection(state))?.map_or(Ok(held), Err)
+}
+
+/// As [`current_release`], for a corpus as records and reports name it: the engine's own files go
+/// by the path of their manifest.
+pub(crate) fn reported_release(
+    engine: &Engine,
+    corpus: Option<&str>,
+) -> Result<Arc<LoadedRelease>> {
+    let own = engine.release_settings().source(None).map(|source| source.corpus());
+    current_release(engine, corpus.filter(|name| own.as_deref() != Ok(name)))
 }
 
 /// Calls `use_it` with the verified release that the gate would use now.

@@ -12,6 +12,7 @@ mod replay_one;
 mod rollback;
 mod screening;
 mod texts;
+mod uses;
 
 use std::path::PathBuf;
 

@@ -85,7 +85,8 @@ impl Site {
     fn export(&self, lease_records: bool) -> Vec<Value> {
         let (mut records, mut next) = (Vec::new(), Some(0));
         while let Some(from) = next {
-            let page = self.engine.call(Export { from, lease_records }).unwrap();
+            let page =
+                self.engine.call(Export { from, lease_records, ..Export::default() }).unwrap();
             records
                 .extend(page.records.iter().map(|record| record.get().parse::<Value>().unwrap()));
             next = page.next;

@@ -57,9 +57,12 @@ fn tag(random: &mut Rng) -> String {
 fn compare(journal: &Journal, known: &[Known], random: &mut Rng) {
     for _ in 0..12 {
         let tags: Vec<_> = (0..random.usize(..4)).map(|_| tag(random)).collect();
+        let any_of: Vec<_> =
+            (0..random.usize(..8).saturating_sub(4)).map(|_| tag(random)).collect();
         let mut maybe = |most: usize| (random.u8(..4) == 0).then(|| random.usize(..most));
         let mut query = Query {
             terms: tags.iter().map(|tag| ("tag".into(), tag.clone())).collect(),
+            any_of: any_of.iter().map(|tag| ("tag".into(), tag.clone())).collect(),
             since: maybe(known.len()).map(|n| known[n].at),
             until: maybe(known.len()).map(|n| known[n].at),
             after: maybe(known.len() + 2).map(|n| n as u64),
@@ -70,6 +73,7 @@ fn compare(journal: &Journal, known: &[Known], random: &mut Rng) {
         query.terms.extend(random.bool().then(|| ("kind".into(), "noted".into())));
         let matches = |record: &&Known| {
             tags.iter().all(|tag| record.tags.contains(tag))
+                && (any_of.is_empty() || any_of.iter().any(|tag| record.tags.contains(tag)))
                 && query.since.is_none_or(|since| record.at >= since)
                 && query.until.is_none_or(|until| record.at <= until)
                 && query.after.is_none_or(|after| record.id.index() > after)

@@ -15,7 +15,7 @@ use self::tally::Tally;
 use crate::approval::Arguments;
 use crate::check::kept;
 use crate::engine::{Caller, Operation, Outcome, Role};
-use crate::evidence::explain;
+use crate::evidence::{explain, window};
 use crate::gate::{AssemblyRecord, ModelCallRecord};
 use crate::release::Anchor;
 use crate::{Digest, Engine, Error, EvidenceId, Result, Time, keys};
@@ -26,9 +26,13 @@ use crate::{Digest, Engine, Error, EvidenceId, Result, Time, keys};
 pub struct Replay {
     /// The signers to trust. By default, those in the configuration; never those in the evidence.
     pub trust: Vec<Anchor>,
-    /// Decisions from this time on.
+    /// Decisions from this time, this date in UTC, or this long ago, as in `7d`.
+    #[serde(deserialize_with = "window::since")]
+    #[schemars(with = "Option<String>")]
     pub since: Option<Time>,
-    /// Decisions up to this time.
+    /// Up to this time, given in the same way. A date includes the whole day.
+    #[serde(deserialize_with = "window::until")]
+    #[schemars(with = "Option<String>")]
     pub until: Option<Time>,
     /// This one decision. Only the records that bear on it are read, as the search index finds them.
     pub evidence_id: Option<EvidenceId>,
@@ -94,6 +98,7 @@ impl Operation for Replay {
     type Output = ReplayReport;
 
     fn run(self, engine: &Engine, caller: &Caller) -> Result<ReplayReport> {
+        window::require_order(self.since, self.until)?;
         let given = keys::parse_log_keys(&self.log_keys)?;
         if given.is_empty() && !keys::knows_log_key(engine.home()) {
             return Ok(ReplayReport { head_unchecked: true, ..self.under(None, engine, caller)? });
