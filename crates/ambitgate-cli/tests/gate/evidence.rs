@@ -42,7 +42,7 @@ fn the_log_is_searched_by_request_source_and_status() {
     assert_eq!(found(&["--status", "fail", "--kind", "Gate"]), json!(["FAIL"]));
     assert_eq!(found(&["--until", "2001-01-01"]), json!([]));
     site.run(&["journal", "log", "--kind", "assemble"]).exits(2).says("assembly");
-    let statuses = "a status is one of ERROR, FAIL, INSUFFICIENT_DATA, PASS, allow, \
+    let statuses = "a status is one of ERROR, FAIL, INSUFFICIENT_DATA, PASS, accepted, allow, \
         approval_required, approved, completed, deny, expired, granted, refused, rejected, \
         revoked, stopped";
     assert_eq!(site.json(2, &["journal", "log", "--status", "denied"])["help"], statuses);
