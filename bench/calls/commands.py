@@ -52,6 +52,7 @@ THROUGH_A_SERVER_TOO = {
     "lease spend": "{s.lease} --tokens 1",
     "lease stop": "{s.new_lease}",
     "lease token": "{s.lease}",
+    "lease usage": "{s.lease}",
     "lease verify": "lease.json",
     "mcp": "--lease {s.lease} --name docs -- {mcp_server}",
     "policy allow": "--host {s.new_name}.example.com",

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use ambitgate::approval::{Answered, Approval, Stage};
+use ambitgate::files;
 use ambitgate_core::text::Printable;
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -13,6 +14,10 @@ pub(super) fn request(approval: &Approval, out: &mut dyn Write) -> io::Result<()
     let left = expires_at.saturating_since(ambitgate::now()).as_secs();
     writeln!(out, "{id}  {kind} {}", Printable(action))?;
     writeln!(out, "  agent      {}, lease {lease_id}", Printable(agent))?;
+    if !approval.delegated_by.is_empty() {
+        writeln!(out, "  under      {}", Printable(&approval.delegated_by.join(" > ")))?;
+    }
+    writeln!(out, "  workspace  {}", files::shown(&approval.workspace))?;
     writeln!(out, "  purpose    {}", Printable(purpose))?;
     writeln!(out, "  expires    in {}m {:02}s", left / 60, left % 60)?;
     let lines = match &approval.arguments {

@@ -67,7 +67,7 @@ impl Command {
 }
 
 fn list(context: &Context, backend: &Backend) -> Result<Exit> {
-    let listed = backend.call(ListApprovals {})?.into_iter();
+    let listed = backend.call(ListApprovals::default())?.into_iter();
     let approvals: Vec<_> =
         listed.filter_map(|it| in_full(backend, it).transpose()).collect::<Result<_>>()?;
     output::print(|out| match (context.json(), approvals.is_empty()) {

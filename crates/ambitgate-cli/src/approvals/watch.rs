@@ -24,7 +24,7 @@ pub(super) fn watch(context: &Context, backend: &Backend) -> Result<Exit> {
     }
     let mut seen = HashSet::new();
     loop {
-        let waiting = backend.call(ListApprovals {})?;
+        let waiting = backend.call(ListApprovals::default())?;
         seen.retain(|id| waiting.iter().any(|approval| approval.id == *id));
         // One at a time: while a person thinks, the others may expire or be answered elsewhere.
         let Some(approval) = waiting.into_iter().find(|approval| seen.insert(approval.id)) else {

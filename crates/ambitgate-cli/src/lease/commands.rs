@@ -3,11 +3,13 @@
 use std::io::{self, Write};
 
 use ambitgate::Result;
-use ambitgate::lease::{Complete, Ended, Heartbeat, LeaseId, Revoke, Show, Stop};
+use ambitgate::check::http::ShowUsage;
+use ambitgate::lease::{Complete, EarlierEnd, Ended, Heartbeat, LeaseId, Revoke, Show, Stop};
 use ambitgate::token::CreateLeaseToken;
+use ambitgate_core::text::{Printable, quote};
 use clap::Subcommand;
 
-use super::{check, issue, list, show};
+use super::{check, issue, list, show, usage};
 use crate::{Context, Exit};
 
 #[derive(Subcommand)]
@@ -24,6 +26,12 @@ pub(crate) enum Command {
     /// Set what a lease declared beside what it was granted, with what is left to spend
     #[command(after_help = "Example:\n  ambitgate lease show $LEASE")]
     Show {
+        /// The lease
+        id: LeaseId,
+    },
+    /// Add up a lease's model calls, their cost, and its use of each credential
+    #[command(after_help = "Example:\n  ambitgate lease usage $LEASE")]
+    Usage {
         /// The lease
         id: LeaseId,
     },
@@ -85,6 +93,9 @@ impl Command {
             Self::Show { id } => {
                 context.answer(&context.searcher()?, Show { lease_id: id }, show::write)
             }
+            Self::Usage { id } => {
+                context.answer(&context.searcher()?, ShowUsage { lease_id: id }, usage::write)
+            }
             Self::Token { id } => {
                 let create = CreateLeaseToken { lease_id: id.to_string() };
                 context.answer(&backend()?, create, |new, out| writeln!(out, "{}", new.token))
@@ -106,9 +117,14 @@ impl Command {
 }
 
 fn ended(ended: &Ended, out: &mut dyn Write) -> io::Result<()> {
-    let Ended { lease_id, status, descendants, evidence } = ended;
+    let Ended { lease_id, status, descendants, evidence, earlier } = ended;
     let Some(evidence) = evidence else {
-        return writeln!(out, "lease {lease_id} was already {status}");
+        let how = earlier.as_ref().map(|EarlierEnd { at, caller, reason, evidence }| {
+            let reason = reason.as_deref().map(|it| format!(": {}", quote(it))).unwrap_or_default();
+            format!(", by {} at {at:.0}{reason} (record {})", Printable(caller), evidence.id)
+        });
+        let how = how.unwrap_or_default();
+        return writeln!(out, "nothing changed: lease {lease_id} was already {status}{how}");
     };
     let with = match descendants {
         0 => String::new(),

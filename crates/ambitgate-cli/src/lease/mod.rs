@@ -8,6 +8,7 @@ mod issue;
 mod list;
 mod policy;
 mod show;
+mod usage;
 mod validate;
 
 use std::path::Path;

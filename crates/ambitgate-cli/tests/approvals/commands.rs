@@ -20,6 +20,7 @@ fn check_list_approve_and_check_again() {
     desk.home.run(&["approvals", "reject", id]).exits(1).says("was approved already");
     desk.home.run(&["approvals", "list"]).exits(0).says("nothing is waiting");
     assert_eq!(desk.home.json(0, &check)["decision"], "allow");
+    desk.home.run(&["approvals", "approve", id]).exits(1).says("was approved already by operator");
     assert_eq!(desk.home.json(3, &check)["decision"], "approval_required");
     desk.home.run(&["approvals", "approve", "nonsense"]).exits(2);
 }

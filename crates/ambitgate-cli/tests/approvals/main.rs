@@ -62,7 +62,7 @@ impl Desk {
     }
 
     fn queue(&self) -> Vec<Approval> {
-        self.engine.call(ListApprovals {}).unwrap()
+        self.engine.call(ListApprovals::default()).unwrap()
     }
 
     fn next_request(&self) -> EvidenceId {

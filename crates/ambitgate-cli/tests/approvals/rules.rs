@@ -3,7 +3,8 @@ use std::{fs, thread};
 
 use ambitgate::api::{Backend, Role};
 use ambitgate::approval::{
-    Approve, Arguments, GetStage, ListApprovals, Reject, ShowApproval, Stage, Withdraw,
+    Approve, Arguments, GetStage, ListApprovals, Reject, Resolved, ShowApproval, ShowResolution,
+    Stage, Withdraw,
 };
 use ambitgate::check::{Check, LeaseDecision};
 use ambitgate::evidence::Log;
@@ -83,10 +84,10 @@ fn only_an_approver_answers_and_that_is_recorded() {
         ];
         assert_eq!(errors.map(|it| it.map(|it| it.kind)), [Some(ErrorKind::Forbidden); 3]);
     }
-    assert!(desk.engine.call_as(&holder(lease), ListApprovals {}).is_err());
+    assert!(desk.engine.call_as(&holder(lease), ListApprovals::default()).is_err());
     assert!(desk.engine.call_as(&holder(stranger), GetStage { id }).is_err());
     assert!(desk.engine.call_as(&holder(stranger), Withdraw { id }).is_err());
-    let audited = desk.engine.call_as(&bearer(Role::Auditor), ListApprovals {}).unwrap();
+    let audited = desk.engine.call_as(&bearer(Role::Auditor), ListApprovals::default()).unwrap();
     assert_eq!((audited[0].id, &audited[0].arguments), (id, &None));
 
     desk.engine.call_as(&bearer(Role::Approver), Approve { id }).unwrap();
@@ -136,6 +137,41 @@ fn an_approval_that_is_not_used_in_time_is_lost() {
     let stage = || desk.engine.call(GetStage { id }).unwrap().status;
     eventually("its expiry", || (stage() == Stage::Expired).then_some(()));
     assert_eq!(denial(&desk.check(&call)), Some(Reason::ApprovalExpired));
+}
+
+#[test]
+fn what_ended_a_wait_is_known_after_the_request_is_gone() {
+    let desk = Desk::new();
+    let lease_id = desk.lease();
+    let calls = ["1", "2", "3", "4"].map(|arguments| deploy(lease_id, arguments));
+    let ids = calls.each_ref().map(|call| desk.ask(call));
+    let approver = bearer(Role::Approver);
+    let resolution = |id| desk.engine.call_as(&approver, ShowResolution { id }).unwrap();
+    assert_eq!(resolution(ids[0]), None);
+
+    desk.engine.call_as(&approver, Reject { id: ids[1], reason: Some("no".into()) }).unwrap();
+    desk.engine.call_as(&approver, Approve { id: ids[0] }).unwrap();
+    assert!(desk.check(&calls[0]).verdict.is_allow() && denial(&desk.check(&calls[1])).is_some());
+    desk.engine.call_as(&holder(lease_id), Withdraw { id: ids[2] }).unwrap();
+    desk.engine.call(Revoke { lease_id, reason: "enough".into(), by: None }).unwrap();
+
+    let (person, agent) = (Some(approver.to_string()), Some(holder(lease_id).to_string()));
+    let expected = [
+        (Resolved::Approved, person.clone(), None),
+        (Resolved::Rejected, person, Some("no".into())),
+        (Resolved::Withdrawn, agent, None),
+        (Resolved::LeaseEnded, None, Some("enough".into())),
+    ];
+    assert_eq!(
+        ids.map(|id| resolution(id).map(|it| (it.outcome, it.by, it.reason)).unwrap()),
+        expected
+    );
+    assert!(desk.engine.call_as(&holder(lease_id), ShowResolution { id: ids[0] }).is_err());
+
+    let desk = Desk::with("approval_timeout = '1ms'", None);
+    let id = desk.ask(&deploy(desk.lease(), "{}"));
+    let lapsed = eventually("its expiry", || desk.engine.call(ShowResolution { id }).unwrap());
+    assert_eq!(lapsed.outcome, Resolved::Expired);
 }
 
 #[test]
@@ -244,7 +280,7 @@ fn another_replica_sees_the_arguments_and_answers() {
     let replica = replica.unwrap();
 
     desk.ask(&call);
-    let shown = replica.call(ListApprovals {}).unwrap().remove(0);
+    let shown = replica.call(ListApprovals::default()).unwrap().remove(0);
     assert_eq!(shown.arguments, call.arguments);
     replica.call(Approve { id: shown.id }).unwrap();
     assert_eq!(desk.engine.raw_journal().held_keys().unwrap(), [""; 0]);

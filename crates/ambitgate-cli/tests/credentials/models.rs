@@ -24,6 +24,10 @@ fn each_sdk_streams_and_the_journal_has_the_providers_total() {
     assert!(calls.iter().all(|call| call["model"] == "some-model" && call["end"] == "complete"));
     let lease = calls[0]["lease_id"].as_str().unwrap();
     site.run(&["lease", "show", lease]).says("tokens 960, cost_usd 0.004476");
+    let usage = site.run(&["lease", "usage", lease]);
+    usage
+        .says("model some-model: 8 calls, 960 tokens, $0.004476")
+        .says("credential gemini, for api.test: 2 requests");
     let total = |all: &[Value]| all.iter().map(|it| it["tokens"].as_u64().unwrap()).sum::<u64>();
     assert_eq!(total(&calls), total(&site.finish()));
 }

@@ -51,12 +51,17 @@ fn the_examples_delegate_check_and_end() {
         .says("tokens left: 400000");
     home.run(&["lease", "show", worker]).exits(0).says("20, 19 left").says("api.openai.com     -");
     home.run(&["lease", "list"]).exits(0).says(&format!("└─ {worker}  live"));
+    home.run(&["lease", "spend", agent, "--cost-usd", "5"]).exits(0);
+    let found = home.run(&["lease", "list", "--denials", "--search", &worker[..8]]).exits(0);
+    assert_eq!(found.says("[2 denials; no cost_usd left]").stdout.lines().count(), 1);
     home.run(&["lease", "heartbeat", worker]).exits(0);
     home.run(&["lease", "token", worker]).exits(0).says("ambit_");
 
     home.run(&["lease", "revoke", agent, "--reason", "x", "--by", worker]).exits(1).says("L3");
     home.run(&["lease", "revoke", agent, "--reason", "x"]).exits(0).says("1 descendant");
     home.run(&["lease", "complete", worker]).exits(1).says("already revoked");
+    let again = home.run(&["lease", "revoke", worker, "--reason", "y"]).exits(0);
+    again.says("nothing changed").says("already revoked, by operator at").says(": `x` (record");
     home.run(&["lease", "verify", "lease.json"]).exits(0).says("the lease is revoked");
     home.run(&["lease", "verify", "lease.json", "--live"]).exits(1);
     assert_eq!(home.json(0, &["lease", "list"]).as_array().unwrap().len(), 2);
@@ -64,7 +69,7 @@ fn the_examples_delegate_check_and_end() {
 
     home.write("records.jsonl", home.run(&["journal", "export", "--lease-records"]).stdout);
     home.run(&["validate", "records.jsonl"]).exits(0).says("7 validated, 0 rejected");
-    assert_eq!(home.json(0, &["journal", "replay"])["replayed"], 5);
+    assert_eq!(home.json(0, &["journal", "replay"])["replayed"], 6);
 }
 
 #[test]

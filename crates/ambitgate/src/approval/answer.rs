@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::records::Decided;
 use super::request::{Answer, Request};
-use super::{ShowApproval, Stage};
+use super::{Resolution, ShowApproval, Stage};
 use crate::engine::{Caller, EvidenceRef, Operation, Role};
 use crate::lease::{ActionKind, LeaseId, check_reason};
 use crate::{Engine, Error, EvidenceId, Result, approval};
@@ -84,7 +84,8 @@ impl Answer {
             let record = Decided { approval_id: id, call, answer: self, by: by.clone() };
             let evidence = EvidenceRef { id: tx.append(&record)? };
             Ok::<_, Error>(Answered { id, lease_id, kind, action, status, by, evidence })
-        })?;
+        });
+        let answered = answered.map_err(|error| Resolution::explain(engine, id, error))?;
         // The answer is recorded and stands. What this leaves, the next call tidies.
         let _ = approval::tidy_approvals(engine);
         Ok(answered)

@@ -9,6 +9,7 @@ mod arguments;
 mod queue;
 mod records;
 mod request;
+mod resolution;
 mod wait;
 
 pub use self::answer::{Answered, Approve, Reject};
@@ -18,6 +19,7 @@ pub use self::queue::{Approval, ListApprovals, ShowApproval, tidy_approvals};
 pub(crate) use self::records::{Closed, Requested};
 pub use self::request::Stage;
 pub(crate) use self::request::{Call, Consent, Request};
+pub use self::resolution::{Resolution, Resolved, ShowResolution};
 pub use self::wait::{GetStage, Pending, Progress, Withdraw};
 use crate::engine::{Catalogue, Registry};
 
@@ -27,6 +29,7 @@ pub(crate) fn operations(catalogue: &mut impl Catalogue) {
     catalogue.add::<Approve>();
     catalogue.add::<Reject>();
     catalogue.add::<GetStage>();
+    catalogue.add::<ShowResolution>();
     catalogue.add::<Withdraw>();
 }
 

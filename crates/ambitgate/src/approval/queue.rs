@@ -1,6 +1,7 @@
 //! What a person sees. Arguments are held beside the journal, and erased once they are not needed.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 
 use ambitgate_journal::State;
 use schemars::JsonSchema;
@@ -8,15 +9,15 @@ use serde::{Deserialize, Serialize};
 
 use super::records::Closed;
 use super::request::{Call, Request};
-use super::{Arguments, Stage};
+use super::{Arguments, Resolution, Stage};
 use crate::engine::{Caller, Operation, Role};
-use crate::lease::{self, Action, ActionKind, LeaseId};
+use crate::lease::{self, Action, ActionKind, LeaseId, LeaseState};
 use crate::{Digest, Engine, Error, EvidenceId, Result, Time};
 
 /// A listing carries arguments until they add up to this many bytes.
 const LISTED_BYTES: usize = 8 * Arguments::MAX_BYTES;
 
-/// A call that waits for a person. `agent`, `purpose` and `arguments` are an agent's own words.
+/// A call that waits for a person. Its names, `purpose` and `arguments` are agents' own words.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Approval {
     /// The request, which is the id of its record.
@@ -31,6 +32,11 @@ pub struct Approval {
     pub agent: String,
     /// The manifest's `intent.purpose`.
     pub purpose: String,
+    /// The agents of the lease's ancestors, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub delegated_by: Vec<String>,
+    /// What the lease's paths are relative to.
+    pub workspace: PathBuf,
     /// Absent for an auditor, and in a listing once 8 MiB of them have been given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Arguments>,
@@ -44,8 +50,12 @@ pub struct Approval {
 
 /// List the requests that wait for a person, oldest first.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ListApprovals {}
+#[serde(default, deny_unknown_fields)]
+pub struct ListApprovals {
+    /// Leave out the arguments, to poll cheaply.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub brief: bool,
+}
 
 impl Operation for ListApprovals {
     const NAME: &'static str = "approvals/list";
@@ -59,12 +69,12 @@ impl Operation for ListApprovals {
         }
         // A request joins the queue once its arguments are held, a moment after its record.
         let held: HashSet<_> = engine.journal().held_keys()?.into_iter().collect();
-        let mut approvals = engine.journal().read(|state| {
-            let pending = at_stage(state, state.now(), |_, stage| stage == Stage::Pending)?;
-            let pending = pending.into_iter().filter(|it| held.contains(&held_key(it.id)));
-            pending.map(|it| Approval::of(it, state, state.now())).collect::<Result<Vec<_>>>()
-        })?;
-        let mut room = if may_answer { LISTED_BYTES } else { 0 };
+        let is_pending =
+            |it: &Request, stage| stage == Stage::Pending && held.contains(&held_key(it.id));
+        let pending = engine.journal().read(|state| at_stage(state, state.now(), is_pending))?;
+        let mut approvals =
+            pending.into_iter().map(|it| Approval::of(it, engine)).collect::<Result<Vec<_>>>()?;
+        let mut room = if may_answer && !self.brief { LISTED_BYTES } else { 0 };
         for approval in &mut approvals {
             if room > 0 {
                 approval.arguments = approval.held_arguments(engine)?;
@@ -90,9 +100,9 @@ impl Operation for ShowApproval {
     type Output = Approval;
 
     fn run(self, engine: &Engine, _: &Caller) -> Result<Approval> {
-        let approval = engine.journal().read(|state| {
-            Approval::of(Request::pending(state, self.id, state.now())?, state, state.now())
-        })?;
+        let request = engine.journal().read(|state| Request::pending(state, self.id, state.now()));
+        let request = request.map_err(|error| Resolution::explain(engine, self.id, error))?;
+        let approval = Approval::of(request, engine)?;
         let arguments = approval.held_arguments(engine)?.ok_or_else(|| {
             let reason = format!("the arguments of request {} are no longer held", self.id);
             Error::refused("arguments_lost", reason).help("reject it, and the agent can ask again")
@@ -102,9 +112,14 @@ impl Operation for ShowApproval {
 }
 
 impl Approval {
-    fn of(request: Request, state: &dyn State, now: Time) -> Result<Self> {
+    fn of(request: Request, engine: &Engine) -> Result<Self> {
         let Request { id, call, requested_at, expires_at, .. } = request;
-        let lease = lease::summary(state, &Caller::Operator, call.lease_id, now)?;
+        let (lease, delegated_by) = engine.journal().read(|state| {
+            let summary = |id| lease::summary(state, &Caller::Operator, id, state.now());
+            let ancestors = LeaseState::get(state, call.lease_id)?.ancestors.into_iter();
+            let names = ancestors.map(|id| Ok(summary(id)?.name)).collect::<Result<_>>()?;
+            Ok::<_, Error>((summary(call.lease_id)?, names))
+        })?;
         Ok(Self {
             id,
             lease_id: call.lease_id,
@@ -112,6 +127,8 @@ impl Approval {
             action: call.name(),
             agent: lease.name,
             purpose: lease.purpose,
+            delegated_by,
+            workspace: lease::grant(engine, call.lease_id)?.place().workspace.clone(),
             arguments: None,
             arguments_sha256: call.arguments_sha256,
             requested_at,

@@ -105,12 +105,12 @@ impl Evidence for Decided {
 /// A request has ended, and no check used it.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Closed {
-    approval_id: EvidenceId,
+    pub approval_id: EvidenceId,
     lease_id: LeaseId,
     action: Action,
     /// Who withdrew it. Absent if it expired, or its lease ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    caller: Option<String>,
+    pub caller: Option<String>,
 }
 
 impl Closed {

@@ -16,6 +16,7 @@ const REQUESTS: Table<Request> = Table::new("approvals");
 const BY_CALL: Table<EvidenceId> = Table::new("approval_calls");
 /// How long after a request expires its call is refused for that. Later, the call asks anew.
 const REFUSES_FOR: Duration = Duration::from_secs(60);
+pub(super) const NOT_PENDING: &str = "approval_not_pending";
 
 /// What an approval is bound to.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -111,7 +112,7 @@ impl Request {
             (_, Some(_)) => "belongs to a lease that has ended",
             (_, None) => "is not waiting for an answer",
         };
-        Err(Error::refused("approval_not_pending", format!("request {id} {why}"))
+        Err(Error::refused(NOT_PENDING, format!("request {id} {why}"))
             .help("`approvals list` shows those that are waiting"))
     }
 

@@ -37,6 +37,7 @@ use crate::engine::{Catalogue, Registry};
 pub(crate) fn operations(catalogue: &mut impl Catalogue) {
     catalogue.add::<Check>();
     catalogue.add::<CheckAll>();
+    catalogue.add::<http::ShowUsage>();
 }
 
 pub(crate) fn register(registry: Registry) -> Registry {

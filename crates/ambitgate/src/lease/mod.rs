@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 
 pub use self::activity::definitions::RecordDefinitions;
 pub use self::activity::denials::{Observed, RecordDenials};
-pub use self::activity::end::{Complete, Ended, Revoke, Stop, expire_leases};
+pub use self::activity::end::{Complete, EarlierEnd, Ended, Revoke, Stop, expire_leases};
 pub(crate) use self::activity::end::{EndRecord, stop_all};
 pub use self::activity::origin::Origin;
 pub use self::activity::presence::{Attach, Attachment, Heartbeat, LeaseRecord};
@@ -40,7 +40,7 @@ pub use self::policy::{Init, PolicyInForce, ShowPolicy, policy, policy_identity}
 pub(crate) use self::state::LeaseState;
 pub use self::state::amount::Amount;
 pub use self::state::cache::grant;
-pub use self::state::list::{ListLeases, Page};
+pub use self::state::list::{ListLeases, Listed, Page};
 pub use self::state::show::{GetStatus, Liveness, Show, Shown, Summary};
 pub use self::state::{Ending, Status};
 use crate::engine::{Caller, Catalogue, Registry};

@@ -7,6 +7,7 @@ mod checks;
 mod evidence;
 mod issuing;
 mod lifecycle;
+mod listing;
 mod policy;
 mod quota;
 mod rules;

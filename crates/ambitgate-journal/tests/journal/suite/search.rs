@@ -88,6 +88,12 @@ fn compare(journal: &Journal, known: &[Known], random: &mut Rng) {
         assert_eq!(found, expected, "{query:?}");
     }
 
+    let sets = [0, 1, 2, 3].map(|len| Vec::from_iter((0..len).map(|_| tag(random))));
+    let has_all = |set: &[String], it: &Known| set.iter().all(|tag| it.tags.contains(tag));
+    let expected = sets.each_ref().map(|set| known.iter().filter(|it| has_all(set, it)).count());
+    let sets = sets.map(|set| set.into_iter().map(|tag| ("tag".into(), tag)).collect());
+    assert_eq!(journal.count_each(&sets).unwrap(), expected.map(|count| count as u64));
+
     let count = |tag| known.iter().filter(|record| record.tags.contains(tag)).count() as u64;
     let tags: BTreeSet<_> = known.iter().flat_map(|record| &record.tags).collect();
     let mut expected: Vec<_> = tags.into_iter().map(|tag| (tag.clone(), count(tag))).collect();

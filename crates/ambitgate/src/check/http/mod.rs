@@ -6,6 +6,7 @@
 mod holds;
 mod request;
 mod settlement;
+mod usage;
 
 use ambitgate_journal::Tx;
 
@@ -13,6 +14,7 @@ pub(super) use self::request::RequestRecord;
 pub use self::request::{Admission, Admitted, Cost, HttpRequest, ModelCall};
 pub(super) use self::settlement::UsageRecord;
 pub use self::settlement::{CallEnd, Settlement};
+pub use self::usage::{CredentialUsage, LeaseUsage, ModelUsage, ShowUsage};
 use crate::engine::Caller;
 use crate::lease::activity::quota::quota;
 use crate::{Digest, Engine, Result, lease, token};

@@ -20,6 +20,9 @@ use crate::lease::{
 };
 use crate::{Digest, Engine, EvidenceId, Result, Time};
 
+/// The search term of each credential that a request was allowed with.
+pub(super) const CREDENTIAL: &str = "credential";
+
 /// A request as it is recorded: with no path, header or body.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct HttpRequest {
@@ -214,6 +217,9 @@ impl Event for RequestRecord {
     fn terms(&self, add: &mut dyn FnMut(&'static str, &str)) {
         add("lease", &self.request.lease_id.to_string());
         add("status", self.verdict.word());
+        if self.verdict.is_allow() {
+            self.request.credentials.iter().for_each(|name| add(CREDENTIAL, &name.to_string()));
+        }
     }
 }
 

@@ -86,6 +86,11 @@ impl UsageRecord {
         OpenCall::find(state, self.settlement.lease_id, self.settlement.allowed_by)
     }
 
+    /// The model, and what its call was charged.
+    pub(super) fn charge(self) -> (String, Amount) {
+        (self.model, Amount { steps: 0, tokens: self.tokens, cost_usd: self.cost_usd })
+    }
+
     fn essence(&self) -> (&str, Digest, u64, f64) {
         (&self.model, self.request_sha256, self.tokens, self.cost_usd)
     }

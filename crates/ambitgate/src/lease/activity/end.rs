@@ -1,7 +1,7 @@
 //! The four ways in which a lease ends. Its descendants end in the same commit.
 
 use ambitgate_core::text::quote;
-use ambitgate_journal::{self as journal, Event, State, Tables, Tx};
+use ambitgate_journal::{self as journal, Event, Query, State, Tables, Tx};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -58,6 +58,35 @@ pub struct Ended {
     /// Absent if it had ended before.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub evidence: Option<EvidenceRef>,
+    /// How it had ended before, for an operator who revokes or stops it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<EarlierEnd>,
+}
+
+/// An ending that stands in place of the one that was asked for.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct EarlierEnd {
+    /// When it was recorded.
+    pub at: Time,
+    /// Who ended the lease, or its ancestor. For an expiry, `issuer`.
+    pub caller: String,
+    /// As it was given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Its record.
+    pub evidence: EvidenceRef,
+}
+
+impl EarlierEnd {
+    fn of(engine: &Engine, lease_id: LeaseId) -> Result<Option<Self>> {
+        let terms =
+            vec![("lease".into(), lease_id.to_string()), ("kind".into(), EndRecord::KIND.into())];
+        let query = Query { terms, newest_first: true, limit: 1, ..Query::default() };
+        let Some(entry) = engine.journal().search(&query)?.pop() else { return Ok(None) };
+        let (at, evidence) = (entry.at, EvidenceRef { id: entry.id });
+        let record = entry.event()?;
+        Ok(record.map(|EndRecord { caller, reason, .. }| Self { at, caller, reason, evidence }))
+    }
 }
 
 impl Operation for Complete {
@@ -181,7 +210,7 @@ impl EndRecord {
     fn carry_out(mut self, engine: &Engine, caller: &Caller) -> Result<Ended> {
         check_reason(self.reason.as_deref())?;
         // The space that is kept for a full disk is not an agent's to use up.
-        let is_urgent = self.status != Status::Completed && caller.role() == Role::Admin;
+        let is_operators = self.status != Status::Completed && caller.role() == Role::Admin;
         let (caller, lease_id) = (caller.clone(), self.lease_id);
         let end = move |tx: &mut Tx<'_>| {
             let lease_state = LeaseState::reached(tx, &caller, lease_id)?;
@@ -196,18 +225,27 @@ impl EndRecord {
             let status = lease_state.status(tx.now());
             if status != Status::Live {
                 note_expiry(tx, Some(&lease_state))?;
-                return Ok(Ended { lease_id, status, descendants: 0, evidence: None });
+                return Ok(Ended {
+                    lease_id,
+                    status,
+                    descendants: 0,
+                    evidence: None,
+                    earlier: None,
+                });
             }
             self.spent = (self.status == Status::Completed).then(|| lease_state.spent.amount());
             let evidence = Some(EvidenceRef { id: tx.append(&self)? });
             let descendants = self.revoke_descendants(tx, lease_state)?;
-            Ok(Ended { lease_id, status: self.status, descendants, evidence })
+            Ok(Ended { lease_id, status: self.status, descendants, evidence, earlier: None })
         };
         // A lease ends once, so this needs no quota.
         let journal = engine.journal();
-        let ended = if is_urgent { journal.write_urgently(end) } else { journal.write(end) };
-        let ended = ended?;
+        let ended = if is_operators { journal.write_urgently(end) } else { journal.write(end) };
+        let mut ended = ended?;
         engine.after_lease_end();
+        if is_operators && ended.evidence.is_none() {
+            ended.earlier = EarlierEnd::of(engine, lease_id)?;
+        }
         Ok(ended)
     }
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::engine::{self, Evidence, EvidenceRef, Members, Replayed};
 use crate::lease::issue::ruling::{Parent, rule};
 use crate::lease::policy::policy_in_force;
-use crate::lease::state::cache;
+use crate::lease::state::{cache, search};
 use crate::lease::{Finding, Lease, LeaseId, LeaseState, Manifest, Place, contract_record};
 use crate::{Digest, Engine, Error, EvidenceId, Result, Time};
 
@@ -45,6 +45,8 @@ impl Event for Granted {
 
     fn terms(&self, add: &mut dyn FnMut(&'static str, &str)) {
         family_terms(self.lease_id, self.lease.parent_lease_id, GRANTED, add);
+        let Manifest { agent, intent, .. } = &self.lease.manifest;
+        search::word_terms([&agent.name, &intent.purpose], add);
     }
 }
 
@@ -61,6 +63,7 @@ impl Evidence for Granted {
     fn abridge(&self, body: &mut Members) -> Result<()> {
         body.remove("lease");
         body.remove("declared");
+        body.set("agent", &self.lease.manifest.agent.name)?;
         self.lease.parent_lease_id.map_or(Ok(()), |id| body.set("parent_lease_id", &id))
     }
 

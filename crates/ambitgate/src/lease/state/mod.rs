@@ -3,6 +3,7 @@
 pub mod amount;
 pub mod cache;
 pub mod list;
+pub mod search;
 pub mod show;
 
 use std::fmt;
