@@ -23,16 +23,23 @@ const FILES: &[(&str, &str)] = embed![
     "icon.svg",
     "parts.css",
     "parts.js",
+    "pulse.js",
     "session.js",
     "views.css",
+    "views/approval.js",
     "views/approvals.js",
+    "views/budget.js",
     "views/evidence.js",
     "views/freshness.js",
     "views/lease.js",
     "views/leases.js",
     "views/record.js",
+    "views/revocation.js",
     "views/sign-in.js",
     "views/timeline.js",
+    "views/tree.js",
+    "views/usage.js",
+    "visit.js",
 ];
 
 pub(super) fn find(path: &str) -> Option<Response<Bytes>> {

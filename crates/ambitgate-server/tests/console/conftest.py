@@ -4,6 +4,7 @@ import contextlib
 import shutil
 
 import pytest
+from deployment import Deployment
 from playwright.sync_api import expect, sync_playwright
 from scene import Scene
 
@@ -34,7 +35,7 @@ def new_page(browser):
     with contextlib.ExitStack() as stack:
 
         def new_page():
-            context = stack.enter_context(browser.new_context())
+            context = stack.enter_context(browser.new_context(ignore_https_errors=True))
             context.set_default_timeout(PATIENCE_MILLISECONDS)
             return context.new_page()
 
@@ -52,17 +53,23 @@ def page(new_page):
     assert faults == []
 
 
-@pytest.fixture
-def scene(tmp_path):
-    return Scene(tmp_path)
+@pytest.fixture(scope="session")
+def deployment():
+    with Deployment.started() as deployment:
+        yield deployment
+
+
+@pytest.fixture(params=["local", "deployed"])
+def scene(request, tmp_path):
+    """Every test runs on one machine, and again on PostgreSQL behind TLS and a path prefix."""
+    deployment = request.param == "deployed" and request.getfixturevalue("deployment")
+    return Scene(tmp_path, deployment)
 
 
 @pytest.fixture
 def console(scene, page):
-    """Signs `page` in to `ambitgate console`, and returns a function that opens a view."""
-    with scene.serving("console") as announced:
-        page.goto(announced["link"])
-        expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+    """Signs `page` in as an admin, and returns a function that opens a view."""
+    with scene.console(page):
 
         def open_view(name):
             page.get_by_role("navigation").get_by_role("link", name=name).click()

@@ -4,11 +4,16 @@ import contextlib
 import datetime
 import json
 import os
+import signal
 import subprocess
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[4]
+from deployment import ROOT
+from playwright.sync_api import expect
+from reading import button, sign_in
+
 BINARY = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "debug" / "ambitgate"
+SERVE = ["serve", "--listen", "127.0.0.1:0", "--log-level", "off"]
 POLICY = """
 approvals = ["billing/refund"]
 approval_timeout = "1h"
@@ -17,17 +22,33 @@ tools = ["run", "Read", "Write", "billing/refund"]
 """
 
 
+def manifest(name, purpose, budget=None, tools=("Read", "billing/refund"), **allow):
+    manifest = json.loads((ROOT / "examples" / "agent.json").read_text())
+    manifest["agent"]["name"] = name
+    manifest["intent"]["purpose"] = purpose
+    manifest["allow"].update(tools=list(tools), **allow)
+    manifest["budget"].update(budget or {})
+    return manifest
+
+
 class Scene:
-    def __init__(self, folder):
-        self.folder = folder
-        home = folder / "home"
-        self.env = {"AMBITGATE_HOME": str(home), "HOME": str(folder), "COSIGN_PASSWORD": ""}
+    """With a `deployment`, the journal is in PostgreSQL, and a server is behind its front."""
+
+    def __init__(self, folder, deployment=None):
+        self.folder, self.deployment = folder, deployment
+        self.env = {"AMBITGATE_HOME": str(folder / "home"), "HOME": str(folder)}
+        self.env.update(COSIGN_PASSWORD="", PATH=os.defpath)
+        if deployment:
+            self.env["AMBITGATE_STORE"] = deployment.empty_database()
         self.run("init")
-        (home / "policy.toml").write_text(POLICY)
+        self.policy(POLICY)
+
+    def policy(self, text):
+        (self.folder / "home" / "policy.toml").write_text(text)
 
     def command(self, *args, **options):
         args = [BINARY, *map(str, args)]
-        return subprocess.Popen(args, cwd=self.folder, env=self.env, text=True, **options)
+        return subprocess.Popen(args, env=self.env, text=True, **{"cwd": self.folder, **options})
 
     def run(self, *args, status=0, given=None):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -37,9 +58,9 @@ class Scene:
         return json.loads(output)
 
     @contextlib.contextmanager
-    def started(self, *args):
+    def started(self, *args, **options):
         """Runs a command until the block ends."""
-        with self.command("--json", *args, stdout=subprocess.PIPE) as process:
+        with self.command("--json", *args, stdout=subprocess.PIPE, **options) as process:
             try:
                 yield process
             finally:
@@ -47,8 +68,32 @@ class Scene:
 
     @contextlib.contextmanager
     def serving(self, *args):
-        with self.started(*args) as process:
-            yield json.loads(process.stdout.readline())
+        """Runs a server until the block ends, and yields what it announced."""
+        with self.started(*args) as process, contextlib.ExitStack() as stack:
+            self.server, announced = process, json.loads(process.stdout.readline())
+            if self.deployment and args[0] == "serve":
+                announced["url"] = stack.enter_context(self.deployment.front(announced["url"]))
+            yield announced
+
+    @contextlib.contextmanager
+    def console(self, page, *flags):
+        """Signs `page` in as an admin: to `ambitgate console`, or in a deployment to `serve`."""
+        with self.serving(*(SERVE if self.deployment else ["console"]), *flags) as announced:
+            page.goto(announced.get("link", announced["url"]))
+            if self.deployment:
+                sign_in(page, self.token("admin")["token"])
+            expect(button(page, "Sign out")).to_be_visible()
+            expect(page.locator("main[aria-busy]")).to_have_count(0)
+            yield
+
+    @contextlib.contextmanager
+    def server_stopped(self):
+        """Until the block ends, the latest server holds its connections and answers nothing."""
+        self.server.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.server.send_signal(signal.SIGCONT)
 
     def release(self, sources):
         """Activates `{source_id: (owner, days until it expires)}`. The days may be negative."""
@@ -80,13 +125,9 @@ class Scene:
         request = {"request_id": request_id, "candidates": candidates}
         return self.run("gate", "-", *args, given=request, status=status)["evidence"]["id"]
 
-    def lease(self, name, purpose, *args, tools=("Read", "billing/refund"), budget=None):
-        manifest = json.loads((ROOT / "examples" / "agent.json").read_text())
-        manifest["agent"]["name"] = name
-        manifest["intent"]["purpose"] = purpose
-        manifest["allow"]["tools"] = list(tools)
-        manifest["budget"].update(budget or {})
-        return self.run("lease", "issue", "-", *args, given=manifest)["lease_id"]
+    def lease(self, name, purpose, *args, **changes):
+        given = manifest(name, purpose, **changes)
+        return self.run("lease", "issue", "-", *args, given=given)["lease_id"]
 
     def refund(self, lease_id, arguments, *args):
         """The command line of a call that needs approval."""

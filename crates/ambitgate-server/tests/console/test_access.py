@@ -10,14 +10,8 @@ import subprocess
 import threading
 
 from playwright.sync_api import expect
-from scene import BINARY
-
-SERVE = ["serve", "--listen", "127.0.0.1:0", "--log-level", "off"]
-
-
-def sign_in(page, token):
-    page.get_by_label("Token").fill(token)
-    page.keyboard.press("Enter")
+from reading import sign_in
+from scene import BINARY, SERVE
 
 
 def tabs(page):
@@ -25,7 +19,7 @@ def tabs(page):
 
 
 def session_of(page):
-    return page.evaluate("JSON.parse(sessionStorage['ambitgate.credential'])")
+    return page.evaluate("JSON.parse(Object.values(sessionStorage)[0])")
 
 
 @contextlib.contextmanager
@@ -143,8 +137,13 @@ def test_another_site_can_neither_frame_it_nor_act_through_it(scene, page, conso
         assert other.evaluate(revoke, [url, lease, {"headers": session}]) == "blocked"
 
         rebound = url.replace("127.0.0.1", "rebound.test")
-        assert other.goto(rebound).status == 403
-        assert other.evaluate(revoke, [rebound, lease, {"headers": session}]) == 403
+        other.goto(rebound)
+        if scene.deployment:
+            expect(other.get_by_label("Token")).to_be_visible()
+            assert other.evaluate(revoke, [rebound, lease, {}]) == 401
+        else:
+            assert other.reload().status == 403
+            assert other.evaluate(revoke, [rebound, lease, {"headers": session}]) == 403
     assert scene.run("lease", "show", lease)["status"] == "live"
     assert page.evaluate(revoke, [url, lease, {"headers": session}]) == 200
 

@@ -4,16 +4,9 @@ import json
 import re
 
 from playwright.sync_api import expect
+from reading import PHONE, button, call_each, rows
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold"
-
-
-def button(scope, name):
-    return scope.get_by_role("button", name=name, exact=True)
-
-
-def rows(page, region):
-    return page.get_by_role("region", name=region).locator("tbody tr")
 
 
 def test_a_waiting_call_appears_and_runs_once_approved(scene, page, console):
@@ -31,7 +24,7 @@ def test_a_waiting_call_appears_and_runs_once_approved(scene, page, console):
         assert json.loads(agent.communicate(timeout=120)[0])["decision"] == "allow"
     expect(card.get_by_role("status")).to_contain_text("approved")
     [answer] = [it for it in scene.run("journal", "log") if it["kind"] == "approval.decided"]
-    assert answer["by"] == "token:console"
+    assert [answer["by"]] == [it["caller"] for it in call_each(page, "token/whoami", [{}])]
 
 
 def test_rejecting_by_keyboard_tells_the_agent_why_and_moves_no_card(scene, page, console):
@@ -48,7 +41,7 @@ def test_rejecting_by_keyboard_tells_the_agent_why_and_moves_no_card(scene, page
     expect(cards.first.get_by_role("status")).to_contain_text("rejected")
     assert "too much" in scene.run(*scene.refund(lease, 1), status=1)["reason"]
     scene.run("approvals", "approve", ids[1])
-    expect(cards.nth(1).get_by_role("status")).to_contain_text("answered elsewhere")
+    expect(cards.nth(1).get_by_role("status")).to_contain_text("approved by operator")
 
     assert cards.last.evaluate(place) == last
     button(page, "Clear finished").click()
@@ -162,8 +155,7 @@ def test_a_decision_is_found_replayed_and_proved(scene, page, console):
 def test_pages_of_records_join_without_gap_or_repeat(scene, page, console):
     lease = scene.lease("worker", "Do the work.")
     denials = [{"action": {"tool": f"t{n}"}, "code": "tool_not_granted"} for n in range(70)]
-    call = "([name, request]) => import('./console/api.js').then((it) => it.call(name, request))"
-    page.evaluate(call, ["lease/denials", {"lease_id": lease, "denials": denials}])
+    call_each(page, "lease/denials", [{"lease_id": lease, "denials": denials}])
     console("Evidence")
     page.get_by_label("Status").select_option("deny")
     button(page, "Search").click()
@@ -208,7 +200,7 @@ def test_no_view_is_wider_than_a_phone(scene, page, console):
     lease = scene.lease(long, long)
     failed = scene.gate(long, [f"{long}.md"], "--lease", lease, status=1)
     scene.run(*scene.refund(lease, json.dumps({long: long})), status=3)
-    page.set_viewport_size({"width": 360, "height": 700})
+    page.set_viewport_size(PHONE)
     views = ["approvals", "leases", f"leases/{lease}", "freshness", "evidence"]
     for view in [*views, f"evidence/{failed}"]:
         page.goto(f"{page.url.partition('#')[0]}#/{view}")

@@ -1,7 +1,8 @@
 // Building elements. A string only ever becomes a text node, never markup.
 
 // What takes no room, passes for a space, or changes the direction of what follows.
-const UNSEEN = /((?:(?! )[\p{Cc}\p{Cf}\p{Cs}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])+)/u;
+export const UNSEEN =
+  /((?:(?! )[\p{Cc}\p{Cf}\p{Cs}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])+)/u;
 
 /**
  * An element, from a name such as `p.note.quiet`, optional properties, and children.
@@ -36,6 +37,22 @@ export function append(element, ...children) {
   return element;
 }
 
+/** As `fill`, but a node that would not change stays, with its focus, selection and listeners. */
+export function update(element, ...children) {
+  merge(element, h("div", children));
+  return element;
+}
+
+/** Makes `items` the children of `list`. Those that are there, in the same order, do not move. */
+export function arrange(list, items) {
+  const wanted = new Set(items);
+  for (const child of [...list.children]) if (!wanted.has(child)) child.remove();
+  items.reduceRight((next, item) => {
+    if (item.parentNode !== list) list.insertBefore(item, next);
+    return item;
+  }, null);
+}
+
 /** The address of a view. It is all in the fragment, so no search reaches a proxy's log. */
 export function route(path, params = {}) {
   const query = new URLSearchParams(Object.entries(params).filter(([, value]) => value));
@@ -46,6 +63,15 @@ export function route(path, params = {}) {
 export function go(address = location.hash) {
   if (address === location.hash) dispatchEvent(new Event("hashchange"));
   else location.hash = address;
+}
+
+function merge(element, model) {
+  const [present, wanted] = [[...element.childNodes], [...model.childNodes]];
+  if (present.length !== wanted.length) return element.replaceChildren(...wanted);
+  present.forEach((node, place) => {
+    if (node.cloneNode().isEqualNode(wanted[place].cloneNode())) merge(node, wanted[place]);
+    else node.replaceWith(wanted[place]);
+  });
 }
 
 function isAbsent(value) {

@@ -1,6 +1,6 @@
 // Numbers and times as they are shown. Times are in UTC, like the journal's.
 
-import { h } from "./dom.js";
+import { h, update } from "./dom.js";
 
 const UNITS = [
   ["day", 86400],
@@ -26,7 +26,10 @@ export function count(value, noun) {
 }
 
 export function dollars(value) {
-  const digits = value > 0 && value < 0.01 ? { maximumSignificantDigits: 2 } : {};
+  // A model call may cost far less than a cent, so two figures always show.
+  const digits = {
+    maximumFractionDigits: value > 0 ? Math.max(2, Math.ceil(1 - Math.log10(value))) : 2,
+  };
   return value.toLocaleString("en", { style: "currency", currency: "USD", ...digits });
 }
 
@@ -49,8 +52,19 @@ export function monthDay(date) {
 
 /** Such as `in 4 minutes` or `2 days ago`. */
 export function relative(time) {
+  return h("time.relative", { datetime: time, title: time }, fromNow(time));
+}
+
+/** Brings every relative time on the page up to date. */
+export function refreshTimes() {
+  for (const time of document.querySelectorAll("time.relative")) {
+    update(time, fromNow(time.dateTime));
+  }
+}
+
+function fromNow(time) {
   const [unit, amount] = largestUnit((Date.parse(time) - Date.now()) / 1000);
-  return h("time", { datetime: time, title: time }, RELATIVE.format(Math.round(amount), unit));
+  return RELATIVE.format(Math.round(amount), unit);
 }
 
 function largestUnit(seconds) {

@@ -1,7 +1,7 @@
 // What several views are made of.
 
 import { append, fill, h, route } from "./dom.js";
-import { may } from "./session.js";
+import { identity, may } from "./session.js";
 
 const TONES = {
   good: ["PASS", "allow", "accepted", "approved", "granted", "live"],
@@ -55,6 +55,16 @@ export function words(text) {
   return h("bdi", text);
 }
 
+/** A caller as records name it, or the reader. */
+export function person(caller) {
+  return caller === identity?.caller ? h("span", { title: caller }, "you") : words(caller);
+}
+
+/** Enough of a lease's id to tell it from others, and to search for. */
+export function shortId(id) {
+  return h("code", { title: id }, id.slice(0, 8));
+}
+
 /** Labels and values. A pair without a value is left out. */
 export function facts(pairs) {
   const pair = ([label, value]) => value && h("div", h("dt", label), h("dd", value));
@@ -90,10 +100,10 @@ export function longTable(columns, items, toRow, first = 100) {
   return [shown, next < items.length && pager("Show more", more)];
 }
 
-/** A button that stays for as long as `more` resolves to true. */
+/** A button that shows for as long as `more` resolves to true. */
 export function pager(label, more) {
   const report = h("div");
-  const load = async () => (await more()) || box.remove();
+  const load = async () => (box.hidden = !(await more()));
   const box = h("div.pager", report, action("button", label, report, load));
   return box;
 }

@@ -1,10 +1,11 @@
 // Signing in and out, and what the server says that the signed-in role may do.
 
-import { call, credential, post } from "./api.js";
+import { SCOPE, call, credential, post } from "./api.js";
 import { go } from "./dom.js";
 
 // Only pages of this very origin hear it. It lets a link be opened in a new tab.
-const tabs = new BroadcastChannel("ambitgate");
+const tabs = new BroadcastChannel(SCOPE);
+const SIGN_OUT_MILLISECONDS = 3000;
 
 export let identity = null;
 
@@ -28,8 +29,9 @@ export async function resume() {
 }
 
 export async function signOut() {
-  // If the server is gone, so is the session.
-  await post("console/sign-out", credential.get()).catch(() => {});
+  // If the server is gone, so is the session. If it is silent, the tab must still forget it.
+  const told = post("console/sign-out", credential.get()).catch(() => {});
+  await Promise.race([told, new Promise((done) => setTimeout(done, SIGN_OUT_MILLISECONDS))]);
   tabs.postMessage({ signedOut: true });
   forget();
 }

@@ -1,22 +1,25 @@
 // One lease: its budget, what it declared beside what it was granted, and its timeline.
 
 import { call } from "../api.js";
-import { go, h } from "../dom.js";
+import { h, update } from "../dom.js";
 import { duration, instant, number } from "../format.js";
 import {
-  action,
   badge,
   facts,
   heading,
   leaseLink,
+  person,
   recordLink,
   section,
   table,
   words,
 } from "../parts.js";
 import { may } from "../session.js";
-import { AMOUNTS, budget, tree } from "./leases.js";
+import { AMOUNTS, budget } from "./budget.js";
+import { revocation } from "./revocation.js";
 import { timeline } from "./timeline.js";
+import { Level } from "./tree.js";
+import { rules, usage } from "./usage.js";
 
 const LISTS = {
   Tools: (manifest) => manifest.allow.tools,
@@ -36,34 +39,77 @@ const LIMITS = [
   ["fan_out", "Children at once", number],
 ];
 
-export async function lease({ id, params }) {
-  const shown = await call("lease/show", { lease_id: id });
-  const { name, purpose, status, ending, parent_lease_id: parent } = shown;
-  const [children, history] = await Promise.all([
-    shown.children > 0 && tree({ parent: id }),
-    may("journal/log") && timeline(id, params),
-  ]);
-  const revoke = status === "live" && may("lease/revoke") && revocation(shown);
-  const about = facts({
-    Lease: h("code", id),
-    "Delegated by": parent && leaseLink(parent),
-    Issued: recordLink(shown.evidence.id, [instant(shown.issued_at), " UTC"]),
-    Expires: !ending && [instant(shown.expires_at), " UTC"],
-    Ended: ending && [instant(ending.at), " UTC"],
-    Reason: ending?.reason && words(ending.reason),
-    Containment: shown.containment,
-    "Last heartbeat": shown.heartbeat_at && [instant(shown.heartbeat_at), " UTC"],
-  });
+export async function lease({ id, params, follow }) {
+  const first = await call("lease/show", { lease_id: id });
+  const { lease_id, name, purpose } = first;
+  const [status, outcome, overview, used] = [
+    "span",
+    "div",
+    "div.card.overview",
+    "div.sections",
+  ].map((name) => h(name));
+  const children = new Level({ parent: lease_id }, h("div"));
+  const delegated = section("Delegated leases", h("div.tree", children.element));
+  const history = may("journal/log") && timeline(lease_id, params);
+  const [revoke, dialog] = may("lease/revoke") ? revocation(first, outcome, refresh) : [];
+
+  async function show(shown) {
+    const ended = { lease_id, kind: "lease.ended", limit: 1 };
+    const [ends, totals] = await Promise.all([
+      shown.ending && history && call("journal/log", ended),
+      may("lease/usage") && call("lease/usage", { lease_id }),
+      shown.children > 0 && children.load(),
+      history && history.refresh(),
+    ]);
+    update(status, badge(shown.status));
+    update(overview, about(shown, ends?.[0]), budget(shown));
+    update(used, totals && usage(totals));
+    delegated.hidden = shown.children === 0;
+    if (revoke) revoke.hidden = shown.status !== "live";
+  }
+
+  async function refresh() {
+    await show(await call("lease/show", { lease_id }));
+  }
+
+  await show(first);
+  follow(refresh);
+  const ruled = rules(first);
   return [
-    heading([words(name), " ", badge(status)], words(purpose), revoke),
-    h("div.card.overview", about, budget(shown)),
+    heading([words(name), " ", status], words(purpose), revoke),
+    dialog,
+    outcome,
+    overview,
+    delegated,
     h(
       "div.columns",
-      history && section("Timeline", history),
-      section("Declared and granted", comparison(shown.declared, shown.lease.manifest)),
+      history && section("Timeline", history.element),
+      h(
+        "div.sections",
+        used,
+        section("Declared and granted", comparison(first.declared, first.lease.manifest)),
+        ruled && section("Rules", ruled),
+      ),
     ),
-    children && section("Delegated leases", children),
   ];
+}
+
+/** `end` is the record of its end, which names who ended it. */
+function about(shown, end) {
+  const { ending, parent_lease_id: parent } = shown;
+  const time = (at) => at && [instant(at), " UTC"];
+  return facts({
+    Lease: h("code", shown.lease_id),
+    "Delegated by": parent && leaseLink(parent),
+    Workspace: h("code", words(shown.workspace)),
+    Issued: recordLink(shown.evidence.id, time(shown.issued_at)),
+    Expires: !ending && time(shown.expires_at),
+    Ended: end ? recordLink(end.id, time(end.at)) : time(ending?.at),
+    "Ended by": end && end.status !== "expired" && person(end.caller),
+    Reason: ending?.reason && words(ending.reason),
+    Containment: shown.containment,
+    "Last heartbeat": time(shown.heartbeat_at),
+  });
 }
 
 function comparison(declared, granted) {
@@ -93,36 +139,4 @@ function entries(own, others, tag) {
   const shared = new Set(others);
   const entry = (text) => h(`${shared.has(text) ? "span" : tag}.entry`, words(text));
   return own.length > 0 ? own.map(entry) : null;
-}
-
-function revocation({ lease_id, name }) {
-  const reason = h("input", { required: true, maxlength: 500 });
-  const report = h("div");
-  const confirm = action("button.danger", "Revoke", report, async () => {
-    if (!reason.reportValidity()) return;
-    await call("lease/revoke", { lease_id, reason: reason.value });
-    go();
-  });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    confirm.click();
-  };
-  const cancel = h("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
-  const dialog = h(
-    "dialog.card",
-    { "aria-labelledby": "revoke-title" },
-    h(
-      "form",
-      { onsubmit },
-      h("h2", { id: "revoke-title" }, "Revoke ", words(name), "?"),
-      h(
-        "p.quiet",
-        "It ends at once, with every lease that it has delegated. This cannot be undone.",
-      ),
-      h("label", "Reason, for the record", reason),
-      report,
-      h("div.controls", cancel, confirm),
-    ),
-  );
-  return [h("button.danger", { onclick: () => dialog.showModal() }, "Revoke…"), dialog];
 }

@@ -1,6 +1,6 @@
 // What a lease was told, what it did and what it was denied, in one list.
 
-import { append, h, route } from "../dom.js";
+import { arrange, h, route } from "../dom.js";
 import { instant } from "../format.js";
 import { badge, choices, empty, pager, recordLink, words } from "../parts.js";
 import { describe, originOf, search, statusOf } from "./evidence.js";
@@ -11,24 +11,56 @@ const LANES = {
   Did: [{ status: "allow" }, { kind: "lease.usage" }],
   Asked: [{ status: "allow" }],
   Denied: ["deny", "FAIL", "refused", "rejected"].map((status) => ({ status })),
+  Spent: [{ kind: "lease.usage" }, { kind: "lease.spend" }],
 };
 const LISTED_CHUNKS = 5;
 
-export async function timeline(lease_id, params) {
+/** Its element, and a function that adds to it what is new. */
+export function timeline(lease_id, params) {
   const chosen = Object.keys(LANES).find((lane) => lane === params.get("only"));
   const link = (only) => [only ?? "All", route(`leases/${lease_id}`, { only }), only === chosen];
-  const list = h("ol.card.timeline");
   const queries = (LANES[chosen] ?? [{}]).map((query) => ({ ...query, lease_id }));
-  const belongs = (record) => !chosen || statusOf(record) !== "allow" || allowed(record) === chosen;
-  const more = search(queries, (records) => append(list, records.filter(belongs).map(event)));
-  const hasMore = await more();
-  return [
-    h("div.key", choices("timeline", [undefined, ...Object.keys(LANES)].map(link))),
-    list.childElementCount > 0
-      ? list
-      : empty("Nothing of this kind", "No such record names this lease."),
-    hasMore && pager("Older records", more),
-  ];
+  const belongs = (record) =>
+    !["Did", "Asked"].includes(chosen) ||
+    statusOf(record) !== "allow" ||
+    allowed(record) === chosen;
+  const list = h("ol.card.timeline");
+  const nothing = empty("Nothing of this kind", "No such record names this lease.");
+  const older = pager("Older records", () => run.more().then(show));
+  let run;
+
+  function show() {
+    const newestFirst = [...run.items].sort(([a], [b]) => b - a);
+    arrange(list, newestFirst.map(([, item]) => item).filter(Boolean));
+    list.hidden = list.childElementCount === 0;
+    nothing.hidden = !list.hidden || run.hasOlder;
+    older.hidden = !run.hasOlder;
+    return run.hasOlder;
+  }
+
+  async function refresh() {
+    const newest = unbrokenRun(queries, (record) => belongs(record) && event(record));
+    await newest.more();
+    // If the newest page does not reach what is shown, records would be missing between them.
+    const places = [...newest.items.keys()];
+    const added = places.filter((place) => !run?.items.has(place));
+    if (added.length === places.length) run = newest;
+    else for (const place of added) run.items.set(place, newest.items.get(place));
+    show();
+  }
+
+  const lanes = choices("timeline", [undefined, ...Object.keys(LANES)].map(link));
+  return { element: [h("div.key", lanes), list, nothing, older], refresh };
+}
+
+/** What `toItem` makes of each record, by its place in the journal. `more` adds an older page. */
+function unbrokenRun(queries, toItem) {
+  const items = new Map();
+  const next = search(queries, (page) =>
+    page.forEach((it) => items.set(parseInt(it.id), toItem(it))),
+  );
+  const run = { items, more: async () => (run.hasOlder = await next()) };
+  return run;
 }
 
 function event(record) {
@@ -55,6 +87,7 @@ function allowed({ origin }) {
 function lane(record) {
   const status = statusOf(record);
   if (["PASS", "accepted"].includes(status)) return h("span.badge.told", "told");
+  if (record.kind === "lease.usage") return h("span.badge.neutral", "model call");
   if (status === "allow") return badge(status, allowed(record).toLowerCase());
   if (["deny", "FAIL", "refused"].includes(status)) return badge(status, "denied");
   if (status === "approval_required") return badge(status, "waited");
