@@ -56,32 +56,36 @@ impl Cli {
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub(crate) enum Command {
-    #[command(flatten)]
-    Gate(gate::Command),
+    /// Decide whether a retrieval's chunks may enter a prompt
+    Gate(gate::Gate),
+    /// Record a model call that uses a PASS, before it is made, or that the PASS went unused
+    Assemble(gate::AssembleArgs),
     /// Build, sign, check and activate releases of approved sources
     #[command(subcommand)]
     Release(Release),
-    #[command(flatten)]
+    /// Keep a vector index in step with a release
+    #[command(subcommand)]
     Index(index::Command),
     #[command(flatten)]
     Lease(lease::Command),
     #[command(flatten)]
     Run(run::Command),
-    #[command(flatten)]
-    Proxy(proxy::Command),
+    /// Serve HTTP CONNECT, plain HTTP and SOCKS5, holding each client to its token's lease
+    Proxy(proxy::Serve),
     #[command(flatten)]
     Mcp(mcp::Command),
     #[command(flatten)]
     Hook(hook::Command),
-    #[command(flatten)]
+    /// See and answer the calls that wait for a person
+    #[command(subcommand)]
     Approvals(approvals::Command),
     /// Show what a record expected, what it got, and the remedy
     Explain(explain::Explain),
     /// Search, verify, replay and export the evidence
     #[command(subcommand)]
     Journal(journal::Command),
-    #[command(flatten)]
-    Serve(serve::Command),
+    /// Serve the gate, leases, approvals and evidence over HTTP
+    Serve(serve::Serve),
     /// Start the web console on this machine, and print a one-time link that signs in to it
     Console(console::Open),
     /// Create, list and revoke the tokens that a server accepts
@@ -111,6 +115,7 @@ impl Command {
     pub fn run(self, context: &Context) -> Result<Exit> {
         match self {
             Self::Gate(command) => command.run(context),
+            Self::Assemble(command) => command.run(context),
             Self::Release(Release::Author(command)) => command.run(context),
             Self::Release(Release::Trust(command)) => command.run(context),
             Self::Index(command) => command.run(context),

@@ -1,6 +1,5 @@
 //! What every command is given: the way to an engine, and the way to its user.
 
-use std::env;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -36,10 +35,6 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    pub fn new(global: Global) -> Self {
-        Self { global }
-    }
-
     pub fn json(&self) -> bool {
         self.global.json
     }
@@ -85,7 +80,7 @@ impl Context {
 
     /// Where the journal is, if it is not the home's own.
     pub fn store(&self) -> Option<String> {
-        self.global.store.clone().or_else(|| variable("AMBITGATE_STORE"))
+        self.global.store.clone().or_else(|| ambitgate_client::variable("AMBITGATE_STORE"))
     }
 
     /// Runs an operation, prints its answer, and gives its outcome as the exit status.
@@ -113,6 +108,15 @@ impl Context {
         printed.map(drop)
     }
 
+    /// As [`print`](Self::print), for a command that has succeeded.
+    pub fn report(
+        &self,
+        value: &impl Serialize,
+        for_people: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<Exit> {
+        self.print(value, for_people).map(|()| Exit::OK)
+    }
+
     /// Reports the error that ended a command.
     pub fn fail(&self, error: &Error) -> Exit {
         output::error(error);
@@ -121,8 +125,4 @@ impl Context {
         }
         error.into()
     }
-}
-
-fn variable(name: &str) -> Option<String> {
-    env::var_os(name).filter(|value| !value.is_empty()).map(|value| value.to_string_lossy().into())
 }

@@ -25,8 +25,7 @@ impl Explain {
         let mut explanation =
             context.searcher()?.call(evidence::Explain { evidence_id: self.evidence_id })?;
         explanation.inspect_sources(&self.root);
-        context.print(&explanation, |out| show(&explanation, out))?;
-        Ok(Exit::OK)
+        context.report(&explanation, |out| show(&explanation, out))
     }
 }
 

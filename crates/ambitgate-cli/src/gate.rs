@@ -9,28 +9,10 @@ use ambitgate::gate::{Abandon, Assemble, Decision, GateRequest};
 use ambitgate::{EvidenceId, Result};
 use ambitgate_core::json::JsonError;
 use ambitgate_core::text::Printable;
-use clap::{Args, Subcommand};
+use clap::Args;
 
 use crate::trust::ReleaseArgs;
 use crate::{Context, Exit, input};
-
-#[derive(Subcommand)]
-#[command(defer = true)]
-pub(crate) enum Command {
-    /// Decide whether a retrieval's chunks may enter a prompt
-    Gate(Gate),
-    /// Record a model call that uses a PASS, before it is made, or that the PASS went unused
-    Assemble(AssembleArgs),
-}
-
-impl Command {
-    pub fn run(self, context: &Context) -> Result<Exit> {
-        match self {
-            Self::Gate(gate) => gate.run(context),
-            Self::Assemble(assemble) => assemble.run(context),
-        }
-    }
-}
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -52,7 +34,7 @@ pub(crate) struct Gate {
 }
 
 impl Gate {
-    fn run(self, context: &Context) -> Result<Exit> {
+    pub fn run(self, context: &Context) -> Result<Exit> {
         let json = input::read(&self.candidates, limits::REQUEST_BYTES);
         let was_read = json.is_ok();
         let mut request = match json {
@@ -135,7 +117,7 @@ pub(crate) struct AssembleArgs {
 }
 
 impl AssembleArgs {
-    fn run(self, context: &Context) -> Result<Exit> {
+    pub fn run(self, context: &Context) -> Result<Exit> {
         let Self { evidence_id, chunks: chunk_ids, .. } = self;
         let backend = context.backend()?;
         let Some(file) = self.context_file else {

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use ambitgate::{Digest, Error, Result, files};
-use ambitgate_core::{Hasher, text};
+use ambitgate_core::Hasher;
 
 /// The argument as a message names it.
 pub(crate) fn name(path: &Path) -> String {
@@ -23,10 +23,7 @@ pub(crate) fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
 
 /// A small file that a person may have saved.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
-    match text::decode(&read(path, files::SMALL)?) {
-        Ok(text) => Ok(text.into_owned()),
-        Err(error) => Err(Error::invalid("file_invalid", error).about(name(path))),
-    }
+    files::decode(&read(path, files::SMALL)?).map_err(|error| error.about(name(path)))
 }
 
 /// For a file of any size.

@@ -25,9 +25,8 @@ impl Command {
             ambitgate::maintenance::rotate_log_key(&engine)?,
             ambitgate::lease::rotate_lease_key(&engine)?,
         );
-        context.print(&json!({"key": key, "lease_key_fingerprint": lease_key}), |out| {
+        context.report(&json!({"key": key, "lease_key_fingerprint": lease_key}), |out| {
             writeln!(out, "the journal's key is now {key}\nthe lease key is now {lease_key}")
-        })?;
-        Ok(Exit::OK)
+        })
     }
 }

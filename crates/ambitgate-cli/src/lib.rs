@@ -38,7 +38,7 @@ pub fn main(args: Vec<OsString>) -> u8 {
         Ok(cli) => cli,
         Err(usage) => return bad_usage(&usage, &args).0,
     };
-    let context = Context::new(global);
+    let context = Context { global };
     command.run(&context).unwrap_or_else(|error| context.fail(&error)).0
 }
 

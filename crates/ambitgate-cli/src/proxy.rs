@@ -7,23 +7,16 @@ use std::path::PathBuf;
 use ambitgate::{Error, Result, files};
 use ambitgate_core::text::{Printable, quote};
 use ambitgate_proxy::{Interception, Limits, Proxy, Upstream};
-use clap::{Args, Subcommand};
+use clap::Args;
 use serde_json::json;
 
 use crate::{Context, Exit};
 
-#[derive(Subcommand)]
-#[command(defer = true)]
-pub(crate) enum Command {
-    /// Serve HTTP CONNECT, plain HTTP and SOCKS5, holding each client to its token's lease
-    #[command(after_help = "\
+#[derive(Args)]
+#[command(after_help = "\
 Example:
   ambitgate proxy &
   export https_proxy=http://agent:$(ambitgate lease token \"$LEASE\")@127.0.0.1:3128")]
-    Proxy(Serve),
-}
-
-#[derive(Args)]
 pub(crate) struct Serve {
     /// Where to listen. Port 0 picks a free one
     #[arg(long, value_name = "ADDRESS:PORT", default_value = "127.0.0.1:3128")]
@@ -39,9 +32,9 @@ pub(crate) struct Serve {
     ca_file: Option<PathBuf>,
 }
 
-impl Command {
+impl Serve {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let Self::Proxy(Serve { listen, upstream, direct, ca_file }) = self;
+        let Self { listen, upstream, direct, ca_file } = self;
         let upstream = match upstream {
             Some(url) => Some(Upstream::named(&url)?),
             None if direct => None,

@@ -11,4 +11,4 @@ pub mod supervisor;
 pub use client::{Client, OUTCOME_HEADER};
 pub use endpoint::{certificates, socket_path};
 pub use locate::locate;
-pub use settings::ClientSettings;
+pub use settings::{ClientSettings, variable};

@@ -37,7 +37,7 @@ impl ClientSettings {
     }
 }
 
-pub(crate) fn variable(name: &str) -> Option<String> {
+pub fn variable(name: &str) -> Option<String> {
     env::var_os(name).filter(|value| !value.is_empty()).map(|value| value.to_string_lossy().into())
 }
 

@@ -1,14 +1,16 @@
 //! SHA-256 digests.
 
-use std::borrow::Cow;
+use std::io;
 use std::str::FromStr;
-use std::{fmt, io};
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use derive_more::Display;
+use schemars::json_schema;
 use sha2::{Digest as _, Sha256};
 
 /// A SHA-256 digest, written as 64 lower-case hex digits.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Debug, Display)]
+#[debug("{}", self)]
+#[display("{}", const_hex::Buffer::<32>::new().format(_0))]
 pub struct Digest(pub [u8; 32]);
 
 impl Digest {
@@ -62,29 +64,11 @@ impl FromStr for Digest {
     }
 }
 
-impl fmt::Display for Digest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(const_hex::Buffer::<32>::new().format(&self.0))
-    }
-}
-
-impl fmt::Debug for Digest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
 crate::serde_as_text!(Digest);
-
-impl JsonSchema for Digest {
-    fn schema_name() -> Cow<'static, str> {
-        "Digest".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", "pattern": "^[0-9a-fA-F]{64}$"})
-    }
-}
+crate::json_schema_by!(
+    Digest,
+    |_| json_schema!({"type": "string", "pattern": "^[0-9a-fA-F]{64}$"})
+);
 
 #[cfg(test)]
 mod tests {

@@ -1,13 +1,13 @@
 //! Instants and lengths of time. Nothing here reads a clock.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
+use derive_more::Display;
 use jiff::civil::{Date, DateTime};
 use jiff::{SignedDuration, Span};
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::json_schema;
 
 use crate::text::quote;
 
@@ -17,7 +17,8 @@ const SECOND: i64 = 1_000_000;
 /// An instant in the years 1 to 9999, to the microsecond.
 ///
 /// `jiff::Timestamp` ends a day before `9999-12-31T23:59:59Z`, the usual spelling of "never".
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Debug)]
+#[debug("{}", self)]
 pub struct Time(i64);
 
 impl Time {
@@ -122,26 +123,12 @@ impl fmt::Display for Time {
     }
 }
 
-impl fmt::Debug for Time {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
 crate::serde_as_text!(Time);
-
-impl JsonSchema for Time {
-    fn schema_name() -> Cow<'static, str> {
-        "Time".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", "format": "date-time"})
-    }
-}
+crate::json_schema_by!(Time, |_| json_schema!({"type": "string", "format": "date-time"}));
 
 /// A positive length of time as people write it: `8h`, `180d`, `6 months`.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Display)]
+#[display("{_0:#}")]
 pub struct Period(Span);
 
 impl Period {
@@ -170,12 +157,6 @@ impl FromStr for Period {
     fn from_str(text: &str) -> Result<Self, InvalidTime> {
         let span = text.trim().parse::<Span>().ok().filter(|span| span.is_positive());
         span.map(Self).ok_or_else(|| InvalidTime::Period(text.into()))
-    }
-}
-
-impl fmt::Display for Period {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:#}", self.0)
     }
 }
 

@@ -1,15 +1,15 @@
 //! Dates and review intervals as people write them. What could be read two ways is not read.
 
-use std::fmt;
 use std::str::FromStr;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use ambitgate_core::text::quote;
 use ambitgate_core::{Period, Time};
+use derive_more::Display;
 use jiff::civil::Date;
 use regex::Regex;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::Deserialize;
 use unicode_normalization::UnicodeNormalization as _;
 
 /// How `03/04/2027` is read.
@@ -33,7 +33,7 @@ impl FromStr for DateOrder {
 }
 
 /// A calendar day, or an instant if a time and a zone were given.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, serde_with::SerializeDisplay)]
 pub enum When {
     Day(Date),
     Instant(Time),
@@ -65,21 +65,6 @@ impl FromStr for When {
     fn from_str(text: &str) -> Result<Self, String> {
         let when = Written::parse(text).and_then(|written| written.settle(None).ok());
         when.ok_or_else(|| format!("{} is not a date such as 2027-03-01", quote(text)))
-    }
-}
-
-impl fmt::Display for When {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Day(day) => day.fmt(f),
-            Self::Instant(time) => time.fmt(f),
-        }
-    }
-}
-
-impl Serialize for When {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
     }
 }
 

@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use ambitgate::ErrorKind;
+use ambitgate::files::shown;
 use ambitgate_core::text::{Printable, quote};
 
 use crate::Reason;
@@ -65,10 +66,6 @@ impl From<Error> for ambitgate::Error {
         };
         Self { help: error.help().map(Into::into), ..Self::new(kind, code, error) }
     }
-}
-
-fn shown(path: &Path) -> String {
-    Printable(&path.to_string_lossy()).to_string()
 }
 
 fn list(items: &[String]) -> String {

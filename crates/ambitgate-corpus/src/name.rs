@@ -1,16 +1,15 @@
 //! How a release is named: by an id that lasts, and by the digest of each edition's manifest.
 
-use std::fmt;
 use std::str::FromStr;
 
 use ambitgate_core::Digest;
 use ambitgate_core::context::limits;
 use ambitgate_core::text::Printable;
-use serde::{Deserialize, Serialize};
+use derive_more::Display;
+use serde::Serialize;
 
 /// What an index was built for. Every chunk carries it, so it outlasts each build.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Debug, Clone, PartialEq, Eq, serde_with::DeserializeFromStr)]
 pub struct ReleaseId(String);
 
 impl ReleaseId {
@@ -25,31 +24,24 @@ impl Default for ReleaseId {
     }
 }
 
-impl TryFrom<String> for ReleaseId {
-    type Error = String;
+impl FromStr for ReleaseId {
+    type Err = String;
 
-    fn try_from(id: String) -> Result<Self, String> {
+    fn from_str(id: &str) -> Result<Self, String> {
         // Ids compare exactly, so a character that nobody can see would deny every chunk.
-        if id.trim() != id || Printable(&id).to_string() != id {
+        if id.trim() != id || Printable(id).to_string() != id {
             return Err("a release id has no control characters, and no space at either end".into());
         }
         match id.len() {
-            1..=limits::VALUE_BYTES => Ok(Self(id)),
+            1..=limits::VALUE_BYTES => Ok(Self(id.into())),
             _ => Err(format!("a release id has 1 to {} bytes", limits::VALUE_BYTES)),
         }
     }
 }
 
-impl FromStr for ReleaseId {
-    type Err = String;
-
-    fn from_str(id: &str) -> Result<Self, String> {
-        id.to_owned().try_into()
-    }
-}
-
 /// One build of a release. It is shown as `main (edition 3fa94c1b22de)`, and is safe to print.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Display)]
+#[display("{} (edition {manifest_sha256:.12})", Printable(release_id))]
 pub struct Edition {
     pub release_id: String,
     pub manifest_sha256: Digest,
@@ -58,11 +50,5 @@ pub struct Edition {
 impl Edition {
     pub(crate) fn of(release_id: &str, manifest: &[u8]) -> Self {
         Self { release_id: release_id.into(), manifest_sha256: Digest::of(manifest) }
-    }
-}
-
-impl fmt::Display for Edition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} (edition {:.12})", Printable(&self.release_id), self.manifest_sha256)
     }
 }

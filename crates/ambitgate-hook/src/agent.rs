@@ -3,9 +3,10 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Agent {
     #[default]
+    #[value(alias = "claude")]
     ClaudeCode,
     Codex,
     Gemini,

@@ -1,17 +1,18 @@
 //! The names of records.
 
-use std::borrow::Cow;
-use std::fmt;
 use std::str::FromStr;
 
 use ambitgate_core::Digest;
 use ambitgate_core::text::quote;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use derive_more::Display;
+use schemars::json_schema;
 
 use crate::{Error, Result};
 
 /// Names one record: its place in the log, and the start of its leaf hash.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, derive_more::Debug)]
+#[display("{}", format!("{index}-{:016x}", u64::from_be_bytes(*hash)))]
+#[debug("{}", self)]
 pub struct EvidenceId {
     index: u64,
     hash: [u8; 8],
@@ -25,18 +26,6 @@ impl EvidenceId {
     /// The record's place in the log, counted from zero.
     pub fn index(self) -> u64 {
         self.index
-    }
-}
-
-impl fmt::Display for EvidenceId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{}-{:016x}", self.index, u64::from_be_bytes(self.hash)))
-    }
-}
-
-impl fmt::Debug for EvidenceId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }
 
@@ -61,13 +50,7 @@ pub(crate) fn decimal(text: &str) -> Option<u64> {
 }
 
 ambitgate_core::serde_as_text!(EvidenceId);
-
-impl JsonSchema for EvidenceId {
-    fn schema_name() -> Cow<'static, str> {
-        "EvidenceId".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", "pattern": "^(0|[1-9][0-9]{0,17})-[0-9a-fA-F]{16}$"})
-    }
-}
+ambitgate_core::json_schema_by!(
+    EvidenceId,
+    |_| json_schema!({"type": "string", "pattern": "^(0|[1-9][0-9]{0,17})-[0-9a-fA-F]{16}$"})
+);

@@ -1,12 +1,12 @@
 //! The log's Ed25519 keys, spelled as signed notes spell them (c2sp.org/signed-note).
 
-use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
 use ambitgate_core::Hasher;
 use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, KeyPair as _, UnparsedPublicKey};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
+use derive_more::Display;
 
 use crate::{Error, Result};
 
@@ -15,7 +15,8 @@ const TYPE_ED25519: u8 = 1;
 const SECRET_PREFIX: &str = "PRIVATE+KEY+";
 
 /// The secret key that signs checkpoints. Its name is the log's origin.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("LogKey for {verifier}")]
 pub struct LogKey {
     seed: [u8; 32],
     pair: Arc<Ed25519KeyPair>,
@@ -69,14 +70,9 @@ impl FromStr for LogKey {
     }
 }
 
-impl fmt::Debug for LogKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "LogKey for {}", self.verifier)
-    }
-}
-
 /// The public key that checks checkpoints and receipts.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Display)]
+#[display("{}", self.spell(public))]
 pub struct LogVerifier {
     origin: Arc<str>,
     id: [u8; 4],
@@ -105,12 +101,6 @@ impl LogVerifier {
     fn spell(&self, key: &[u8; 32]) -> String {
         let typed = BASE64_STANDARD.encode([&[TYPE_ED25519], &key[..]].concat());
         format!("{}+{}+{typed}", self.origin, const_hex::encode(self.id))
-    }
-}
-
-impl fmt::Display for LogVerifier {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.spell(&self.public))
     }
 }
 

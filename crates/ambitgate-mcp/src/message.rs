@@ -198,7 +198,8 @@ impl Id {
 }
 
 /// A JSON-RPC error of the gateway's own.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, derive_more::Display)]
+#[display("{message}")]
 pub struct Fault {
     code: i32,
     pub message: String,
@@ -224,12 +225,6 @@ impl Fault {
     /// As the client sees it, which cannot otherwise tell the gateway's words from the server's.
     pub fn to(&self, id: Option<Id>) -> Message {
         Message::failure(id, Self { code: self.code, message: format!("ambitgate: {self}") })
-    }
-}
-
-impl Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
     }
 }
 

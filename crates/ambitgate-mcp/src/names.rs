@@ -1,12 +1,12 @@
 //! How a server's tools, resources and prompts are named in a lease.
 
 use std::collections::HashSet;
-use std::fmt;
 use std::str::FromStr;
 
 use ambitgate::Error;
 use ambitgate::lease::ToolName;
 use ambitgate_core::text::quote;
+use derive_more::Display;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -14,7 +14,7 @@ pub(super) const RESOURCES: &str = "resources:read";
 pub(super) const PROMPTS: &str = "prompts:get";
 
 /// The `files` in `files/read_text_file`.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Display)]
 pub struct ServerName(String);
 
 /// A tool that is kept from the client, whatever the lease grants.
@@ -39,12 +39,6 @@ impl FromStr for ServerName {
             return Err(Error::invalid("usage", format!("{} is no name: {rule}", quote(text))));
         }
         Ok(Self(text.into()))
-    }
-}
-
-impl fmt::Display for ServerName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }
 

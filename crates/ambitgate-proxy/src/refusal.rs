@@ -8,27 +8,40 @@ use ambitgate_core::lease::meter::Meter;
 use hyper::header::{HeaderName, HeaderValue};
 use hyper::{Response, StatusCode};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, thiserror::Error)]
 pub(super) enum Refusal {
+    #[error("{0}")]
     Denied(Box<Denied>),
+    #[error("{0}")]
     Malformed(&'static str),
+    #[error("a request's head has at most 64 KiB and 100 fields")]
     TooLarge,
+    #[error("a model call's body has at most 128 MiB")]
     BodyTooLarge,
     /// A WebSocket for model calls, which are metered only over HTTP.
+    #[error("model calls are metered, so send them over HTTP")]
     UseHttp,
     /// The proxy started before any policy named this host.
+    #[error("the proxy's CA was made before the policy named {0}; restart the proxy")]
     NotCovered(Host),
+    #[error("the proxy cannot get the secret of {}", .0.tool())]
     NoSecret(CredentialName),
+    #[error("the request did not arrive in time")]
     Slow,
+    #[error("{0}; give the output of `ambitgate lease token ID` as the password")]
     Unauthenticated(&'static str),
+    #[error("the lease has too many connections open")]
     Busy,
-    /// The decision could not be made or recorded.
+    /// The cause may name the operator's files or database, which is not for the agent.
+    #[error("the decision could not be recorded")]
     Undecided(Error),
     /// It was allowed, and the network failed.
+    #[error("{0}")]
     Unreachable(String),
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, derive_more::Display)]
+#[display("{action}: {denial}{}", detail.as_ref().map_or(String::new(), |it| format!(": {it}")))]
 pub(super) struct Denied {
     pub action: Action,
     pub denial: Denial,
@@ -138,38 +151,6 @@ impl Refusal {
         }
     }
 }
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Denied(denied) => {
-                write!(f, "{}: {}", denied.action, denied.denial)?;
-                denied.detail.iter().try_for_each(|detail| write!(f, ": {detail}"))
-            }
-            Self::BodyTooLarge => f.write_str("a model call's body has at most 128 MiB"),
-            Self::UseHttp => f.write_str("model calls are metered, so send them over HTTP"),
-            Self::NotCovered(host) => {
-                write!(
-                    f,
-                    "the proxy's CA was made before the policy named {host}; restart the proxy"
-                )
-            }
-            Self::NoSecret(name) => write!(f, "the proxy cannot get the secret of {}", name.tool()),
-            Self::Malformed(why) => f.write_str(why),
-            Self::TooLarge => f.write_str("a request's head has at most 64 KiB and 100 fields"),
-            Self::Slow => f.write_str("the request did not arrive in time"),
-            Self::Unauthenticated(why) => {
-                write!(f, "{why}; give the output of `ambitgate lease token ID` as the password")
-            }
-            Self::Busy => f.write_str("the lease has too many connections open"),
-            // The cause may name the operator's files or database, which is not for the agent.
-            Self::Undecided(_) => f.write_str("the decision could not be recorded"),
-            Self::Unreachable(why) => f.write_str(why),
-        }
-    }
-}
-
-impl std::error::Error for Refusal {}
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ambitgate::context::{Manifest, Reason, Reasons};
+use ambitgate::context::{Reason, Reasons};
 use ambitgate::gate::ScreenChunks;
 use ambitgate::release::{self, ReleaseFiles, TrustSettings};
-use ambitgate::{Digest, Error, Result};
+use ambitgate::{Error, Result};
 use ambitgate_corpus::Stamp;
 use ambitgate_corpus::index::{Filter, ManifestRef};
 use pyo3::prelude::*;
@@ -50,7 +50,7 @@ impl Release {
     }
 
     fn edition(&self, py: Python<'_>) -> PyResult<String> {
-        self.with_edition(py, |_, digest| Ok(digest.to_string()))
+        self.with(py, |manifest| Ok(manifest.sha256.to_string()))
     }
 
     /// For each chunk: 2 if it would pass, 1 if only its source is known here, and else 0.
@@ -98,21 +98,10 @@ impl Release {
         py: Python<'_>,
         work: impl FnOnce(ManifestRef<'_>) -> Result<T> + Send,
     ) -> PyResult<T> {
-        self.with_edition(py, |manifest, sha256| work(ManifestRef { manifest, sha256 }))
-    }
-
-    /// As [`Self::with`], with the manifest's digest.
-    pub fn with_edition<T: Send>(
-        &self,
-        py: Python<'_>,
-        work: impl FnOnce(&Manifest, Digest) -> Result<T> + Send,
-    ) -> PyResult<T> {
         match &self.0 {
-            Origin::Files(release) => {
-                let digest = release.reference().manifest_sha256;
-                py.detach(|| work(release.manifest(), digest)).map_err(exception)
-            }
-            Origin::Gate(connection) => connection.with_edition(py, work),
+            Origin::Files(release) => py.detach(|| work((&**release).into())).map_err(exception),
+            Origin::Gate(connection) => connection
+                .with_edition(py, |manifest, sha256| work(ManifestRef { manifest, sha256 })),
         }
     }
 }

@@ -144,7 +144,6 @@ fn run(
 }
 
 fn end_of(status: ExitStatus) -> End {
-    #[cfg(unix)]
     if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
         return End::Signalled(signal as u8);
     }

@@ -6,12 +6,17 @@ use std::str::FromStr;
 use ambitgate_core::lease::MemorySize;
 use serde::{Deserialize, Serialize};
 
-/// A limit that is not set is the policy's, if that has one.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+// No doc comment, which clap would take for the command's description.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 pub struct Resources {
+    /// Open a port of the sandbox on this machine's 127.0.0.1. A HOST_PORT of 0 picks a free one
+    #[arg(long, value_name = "[HOST_PORT:]PORT")]
     pub publish: Vec<PortMapping>,
+    /// Limit the memory of all processes together, as in 4G [default: the policy's sandbox.memory]
+    #[arg(long, value_name = "SIZE")]
     pub memory: Option<MemorySize>,
-    /// Threads count too.
+    /// Limit the number of processes and threads [default: the policy's sandbox.max_processes]
+    #[arg(long, value_name = "COUNT")]
     pub max_processes: Option<NonZeroU32>,
 }
 

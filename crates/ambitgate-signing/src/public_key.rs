@@ -1,7 +1,5 @@
 //! A pinned public key.
 
-use std::fmt;
-
 use ambitgate_core::Digest;
 use aws_lc_rs::digest::{self, SHA256};
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED, UnparsedPublicKey};
@@ -15,9 +13,10 @@ use crate::message::Message;
 use crate::{KeyError, VerifyError, key_file};
 
 /// An ECDSA, RSA or Ed25519 public key.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, derive_more::Debug)]
+#[debug("PublicKey({}, {})", key.scheme().name(), self.fingerprint())]
 pub struct PublicKey {
-    spki: DerPublicKey,
+    pub(crate) spki: DerPublicKey,
     key: VerificationKey,
 }
 
@@ -59,10 +58,6 @@ impl PublicKey {
             }
             other => Err(KeyError::Unsupported(other.name().into())),
         }
-    }
-
-    pub(crate) fn spki(&self) -> &DerPublicKey {
-        &self.spki
     }
 
     /// The hash that goes with this type of key. Ed25519 uses SHA-512 inside.
@@ -116,11 +111,5 @@ impl PublicKey {
         let key = UnparsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, self.key.as_bytes());
         digest::Digest::import_less_safe(&sha256.0, &SHA256)
             .is_ok_and(|digest| key.verify_digest(&digest, signature.as_bytes()).is_ok())
-    }
-}
-
-impl fmt::Debug for PublicKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "PublicKey({}, {})", self.key.scheme().name(), self.fingerprint())
     }
 }

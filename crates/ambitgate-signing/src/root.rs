@@ -16,9 +16,10 @@ const ADDRESSES: [(&str, &str); 3] =
     [("tlogs", "baseUrl"), ("ctlogs", "baseUrl"), ("certificateAuthorities", "uri")];
 
 /// A Sigstore trusted root: log keys, certificate authorities and timestamp authorities.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("TrustedRoot({fingerprint})")]
 pub struct TrustedRoot {
-    verifier: Arc<Verifier>,
+    pub(crate) verifier: Arc<Verifier>,
     fingerprint: Digest,
 }
 
@@ -53,16 +54,6 @@ impl TrustedRoot {
     /// The digest of the root's canonical JSON, which does not depend on how the file was saved.
     pub fn fingerprint(&self) -> Digest {
         self.fingerprint
-    }
-
-    pub(crate) fn verifier(&self) -> &Verifier {
-        &self.verifier
-    }
-}
-
-impl fmt::Debug for TrustedRoot {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "TrustedRoot({})", self.fingerprint)
     }
 }
 

@@ -1,7 +1,5 @@
 //! A private key that signs releases.
 
-use std::fmt;
-
 use ambitgate_core::context::ChunkText;
 use aws_lc_rs::digest::{self, SHA256, SHA384, SHA512};
 use aws_lc_rs::encoding::{AsDer, PublicKeyX509Der};
@@ -17,6 +15,8 @@ use zeroize::Zeroizing;
 use crate::{KeyError, PublicKey, bundle, key_file};
 
 /// A private key of any type that cosign can generate or import.
+#[derive(derive_more::Debug)]
+#[debug("SigningKey {{ public: {public:?}, .. }}")]
 pub struct SigningKey {
     pkcs8: Zeroizing<Vec<u8>>,
     pair: Pair,
@@ -86,12 +86,6 @@ impl SigningKey {
             .ok_or_else(|| KeyError::Unsupported("the private key is of an unknown type".into()))?;
         let spki = pair.spki().or(Err(KeyError::Library("encode the public key")))?;
         Ok(Self { public: PublicKey::from_spki(spki.as_ref())?, pkcs8, pair })
-    }
-}
-
-impl fmt::Debug for SigningKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SigningKey").field("public", &self.public).finish_non_exhaustive()
     }
 }
 

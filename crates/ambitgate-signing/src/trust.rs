@@ -1,7 +1,5 @@
 //! Whom to believe, and the check that makes verified bytes.
 
-use std::fmt;
-
 use ambitgate_core::Digest;
 use sigstore_verify::crypto::parse_certificate_info;
 use sigstore_verify::types::{Artifact, Bundle, HashAlgorithm, Sha256Hash};
@@ -40,7 +38,7 @@ impl Trust {
             (Self::Key(key), _) => key.check(&message, signed)?,
             (Self::LoggedKey { key, root }, None) => {
                 key.check(&message, signed)?;
-                let policy = PublicKeyVerificationPolicy::new(key.spki().clone());
+                let policy = PublicKeyVerificationPolicy::new(key.spki.clone());
                 check_logged(root, &policy, key.hash(), &message, &bundle)?;
             }
             (Self::Keyless { identity, issuer, root }, Some(certificate)) => {
@@ -59,7 +57,8 @@ impl Trust {
 }
 
 /// Bytes that a trusted signer signed. Only [`Trust::verify`] makes one.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Debug)]
+#[debug("Verified({sha256})")]
 pub struct Verified<'a> {
     bytes: &'a [u8],
     sha256: Digest,
@@ -73,12 +72,6 @@ impl<'a> Verified<'a> {
 
     pub fn sha256(&self) -> Digest {
         self.sha256
-    }
-}
-
-impl fmt::Debug for Verified<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Verified({})", self.sha256)
     }
 }
 
@@ -97,7 +90,7 @@ fn check_logged(
         HashAlgorithm::Sha2256 => Artifact::from(Sha256Hash::from(message.sha256.0)),
         _ => Artifact::from(message.bytes),
     };
-    root.verifier().verify(artifact, bundle, policy).map(drop).map_err(failed_check)
+    root.verifier.verify(artifact, bundle, policy).map(drop).map_err(failed_check)
 }
 
 fn failed_check(error: Error) -> VerifyError {

@@ -26,10 +26,12 @@ pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
 
 /// The text of a file that a person saved.
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
-    match text::decode(&read(path, limit)?) {
-        Ok(text) => Ok(text.into_owned()),
-        Err(error) => Err(Error::invalid("file_invalid", error).about(shown(path))),
-    }
+    decode(&read(path, limit)?).map_err(|error| error.about(shown(path)))
+}
+
+/// The text in the bytes of such a file.
+pub fn decode(bytes: &[u8]) -> Result<String> {
+    Ok(text::decode(bytes).map_err(|error| Error::invalid("file_invalid", error))?.into_owned())
 }
 
 /// Reads to the end. `size` is how much there is, or 0 if that is unknown.
@@ -111,6 +113,7 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-pub(crate) fn unwritable(path: &Path, error: io::Error) -> Error {
+/// The error for a failed write.
+pub fn unwritable(path: &Path, error: io::Error) -> Error {
     Error::unavailable("file_unwritable", format!("cannot be written: {error}")).about(shown(path))
 }

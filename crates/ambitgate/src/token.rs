@@ -15,6 +15,7 @@ const LEASE_TOKENS: Table<Token> = Table::new("lease_tokens");
 const NAME_CHARS: usize = 120;
 
 /// What is known about a token, which is everything but its secret.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Token {
     /// The first 16 digits of `sha256`.
@@ -24,10 +25,8 @@ pub struct Token {
     /// What it is for.
     pub role: Role,
     /// Who or what holds it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     /// For a holder, the lease that it reaches.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lease_id: Option<String>,
     /// When it was made.
     pub created_at: Time,

@@ -5,7 +5,7 @@ mod wait;
 mod watch;
 
 use ambitgate::api::Backend;
-use ambitgate::approval::{Answered, Approval, Approve, ListApprovals, Reject, ShowApproval};
+use ambitgate::approval::{Approval, Approve, ListApprovals, Reject, ShowApproval};
 use ambitgate::{ErrorKind, EvidenceId, Result};
 use clap::Subcommand;
 
@@ -15,14 +15,6 @@ use crate::{Context, Exit, output};
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub(crate) enum Command {
-    /// See and answer the calls that wait for a person
-    #[command(subcommand)]
-    Approvals(Approvals),
-}
-
-#[derive(Subcommand)]
-#[command(defer = true)]
-pub(crate) enum Approvals {
     /// List the calls that wait, each with its lease's purpose and its exact arguments
     #[command(after_help = "Example:\n  ambitgate approvals list")]
     List,
@@ -52,16 +44,14 @@ Example:\n  ambitgate approvals watch")]
 
 impl Command {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let (Self::Approvals(command), backend) = (self, &context.backend()?);
-        let tell =
-            |answered: &Answered, out: &mut dyn std::io::Write| display::answer(answered, out);
-        match command {
-            Approvals::List => list(context, backend),
-            Approvals::Approve { id } => context.answer(backend, Approve { id }, tell),
-            Approvals::Reject { id, reason } => {
-                context.answer(backend, Reject { id, reason }, tell)
+        let backend = &context.backend()?;
+        match self {
+            Self::List => list(context, backend),
+            Self::Approve { id } => context.answer(backend, Approve { id }, display::answer),
+            Self::Reject { id, reason } => {
+                context.answer(backend, Reject { id, reason }, display::answer)
             }
-            Approvals::Watch => watch::watch(context, backend),
+            Self::Watch => watch::watch(context, backend),
         }
     }
 }

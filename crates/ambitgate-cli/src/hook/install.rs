@@ -27,7 +27,7 @@ pub(crate) struct Install {
 pub(crate) struct SettingsArgs {
     /// The agent whose calls are to be judged
     #[arg(long, value_name = "NAME", default_value = "claude-code")]
-    agent: AgentName,
+    agent: Agent,
     /// Which of its settings files
     #[arg(long, default_value = "local")]
     scope: Scope,
@@ -37,14 +37,6 @@ pub(crate) struct SettingsArgs {
     /// Print the file as it would be, and change nothing
     #[arg(long)]
     dry_run: bool,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum AgentName {
-    #[value(alias = "claude")]
-    ClaudeCode,
-    Codex,
-    Gemini,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -59,7 +51,7 @@ enum Scope {
 
 impl Install {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let (words, agent) = (self.command_line(context)?, self.settings.agent());
+        let (words, agent) = (self.command_line(context)?, self.settings.agent);
         let is_user =
             self.settings.settings.is_none() && matches!(self.settings.scope, Scope::User);
         // Codex keeps its trust in a hook among the user's settings too.
@@ -91,7 +83,7 @@ impl Install {
     /// The agent runs it from any directory and with its own environment, so it names all it
     /// needs. What would block every call is refused now.
     fn command_line(&self, context: &Context) -> Result<Vec<String>> {
-        let mut words = vec![program()?, "hook".into(), self.settings.agent().name().into()];
+        let mut words = vec![program()?, "hook".into(), self.settings.agent.name().into()];
         let mut option = |name: &str, value: String| words.extend([name.into(), value]);
         let LeaseArgs { lease, manifest, workspace, renew } = &self.lease;
         if let Some(lease_id) = *lease {
@@ -146,20 +138,12 @@ impl SettingsArgs {
         self.finish(context, files, ["the hook is not in", "removed the hook from"])
     }
 
-    fn agent(&self) -> Agent {
-        match self.agent {
-            AgentName::ClaudeCode => Agent::ClaudeCode,
-            AgentName::Codex => Agent::Codex,
-            AgentName::Gemini => Agent::Gemini,
-        }
-    }
-
     fn is_personal(&self) -> bool {
         self.settings.is_none() && matches!(self.scope, Scope::Local)
     }
 
     fn open(&self) -> Result<Files> {
-        let agent = self.agent();
+        let agent = self.agent;
         let homeless = || Error::invalid("usage", "HOME is not set").help("give --settings");
         let path = match (&self.settings, self.scope) {
             (Some(path), _) => path.clone(),
@@ -185,11 +169,10 @@ impl SettingsArgs {
         if self.dry_run {
             report["text"] = settings.text().into();
         }
-        context.print(&report, |out| match self.dry_run {
+        context.report(&report, |out| match self.dry_run {
             true => out.write_all(settings.text().as_bytes()),
             false => writeln!(out, "{said} {}", files::shown(path)),
-        })?;
-        Ok(Exit::OK)
+        })
     }
 }
 

@@ -16,14 +16,6 @@ use crate::{Context, Exit, input};
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub(crate) enum Command {
-    /// Keep a vector index in step with a release
-    #[command(subcommand)]
-    Index(Index),
-}
-
-#[derive(Subcommand)]
-#[command(defer = true)]
-pub(crate) enum Index {
     /// List the chunks that the gate would refuse, and the approved sources that have none
     #[command(after_help = "Examples:
   ambitgate index audit release --key docs.pub --export chunks.jsonl
@@ -43,11 +35,10 @@ pub(crate) enum Index {
 
 impl Command {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let Self::Index(command) = self;
-        match &command {
-            Index::Audit(it) => it.target.with(context, |manifest| it.run(context, manifest)),
-            Index::Sync(it) => it.target.with(context, |manifest| it.run(context, manifest)),
-            Index::Filter(it) => it.target.with(context, |manifest| it.run(context, manifest)),
+        match &self {
+            Self::Audit(it) => it.target.with(context, |manifest| it.run(context, manifest)),
+            Self::Sync(it) => it.target.with(context, |manifest| it.run(context, manifest)),
+            Self::Filter(it) => it.target.with(context, |manifest| it.run(context, manifest)),
         }
     }
 }

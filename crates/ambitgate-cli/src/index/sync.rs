@@ -45,8 +45,7 @@ impl Sync {
         let (plan, side_table) = self.sync(manifest)?;
         let before = &Report::new(plan.audit(), side_table.as_ref(), false);
         let answer = Answer { applied: self.apply, before };
-        context.print(&answer, |out| report::write_sync(out, before, self.apply, self.retire))?;
-        Ok(Exit::OK)
+        context.report(&answer, |out| report::write_sync(out, before, self.apply, self.retire))
     }
 
     /// The plan is saved before it is applied, since afterwards it cannot be made again.
@@ -103,12 +102,8 @@ impl Sync {
     fn save(&self, plan: Plan) -> Result<Plan> {
         if let Some(path) = &self.plan {
             let mut steps = plan.json_lines().map_err(failure)?;
-            File::create(path).and_then(|mut file| io::copy(&mut steps, &mut file)).map_err(
-                |error| {
-                    Error::unavailable("file_unwritable", format!("cannot be written: {error}"))
-                        .about(input::name(path))
-                },
-            )?;
+            let written = File::create(path).and_then(|mut file| io::copy(&mut steps, &mut file));
+            written.map_err(|error| ambitgate::files::unwritable(path, error))?;
         }
         Ok(plan)
     }

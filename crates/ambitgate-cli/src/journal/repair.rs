@@ -9,20 +9,18 @@ use crate::{Context, Exit};
 
 pub(super) fn reindex(context: &Context) -> Result<Exit> {
     let records = ambitgate::maintenance::reindex(&engine(context)?)?;
-    context.print(&json!({"records": records}), |out| {
+    context.report(&json!({"records": records}), |out| {
         writeln!(out, "indexed {}", counted(records, "record"))
-    })?;
-    Ok(Exit::OK)
+    })
 }
 
 pub(super) fn resume(context: &Context) -> Result<Exit> {
     let resumed = ambitgate::maintenance::resume(&engine(context)?)?;
-    context.print(&resumed, |out| {
+    context.report(&resumed, |out| {
         let ended = counted(resumed.leases_ended, "lease");
         writeln!(out, "resumed, and ended {ended} (record {})", resumed.evidence.id)?;
         writeln!(out, "until {:.0}, decisions have that time and no lease is issued", resumed.until)
-    })?;
-    Ok(Exit::OK)
+    })
 }
 
 fn engine(context: &Context) -> Result<Engine> {

@@ -32,15 +32,14 @@ impl Archive {
         let Backend::Embedded(engine) = context.reader()? else { return Err(not_remote()) };
         let archived =
             ambitgate::maintenance::archive(&engine, &self.location, &log_keys(&self.log_key)?)?;
-        context.print(&archived, |out| {
+        context.report(&archived, |out| {
             writeln!(
                 out,
                 "archived {}, {} in all",
                 counted(archived.new_records, "new record"),
                 archived.records
             )
-        })?;
-        Ok(Exit::OK)
+        })
     }
 }
 
@@ -59,11 +58,10 @@ impl Restore {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let into = self.into.or_else(|| context.store());
         let restored = home(context)?.restore_journal(&self.location, into.as_deref())?;
-        context.print(&restored, |out| {
+        context.report(&restored, |out| {
             writeln!(out, "restored {}", counted(restored.records, "record"))?;
             writeln!(out, "repeat any revocation or activation made after the last of them")
-        })?;
-        Ok(Exit::OK)
+        })
     }
 }
 
@@ -82,11 +80,10 @@ pub(crate) struct Move {
 impl Move {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let moved = home(context)?.move_journal(&self.database)?;
-        context.print(&moved, |out| {
+        context.report(&moved, |out| {
             writeln!(out, "moved {}", counted(moved.records, "record"))?;
             writeln!(out, "from now on, name the database with --store or AMBITGATE_STORE")
-        })?;
-        Ok(Exit::OK)
+        })
     }
 }
 
@@ -118,12 +115,11 @@ impl Grant {
             journal::Error::Invalid(_) => Error::invalid("store_invalid", error),
             _ => error.into(),
         })?;
-        context.print(&json!({"service": self.service, "auditor": self.auditor}), |out| {
+        context.report(&json!({"service": self.service, "auditor": self.auditor}), |out| {
             let mut say = |name: &str, may| writeln!(out, "{} may {may}", Printable(name));
             self.service.iter().try_for_each(|name| say(name, "read and append"))?;
             self.auditor.iter().try_for_each(|name| say(name, "read"))
-        })?;
-        Ok(Exit::OK)
+        })
     }
 }
 

@@ -1,5 +1,6 @@
 //! `lease issue`, `lease narrow` and `lease verify`.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -88,10 +89,12 @@ fn granted(lease: &Lease, declared: Option<&Manifest>, out: &mut dyn Write) -> i
         "lease {lease_id} granted to {} until {expires_at:.0}",
         quote(&manifest.agent.name)
     )?;
-    for list in declared.map(|declared| show::lists(declared, manifest)).into_iter().flatten() {
-        let dropped = list.dropped();
+    let asked = declared.into_iter().flat_map(Manifest::lists);
+    for ((name, mut dropped), (_, held)) in asked.zip(manifest.lists()) {
+        let held = HashSet::<_>::from_iter(held);
+        dropped.retain(|entry| !held.contains(entry));
         if !dropped.is_empty() {
-            writeln!(out, "  not granted, of {}: {}", list.name, Printable(&dropped.join(", ")))?;
+            writeln!(out, "  not granted, of {name}: {}", Printable(&dropped.join(", ")))?;
         }
     }
     Ok(())

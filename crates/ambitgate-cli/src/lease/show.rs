@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::io::{self, Write};
-use std::ops::Deref;
 
 use ambitgate::files;
 use ambitgate::lease::{Budget, Manifest, Shown, Summary};
@@ -44,17 +43,16 @@ pub(super) fn comparison(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let mut rows = vec![("", "DECLARED".to_owned(), "GRANTED".to_owned())];
-    for list in lists(declared, granted) {
-        let held: HashSet<_> = list.granted.iter().collect();
-        let asked: HashSet<_> = list.declared.iter().collect();
-        let pairs = list.declared.iter().map(|it| (*it, if held.contains(it) { *it } else { "-" }));
+    for ((name, declared), (_, granted)) in declared.lists().into_iter().zip(granted.lists()) {
+        let held: HashSet<_> = granted.iter().collect();
+        let asked: HashSet<_> = declared.iter().collect();
+        let pairs = declared.iter().map(|it| (*it, if held.contains(it) { *it } else { "-" }));
         // What is inherited takes one row, since it is the same in every lease.
-        let inherited: Vec<_> =
-            list.granted.iter().copied().filter(|it| !asked.contains(it)).collect();
+        let inherited: Vec<_> = granted.iter().copied().filter(|it| !asked.contains(it)).collect();
         let inherited = inherited.join(", ");
         let pairs = pairs.chain((!inherited.is_empty()).then_some(("-", inherited.as_str())));
         for (index, (asked, got)) in pairs.enumerate() {
-            let label = if index == 0 { list.name } else { "" };
+            let label = if index == 0 { name } else { "" };
             rows.push((label, Printable(asked).to_string(), Printable(got).to_string()));
         }
     }
@@ -69,41 +67,4 @@ pub(super) fn comparison(
     let width = width.unwrap_or_default().min(WIDEST);
     rows.iter()
         .try_for_each(|(label, asked, got)| writeln!(out, "{label:<15}{asked:<width$}  {got}"))
-}
-
-/// One list of a manifest, as declared and as granted.
-pub(super) struct List<'a> {
-    pub name: &'static str,
-    declared: Vec<&'a str>,
-    granted: Vec<&'a str>,
-}
-
-impl<'a> List<'a> {
-    fn new<T: Deref<Target = str>>(
-        name: &'static str,
-        declared: &'a [T],
-        granted: &'a [T],
-    ) -> Self {
-        let texts = |entries: &'a [T]| entries.iter().map(Deref::deref).collect();
-        Self { name, declared: texts(declared), granted: texts(granted) }
-    }
-
-    pub fn dropped(&self) -> Vec<&'a str> {
-        let held: HashSet<_> = self.granted.iter().collect();
-        self.declared.iter().copied().filter(|entry| !held.contains(entry)).collect()
-    }
-}
-
-pub(super) fn lists<'a>(asked: &'a Manifest, got: &'a Manifest) -> [List<'a>; 9] {
-    [
-        List::new("tools", &asked.allow.tools, &got.allow.tools),
-        List::new("commands", &asked.allow.commands, &got.allow.commands),
-        List::new("hosts", &asked.allow.hosts, &got.allow.hosts),
-        List::new("read_paths", &asked.allow.read_paths, &got.allow.read_paths),
-        List::new("write_paths", &asked.allow.write_paths, &got.allow.write_paths),
-        List::new("deny.commands", &asked.deny.commands, &got.deny.commands),
-        List::new("deny.hosts", &asked.deny.hosts, &got.deny.hosts),
-        List::new("deny.paths", &asked.deny.paths, &got.deny.paths),
-        List::new("approvals", &asked.approvals, &got.approvals),
-    ]
 }

@@ -19,39 +19,28 @@ pub(super) struct ServerArgs {
     /// With --url: send this header
     #[arg(long, value_name = "NAME: VALUE", requires = "mcp_url", conflicts_with = "command")]
     header: Vec<String>,
-    /// With --url: send the bearer token that is in this environment variable
-    #[arg(
-        long,
-        value_name = "VARIABLE",
-        group = "bearer",
-        requires = "mcp_url",
-        conflicts_with = "command"
-    )]
-    bearer_env: Option<String>,
-    /// With --url: send the token that is in this file, which is read again when it is refused
-    #[arg(
-        long,
-        value_name = "FILE",
-        group = "bearer",
-        requires = "mcp_url",
-        conflicts_with = "command"
-    )]
-    bearer_file: Option<PathBuf>,
-    /// With --url: send the token that this shell line prints, which is run again when it is refused
-    #[arg(
-        long,
-        value_name = "LINE",
-        group = "bearer",
-        requires = "mcp_url",
-        conflicts_with = "command"
-    )]
-    bearer_command: Option<String>,
+    #[command(flatten)]
+    bearer: Bearer,
     /// Give up on a request after this long without an answer or progress
     #[arg(long, value_name = "TIME", default_value = "5m")]
     timeout: Period,
     /// The command that starts the MCP server
     #[arg(last = true, required_unless_present = "mcp_url")]
     command: Vec<OsString>,
+}
+
+#[derive(Args)]
+#[group(id = "bearer", multiple = false, requires = "mcp_url", conflicts_with = "command")]
+struct Bearer {
+    /// With --url: send the bearer token that is in this environment variable
+    #[arg(long, value_name = "VARIABLE")]
+    bearer_env: Option<String>,
+    /// With --url: send the token that is in this file, which is read again when it is refused
+    #[arg(long, value_name = "FILE")]
+    bearer_file: Option<PathBuf>,
+    /// With --url: send the token that this shell line prints, which is run again when it is refused
+    #[arg(long, value_name = "LINE")]
+    bearer_command: Option<String>,
 }
 
 impl ServerArgs {
@@ -76,9 +65,9 @@ impl ServerArgs {
             let (name, value) = parts.ok_or_else(|| usage("a header is written `NAME: VALUE`"))?;
             endpoint = endpoint.header(name, value)?;
         }
-        let variable = self.bearer_env.clone().map(TokenSource::Variable);
-        let file = self.bearer_file.clone().map(TokenSource::File);
-        match variable.or(file).or(self.bearer_command.clone().map(TokenSource::Command)) {
+        let variable = self.bearer.bearer_env.clone().map(TokenSource::Variable);
+        let file = self.bearer.bearer_file.clone().map(TokenSource::File);
+        match variable.or(file).or(self.bearer.bearer_command.clone().map(TokenSource::Command)) {
             Some(source) => endpoint.bearer(source),
             None => Ok(endpoint),
         }

@@ -44,14 +44,13 @@ impl Tools {
             context.backend()?.call(AllowInPolicy { entries, lift: Default::default() })?;
             let _ = writeln!(io::stderr(), "pinned {count} tools, for leases issued from here on");
         }
-        context.print(&offer, |out| match self.describe {
+        context.report(&offer, |out| match self.describe {
             true => describe(&offer, out),
             false => {
                 let entries: Vec<_> = offer.tools.iter().map(|tool| &tool.entry).collect();
                 writeln!(out, "{:#}", serde_json::json!(entries))
             }
-        })?;
-        Ok(Exit::OK)
+        })
     }
 }
 

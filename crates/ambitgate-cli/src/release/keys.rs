@@ -27,12 +27,11 @@ impl Keygen {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let prompts = ["Password for the new key: ", "The same again: "];
         let pair = keys::generate(&self.out, || password(&prompts))?;
-        context.print(&pair, |out| {
+        context.report(&pair, |out| {
             let [private, public] = [&pair.private_key, &pair.public_key].map(|it| Printable(it));
             writeln!(out, "wrote {private}, which signs releases: keep it secret")?;
             writeln!(out, "wrote {public}, which gates trust")
-        })?;
-        Ok(Exit::OK)
+        })
     }
 }
 
@@ -50,10 +49,9 @@ impl Sign {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let (manifest, signature) = self.release.files();
         let signed = keys::sign(&manifest, &signature, &self.key, signing_key)?;
-        context.print(&signed, |out| {
+        context.report(&signed, |out| {
             writeln!(out, "signed release {} in {}", signed.edition, shown(&signature))
-        })?;
-        Ok(Exit::OK)
+        })
     }
 }
 

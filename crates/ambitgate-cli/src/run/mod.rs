@@ -4,7 +4,6 @@ mod doctor;
 mod git_stops;
 mod learn;
 mod profile;
-mod resources;
 mod start;
 mod summary;
 

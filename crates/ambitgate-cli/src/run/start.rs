@@ -15,7 +15,6 @@ use clap::Args;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::profile::empty_manifest;
-use super::resources::ResourceArgs;
 use super::{CommandArgs, credentials_for, summary, tell};
 use crate::{Context, Exit};
 
@@ -41,7 +40,7 @@ pub(crate) struct Run {
     #[command(flatten)]
     command: CommandArgs,
     #[command(flatten)]
-    resources: ResourceArgs,
+    resources: ambitgate_run::Resources,
     #[command(flatten)]
     entries: Entries,
 }
@@ -91,11 +90,8 @@ impl Run {
             Some(lease_id) => require_credentials(&backend, lease_id, &profiles).map(|()| lease_id),
             None => self.issue(&backend, &profiles),
         }?;
-        let job = Job {
-            completes: self.lease.is_none(),
-            resources: self.resources.resources(),
-            ..job(lease_id)
-        };
+        let job =
+            Job { completes: self.lease.is_none(), resources: self.resources, ..job(lease_id) };
         let issued = job.completes.then_some(job.lease_id);
         let outcome = match launcher {
             Some(launcher) => launcher.run(&backend, job, tell),

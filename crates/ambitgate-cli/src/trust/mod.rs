@@ -59,10 +59,9 @@ impl Command {
                 let source_count = release.manifest().sources().len();
                 let mut answer = json!(release.reference());
                 answer["source_count"] = source_count.into();
-                context.print(&answer, |out| {
+                context.report(&answer, |out| {
                     describe(out, "verified", release.reference(), source_count)
-                })?;
-                Ok(Exit::OK)
+                })
             }
             Self::Activate { release, corpus, rollback } => {
                 let (manifest, signature) = release.paths.files();

@@ -1,13 +1,12 @@
 //! The chunks that one retrieval returned.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use schemars::JsonSchema;
 use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -48,7 +47,8 @@ impl<'a> Candidate<'a> {
 }
 
 /// The complete population of one request: no value is empty, and no chunk id repeats.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::Debug)]
+#[debug("{:?}", Vec::from_iter(self.iter()))]
 pub struct Candidates {
     /// Every value, end to end, so that a request costs three allocations whatever its size.
     text: String,
@@ -162,27 +162,13 @@ impl Candidates {
     }
 }
 
-impl fmt::Debug for Candidates {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.iter()).finish()
-    }
-}
-
 impl Serialize for Candidates {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.iter())
     }
 }
 
-impl JsonSchema for Candidates {
-    fn schema_name() -> Cow<'static, str> {
-        "Candidates".into()
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        Vec::<Candidate>::json_schema(generator)
-    }
-}
+crate::json_schema_by!(Candidates, Vec::<Candidate>::json_schema);
 
 /// A request to the gate as JSON: an array of candidates, or an object that holds one.
 ///

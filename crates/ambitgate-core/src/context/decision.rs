@@ -1,7 +1,6 @@
 //! The rule itself: which candidates a manifest denies at a given time, and why.
 
-use std::fmt;
-
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -11,9 +10,21 @@ use crate::Time;
 
 /// Why a chunk is denied. A decision lists reasons in this order.
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
 )]
 #[serde(rename_all = "snake_case")]
+#[display("{}", crate::json::name_of(self))]
 pub enum Reason {
     SourceNotInSignedRelease,
     ContextReleaseMismatch,
@@ -30,15 +41,10 @@ impl Reason {
     ];
 }
 
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
 /// A set of reasons. An empty one admits the chunk.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, JsonSchema, Display)]
 #[schemars(with = "Vec<Reason>")]
+#[display("{}", Vec::from_iter(self.iter().map(|it| crate::json::name_of(&it))).join(", "))]
 pub struct Reasons(u8);
 
 impl Reasons {
@@ -63,12 +69,6 @@ impl Reasons {
 impl FromIterator<Reason> for Reasons {
     fn from_iter<I: IntoIterator<Item = Reason>>(all: I) -> Self {
         all.into_iter().fold(Self::default(), |reasons, reason| reasons.with(reason, true))
-    }
-}
-
-impl fmt::Display for Reasons {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.iter().map(|reason| reason.to_string()).collect::<Vec<_>>().join(", "))
     }
 }
 

@@ -30,6 +30,8 @@ const STATE_MEMBERS: [&str; 3] = ["source_id", "content_sha256", "expires_at"];
 pub const INGESTION_KEY_PREFIX: &str = "ambitgate:ingestion-key:";
 
 /// A well-formed manifest. Whether anyone signed it is not known here.
+#[derive(derive_more::Debug)]
+#[debug("Manifest({:?}, {} sources)", header.release_id, sources.iter().len())]
 pub struct Manifest {
     header: ManifestHeader,
     pub(super) sources: Sources,
@@ -161,12 +163,6 @@ impl Manifest {
     /// Every source, in order of id.
     pub fn sources(&self) -> impl ExactSizeIterator<Item = SourceState<'_>> {
         self.sources.iter()
-    }
-}
-
-impl fmt::Debug for Manifest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Manifest({:?}, {} sources)", self.release_id(), self.sources().len())
     }
 }
 

@@ -1,11 +1,11 @@
 //! The sources of a release, indexed by id in about 70 bytes each plus the id.
 
-use std::fmt;
 use std::hash::BuildHasher;
 use std::hint::black_box;
 use std::str::FromStr;
 use std::sync::OnceLock;
 
+use derive_more::Display;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
@@ -21,7 +21,8 @@ pub struct SourceState<'a> {
 }
 
 /// A digest as a manifest spells it. The gate compares spellings, so letter case is kept.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Display)]
+#[display("{}", String::from_utf8_lossy(&self.spelling()))]
 pub struct SourceDigest {
     digest: Digest,
     /// One bit for each digit that is an upper-case letter.
@@ -68,12 +69,6 @@ impl FromStr for SourceDigest {
         let upper =
             text.bytes().rev().fold(0, |bits, b| bits << 1 | u64::from(b.is_ascii_uppercase()));
         Ok(Self { upper, ..lower })
-    }
-}
-
-impl fmt::Display for SourceDigest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&String::from_utf8_lossy(&self.spelling()))
     }
 }
 

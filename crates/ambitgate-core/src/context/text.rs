@@ -1,7 +1,6 @@
 //! A chunk's own text: what was stamped on it, and what an ingestion key signs.
 
-use std::fmt;
-
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +17,7 @@ pub mod stamp_keys {
 }
 
 /// The digest of a chunk's text as it was retrieved, with what its stamp says of that text.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ChunkText {
@@ -25,13 +25,10 @@ pub struct ChunkText {
     /// The digest of the text in UTF-8. Compute it; never copy it from the stamp.
     pub text_sha256: Digest,
     /// The stamp's `ambitgate_chunk_sha256`, if it has one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chunk_sha256: Option<String>,
     /// The stamp's `ambitgate_chunk_signature`, if it has one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chunk_signature: Option<String>,
     /// The digest of the stamp's `ambitgate_metadata_stamp`, if it has one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metadata_stamp_sha256: Option<Digest>,
 }
 
@@ -55,7 +52,10 @@ impl ChunkText {
 }
 
 /// Why a chunk's text is refused, although its source passes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display,
+)]
+#[display("{}", crate::json::name_of(self))]
 pub enum TextFault {
     #[serde(rename = "chunk_altered")]
     Altered,
@@ -69,11 +69,7 @@ impl TextFault {
     pub const ALL: [Self; 3] = [Self::Altered, Self::Unsigned, Self::SignatureInvalid];
 
     pub fn code(self) -> &'static str {
-        match self {
-            Self::Altered => "chunk_altered",
-            Self::Unsigned => "chunk_unsigned",
-            Self::SignatureInvalid => "chunk_signature_invalid",
-        }
+        crate::json::name_of(&self)
     }
 
     /// What is wrong, said of the chunk.
@@ -100,11 +96,5 @@ impl TextFault {
                  source again with the release's ingestion key"
             }
         }
-    }
-}
-
-impl fmt::Display for TextFault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.code())
     }
 }

@@ -78,6 +78,11 @@ pub fn canonical(value: &Value) -> Vec<u8> {
         .expect("a Value has only string keys and finite numbers")
 }
 
+/// The name that serde gives an enum's variant, so that it is shown as it is stored.
+pub fn name_of(variant: &impl serde::Serialize) -> &'static str {
+    serde_variant::to_variant_name(variant).expect("an enum's variant has a name")
+}
+
 /// A [`Value`] that refuses duplicate keys, where `Value` itself keeps the last.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Strict(pub Value);
@@ -188,6 +193,22 @@ macro_rules! serde_as_text {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 let text: $crate::json::Text = serde::Deserialize::deserialize(deserializer)?;
                 text.0.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+
+/// Implements `JsonSchema` under the type's own name, with a function that gives the schema.
+#[macro_export]
+macro_rules! json_schema_by {
+    ($type:ident, $schema:expr) => {
+        impl schemars::JsonSchema for $type {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                $schema(generator)
             }
         }
     };

@@ -1,9 +1,9 @@
 //! The root policy's credentials: secrets that a lease uses through the proxy and never sees.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use super::meter::Meter;
@@ -15,7 +15,8 @@ const TOOL_PREFIX: &str = "credential:";
 const MAX_NAME_LENGTH: usize = 64;
 
 /// The `github` of `[credentials.github]`.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
+#[display("{}", self.as_str())]
 pub struct CredentialName(ToolName);
 
 impl CredentialName {
@@ -49,30 +50,21 @@ impl FromStr for CredentialName {
     }
 }
 
-impl fmt::Display for CredentialName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
-    }
-}
-
 crate::serde_as_text!(CredentialName);
 
 /// Where a secret comes from and where it may go. It is recorded, so it never holds the secret.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct Credential {
     /// The variable with the stand-in. Without `file` or `command`, the secret comes from it too.
     pub env: String,
     /// An absolute path, or one under `~`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub command: Option<SecretCommand>,
     pub hosts: Vec<HostPattern>,
     /// The user name that git sends with the secret.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub username: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub meter: Option<Meter>,
 }
 

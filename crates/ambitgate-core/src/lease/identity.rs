@@ -3,12 +3,11 @@
 //! Every character class and cap is written here once. Both the schemas' patterns and the checks
 //! in the types are made from them, and the checks need no regular expression engine.
 
-use std::borrow::{Borrow, Cow};
+use std::borrow::Borrow;
 use std::fmt;
-use std::ops::Deref;
 use std::str::FromStr;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use derive_more::{Deref, Display};
 use serde_json::{Value, json};
 
 use super::InvalidEntry;
@@ -213,7 +212,8 @@ impl Class {
 macro_rules! entry_type {
     ($(#[$doc:meta])* $name:ident, $rule:expr) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Deref, Display)]
+        #[deref(forward)]
         pub struct $name(Box<str>);
 
         impl $name {
@@ -233,37 +233,16 @@ macro_rules! entry_type {
             }
         }
 
-        impl Deref for $name {
-            type Target = str;
-
-            fn deref(&self) -> &str {
-                &self.0
-            }
-        }
-
         impl Borrow<str> for $name {
             fn borrow(&self) -> &str {
                 &self.0
             }
         }
 
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(&self.0)
-            }
-        }
-
         crate::serde_as_text!($name);
-
-        impl JsonSchema for $name {
-            fn schema_name() -> Cow<'static, str> {
-                stringify!($name).into()
-            }
-
-            fn json_schema(_: &mut SchemaGenerator) -> Schema {
-                $rule.schema().try_into().expect("a rule's schema is an object")
-            }
-        }
+        crate::json_schema_by!($name, |_| {
+            $rule.schema().try_into().expect("a rule's schema is an object")
+        });
     };
 }
 

@@ -2,6 +2,8 @@
 //!
 //! Members that this version does not know are kept, since hashes and signatures cover them.
 
+use std::ops::Deref;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
@@ -17,12 +19,12 @@ use crate::text::shorten;
 pub const SCHEMA_VERSION: &str = "1.2";
 
 /// An `agent-lease-manifest`.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "LeaseManifest")]
 pub struct Manifest {
     pub schema_version: String,
     pub agent: Agent,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent_lease_id: Option<LeaseId>,
     pub intent: Intent,
     pub allow: Allow,
@@ -31,7 +33,6 @@ pub struct Manifest {
     /// Tools and commands that wait for a person.
     pub approvals: Vec<ToolName>,
     /// Carried and signed as given. The contract does not say how to verify it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub attestation: Option<Value>,
     #[serde(flatten)]
     pub other: Map<String, Value>,
@@ -76,6 +77,24 @@ impl Manifest {
             }
             Ok(Self { allow: Allow::deserialize(allow)?, ..manifest })
         })
+    }
+
+    /// Each list of entries by name, in the order in which they are shown.
+    pub fn lists(&self) -> [(&'static str, Vec<&str>); 9] {
+        fn texts(entries: &[impl Deref<Target = str>]) -> Vec<&str> {
+            entries.iter().map(Deref::deref).collect()
+        }
+        [
+            ("tools", texts(&self.allow.tools)),
+            ("commands", texts(&self.allow.commands)),
+            ("hosts", texts(&self.allow.hosts)),
+            ("read_paths", texts(&self.allow.read_paths)),
+            ("write_paths", texts(&self.allow.write_paths)),
+            ("deny.commands", texts(&self.deny.commands)),
+            ("deny.hosts", texts(&self.deny.hosts)),
+            ("deny.paths", texts(&self.deny.paths)),
+            ("approvals", texts(&self.approvals)),
+        ]
     }
 
     pub fn to_json(&self) -> Value {

@@ -51,23 +51,12 @@ pub fn narrow(declared: &Manifest, parent: &Manifest) -> Result<Manifest, Vec<Re
 
 /// How a grant differs from its declaration, such as `tools -1; budget.depth 2 to 1`.
 pub fn differences(declared: &Manifest, granted: &Manifest) -> Vec<String> {
-    fn change<T: Eq + Hash>(declared: &[T], granted: &[T]) -> isize {
-        granted.len() as isize - declared.iter().collect::<HashSet<_>>().len() as isize
-    }
-    let (asked, got) = (declared, granted);
-    let lists = [
-        ("tools", change(&asked.allow.tools, &got.allow.tools)),
-        ("commands", change(&asked.allow.commands, &got.allow.commands)),
-        ("hosts", change(&asked.allow.hosts, &got.allow.hosts)),
-        ("read_paths", change(&asked.allow.read_paths, &got.allow.read_paths)),
-        ("write_paths", change(&asked.allow.write_paths, &got.allow.write_paths)),
-        ("deny.commands", change(&asked.deny.commands, &got.deny.commands)),
-        ("deny.hosts", change(&asked.deny.hosts, &got.deny.hosts)),
-        ("deny.paths", change(&asked.deny.paths, &got.deny.paths)),
-        ("approvals", change(&asked.approvals, &got.approvals)),
-    ];
-    let lists = lists.into_iter().filter(|(_, change)| *change != 0);
-    let limits = asked.budget.limits().into_iter().zip(got.budget.limits());
+    let lists =
+        declared.lists().into_iter().zip(granted.lists()).map(|((name, asked), (_, got))| {
+            (name, got.len() as isize - HashSet::from_iter(asked).len() as isize)
+        });
+    let lists = lists.filter(|(_, change)| *change != 0);
+    let limits = declared.budget.limits().into_iter().zip(granted.budget.limits());
     let limits = limits.filter_map(|((name, asked), (_, got))| match (asked, got?) {
         (Some(asked), got) => (asked != got).then(|| format!("budget.{name} {asked} to {got}")),
         (None, got) => Some(format!("budget.{name} {got}")),

@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::str::FromStr;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use toml::de::{DeTable, DeValue, Deserializer};
@@ -69,6 +70,7 @@ pub struct PolicyAllow {
     pub write_paths: Vec<AllowPath>,
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct PolicyDeny {
@@ -76,23 +78,18 @@ pub struct PolicyDeny {
     pub paths: Vec<DenyPath>,
     /// Denied unless `templates` matches, which no entry of a lease can say. A recorded policy may
     /// lack both, and then has none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secrets: Option<Vec<AllowPath>>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub templates: Option<Vec<AllowPath>>,
     pub hosts: Vec<HostPattern>,
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct PolicyBudget {
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub steps: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub wall_clock_ms: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub tokens: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cost_usd: Option<f64>,
     pub depth: u64,
     pub fan_out: u64,
@@ -106,6 +103,7 @@ pub struct Egress {
     pub resolve: BTreeMap<HostPattern, IpAddr>,
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct Sandbox {
@@ -113,14 +111,11 @@ pub struct Sandbox {
     pub read_only: Vec<String>,
     pub executable: Vec<AllowPath>,
     /// Commands that can run any code. A recorded policy may lack it, and then has none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub interpreters: Option<Vec<CommandName>>,
     /// Files that run code outside the sandbox later, and may be written all the same.
     pub unprotected: Vec<AllowPath>,
     /// The limits of a run that sets none of its own.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory: Option<super::MemorySize>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_processes: Option<NonZeroU32>,
 }
 
@@ -304,7 +299,8 @@ impl fmt::Display for PolicyError {
 }
 
 /// A provider's URL, which allows its host, and its port on that host.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Display)]
+#[display("{origin}")]
 pub struct Provider {
     /// Only the scheme, host and port: the policy is recorded, and the rest may be secret.
     origin: String,
@@ -341,12 +337,6 @@ impl FromStr for Provider {
                 quote(text)
             )
         })
-    }
-}
-
-impl fmt::Display for Provider {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.origin)
     }
 }
 

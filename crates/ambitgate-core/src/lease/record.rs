@@ -1,7 +1,6 @@
 //! The contract's signed lease, and the words of its records.
 
-use std::fmt;
-
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
@@ -53,17 +52,12 @@ pub fn hash(document: &Value) -> Digest {
 }
 
 /// How a process is held to its lease.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
 #[serde(rename_all = "snake_case")]
+#[display("{}", crate::json::name_of(self))]
 pub enum Containment {
     /// By the operating system.
     Enforced,
     /// Only by its environment, which it can ignore.
     Advisory,
-}
-
-impl fmt::Display for Containment {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }

@@ -1,13 +1,12 @@
 //! What to write in place of an entry that breaks its rule. Nothing here changes a document.
 
-use std::fmt;
-
 use super::matcher::in_system_directory;
 use super::{Rule, Target};
 use crate::text::quote;
 
 /// A text that breaks its [`Rule`].
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{}", self.message(false))]
 pub struct InvalidEntry {
     pub rule: Rule,
     pub text: String,
@@ -54,14 +53,6 @@ impl InvalidEntry {
         }
     }
 }
-
-impl fmt::Display for InvalidEntry {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message(false))
-    }
-}
-
-impl std::error::Error for InvalidEntry {}
 
 fn host(text: &str) -> Option<(String, Option<&'static str>)> {
     let after_scheme = text.split_once("://").map_or(text, |(_, rest)| rest);

@@ -1,11 +1,10 @@
 //! The host that a request names at run time, normalised once.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::json_schema;
 
 use super::identity::{MAX_HOST_LEN, MAX_LABEL_LEN};
 
@@ -113,16 +112,10 @@ impl fmt::Display for Target {
 }
 
 crate::serde_as_text!(Target);
-
-impl JsonSchema for Target {
-    fn schema_name() -> Cow<'static, str> {
-        "Target".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", "description": "A host, with an optional `:port`."})
-    }
-}
+crate::json_schema_by!(
+    Target,
+    |_| json_schema!({"type": "string", "description": "A host, with an optional `:port`."})
+);
 
 /// Connecting to the unspecified address reaches this machine too.
 pub(super) fn is_local(address: IpAddr) -> bool {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -44,14 +45,15 @@ impl From<Result<(), Denial>> for Verdict {
 }
 
 /// Why an action was denied, and what would change that.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde_with::skip_serializing_none]
+#[derive(
+    Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, thiserror::Error,
+)]
 pub struct Denial {
     pub code: Reason,
     /// The deny entry that matched.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub denied_by: Option<Entry>,
     /// The narrowest entry that would allow the action, if one can.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub would_allow: Option<Entry>,
 }
 
@@ -85,8 +87,6 @@ impl fmt::Display for Denial {
     }
 }
 
-impl std::error::Error for Denial {}
-
 /// An entry in one of the lists of a manifest or of the root policy.
 #[derive(
     Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
@@ -106,8 +106,20 @@ impl fmt::Display for Entry {
 
 /// A list of entries, named as in a manifest or in `policy.toml`.
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
 )]
+#[display("{}", crate::json::name_of(self))]
 pub enum List {
     #[serde(rename = "allow.tools")]
     Tools,
@@ -162,18 +174,24 @@ impl List {
     }
 }
 
-impl fmt::Display for List {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
 /// The stable code of a denial.
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
 )]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "DenialCode")]
+#[display("{}", crate::json::name_of(self))]
 pub enum Reason {
     MalformedRequest,
     HostDenied,
@@ -251,12 +269,5 @@ impl Reason {
                 "the lease has a budget, and what this call costs cannot be counted"
             }
         }
-    }
-}
-
-/// The code, such as `host_not_granted`.
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }

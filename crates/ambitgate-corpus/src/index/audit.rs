@@ -1,7 +1,6 @@
 //! What the gate would say to each chunk of an index, and what would put it right.
 
 use std::collections::{BTreeMap, HashMap};
-use std::ops::Deref;
 
 use ambitgate_core::context::{Candidate, Manifest, Reason, Reasons, TextFault, limits};
 use ambitgate_core::text::shorten;
@@ -16,8 +15,9 @@ use crate::Edition;
 const FINDINGS: usize = 1000;
 
 /// A manifest, with the digest that names its edition.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, derive_more::Deref)]
 pub struct ManifestRef<'a> {
+    #[deref(forward)]
     pub manifest: &'a Manifest,
     pub sha256: Digest,
 }
@@ -31,14 +31,6 @@ impl ManifestRef<'_> {
 impl<'a> From<&'a ambitgate::release::Release> for ManifestRef<'a> {
     fn from(release: &'a ambitgate::release::Release) -> Self {
         Self { manifest: release.manifest(), sha256: release.reference().manifest_sha256 }
-    }
-}
-
-impl Deref for ManifestRef<'_> {
-    type Target = Manifest;
-
-    fn deref(&self) -> &Manifest {
-        self.manifest
     }
 }
 

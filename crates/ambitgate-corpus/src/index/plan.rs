@@ -144,18 +144,17 @@ pub enum Change {
 }
 
 /// One thing to do.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Step<Text = String> {
     pub action: Action,
     /// Absent from a step for a whole source.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub chunk_id: Option<Text>,
     pub source_id: Text,
     /// For a chunk, the digest that it had: skip the step if it has been ingested again since.
     /// For a source, the digest of the version to ingest.
     pub source_content_sha256: Text,
     /// Why a chunk of the approved version is deleted.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub text_fault: Option<TextFault>,
 }
 

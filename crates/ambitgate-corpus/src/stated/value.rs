@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
-use std::{fmt, iter, mem};
+use std::{iter, mem};
 
 use ambitgate_core::json::JsonError;
 use ambitgate_core::text::quote;
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, MapAccess};
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
+use serde_untagged::UntaggedEnumVisitor;
 
 const DEPTH: usize = 64;
 /// Longer scalars are not repeated through aliases, which keeps a document's size its cost.
@@ -156,51 +157,19 @@ impl From<toml::Value> for Value<'_> {
 /// Unlike `serde_json::Value`, this keeps both values of a repeated key.
 impl<'de> Deserialize<'de> for Value<'static> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Json)
-    }
-}
-
-struct Json;
-
-impl<'de> Visitor<'de> for Json {
-    type Value = Value<'static>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a JSON value")
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
-        Ok(scalar(text))
-    }
-
-    fn visit_bool<E>(self, flag: bool) -> Result<Self::Value, E> {
-        Ok(scalar(flag))
-    }
-
-    fn visit_u64<E>(self, number: u64) -> Result<Self::Value, E> {
-        Ok(scalar(number))
-    }
-
-    fn visit_i64<E>(self, number: i64) -> Result<Self::Value, E> {
-        Ok(scalar(number))
-    }
-
-    fn visit_f64<E>(self, number: f64) -> Result<Self::Value, E> {
-        Ok(scalar(number))
-    }
-
-    fn visit_unit<E>(self) -> Result<Self::Value, E> {
-        Ok(scalar(""))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
-        iter::from_fn(|| items.next_element().transpose())
-            .collect::<Result<_, _>>()
-            .map(Value::List)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut pairs: A) -> Result<Self::Value, A::Error> {
-        iter::from_fn(|| pairs.next_entry().transpose()).collect::<Result<_, _>>().map(Value::Map)
+        UntaggedEnumVisitor::new()
+            .string(|text| Ok(scalar(text)))
+            .bool(|flag| Ok(scalar(flag)))
+            .u64(|number| Ok(scalar(number)))
+            .i64(|number| Ok(scalar(number)))
+            .f64(|number| Ok(scalar(number)))
+            .unit(|| Ok(scalar("")))
+            .seq(|items| items.deserialize().map(Value::List))
+            .map(|mut pairs| {
+                let pairs = iter::from_fn(|| pairs.next_entry().transpose());
+                pairs.collect::<Result<_, _>>().map(Value::Map)
+            })
+            .deserialize(deserializer)
     }
 }
 

@@ -6,15 +6,20 @@ use std::{env, fmt};
 
 use ambitgate::{Error, Result, files};
 use ambitgate_core::text::{self, Printable, quote, shorten};
+use derive_more::Display;
 use parking_lot::Mutex;
 use reqwest::header::{HeaderValue, WWW_AUTHENTICATE};
 use reqwest::{Response, StatusCode};
 
 /// Where a bearer token comes from. A file or a command is read again when the server refuses it.
+#[derive(Display)]
 pub enum TokenSource {
+    #[display("the variable {}", quote(_0))]
     Variable(String),
+    #[display("the file {}", files::shown(_0))]
     File(PathBuf),
     /// A line for the shell, which prints the token.
+    #[display("the --bearer-command")]
     Command(String),
 }
 
@@ -103,16 +108,5 @@ impl TokenSource {
         let mut header = header.ok_or_else(|| failed(&"does not give a token on one line"))?;
         header.set_sensitive(true);
         Ok(header)
-    }
-}
-
-/// A command is not quoted, as it may hold a secret.
-impl fmt::Display for TokenSource {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Variable(name) => write!(f, "the variable {}", quote(name)),
-            Self::File(path) => write!(f, "the file {}", files::shown(path)),
-            Self::Command(_) => f.write_str("the --bearer-command"),
-        }
     }
 }

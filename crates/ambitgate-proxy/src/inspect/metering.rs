@@ -88,13 +88,8 @@ pub(super) async fn read(
 }
 
 /// A body, with its share of the memory that one lease's bodies may take.
-struct Buffered(Vec<u8>, OwnedSemaphorePermit);
-
-impl AsRef<[u8]> for Buffered {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
-    }
-}
+#[derive(derive_more::AsRef)]
+struct Buffered(#[as_ref([u8])] Vec<u8>, OwnedSemaphorePermit);
 
 async fn collect(session: &Session, mut body: Incoming) -> Result<Bytes, Refusal> {
     let room = |bytes: usize| {

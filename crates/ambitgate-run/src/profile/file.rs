@@ -69,8 +69,11 @@ pub struct Home {
 }
 
 /// A relative path that stays inside a home directory.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, derive_more::Deref,
+)]
 #[serde(try_from = "String")]
+#[deref(forward)]
 pub struct HomePath(String);
 
 impl TryFrom<String> for HomePath {
@@ -83,13 +86,5 @@ impl TryFrom<String> for HomePath {
             true => Ok(Self(path.into())),
             false => Err(format!("{} is not a path inside `~`", quote(&text))),
         }
-    }
-}
-
-impl std::ops::Deref for HomePath {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.0
     }
 }

@@ -51,15 +51,11 @@ impl Backlog {
     }
 }
 
+#[derive(derive_more::AsRef)]
 struct Counted {
+    #[as_ref([u8])]
     answer: Bytes,
     unread: Arc<AtomicUsize>,
-}
-
-impl AsRef<[u8]> for Counted {
-    fn as_ref(&self) -> &[u8] {
-        &self.answer
-    }
 }
 
 impl Drop for Counted {

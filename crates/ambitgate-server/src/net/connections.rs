@@ -126,7 +126,6 @@ impl Drop for Place {
 
 /// Raises the soft limit on open files, which is often 1,024, and keeps connections from using up
 /// what the journal needs.
-#[cfg(unix)]
 fn within_file_limit(wanted: usize) -> usize {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let Rlimit { current: Some(current), maximum } = getrlimit(Resource::Nofile) else {
@@ -141,9 +140,4 @@ fn within_file_limit(wanted: usize) -> usize {
         tracing::warn!(connections = room, "the limit on open files allows fewer connections");
     }
     room.min(wanted)
-}
-
-#[cfg(not(unix))]
-fn within_file_limit(wanted: usize) -> usize {
-    wanted
 }

@@ -1,20 +1,24 @@
 //! Where a server listens.
 
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs as _};
-use std::path::PathBuf;
+use std::os::unix::fs::{FileTypeExt as _, PermissionsExt as _};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::{fmt, io};
+use std::{fs, io};
 
 use ambitgate::{Error, Result, files};
 use ambitgate_core::text::quote;
-use tokio::net::{TcpListener, TcpSocket};
+use derive_more::Display;
+use tokio::net::{TcpListener, TcpSocket, UnixListener};
 
 use super::Stream;
 
 /// `HOST:PORT`, or `unix:PATH`.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Display)]
 pub enum Address {
     Tcp(SocketAddr),
+    #[display("unix:{}", _0.display())]
     Unix(PathBuf),
 }
 
@@ -46,29 +50,16 @@ impl FromStr for Address {
     }
 }
 
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Tcp(address) => address.fmt(f),
-            Self::Unix(path) => write!(f, "unix:{}", path.display()),
-        }
-    }
-}
-
 pub(crate) enum Listener {
     Tcp(TcpListener),
-    #[cfg(unix)]
-    Unix(unix::Socket),
+    Unix(Socket),
 }
 
 impl Listener {
     pub fn bind(address: &Address) -> Result<Self> {
         let bound = match address {
             Address::Tcp(address) => bind_tcp(*address).map(Self::Tcp),
-            #[cfg(unix)]
-            Address::Unix(path) => unix::Socket::bind(path).map(Self::Unix),
-            #[cfg(not(unix))]
-            Address::Unix(_) => Err(io::ErrorKind::Unsupported.into()),
+            Address::Unix(path) => Socket::bind(path).map(Self::Unix),
         };
         bound.map_err(|error| {
             let place = match address {
@@ -83,7 +74,6 @@ impl Listener {
     pub fn url(&self, scheme: &str) -> io::Result<String> {
         Ok(match self {
             Self::Tcp(listener) => format!("{scheme}://{}", listener.local_addr()?),
-            #[cfg(unix)]
             Self::Unix(socket) => Address::Unix(socket.path.clone()).to_string(),
         })
     }
@@ -96,7 +86,6 @@ impl Listener {
                 let _ = stream.set_nodelay(true);
                 Box::new(stream)
             }
-            #[cfg(unix)]
             Self::Unix(socket) => Box::new(socket.listener.accept().await?.0),
         })
     }
@@ -104,44 +93,34 @@ impl Listener {
 
 fn bind_tcp(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(cfg!(unix))?;
+    socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     socket.listen(1024)
 }
 
-#[cfg(unix)]
-mod unix {
-    use std::os::unix::fs::{FileTypeExt as _, PermissionsExt as _};
-    use std::os::unix::net::UnixStream;
-    use std::path::{Path, PathBuf};
-    use std::{fs, io};
+/// Its file goes when it does.
+pub(crate) struct Socket {
+    pub listener: UnixListener,
+    pub path: PathBuf,
+}
 
-    use tokio::net::UnixListener;
-
-    /// Its file goes when it does.
-    pub(crate) struct Socket {
-        pub listener: UnixListener,
-        pub path: PathBuf,
-    }
-
-    impl Socket {
-        pub fn bind(path: &Path) -> io::Result<Self> {
-            let is_socket = fs::symlink_metadata(path).is_ok_and(|it| it.file_type().is_socket());
-            let refused = |error: io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
-            // A server that was killed leaves its socket behind.
-            if is_socket && UnixStream::connect(path).is_err_and(refused) {
-                fs::remove_file(path)?;
-            }
-            let socket = Self { listener: UnixListener::bind(path)?, path: path.into() };
-            // Like loopback, it is for other accounts, who need a token. Its folder can narrow that.
-            fs::set_permissions(path, fs::Permissions::from_mode(0o666))?;
-            Ok(socket)
+impl Socket {
+    pub fn bind(path: &Path) -> io::Result<Self> {
+        let is_socket = fs::symlink_metadata(path).is_ok_and(|it| it.file_type().is_socket());
+        let refused = |error: io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
+        // A server that was killed leaves its socket behind.
+        if is_socket && UnixStream::connect(path).is_err_and(refused) {
+            fs::remove_file(path)?;
         }
+        let socket = Self { listener: UnixListener::bind(path)?, path: path.into() };
+        // Like loopback, it is for other accounts, who need a token. Its folder can narrow that.
+        fs::set_permissions(path, fs::Permissions::from_mode(0o666))?;
+        Ok(socket)
     }
+}
 
-    impl Drop for Socket {
-        fn drop(&mut self) {
-            let _ = fs::remove_file(&self.path);
-        }
+impl Drop for Socket {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
     }
 }

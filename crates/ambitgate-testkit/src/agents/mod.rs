@@ -3,7 +3,6 @@
 //! Every command runs as an ordinary user, in a network namespace that has only loopback.
 
 use std::fs;
-use std::ops::Deref;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -121,7 +120,9 @@ impl Step {
 }
 
 /// A user who has installed ambitgate and the three clients.
+#[derive(derive_more::Deref)]
 pub struct Rig {
+    #[deref]
     home: TestHome,
     /// Whom commands run as, if not whoever runs the tests.
     id: Option<u32>,
@@ -182,14 +183,6 @@ impl Rig {
             command.uid(id).gid(id);
         }
         command
-    }
-}
-
-impl Deref for Rig {
-    type Target = TestHome;
-
-    fn deref(&self) -> &TestHome {
-        &self.home
     }
 }
 

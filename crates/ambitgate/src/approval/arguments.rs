@@ -1,12 +1,10 @@
 //! A call's arguments, in the one spelling that is shown to a person and digested.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::fmt;
 use std::str::FromStr;
 
 use ambitgate_core::json::{self, JsonError};
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::json_schema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -17,8 +15,10 @@ use crate::Digest;
 ///
 /// Numbers keep their digits. RFC 8785 would round them, and give two account numbers of twenty
 /// digits the same digest.
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, derive_more::Debug)]
 #[serde(transparent)]
+// Only the digest, so that a log of a request cannot leak them.
+#[debug("Arguments({})", self.sha256())]
 pub struct Arguments(Box<RawValue>);
 
 impl Arguments {
@@ -101,28 +101,16 @@ impl PartialEq for Arguments {
     }
 }
 
-/// Only the digest, so that a log of a request cannot leak them.
-impl fmt::Debug for Arguments {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Arguments({})", self.sha256())
-    }
-}
-
 impl<'de> Deserialize<'de> for Arguments {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Box::<RawValue>::deserialize(deserializer)?.get().parse().map_err(serde::de::Error::custom)
     }
 }
 
-impl JsonSchema for Arguments {
-    fn schema_name() -> Cow<'static, str> {
-        "Arguments".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"description": "A call's arguments, as any JSON value."})
-    }
-}
+ambitgate_core::json_schema_by!(
+    Arguments,
+    |_| json_schema!({"description": "A call's arguments, as any JSON value."})
+);
 
 #[cfg(test)]
 mod tests {

@@ -1,7 +1,6 @@
 //! The agent's side of a request: its status, and giving up.
 
-use std::fmt;
-
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -12,23 +11,14 @@ use crate::engine::{Caller, Operation, Role};
 use crate::{Engine, Error, EvidenceId, Result, Time, approval};
 
 /// A request that waits for a person.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
 #[schemars(rename = "PendingApproval")]
+#[display("waiting for a person to answer request {id}; see `ambitgate approvals list`")]
 pub struct Pending {
     /// The request, which is the id of its record.
     pub id: EvidenceId,
     /// Silence until then is a refusal.
     pub expires_at: Time,
-}
-
-impl fmt::Display for Pending {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "waiting for a person to answer request {}; see `ambitgate approvals list`",
-            self.id
-        )
-    }
 }
 
 /// Get a request's status. It writes nothing, so it can be polled. Once the status is no longer

@@ -15,6 +15,7 @@ use crate::lease::{Action, ActionKind, Verdict};
 use crate::{Engine, Error, Result};
 
 /// The recorded answer to a check.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LeaseDecision {
     /// Allow, deny, or wait for a person.
@@ -25,12 +26,10 @@ pub struct LeaseDecision {
     /// What was decided, normalised.
     pub action: Action,
     /// The root policy's rules that the call matched, if it has any for this action.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rules: Option<Matched>,
     /// The record of the check.
     pub evidence: EvidenceRef,
     /// The request that now waits for a person.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval: Option<Pending>,
 }
 

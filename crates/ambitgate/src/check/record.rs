@@ -8,7 +8,7 @@ use crate::approval::{Arguments, Call, Consent};
 use crate::engine::{Caller, Evidence, EvidenceRef, Finding, Replayed, variants};
 use crate::lease::activity::end;
 use crate::lease::activity::origin::labelled;
-use crate::lease::activity::verdict::{compare, finding, reason, summary};
+use crate::lease::activity::verdict::{compare, findings, reason, summary};
 use crate::lease::rules::Matched;
 use crate::lease::state::{cache, state_denial};
 use crate::lease::{Action, Amount, Grant, LeaseId, LeaseState, Origin, Reason, Verdict};
@@ -16,22 +16,19 @@ use crate::{Digest, Engine, Error, EvidenceId, Result, Time};
 
 const NO_RULE_NAMED: &str = "the root policy has rules for it, and the record names none";
 
+#[serde_with::skip_serializing_none]
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CheckRecord {
     pub lease_id: LeaseId,
     pub action: Action,
     #[serde(flatten)]
     pub verdict: Verdict,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arguments_sha256: Option<Digest>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rules: Option<Matched>,
     /// What the caller's disk showed, which replay could not look up again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub protected: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub consent: Option<Consent>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<Origin>,
     pub caller: String,
 }
@@ -181,7 +178,7 @@ impl Evidence for CheckRecord {
     }
 
     fn findings(&self, _: &Engine, _: Time) -> Result<Vec<Finding>> {
-        Ok(self.verdict.denial().map(|denial| finding(&self.action, denial)).into_iter().collect())
+        Ok(findings(&self.verdict, &self.action))
     }
 
     fn replay(&self, engine: &Engine, before: &dyn State, at: Time) -> Result<Replayed> {

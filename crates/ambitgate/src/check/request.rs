@@ -31,9 +31,10 @@ pub struct Check {
 }
 
 /// What a check asks about.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, derive_more::From)]
 pub enum Subject {
     /// An action that is judged as it is.
+    #[from]
     Action(Action),
     /// A file or a program, by a path that may run through symbolic links.
     Path {
@@ -70,12 +71,6 @@ impl Check {
     #[must_use]
     pub fn resolved_from(self, directory: &Path) -> Self {
         Self { subject: self.subject.resolved_from(directory), ..self }
-    }
-}
-
-impl From<Action> for Subject {
-    fn from(action: Action) -> Self {
-        Self::Action(action)
     }
 }
 

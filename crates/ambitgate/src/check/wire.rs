@@ -17,29 +17,23 @@ const ONE_ACTION: &str = "give exactly one of `host`, `command`, `tool`, `read` 
 ///
 /// A call that needs an approval opens a request, which the answer names. Once a person has
 /// answered, the next check of the same call gets that answer and uses it up.
+#[serde_with::skip_serializing_none]
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Check")]
 pub(super) struct Body {
     lease_id: LeaseId,
     /// `HOST` or `HOST:PORT`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     host: Option<String>,
     /// With `host`: the address that it resolved to, which is judged too.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     address: Option<IpAddr>,
     /// A program's name or path, with no arguments.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     command: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     tool: Option<String>,
     /// A path, which is absolute, under `~`, or relative to the workspace.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     read: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     write: Option<String>,
     /// Where the path leads on the caller's machine. Without it, the engine looks on its own.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     resolved: Option<String>,
     /// With `write`: the caller's disk shows that this is a protected file. It is denied unless
     /// the root policy lifts that.
@@ -47,10 +41,8 @@ pub(super) struct Body {
     protected: bool,
     /// The call's arguments, for the policy's rules and for a person to see. Only their digest is
     /// recorded. A command has `{"argv": [...]}`, and a host `{"method": ..., "path": ...}`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     arguments: Option<Arguments>,
     /// Their digest alone, for a call that nobody needs to see.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     arguments_sha256: Option<Digest>,
     /// The point of enforcement that has seen the attempt. It counts only from an admin.
     #[serde(default, skip_serializing_if = "Origin::is_asked")]

@@ -14,9 +14,10 @@ pub trait Transport: Send + Sync {
 }
 
 /// Where operations run.
-#[derive(Clone)]
+#[derive(Clone, derive_more::From)]
 pub enum Backend {
     /// In this process, as the operator.
+    #[from]
     Embedded(Engine),
     /// On a server, or in a sandbox's supervisor.
     Remote(Arc<dyn Transport>),
@@ -35,11 +36,5 @@ impl Backend {
                 })
             }
         }
-    }
-}
-
-impl From<Engine> for Backend {
-    fn from(engine: Engine) -> Self {
-        Self::Embedded(engine)
     }
 }

@@ -1,7 +1,6 @@
 //! Who is asking.
 
-use std::fmt;
-
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -9,8 +8,9 @@ use crate::engine::Operation;
 use crate::{Error, Result};
 
 /// What a token is for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
 #[serde(rename_all = "snake_case")]
+#[display("{}", ambitgate_core::json::name_of(self))]
 pub enum Role {
     /// Asks the gate and records assemblies.
     Retriever,
@@ -24,18 +24,16 @@ pub enum Role {
     Holder,
 }
 
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
 /// The identity that an operation runs under.
-#[derive(Debug, Clone, PartialEq, Eq)]
+///
+/// It displays as the name that records give it.
+#[derive(Debug, Clone, PartialEq, Eq, Display)]
 pub enum Caller {
     /// Whoever can open the home.
+    #[display("operator")]
     Operator,
     /// The bearer of a role's token.
+    #[display("token:{id}{}", name.as_ref().map_or(String::new(), |name| format!(" ({name})")))]
     Token {
         /// As `token list` shows it.
         id: String,
@@ -45,6 +43,7 @@ pub enum Caller {
         role: Role,
     },
     /// An agent: the bearer of this lease's token, or a process in its sandbox.
+    #[display("lease:{lease_id}")]
     Holder {
         /// The lease that it holds.
         lease_id: String,
@@ -73,17 +72,5 @@ impl Caller {
     /// Whether this caller may touch evidence that was recorded for `owner`.
     pub(crate) fn may_see(&self, owner: &str) -> bool {
         matches!(self.role(), Role::Admin | Role::Auditor) || self.to_string() == owner
-    }
-}
-
-/// The name that records give this caller.
-impl fmt::Display for Caller {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Operator => f.write_str("operator"),
-            Self::Token { id, name: None, .. } => write!(f, "token:{id}"),
-            Self::Token { id, name: Some(name), .. } => write!(f, "token:{id} ({name})"),
-            Self::Holder { lease_id } => write!(f, "lease:{lease_id}"),
-        }
     }
 }

@@ -1,14 +1,14 @@
 //! The gate as Rust callers use it: a PASS is the only way to something that can be assembled.
 
-use std::fmt;
-
 use super::request::invalid_candidates;
 use super::{Abandon, Abandoned, Assemble, Assembly, Decision, GateRequest, Judgement};
 use crate::engine::Backend;
 use crate::{Digest, Engine, Result};
 
 /// A recorded PASS. It has no constructor and cannot be deserialised.
+#[derive(derive_more::Debug)]
 #[must_use = "record an assembly, or abandon it; a replay reports a PASS with neither"]
+#[debug("Admitted({judgement:?})")]
 pub struct Admitted {
     judgement: Judgement,
     backend: Backend,
@@ -38,12 +38,6 @@ impl Admitted {
     pub fn abandon(self, reason: impl Into<String>) -> Result<Abandoned> {
         self.backend
             .call(Abandon { evidence_id: self.judgement.evidence.id, reason: reason.into() })
-    }
-}
-
-impl fmt::Debug for Admitted {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Admitted").field(&self.judgement).finish()
     }
 }
 

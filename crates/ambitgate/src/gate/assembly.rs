@@ -134,12 +134,11 @@ impl Operation for Assemble {
     }
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct AssemblyRecord {
     pub decision: EvidenceId,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request_id: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lease_id: Option<String>,
     pub caller: String,
     pub chunk_ids: Vec<String>,
@@ -149,11 +148,8 @@ pub(crate) struct AssemblyRecord {
     #[serde(default, skip_serializing_if = "is_zero")]
     withheld_messages: usize,
     /// The release that was current at assembly, which may be later than the decision's.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<ReleaseRef>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refusal: Option<Error>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     refused_source: Option<String>,
 }
 

@@ -4,6 +4,7 @@ use std::fmt;
 
 use ambitgate_core::context::{Denial, Reasons};
 use ambitgate_core::text::{counted, quote};
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -26,8 +27,9 @@ pub enum Decision {
 }
 
 /// A [`Decision`] without its details.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, Display)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[display("{}", ambitgate_core::json::name_of(self))]
 pub enum Status {
     /// Every chunk may be used.
     Pass,
@@ -61,7 +63,8 @@ pub struct Judgement {
 }
 
 /// A denial as a person needs it: which page, whose it is, and what to do.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
+#[display("{}: {reasons}", page(source_id, owner.as_deref()))]
 pub struct DeniedSource {
     /// The source's id in the release.
     pub source_id: String,
@@ -71,12 +74,6 @@ pub struct DeniedSource {
     pub reasons: Reasons,
     /// What its owner should do.
     pub remedy: String,
-}
-
-impl fmt::Display for DeniedSource {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", page(&self.source_id, self.owner.as_deref()), self.reasons)
-    }
 }
 
 pub(super) fn page(source_id: &str, owner: Option<&str>) -> String {
@@ -92,6 +89,7 @@ pub enum DecisionVersion {
 }
 
 /// No comparison could be made, or a chunk's text was refused.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Fault {
     /// One line for people.
@@ -99,12 +97,10 @@ pub struct Fault {
     /// A stable name for programs.
     pub code: String,
     /// The remedy.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub help: Option<String>,
     /// The caller's own name for the request.
     pub request_id: String,
     /// Absent if the refusal itself could not be recorded.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub evidence: Option<DecisionEvidence>,
 }
 
@@ -194,18 +190,7 @@ pub(super) fn verdict(denied: usize, all: usize) -> String {
 impl Status {
     /// As it is written in JSON, such as `PASS`.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Pass => "PASS",
-            Self::Fail => "FAIL",
-            Self::InsufficientData => "INSUFFICIENT_DATA",
-            Self::Error => "ERROR",
-        }
-    }
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
+        ambitgate_core::json::name_of(&self)
     }
 }
 

@@ -18,26 +18,21 @@ use crate::{Digest, Engine, Error, EvidenceId, Result, Time};
 pub(super) const CANDIDATE_INVALID: &str = "candidate_invalid";
 const NO_CANDIDATES: &str = "no_candidates";
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct GateRecord {
     pub status: Status,
     pub request_id: String,
     pub caller: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lease_id: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub corpus: Option<String>,
     /// Present when the release was read from files; `corpus` is then the manifest's path.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signature_file: Option<PathBuf>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<ReleaseRef>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fault: Option<Error>,
     pub denied: Vec<Denial>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub refused_texts: Vec<RefusedText>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub screen: Option<Screen>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub screened: Vec<Screened>,

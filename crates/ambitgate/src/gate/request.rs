@@ -1,6 +1,5 @@
 //! A request to the gate, from its bytes to its recorded decision.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use ambitgate_core::context::{
@@ -9,7 +8,7 @@ use ambitgate_core::context::{
 use ambitgate_core::json::JsonError;
 use ambitgate_core::text;
 use ambitgate_journal::{self as journal, Tx};
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::record::{GateRecord, Screened, no_candidates};
@@ -276,12 +275,4 @@ impl Wire for GateRequest {
     }
 }
 
-impl JsonSchema for GateRequest {
-    fn schema_name() -> Cow<'static, str> {
-        "GateRequest".into()
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        Body::json_schema(generator)
-    }
-}
+ambitgate_core::json_schema_by!(GateRequest, Body::json_schema);

@@ -31,16 +31,15 @@ fn seen_key(corpus: &str, manifest: Digest) -> String {
 }
 
 /// A corpus took a release: by activation, or because its files changed.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Adoption {
     pub corpus: String,
     pub release: ReleaseRef,
     pub source_count: usize,
     /// Present with our freshness report, which is stored under its digest.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub build: Option<Build>,
     /// Present if the list of sources, which names their owners, is stored under this digest.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sources_sha256: Option<Digest>,
     pub rollback: bool,
     pub by: String,

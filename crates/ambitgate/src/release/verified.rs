@@ -2,13 +2,14 @@
 
 use std::path::Path;
 use std::sync::OnceLock;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fmt, thread};
 
 use ambitgate_core::context::{FreshnessReport, Manifest, files as names, limits};
 use ambitgate_core::text::quote;
 use ambitgate_journal::Journal;
 use ambitgate_signing::TextCheck;
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -190,7 +191,8 @@ impl Release {
 }
 
 /// How evidence names a release.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, Display)]
+#[display("{} (edition {manifest_sha256:.12})", quote(release_id))]
 pub struct ReleaseRef {
     /// What an index was built for.
     pub release_id: String,
@@ -200,13 +202,6 @@ pub struct ReleaseRef {
     pub signature_sha256: Digest,
     /// Whose signature was required.
     pub trust: TrustRecord,
-}
-
-/// The id stays the same from one edition to the next, so people are shown both.
-impl fmt::Display for ReleaseRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} (edition {:.12})", quote(&self.release_id), self.manifest_sha256)
-    }
 }
 
 impl ReleaseRef {

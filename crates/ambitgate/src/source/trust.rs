@@ -165,21 +165,18 @@ pub enum TrustMode {
 }
 
 /// What evidence says about the trust that applied. Keys and roots are stored once, by digest.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct TrustRecord {
     /// What kind of signer it was.
     pub mode: TrustMode,
     /// The key's fingerprint: the digest of its SPKI encoding.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key_sha256: Option<Digest>,
     /// The certificate identity of a keyless signer.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<String>,
     /// The OIDC issuer of a keyless signer.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub issuer: Option<String>,
     /// Absent when no log was checked, or when the built-in public root was used.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trusted_root_sha256: Option<Digest>,
 }
 

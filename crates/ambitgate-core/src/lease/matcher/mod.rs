@@ -33,6 +33,11 @@ pub struct Grant {
     manifest: Manifest,
     policy: Arc<Policy>,
     place: Place,
+    compiled: Compiled,
+}
+
+#[derive(Debug, Default)]
+struct Compiled {
     hosts: OnceLock<Hosts>,
     tools: OnceLock<HashSet<ToolName>>,
     approvals: OnceLock<HashSet<ToolName>>,
@@ -53,26 +58,7 @@ pub struct Grant {
 impl Grant {
     /// `policy` is the one that the root of the lease's tree was issued under.
     pub fn new(manifest: Manifest, policy: Arc<Policy>, place: Place) -> Self {
-        Self {
-            manifest,
-            policy,
-            place,
-            hosts: OnceLock::new(),
-            tools: OnceLock::new(),
-            approvals: OnceLock::new(),
-            commands: OnceLock::new(),
-            denied_commands: OnceLock::new(),
-            readable: OnceLock::new(),
-            writable: OnceLock::new(),
-            executable: OnceLock::new(),
-            denied_in_workspace: OnceLock::new(),
-            denied_in_home: OnceLock::new(),
-            credential_files: OnceLock::new(),
-            secrets: OnceLock::new(),
-            templates: OnceLock::new(),
-            unprotected: OnceLock::new(),
-            runs_any_code: OnceLock::new(),
-        }
+        Self { manifest, policy, place, compiled: Compiled::default() }
     }
 
     pub fn manifest(&self) -> &Manifest {
@@ -130,12 +116,12 @@ impl Grant {
 
     /// Whether the tool is granted, with or without an approval.
     pub fn grants_tool(&self, name: &str) -> bool {
-        set(&self.tools, &self.manifest.allow.tools).contains(name)
+        set(&self.compiled.tools, &self.manifest.allow.tools).contains(name)
     }
 
     /// Whether a tool or command of this name waits for a person.
     pub fn needs_approval(&self, name: &str) -> bool {
-        set(&self.approvals, &self.manifest.approvals).contains(name)
+        set(&self.compiled.approvals, &self.manifest.approvals).contains(name)
     }
 
     /// The commands that are allowed and not denied, in the manifest's order.
@@ -144,7 +130,7 @@ impl Grant {
     }
 
     fn hosts(&self) -> &Hosts {
-        self.hosts.get_or_init(|| Hosts::new(&self.manifest, &self.policy))
+        self.compiled.hosts.get_or_init(|| Hosts::new(&self.manifest, &self.policy))
     }
 
     fn unless_approval(&self, name: &str, granted: Result<(), Denial>) -> Verdict {
@@ -163,14 +149,14 @@ impl Grant {
 
     fn check_command(&self, name: &str) -> Result<(), Denial> {
         self.check_not_denied(name)?;
-        if !set(&self.commands, &self.manifest.allow.commands).contains(name) {
+        if !set(&self.compiled.commands, &self.manifest.allow.commands).contains(name) {
             return Err(Denial::lacking(Reason::CommandNotGranted, List::Commands, name));
         }
         Ok(())
     }
 
     fn check_not_denied(&self, name: &str) -> Result<(), Denial> {
-        if set(&self.denied_commands, &self.manifest.deny.commands).contains(name) {
+        if set(&self.compiled.denied_commands, &self.manifest.deny.commands).contains(name) {
             return Err(Denial::by(Reason::CommandDenied, List::DenyCommands, name));
         }
         Ok(())

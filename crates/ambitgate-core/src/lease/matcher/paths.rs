@@ -11,14 +11,13 @@ use crate::lease::{Access, AllowPath, Denial, List, Reason, Rule};
 
 /// What a lease's globs are relative to. It is fixed when the root of a tree is issued, and each
 /// path is absolute, with symbolic links resolved.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Place {
     pub workspace: PathBuf,
     /// What `~` stands for.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user_home: Option<PathBuf>,
     /// The issuer's keys and journal, which no lease reaches even inside its workspace.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub issuer_home: Option<PathBuf>,
     /// Names under `~` that are denied and lead into the workspace, each with where it leads. A
     /// child adds those of its own denies.
@@ -82,7 +81,7 @@ impl Grant {
     pub fn check_protected(&self, path: &Path) -> Result<(), Denial> {
         let lifted = || Globs::allowing(globs(Some(&self.policy.sandbox.unprotected)));
         let relative = self.in_workspace(path).ok_or(Reason::PathProtected)?;
-        let entry = self.unprotected.get_or_init(lifted).at(relative).matched();
+        let entry = self.compiled.unprotected.get_or_init(lifted).at(relative).matched();
         entry.map(drop).ok_or(Reason::PathProtected.into())
     }
 
@@ -115,8 +114,8 @@ impl Grant {
     /// `allow.read_paths` or `allow.write_paths`, relative to the workspace.
     pub fn allowed(&self, access: Access) -> &Globs {
         let (compiled, entries) = match access {
-            Access::Read => (&self.readable, &self.manifest.allow.read_paths),
-            Access::Write => (&self.writable, &self.manifest.allow.write_paths),
+            Access::Read => (&self.compiled.readable, &self.manifest.allow.read_paths),
+            Access::Write => (&self.compiled.writable, &self.manifest.allow.write_paths),
         };
         compiled.get_or_init(|| Globs::allowing(entries.iter().map(|glob| glob.as_str())))
     }
@@ -124,20 +123,20 @@ impl Grant {
     /// The root policy's `sandbox.executable`, relative to the workspace.
     pub fn executable(&self) -> &Globs {
         let entries = self.policy.sandbox.executable.iter().map(|glob| glob.as_str());
-        self.executable.get_or_init(|| Globs::allowing(entries))
+        self.compiled.executable.get_or_init(|| Globs::allowing(entries))
     }
 
     /// The entries of `deny.paths` that are relative to the workspace.
     pub fn denied_in_workspace(&self) -> &Globs {
         let entries = self.manifest.deny.paths.iter().map(|glob| glob.as_str());
         let entries = entries.filter(|glob| under_home(glob).is_none());
-        self.denied_in_workspace.get_or_init(|| Globs::denying(entries))
+        self.compiled.denied_in_workspace.get_or_init(|| Globs::denying(entries))
     }
 
     /// The entries of `deny.paths` under `~`, relative to [`Place::user_home`].
     pub fn denied_in_home(&self) -> &Globs {
         let entries = self.manifest.deny.paths.iter().filter_map(|glob| under_home(glob));
-        self.denied_in_home.get_or_init(|| Globs::denying(entries))
+        self.compiled.denied_in_home.get_or_init(|| Globs::denying(entries))
     }
 
     /// A program in the workspace runs if the lease can read it and the policy marks it.
@@ -153,16 +152,20 @@ impl Grant {
     /// The files of all the policy's credentials: a lease that lacks one must not read it either.
     pub fn credential_files(&self) -> &[PathBuf] {
         let all = self.policy.credentials.values();
-        self.credential_files.get_or_init(|| all.filter_map(|it| it.path(&self.place)).collect())
+        self.compiled
+            .credential_files
+            .get_or_init(|| all.filter_map(|it| it.path(&self.place)).collect())
     }
 
     fn secrets(&self) -> &Globs {
-        self.secrets.get_or_init(|| Globs::denying(globs(self.policy.deny.secrets.as_deref())))
+        self.compiled
+            .secrets
+            .get_or_init(|| Globs::denying(globs(self.policy.deny.secrets.as_deref())))
     }
 
     fn templates(&self) -> &Globs {
         let entries = globs(self.policy.deny.templates.as_deref());
-        self.templates.get_or_init(|| Globs::allowing(entries))
+        self.compiled.templates.get_or_init(|| Globs::allowing(entries))
     }
 
     fn in_workspace<'a>(&self, path: &'a Path) -> Option<&'a Path> {

@@ -20,7 +20,7 @@ impl Grant {
     ///
     /// One that waits for an approval does not count, since a person judges each use of it.
     pub fn runs_any_code(&self) -> bool {
-        *self.runs_any_code.get_or_init(|| {
+        *self.compiled.runs_any_code.get_or_init(|| {
             self.commands().any(|name| self.is_interpreter(name) && !self.needs_approval(name))
         })
     }

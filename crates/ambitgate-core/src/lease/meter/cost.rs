@@ -11,15 +11,14 @@ const MAX_PRICE: f64 = 1e6;
 pub(super) const MAX_TOKENS: u64 = 1 << 32;
 
 /// Dollars for a million tokens.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct Price {
     pub input: f64,
     pub output: f64,
     /// As `input`, if it is absent.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cache_read: Option<f64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cache_write: Option<f64>,
 }
 

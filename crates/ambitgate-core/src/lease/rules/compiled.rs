@@ -4,11 +4,12 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, derive_more::PartialEq)]
 #[serde(transparent, bound = "")]
 pub struct Compiled<T> {
     pub text: String,
     #[serde(skip)]
+    #[partial_eq(skip)]
     compiled: Arc<OnceLock<T>>,
 }
 
@@ -21,11 +22,5 @@ impl<T> Compiled<T> {
 impl<T> Clone for Compiled<T> {
     fn clone(&self) -> Self {
         Self { text: self.text.clone(), compiled: self.compiled.clone() }
-    }
-}
-
-impl<T> PartialEq for Compiled<T> {
-    fn eq(&self, other: &Self) -> bool {
-        self.text == other.text
     }
 }

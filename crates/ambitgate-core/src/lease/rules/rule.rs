@@ -11,26 +11,21 @@ use crate::lease::{Action, CommandName, Host, HostPattern, ToolName};
 use crate::text::quote;
 
 /// It has one of `host`, `tool` and `command`. A condition that is left out matches everything.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub struct Rule {
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<HostPattern>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) methods: Option<Vec<String>>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) path: Option<PathPattern>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tool: Option<ToolName>,
     /// By a JSON Pointer into the call's arguments.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) when: BTreeMap<String, Constraint>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub command: Option<CommandName>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) arguments: Vec<String>,
     /// A tool that the lease must also hold.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub needs: Option<ToolName>,
 }
 

@@ -12,18 +12,16 @@ use super::compiled::Compiled;
 use super::{Fit, fold};
 use crate::text::quote;
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table such as { maximum = 100 }")]
 pub(super) struct Constraint {
-    #[serde(skip_serializing_if = "Option::is_none")]
     minimum: Option<Number>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     maximum: Option<Number>,
-    #[serde(rename = "const", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "const")]
     constant: Option<Value>,
-    #[serde(rename = "enum", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "enum")]
     choices: Option<Vec<Value>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pattern: Option<Compiled<Result<Regex, regex::Error>>>,
 }
 

@@ -1,7 +1,5 @@
 //! Holds a document against its form, and reports every fault in the user's terms.
 
-use std::fmt;
-
 use super::Finding;
 use super::form::{Case, Form, Object, Sign};
 use super::node::Node;
@@ -188,20 +186,12 @@ impl Object {
 }
 
 /// Where a node is. Its JSON Pointer is spelled out only for a fault.
+#[derive(derive_more::Display)]
 enum At<'a> {
+    #[display("")]
     Root,
+    #[display("{_0}/{}", _1.replace('~', "~0").replace('/', "~1"))]
     Member(&'a At<'a>, &'a str),
+    #[display("{_0}/{_1}")]
     Item(&'a At<'a>, usize),
-}
-
-impl fmt::Display for At<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Root => Ok(()),
-            Self::Member(up, key) => {
-                write!(f, "{up}/{}", key.replace('~', "~0").replace('/', "~1"))
-            }
-            Self::Item(up, index) => write!(f, "{up}/{index}"),
-        }
-    }
 }

@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 
 use crate::text::{Printable, quote};
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "DocumentError")]
 pub struct Finding {
@@ -17,13 +18,10 @@ pub struct Finding {
     pub path: String,
     pub message: String,
     /// `L1`, `L2` or `L3`, for what no schema can say.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
     /// The rule that was broken, in words.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub help: Option<String>,
     /// The accepted spelling of an entry.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suggestion: Option<String>,
     /// Whether the suggestion grants more than the text seems to ask for.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

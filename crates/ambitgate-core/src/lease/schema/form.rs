@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::lease::{Budget, Rule};
 
+#[derive(derive_more::From)]
 pub enum Form {
     Any,
     Null,
@@ -17,7 +18,9 @@ pub enum Form {
         least: usize,
         most: Option<usize>,
     },
+    #[from]
     Entry(Rule),
+    #[from(Pattern)]
     Pattern(Box<Pattern>),
     Choice(&'static [&'static str]),
     Integer {
@@ -29,6 +32,7 @@ pub enum Form {
         item: Box<Form>,
         non_empty: bool,
     },
+    #[from(Object)]
     Object(Box<Object>),
     /// Forms of different JSON types.
     Either(Vec<Form>),
@@ -241,24 +245,6 @@ impl Form {
                 json!({"anyOf": variants.collect::<Vec<_>>()})
             }
         })
-    }
-}
-
-impl From<Object> for Form {
-    fn from(object: Object) -> Self {
-        Self::Object(Box::new(object))
-    }
-}
-
-impl From<Pattern> for Form {
-    fn from(pattern: Pattern) -> Self {
-        Self::Pattern(Box::new(pattern))
-    }
-}
-
-impl From<Rule> for Form {
-    fn from(rule: Rule) -> Self {
-        Self::Entry(rule)
     }
 }
 

@@ -3,7 +3,6 @@
 use super::form::{
     COUNT, Form, NON_EMPTY, Object, Pattern, Sign, TEXT, list, map, object, pattern,
 };
-use crate::lease::id::is_lower_hex;
 use crate::lease::record::{MAX_PLATFORM_LEN, MAX_REASON_LEN};
 use crate::lease::{Budget, LeaseId, Rule};
 
@@ -130,8 +129,9 @@ pub fn attestation(signature: Pattern) -> Object {
 }
 
 pub fn digest() -> Pattern {
-    pattern("^[0-9a-f]{64}$", "64 lower-case hex digits")
-        .tested_by(|text| text.len() == 64 && is_lower_hex(text))
+    pattern("^[0-9a-f]{64}$", "64 lower-case hex digits").tested_by(|text| {
+        text.len() == 64 && text.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'))
+    })
 }
 
 fn version() -> Pattern {

@@ -13,12 +13,11 @@ mod plugins;
 mod unknown;
 mod validator;
 
-use std::borrow::Cow;
-use std::fmt;
 use std::str::FromStr;
 use std::sync::OnceLock;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use derive_more::Display;
+use schemars::json_schema;
 use serde_json::{Value, json};
 
 pub use finding::Finding;
@@ -33,7 +32,8 @@ use crate::text::quote;
 pub const MAX_DOCUMENT_BYTES: usize = 4 << 20;
 
 /// A kind of document.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display)]
+#[display("{}", self.name())]
 pub enum Shape {
     Manifest,
     Lease,
@@ -129,19 +129,7 @@ impl FromStr for Shape {
 }
 
 crate::serde_as_text!(Shape);
-
-impl JsonSchema for Shape {
-    fn schema_name() -> Cow<'static, str> {
-        "Shape".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", "enum": Self::ALL.map(Self::name)})
-    }
-}
-
-impl fmt::Display for Shape {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
+crate::json_schema_by!(
+    Shape,
+    |_| json_schema!({"type": "string", "enum": Self::ALL.map(Self::name)})
+);

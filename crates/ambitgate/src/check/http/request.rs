@@ -11,7 +11,7 @@ use super::holds::OpenCall;
 use crate::engine::{Evidence, Finding, Replayed};
 use crate::lease::activity::end;
 use crate::lease::activity::origin::labelled;
-use crate::lease::activity::verdict::{compare, finding, summary};
+use crate::lease::activity::verdict::{compare, findings, summary};
 use crate::lease::rules::Matched;
 use crate::lease::state::cache;
 use crate::lease::{
@@ -24,6 +24,7 @@ use crate::{Digest, Engine, EvidenceId, Result, Time};
 pub(super) const CREDENTIAL: &str = "credential";
 
 /// A request as it is recorded: with no path, header or body.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct HttpRequest {
     /// The lease that is to allow it.
@@ -35,13 +36,11 @@ pub struct HttpRequest {
     /// Of the path and the query, as the agent sent them.
     pub path_sha256: Digest,
     /// The root policy's rules that it matched. Absent if its host has none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rules: Option<Matched>,
     /// Those whose secrets it is sent with.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub credentials: Vec<CredentialName>,
     /// Absent unless it goes to a metered host and may cost something.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cost: Option<Cost>,
 }
 
@@ -231,7 +230,7 @@ impl Evidence for RequestRecord {
     }
 
     fn findings(&self, _: &Engine, _: Time) -> Result<Vec<Finding>> {
-        Ok(self.verdict.denial().map(|denial| finding(&self.request, denial)).into_iter().collect())
+        Ok(findings(&self.verdict, &self.request))
     }
 
     fn replay(&self, engine: &Engine, before: &dyn State, at: Time) -> Result<Replayed> {

@@ -218,15 +218,11 @@ impl GateRecord {
 }
 
 /// A record that makes no sense is a finding; a store that fails ends the replay.
+#[derive(derive_more::From)]
 enum Failure {
     Record(Error),
+    #[from]
     Store(Error),
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::Store(error)
-    }
 }
 
 fn event<E: Event>(entry: &Entry) -> Result<Option<E>, Failure> {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use ambitgate_journal::{Entry, MemoryTables};
+use bit_set::BitSet;
 
 use super::judge::{LiveLease, Step, Used};
 use super::{Problem, ReplayReport};
@@ -21,11 +22,11 @@ pub(super) struct Tally<'a> {
     tables: MemoryTables,
     /// Each corpus's manifest, at the record that is being counted.
     current: HashMap<String, Digest>,
-    decisions: Positions,
-    mismatched: Positions,
-    incomplete: Positions,
+    decisions: BitSet,
+    mismatched: BitSet,
+    incomplete: BitSet,
     /// Passes with neither an assembly nor an abandonment so far.
-    open: Positions,
+    open: BitSet,
     mismatches: Vec<Problem>,
     gaps: Vec<Problem>,
 }
@@ -37,10 +38,10 @@ impl<'a> Tally<'a> {
             wanted,
             tables: MemoryTables::default(),
             current: HashMap::new(),
-            decisions: Positions::default(),
-            mismatched: Positions::default(),
-            incomplete: Positions::default(),
-            open: Positions::default(),
+            decisions: BitSet::new(),
+            mismatched: BitSet::new(),
+            incomplete: BitSet::new(),
+            open: BitSet::new(),
             mismatches: Vec::new(),
             gaps: Vec::new(),
         }
@@ -49,13 +50,13 @@ impl<'a> Tally<'a> {
     pub fn count(&mut self, step: Step) -> Result<()> {
         match step {
             Step::Gate { id, passed, used, lease, replayed } => {
-                self.open.set(id.index(), passed);
+                self.open.extend(passed.then_some(place(id)));
                 self.note(id, replayed);
                 self.require_current(id, used);
                 self.require_live(id, lease, "its lease was not live");
             }
             Step::Assembly { decision, used, lease, replayed } => {
-                self.open.set(decision.index(), false);
+                self.open.remove(place(decision));
                 self.note(decision, replayed);
                 self.require_current(decision, used);
                 self.require_live(decision, lease, "it was assembled after its lease had ended");
@@ -75,7 +76,7 @@ impl<'a> Tally<'a> {
 
     /// The report when the rest of the journal cannot be read, which is itself a mismatch.
     pub fn cut_short(mut self, reason: String) -> Result<ReplayReport> {
-        self.open = Positions::default();
+        self.open = BitSet::new();
         let mut report = self.finish()?;
         report.replayed += 1;
         report.mismatched += 1;
@@ -85,9 +86,11 @@ impl<'a> Tally<'a> {
 
     pub fn finish(mut self) -> Result<ReplayReport> {
         for index in std::mem::take(&mut self.open).iter() {
-            if self.incomplete.set(index, true) && self.gaps.len() < LISTED {
-                let entries =
-                    self.engine.journal().read(|snapshot| snapshot.entries(index..index + 1))?;
+            if self.incomplete.insert(index) && self.gaps.len() < LISTED {
+                let entries = self
+                    .engine
+                    .journal()
+                    .read(|snapshot| snapshot.entries(index as u64..index as u64 + 1))?;
                 let reason = "a PASS with no assembly, and not recorded as abandoned";
                 let gap = |entry: Entry| Problem {
                     id: Some(entry.id),
@@ -97,12 +100,11 @@ impl<'a> Tally<'a> {
                 self.gaps.extend(entries.into_iter().map(gap));
             }
         }
-        self.gaps.retain(|gap| gap.id.is_none_or(|id| !self.mismatched.has(id.index())));
+        self.gaps.retain(|gap| gap.id.is_none_or(|id| !self.mismatched.contains(place(id))));
         Ok(ReplayReport {
-            replayed: self.decisions.iter().count() as u64,
-            mismatched: self.mismatched.iter().count() as u64,
-            incomplete: self.incomplete.iter().filter(|&index| !self.mismatched.has(index)).count()
-                as u64,
+            replayed: self.decisions.count() as u64,
+            mismatched: self.mismatched.count() as u64,
+            incomplete: self.incomplete.difference(&self.mismatched).count() as u64,
             head_unchecked: false,
             problems: [self.mismatches, self.gaps].concat(),
         })
@@ -121,7 +123,7 @@ impl<'a> Tally<'a> {
             self.current.insert(adoption.corpus, adoption.release.manifest_sha256);
         }
         if let Some(Abandonment { decision, .. }) = entry.event()? {
-            self.open.set(decision.index(), false);
+            self.open.remove(place(decision));
         }
         // Past the wanted records, a lease may end whose grant was passed over.
         if let Err(error) = registry().kinds().apply(entry, &mut self.tables)
@@ -148,40 +150,19 @@ impl<'a> Tally<'a> {
 
     fn note(&mut self, id: EvidenceId, replayed: Replayed) {
         if replayed != Replayed::NotADecision {
-            self.decisions.set(id.index(), true);
+            self.decisions.insert(place(id));
         }
         let (set, list, mismatched, reason) = match replayed {
             Replayed::NotADecision | Replayed::Same => return,
             Replayed::Differs(reason) => (&mut self.mismatched, &mut self.mismatches, true, reason),
             Replayed::Incomplete(reason) => (&mut self.incomplete, &mut self.gaps, false, reason),
         };
-        if set.set(id.index(), true) && list.len() < LISTED {
+        if set.insert(place(id)) && list.len() < LISTED {
             list.push(Problem { id: Some(id), mismatched, reason });
         }
     }
 }
 
-/// A set of positions in the journal, at one bit each.
-#[derive(Default)]
-struct Positions(Vec<u64>);
-
-impl Positions {
-    /// Returns whether that changed anything.
-    fn set(&mut self, index: u64, member: bool) -> bool {
-        let changes = self.has(index) != member;
-        if changes {
-            let word = (index / 64) as usize;
-            self.0.resize(self.0.len().max(word + 1), 0);
-            self.0[word] ^= 1 << (index % 64);
-        }
-        changes
-    }
-
-    fn has(&self, index: u64) -> bool {
-        self.0.get((index / 64) as usize).is_some_and(|word| word >> (index % 64) & 1 == 1)
-    }
-
-    fn iter(&self) -> impl Iterator<Item = u64> {
-        (0..self.0.len() as u64 * 64).filter(|&index| self.has(index))
-    }
+fn place(id: EvidenceId) -> usize {
+    id.index() as usize
 }

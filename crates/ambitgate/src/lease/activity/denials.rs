@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::engine::{Caller, Evidence, Finding, Operation, Role};
 use crate::lease::activity::origin::labelled;
 use crate::lease::activity::quota;
-use crate::lease::activity::verdict::{finding, summary};
+use crate::lease::activity::verdict::{findings, summary};
 use crate::lease::{Action, Denial, LeaseId, LeaseRecord, LeaseState, Origin, Verdict};
 use crate::{Engine, Error, Result, Time};
 
@@ -124,9 +124,7 @@ impl Evidence for DenialsRecord {
 
     fn findings(&self, _: &Engine, _: Time) -> Result<Vec<Finding>> {
         Ok(match &self.stopped {
-            Stopped::One { action, verdict: Verdict::Deny(denial), .. } => {
-                vec![finding(action, denial)]
-            }
+            Stopped::One { action, verdict, .. } => findings(verdict, action),
             _ => Vec::new(),
         })
     }

@@ -184,16 +184,14 @@ pub(crate) fn note_expiry(tx: &mut Tx<'_>, lease_state: Option<&LeaseState>) -> 
     Ok(())
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Serialize, Deserialize)]
 pub(crate) struct EndRecord {
     lease_id: LeaseId,
     status: Status,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     by: Option<LeaseId>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
     /// What a completed lease and its descendants spent.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     spent: Option<Amount>,
     caller: String,
 }

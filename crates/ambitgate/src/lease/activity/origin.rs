@@ -1,15 +1,17 @@
 //! Whether a point of enforcement saw an act, or someone only asked about it.
 
-use std::fmt;
-
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{Caller, Role};
 
 /// The point of enforcement that saw an act, if any did.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display,
+)]
 #[serde(rename_all = "snake_case")]
+#[display("{}", ambitgate_core::json::name_of(self))]
 pub enum Origin {
     /// None did. The record shows what the caller asked or reported, not what happened.
     #[default]
@@ -34,12 +36,6 @@ impl Origin {
 
     pub(crate) fn is_asked(&self) -> bool {
         *self == Self::Asked
-    }
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }
 

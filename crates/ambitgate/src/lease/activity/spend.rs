@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{Caller, Evidence, EvidenceRef, Finding, Operation, Outcome, Replayed, Role};
-use crate::lease::activity::verdict::{compare, finding, reason, summary};
+use crate::lease::activity::verdict::{compare, findings, reason, summary};
 use crate::lease::activity::{end, quota};
 use crate::lease::state::state_denial;
 use crate::lease::{Amount, Budget, LeaseId, LeaseState, Verdict};
@@ -115,12 +115,7 @@ impl Evidence for SpendRecord {
     }
 
     fn findings(&self, _: &Engine, _: Time) -> Result<Vec<Finding>> {
-        Ok(self
-            .verdict
-            .denial()
-            .map(|denial| finding(&self.subject(), denial))
-            .into_iter()
-            .collect())
+        Ok(findings(&self.verdict, &self.subject()))
     }
 
     fn replay(&self, _: &Engine, before: &dyn State, at: Time) -> Result<Replayed> {

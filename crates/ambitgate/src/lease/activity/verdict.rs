@@ -1,20 +1,20 @@
 //! A verdict in words, and beside its replay.
 
 use crate::engine::{Finding, Replayed};
-use crate::lease::{Denial, Verdict};
+use crate::lease::Verdict;
 
 pub(crate) fn summary(verdict: &Verdict, subject: &dyn std::fmt::Display) -> String {
     let code = verdict.denial().map(|denial| format!(" ({})", denial.code));
     format!("{} {subject}{}", verdict.word(), code.unwrap_or_default())
 }
 
-pub(crate) fn finding(subject: &dyn std::fmt::Display, denial: &Denial) -> Finding {
-    Finding {
+pub(crate) fn findings(verdict: &Verdict, subject: &dyn std::fmt::Display) -> Vec<Finding> {
+    Vec::from_iter(verdict.denial().map(|denial| Finding {
         subject: subject.to_string(),
         code: denial.code.to_string(),
         remedy: Some(denial.to_string()),
         ..Finding::default()
-    }
+    }))
 }
 
 /// The entry that a denial suggests is advice, and no part of the decision.

@@ -143,18 +143,17 @@ impl Evidence for NarrowedRecord {
     }
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Refused {
     /// Names the refusal; no lease has it.
     pub lease_id: LeaseId,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent_lease_id: Option<LeaseId>,
     pub reasons: Vec<String>,
     pub reason: String,
     pub declared_hash: Digest,
     /// Absent if it broke its schema or has a refused member, for then it may hold anything, such
     /// as a URL with a password.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub declared: Option<Manifest>,
     pub caller: String,
 }

@@ -1,7 +1,6 @@
 //! What can be spent, in units that add up exactly.
 
-use std::fmt;
-
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -11,8 +10,9 @@ use crate::lease::{Budget, Reason};
 const NANOS_PER_USD: f64 = 1e9;
 
 /// Steps, tokens and cost.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema, Display)]
 #[serde(default)]
+#[display("steps {steps}, tokens {tokens}, cost_usd {cost_usd}")]
 pub struct Amount {
     /// Tool calls or turns.
     pub steps: u64,
@@ -39,13 +39,6 @@ impl Amount {
         // No cost is too small to count.
         let cost = nanos(self.cost_usd).max(u64::from(self.cost_usd > 0.0));
         Units([self.steps, self.tokens, cost])
-    }
-}
-
-impl fmt::Display for Amount {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { steps, tokens, cost_usd } = self;
-        write!(f, "steps {steps}, tokens {tokens}, cost_usd {cost_usd}")
     }
 }
 

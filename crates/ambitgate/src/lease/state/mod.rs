@@ -6,9 +6,8 @@ pub mod list;
 pub mod search;
 pub mod show;
 
-use std::fmt;
-
 use ambitgate_journal::{self as journal, State, Table, Tables};
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +26,7 @@ pub(crate) const OPEN: Table<(LeaseId, Time)> = Table::new("lease_open");
 /// The same leases, in the order in which they expire.
 const EXPIRIES: Table<(LeaseId, Time)> = Table::new("lease_expiries");
 
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct LeaseState {
     pub id: LeaseId,
@@ -39,11 +39,8 @@ pub(crate) struct LeaseState {
     pub spent: Units,
     /// All that were ever issued.
     pub children: u64,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub heartbeat_at: Option<Time>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub containment: Option<Containment>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ending: Option<Ending>,
 }
 
@@ -55,9 +52,10 @@ pub(crate) struct Label {
 }
 
 /// Whether a lease is live, or else how it ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "LeaseStatus")]
+#[display("{}", ambitgate_core::json::name_of(self))]
 pub enum Status {
     /// It can allow things.
     Live,
@@ -72,6 +70,7 @@ pub enum Status {
 }
 
 /// How a lease ended.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Ending {
     /// Any but `live`.
@@ -79,10 +78,8 @@ pub struct Ending {
     /// When that was recorded.
     pub at: Time,
     /// The ancestor that revoked it; absent if the issuer did.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<LeaseId>,
     /// As it was given.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }
 
@@ -96,12 +93,6 @@ impl Status {
             Self::Revoked => Some(Reason::LeaseRevoked),
             Self::Expired => Some(Reason::LeaseExpired),
         }
-    }
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }
 

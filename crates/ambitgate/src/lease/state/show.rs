@@ -48,13 +48,13 @@ impl Operation for GetStatus {
 }
 
 /// A lease without its lists.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "LeaseSummary")]
 pub struct Summary {
     /// The lease.
     pub lease_id: LeaseId,
     /// Absent for a root lease.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent_lease_id: Option<LeaseId>,
     /// Its status now.
     pub status: Status,
@@ -73,13 +73,10 @@ pub struct Summary {
     /// By this lease and its descendants.
     pub spent: Amount,
     /// The last sign that its agent runs.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub heartbeat_at: Option<Time>,
     /// `advisory` if any process was attached so; absent if none was attached.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub containment: Option<Containment>,
     /// Absent until its end is recorded.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ending: Option<Ending>,
     /// The record of its grant.
     pub evidence: EvidenceRef,
