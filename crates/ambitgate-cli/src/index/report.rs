@@ -49,7 +49,10 @@ pub(super) fn write_sync(
     };
     writeln!(out, "{lead} release {edition}")?;
     row(out, "stage", stage.into(), "edition", "in the side table")?;
-    row(out, "re-stamp", *restamp, "chunk", "with no new embedding")?;
+    let is_joined = report.side_table.is_some_and(|staging| !staging.direct);
+    let how =
+        if is_joined { "by the side table, with no row changed" } else { "with no new embedding" };
+    row(out, "re-stamp", *restamp, "chunk", how)?;
     row(out, "delete", *delete, "chunk", "refused by the release")?;
     row(out, "hold", *held, "chunk", "until the other editions are retired")?;
     row(out, "retire", if retire { others } else { 0 }, "edition", "from the side table")?;
