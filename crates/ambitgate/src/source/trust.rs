@@ -108,7 +108,7 @@ impl Anchor {
                 Ok(Trust::Keyless { identity, issuer, root: root()? })
             }
             _ => Err(invalid("exactly one signer must be named").help(
-                "give its public key, as in `--key docs.pub`, \
+                "give its public key (the `.pub` file), \
                  or both a certificate identity and a certificate OIDC issuer",
             )),
         }
