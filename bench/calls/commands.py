@@ -83,6 +83,7 @@ LOCAL = {
     "journal check-proof": "receipt.json --log-key {s.log_key}",
     "journal grant": "{s.new_database} --service service",
     "journal move": "{s.new_database} --home {s.new_home}",
+    "journal prune": "--before 2999-01-01 --archive {s.archive} --home {s.new_home_archived}",
     "journal reindex": "--home {s.spare_home}",
     "journal restore": "{s.archive} --home {s.new_home_of_keys}",
     "journal resume": "--home {s.new_home_ahead}",

@@ -38,6 +38,7 @@ OPERATIONS: dict[str, Callable[[Site], dict[str, Any]]] = {
     "journal/key": lambda s: {},
     "journal/log": lambda s: {"newest_first": True, "limit": 20},
     "journal/prove": lambda s: {"evidence_id": s.failed},
+    "journal/pruned": lambda s: {},
     "journal/replay": lambda s: {},
     "journal/uses": lambda s: {"source_id": s.used},
     "journal/verify": lambda s: {},

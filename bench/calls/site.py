@@ -122,6 +122,14 @@ class Site:
         return home
 
     @property
+    def new_home_archived(self) -> Path:
+        """It has just what the archive holds."""
+        home = self.new_home_of_keys
+        call(home, "journal", "restore", self.archive)
+        os.sync()
+        return home
+
+    @property
     def new_settings(self) -> str:
         rules = [f"Read({note})" for note in self.notes]
         return self.save(self.new_name, {"permissions": {"allow": rules}})

@@ -18,12 +18,16 @@ pub(crate) struct Explain {
     /// The folder of sources, to tell a change of line endings from an edit
     #[arg(long, value_name = "DIR", default_value = ".")]
     root: PathBuf,
+    #[command(flatten)]
+    reach: journal::Reach,
 }
 
 impl Explain {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let mut explanation =
-            context.searcher()?.call(evidence::Explain { evidence_id: self.evidence_id })?;
+        let mut explanation = self
+            .reach
+            .searcher(context)?
+            .call(evidence::Explain { evidence_id: self.evidence_id })?;
         explanation.inspect_sources(&self.root);
         context.report(&explanation, |out| show(&explanation, out))
     }

@@ -4,7 +4,9 @@ use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use ambitgate::Result;
+use ambitgate::maintenance::Retention;
+use ambitgate::{Engine, Error, Period, Result};
+use ambitgate_client::variable;
 use ambitgate_journal::PostgresStore;
 use ambitgate_server::{Address, Limits, LogLevel, Logs, Server, Settings, TlsFiles, Traces};
 use clap::Args;
@@ -19,6 +21,7 @@ Every call needs a token from `token create`. Traces go to $OTEL_EXPORTER_OTLP_E
 
 Examples:
   ambitgate serve --manifest release/manifest.json --key docs.pub
+  ambitgate serve --archive s3://evidence/ambitgate --prune-after 90d
   ambitgate serve --listen 0.0.0.0:7420 --tls-cert gate.pem --tls-key gate.key \\
       --store postgres://ambitgate@db.example.com/ambitgate")]
 pub(crate) struct Serve {
@@ -43,6 +46,18 @@ pub(crate) struct Serve {
     /// The most calls that run at once for one role [default: 128]
     #[arg(long, value_name = "N")]
     max_calls: Option<NonZeroU16>,
+    /// Keep this archive up to date: a folder, or s3://BUCKET/PREFIX
+    #[arg(long, value_name = "URL")]
+    archive: Option<String>,
+    /// The pause between two runs of the archive
+    #[arg(long, value_name = "PERIOD", default_value = "5m", requires = "archive")]
+    archive_every: Period,
+    /// Prune records that are this old, such as 90d, once the archive holds them
+    #[arg(long, value_name = "PERIOD", requires = "archive")]
+    prune_after: Option<Period>,
+    /// The same database as --store, as a role that may prune [default: $AMBITGATE_PRUNE_STORE]
+    #[arg(long, value_name = "URL", requires = "prune_after")]
+    prune_store: Option<String>,
     /// off, warn, info, or debug to log calls that succeed too
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: LogLevel,
@@ -59,10 +74,28 @@ impl Serve {
             let help = "connect as a role that `journal grant --service` has prepared";
             tracing::warn!(help, "the database role can alter records");
         }
-        Server::start(engine, self.settings()?)?.run(|url| {
+        let retention = self.retention(context, &engine)?.map(|it| (it, self.archive_every));
+        Server::start(engine, Settings { retention, ..self.settings()? })?.run(|url| {
             context.print(&json!({"url": url}), |out| writeln!(out, "listening on {url}"))
         })?;
         Ok(Exit::OK)
+    }
+
+    fn retention(&self, context: &Context, engine: &Engine) -> Result<Option<Retention>> {
+        let Some(archive) = &self.archive else { return Ok(None) };
+        let pruner = self.prune_store.clone().or_else(|| variable("AMBITGATE_PRUNE_STORE"));
+        let engine = match pruner.filter(|_| self.prune_after.is_some()) {
+            Some(_) if context.store().is_none() => {
+                return Err(Error::invalid(
+                    "usage",
+                    "--prune-store is for a journal in PostgreSQL",
+                )
+                .help("name that with --store; the embedded journal needs no second role"));
+            }
+            Some(url) => Engine::open_store(context.home()?, Some(&url))?,
+            None => engine.clone(),
+        };
+        Retention::new(engine, archive, self.prune_after).map(Some)
     }
 
     fn settings(self) -> Result<Settings> {
@@ -81,6 +114,7 @@ impl Serve {
             },
             traces: Traces::from_environment()?,
             console: Arc::default(),
+            retention: None,
         })
     }
 }

@@ -17,6 +17,11 @@ pub fn charge(tables: &mut dyn Tables, account: &str, bytes: u64) -> Result<()> 
     USED.put(tables, account, &total)
 }
 
+/// Removes the row of an account that nothing more will be charged to.
+pub fn close(tables: &mut dyn Tables, account: &str) -> Result<()> {
+    USED.delete(tables, account)
+}
+
 pub(crate) fn charge_record(tables: &mut dyn Tables, account: &str, leaf: &[u8]) -> Result<()> {
     charge(tables, account, leaf.len() as u64 + OVERHEAD)
 }

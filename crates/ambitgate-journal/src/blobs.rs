@@ -6,35 +6,35 @@ use ambitgate_core::{Digest, Hasher};
 use parking_lot::Mutex;
 
 use crate::store::View;
-use crate::{Error, Result};
+use crate::{Error, EvidenceId, Result};
 
 const MAX_REMEMBERED: usize = 4096;
 
-/// Blobs that this process has seen in the store, which never deletes one.
+/// Blobs that this process has seen in the store since a prune. Only a later one deletes any.
 #[derive(Default)]
-pub(crate) struct KnownBlobs(Mutex<HashSet<Digest>>);
+pub(crate) struct KnownBlobs(Mutex<(Option<EvidenceId>, HashSet<Digest>)>);
 
 impl KnownBlobs {
-    pub fn require(&self, view: &dyn View, digest: Digest) -> Result<()> {
-        if !self.contains(digest) {
-            if !view.has_blob(digest)? {
-                return Err(Error::NoSuchBlob(digest));
-            }
-            self.insert(digest);
-        }
-        Ok(())
-    }
-
-    pub fn contains(&self, digest: Digest) -> bool {
-        self.0.lock().contains(&digest)
-    }
-
-    pub fn insert(&self, digest: Digest) {
-        let mut known = self.0.lock();
-        if known.len() >= MAX_REMEMBERED {
+    /// Call it under the write lock, with the record of the latest prune.
+    pub fn require(
+        &self,
+        view: &dyn View,
+        prune: Option<EvidenceId>,
+        digests: &[Digest],
+    ) -> Result<()> {
+        let (since, known) = &mut *self.0.lock();
+        if std::mem::replace(since, prune) != prune || known.len() >= MAX_REMEMBERED {
             known.clear();
         }
-        known.insert(digest);
+        for &digest in digests {
+            if !known.contains(&digest) {
+                if !view.has_blob(digest)? {
+                    return Err(Error::NoSuchBlob(digest));
+                }
+                known.insert(digest);
+            }
+        }
+        Ok(())
     }
 }
 

@@ -1,11 +1,12 @@
 //! Moving a journal to another store.
 
-use crate::store::{Batch, PAGE_ROWS};
-use crate::{Error, Journal, LogVerifier, Result, Store, Verification, scan};
+use crate::store::{Batch, PAGE_ROWS, Removal};
+use crate::{Error, Journal, LogVerifier, Result, Store, Verification, scan, tables};
 
 impl Journal {
     /// Verifies this journal and copies all of it into `target`, which must have no records. The
-    /// records appear there all at once or not at all, with the same ids and checkpoints.
+    /// records appear there all at once or not at all, with the same ids and checkpoints. A pruned
+    /// journal is copied as it is, and an archive gives a whole one.
     ///
     /// This moves an embedded journal into PostgreSQL, makes a backup, or restores an archive.
     /// Only one of the two may be written to afterwards, or the log forks.
@@ -16,11 +17,14 @@ impl Journal {
         }
         let snapshot = self.snapshot()?;
         let view = &*snapshot.view;
-        let (verification, tables) = self.audit(Ok(view), keys, None, None)?;
+        let (verification, derived) = self.audit(Ok(view), keys, None, None)?;
         if let Some(fault) = verification.faults.first() {
             return Err(Error::Damaged(fault.clone()));
         }
         let Some(head) = &snapshot.head else { return Ok(verification) };
+        if verification.elsewhere.is_some() {
+            target.require_prunable()?;
+        }
         for digest in view.blobs()? {
             target.put_blob(digest, &snapshot.blob(digest)?.ok_or(Error::NoSuchBlob(digest))?)?;
         }
@@ -32,7 +36,13 @@ impl Journal {
         for rows in scan::pages(view, 0..head.size) {
             transaction.stage(&Batch { rows: rows?, ..Batch::default() })?;
         }
-        let mut rows = tables.0.into_iter().map(|(key, json)| (key, Some(json))).peekable();
+        let mut from = String::new();
+        while let Some((key, bytes)) = view.remnant_from(&from)? {
+            from = tables::successor(&key);
+            let removal = Some(Removal { remnants: [(key, bytes)].into(), ..Removal::default() });
+            transaction.stage(&Batch { removal, ..Batch::default() })?;
+        }
+        let mut rows = derived.0.into_iter().map(|(key, json)| (key, Some(json))).peekable();
         while rows.peek().is_some() {
             let changes = rows.by_ref().take(PAGE_ROWS).collect();
             transaction.stage(&Batch { changes, ..Batch::default() })?;

@@ -3,6 +3,8 @@
 use ambitgate_core::text::quote;
 use ambitgate_core::{Digest, Time};
 
+use crate::Elsewhere;
+
 /// Ten thousand candidates with long ids take a few megabytes.
 pub(crate) const MAX_RECORD_BYTES: usize = 64 << 20;
 
@@ -31,6 +33,11 @@ pub enum Error {
     NoSuchRecord(String),
     #[error("the journal has no blob `{0}`")]
     NoSuchBlob(Digest),
+    /// What was asked for is no longer in the store.
+    #[error("that is no longer in the store: {0}")]
+    Pruned(Elsewhere),
+    #[error("this database role may not prune the journal")]
+    MayNotPrune,
     /// A signature or a proof does not hold.
     #[error("{0}")]
     Unproven(String),

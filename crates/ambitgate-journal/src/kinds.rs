@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ambitgate_core::Digest;
 
-use crate::{ClockConfirmed, Entry, Error, Event, KeyRotated, Result, Tables, account};
+use crate::{ClockConfirmed, Entry, Error, Event, KeyRotated, Pruned, Result, Tables, account};
 
 /// The kinds of event that a journal holds.
 #[derive(Clone)]
@@ -22,9 +22,9 @@ pub(crate) struct Kind {
 }
 
 impl Default for Kinds {
-    /// Only the journal's own kinds, [`KeyRotated`] and [`ClockConfirmed`].
+    /// Only the journal's own kinds, [`KeyRotated`], [`ClockConfirmed`] and [`Pruned`].
     fn default() -> Self {
-        Self(BTreeMap::new()).with::<KeyRotated>().with::<ClockConfirmed>()
+        Self(BTreeMap::new()).with::<KeyRotated>().with::<ClockConfirmed>().with::<Pruned>()
     }
 }
 
@@ -65,6 +65,11 @@ impl Kinds {
     /// Gives each search term of a record, starting with its `kind`.
     pub fn terms(&self, entry: &Entry, add: AddTerm<'_>) -> Result<()> {
         (self.get(&entry.kind)?.describe)(entry, add).map(drop)
+    }
+
+    /// The blobs that a record cites.
+    pub(crate) fn blobs(&self, entry: &Entry) -> Result<Vec<Digest>> {
+        (self.get(&entry.kind)?.describe)(entry, &mut |_, _| ())
     }
 
     pub(crate) fn get(&self, kind: &str) -> Result<&Kind> {

@@ -1,9 +1,11 @@
 //! Proof that a record is in the log, for someone who has only its public key.
 
 use ambitgate_core::Digest;
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::id::decimal;
 use crate::rotation::retired_keys;
 use crate::{
     Checkpoint, Entry, Error, Event as _, EvidenceId, Journal, KeyRotated, LogVerifier, Query,
@@ -11,6 +13,7 @@ use crate::{
 };
 
 const VERSION: u32 = 1;
+const TLOG_PROOF: &str = "c2sp.org/tlog-proof@v1";
 
 /// A record, with its audit path to a signed checkpoint.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -44,6 +47,45 @@ impl Receipt {
         }
         let leaf = self.record.as_bytes();
         Entry::from_leaf(self.id.index(), tree::leaf_hash(leaf), leaf.into())
+    }
+
+    /// This receipt in C2SP's tlog-proof format. The record is its extra data.
+    pub fn to_tlog_proof(&self) -> String {
+        let (extra, index) = (BASE64_STANDARD.encode(&self.record), self.id.index());
+        let path = self.proof.iter().map(|hash| BASE64_STANDARD.encode(hash.0) + "\n");
+        let path = path.collect::<String>();
+        format!("{TLOG_PROOF}\nextra {extra}\nindex {index}\n{path}\n{}", self.checkpoint)
+    }
+
+    /// Reads what [`to_tlog_proof`](Self::to_tlog_proof) wrote, whatever has become of its line
+    /// ends. `None` if the text does not claim to be a tlog-proof.
+    pub fn from_tlog_proof(text: &str) -> Option<Result<Self>> {
+        let text = text.trim_start_matches('\u{feff}').trim_start();
+        text.starts_with("c2sp.org/tlog-proof").then(|| {
+            let text = text.replace("\r\n", "\n").replace('\r', "\n");
+            Self::parse_tlog_proof(text.lines().map(str::trim_end))
+                .map_err(|why| Error::Invalid(format!("not a tlog-proof of a record: {why}")))
+        })
+    }
+
+    fn parse_tlog_proof<'a>(
+        mut lines: impl Iterator<Item = &'a str>,
+    ) -> Result<Self, &'static str> {
+        if lines.next() != Some(TLOG_PROOF) {
+            return Err("its version is not v1");
+        }
+        let mut field = |name: &str| lines.next()?.strip_prefix(name);
+        let record = BASE64_STANDARD.decode(field("extra ").ok_or("line 2 is not `extra RECORD`")?);
+        let record = record.ok().and_then(|bytes| String::from_utf8(bytes).ok());
+        let record = record.ok_or("its extra data is not text in base64")?;
+        let index = field("index ").and_then(decimal).ok_or("line 3 is not `index NUMBER`")?;
+        let hash = |line| Some(Digest(BASE64_STANDARD.decode(line).ok()?.try_into().ok()?));
+        let proof =
+            lines.by_ref().take_while(|line| !line.is_empty()).map(hash).collect::<Option<_>>();
+        let proof = proof.ok_or("a line of its path is not a hash in base64")?;
+        let id = EvidenceId::new(index, tree::leaf_hash(record.as_bytes()));
+        let checkpoint = lines.flat_map(|line| [line, "\n"]).collect();
+        Ok(Self { version: VERSION, id, record, proof, checkpoint })
     }
 
     fn leads_to(&self, checkpoint: &Checkpoint) -> bool {

@@ -47,7 +47,10 @@ pub(crate) fn pages(
     std::iter::from_fn(move || {
         let page = (!range.is_empty()).then(|| view.rows(range.clone()))?;
         let Ok(rows) = &page else { return Some(page) };
-        let last = rows.last()?.index;
+        let Some(last) = rows.last().map(|row| row.index) else {
+            range.start = range.end;
+            return None;
+        };
         if !range.contains(&last) {
             return Some(Err(Error::Damaged("the records are out of order".into())));
         }

@@ -40,6 +40,21 @@ pub trait Store: Send + Sync {
         Err(Error::ReadOnly)
     }
 
+    /// Takes the records before `start` out of the index's lists of `terms`, and out of its counts.
+    fn trim_index(&self, _terms: &[Term], _start: u64) -> Result<()> {
+        Err(Error::ReadOnly)
+    }
+
+    /// Fails unless a commit may have a [`Removal`].
+    fn require_prunable(&self) -> Result<()> {
+        Err(Error::ReadOnly)
+    }
+
+    /// If this store reads pruned records from an archive: the store that they were pruned from.
+    fn without_archive(&self) -> Option<&dyn Store> {
+        None
+    }
+
     /// Where values are [held](crate::Journal::hold), if anywhere.
     fn holding(&self) -> Option<&dyn Holding> {
         None
@@ -61,6 +76,11 @@ pub trait View: State {
 
     /// The `hashes` of one row.
     fn hashes(&self, index: u64) -> Result<Option<Vec<u8>>>;
+
+    /// Of the values that [removals](Removal) have left, the first whose key is `key` or follows it.
+    fn remnant_from(&self, _key: &str) -> Result<Option<(String, Vec<u8>)>> {
+        Ok(None)
+    }
 
     fn has_blob(&self, digest: Digest) -> Result<bool>;
 
@@ -113,6 +133,20 @@ pub struct Batch {
     pub changes: BTreeMap<String, Option<String>>,
     /// Whether it may use the space that the store keeps for a full disk.
     pub is_urgent: bool,
+    pub removal: Option<Removal>,
+}
+
+/// What a prune deletes, and the remnants that it leaves instead: values by key, which only the
+/// journal understands.
+#[derive(Debug, Default)]
+pub struct Removal {
+    /// By index.
+    pub records: Vec<u64>,
+    pub blobs: Vec<Digest>,
+    /// The keys of remnants to delete.
+    pub discarded: Vec<Range<String>>,
+    /// Remnants to set.
+    pub remnants: BTreeMap<String, Vec<u8>>,
 }
 
 /// The search index at one moment.
@@ -156,6 +190,13 @@ impl Block {
     /// The number of records.
     pub fn count(&self) -> usize {
         self.gaps.len() / 2
+    }
+
+    /// The same block without the records before `start`. It may be left with none.
+    pub fn since(&self, start: u64) -> Self {
+        let is_left = |gap: &&[u8; 2]| self.last >= start + u64::from(u16::from_le_bytes(**gap));
+        let gaps = self.gaps.as_chunks().0.iter().filter(is_left).flatten().copied();
+        Self { last: self.last, gaps: gaps.collect() }
     }
 }
 
@@ -205,6 +246,18 @@ macro_rules! store_behind {
 
             fn update_index(&self, update: &IndexUpdate) -> Result<()> {
                 (**self).update_index(update)
+            }
+
+            fn trim_index(&self, terms: &[Term], start: u64) -> Result<()> {
+                (**self).trim_index(terms, start)
+            }
+
+            fn require_prunable(&self) -> Result<()> {
+                (**self).require_prunable()
+            }
+
+            fn without_archive(&self) -> Option<&dyn Store> {
+                (**self).without_archive()
             }
 
             fn holding(&self) -> Option<&dyn Holding> {

@@ -12,6 +12,7 @@ use crate::{Error, Result};
 
 /// PostgreSQL indexes keys of up to about 2,700 bytes.
 const MAX_KEY_BYTES: usize = 2048;
+const PAGE_ROWS: usize = 1024;
 
 /// The rows of the map whose keys start with `name/`, with values of one type.
 pub struct Table<V> {
@@ -42,6 +43,24 @@ impl<V: Serialize + DeserializeOwned> Table<V> {
         let rows = state.scan_raw(&self.key(prefix), &self.key(&from), limit)?;
         let strip = |key: &str| key.get(self.name.len() + 1..).unwrap_or_default().to_owned();
         rows.iter().map(|(key, json)| Ok((strip(key), decode(key, json)?))).collect()
+    }
+
+    /// Gives every row to `visit`, in byte order. They are read a page at a time.
+    pub fn each(
+        &self,
+        state: &dyn State,
+        mut visit: impl FnMut(&str, V) -> Result<()>,
+    ) -> Result<()> {
+        let mut after = None::<String>;
+        loop {
+            for (key, value) in self.scan(state, "", after.take().as_deref(), PAGE_ROWS)? {
+                visit(&key, value)?;
+                after = Some(key);
+            }
+            if after.is_none() {
+                return Ok(());
+            }
+        }
     }
 
     pub fn put(&self, tables: &mut dyn Tables, key: &str, value: &V) -> Result<()> {
@@ -132,7 +151,7 @@ pub(crate) fn each_page(
 ) -> Result<()> {
     let mut from = String::new();
     loop {
-        let page = state.scan_raw("", &from, 1024)?;
+        let page = state.scan_raw("", &from, PAGE_ROWS)?;
         match page.last() {
             None => return Ok(()),
             Some((key, _)) if *key >= from => from = successor(key),

@@ -56,6 +56,58 @@ impl Frontier {
     }
 }
 
+/// The leaves' hashes of some neighbouring records, which is all that a prune keeps of them.
+pub(crate) struct Run {
+    /// The tree before them. With it, they give every hash that was stored with the records.
+    pub start: Frontier,
+    pub leaves: Vec<Digest>,
+}
+
+impl Run {
+    /// Few enough to hash again at each look-up, and enough that `start` adds little.
+    pub const MAX_LEAVES: usize = 256;
+
+    /// The run that has the record at `index`.
+    pub fn with(view: &dyn View, index: u64) -> Result<Option<Self>> {
+        let found = view.remnant_from(&Self::key_of(index))?;
+        let run = found.and_then(|(key, bytes)| Self::decode(&bytes).filter(|it| it.key() == key));
+        Ok(run.filter(|run| run.start.size <= index))
+    }
+
+    pub fn key(&self) -> String {
+        Self::key_of(self.start.size.saturating_add(self.leaves.len() as u64 - 1))
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        let hashes = self.start.subtrees.iter().chain(&self.leaves).flat_map(|hash| hash.0);
+        self.start.size.to_be_bytes().into_iter().chain(hashes).collect()
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        let (size, hashes) = bytes.split_first_chunk()?;
+        let size = u64::from_be_bytes(*size);
+        let mut hashes = hashes.as_chunks().0.iter().copied().map(Digest);
+        let subtrees = hashes.by_ref().take(size.count_ones() as usize).collect();
+        let run = Self { start: Frontier { size, subtrees }, leaves: hashes.collect() };
+        (!run.leaves.is_empty()).then_some(run)
+    }
+
+    fn key_of(last: u64) -> String {
+        format!("hashes/{last:020}")
+    }
+}
+
+/// The hashes that are stored with a record, or that were until it was pruned.
+pub(crate) fn stored_hashes(view: &dyn View, index: u64) -> Result<Option<Vec<u8>>> {
+    if let Some(hashes) = view.hashes(index)? {
+        return Ok(Some(hashes));
+    }
+    let Some(Run { mut start, leaves }) = Run::with(view, index)? else { return Ok(None) };
+    let place = (index - start.size) as usize;
+    leaves.iter().take(place).for_each(|&leaf| start.push_subtree(0, leaf, |_| ()));
+    Ok(leaves.get(place).map(|&leaf| start.push(leaf)))
+}
+
 fn root_of(subtrees: impl DoubleEndedIterator<Item = Digest>) -> Digest {
     subtrees.rev().reduce(|right, left| node_hash(left, right)).unwrap_or_else(|| Digest::of([]))
 }
@@ -67,7 +119,7 @@ fn stored_subtrees(view: &dyn View, mut leaves: Range<u64>) -> Result<Vec<(u32, 
         let level = (leaves.end - leaves.start).ilog2().min(leaves.start.trailing_zeros());
         leaves.start += 1 << level;
         let last = leaves.start - 1;
-        let hashes = view.hashes(last)?.unwrap_or_default();
+        let hashes = stored_hashes(view, last)?.unwrap_or_default();
         let hash = hashes.as_chunks().0.get(level as usize).copied().map(Digest);
         let lacking = || Error::Damaged(format!("the hashes of record {last} are missing"));
         subtrees.push((level, hash.ok_or_else(lacking)?));

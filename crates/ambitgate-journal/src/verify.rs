@@ -1,6 +1,6 @@
 //! Checking a whole journal.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::thread;
 
 use ambitgate_core::text::quote;
@@ -9,12 +9,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::head::Head;
+use crate::pruned::Border;
 use crate::search::{IndexCheck, Sums};
 use crate::store::{self, Row, View};
-use crate::tree::{self, Frontier};
+use crate::tree::{self, Frontier, Run};
 use crate::{
-    Checkpoint, Entry, Error, EvidenceId, Journal, Kinds, LogVerifier, MemoryTables, Result, blobs,
-    rotation, scan, tables,
+    Checkpoint, Elsewhere, Entry, Error, EvidenceId, Journal, Kinds, LogVerifier, MemoryTables,
+    Result, Store, blobs, rotation, scan, snapshot, tables,
 };
 
 /// One edit can fault every later record; more faults than this would bury the first.
@@ -24,12 +25,15 @@ const MAX_FAULTS: usize = 50;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Verification {
     pub valid: bool,
-    /// How many records were read.
+    /// How many records the log has.
     pub records: u64,
     /// The root of the tree of those records.
     pub root: Digest,
     /// What does not hold. Empty if and only if `valid`.
     pub faults: Vec<String>,
+    /// The records that are pruned. Only their hashes were checked, since no archive was given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub elsewhere: Option<Elsewhere>,
 }
 
 impl Journal {
@@ -39,12 +43,24 @@ impl Journal {
     ///
     /// Damage is a fault. An error means that the check could not be made.
     pub fn verify(&self, keys: &[LogVerifier], earlier: Option<&str>) -> Result<Verification> {
-        let earlier = earlier.map(str::parse).transpose()?;
-        thread::scope(|scope| {
-            let index = IndexCheck::start(scope, &*self.store)?;
-            let view = self.store.read();
-            Ok(self.audit(view.as_deref().map_err(Clone::clone), keys, earlier, index)?.0)
-        })
+        let earlier: Option<Checkpoint> = earlier.map(str::parse).transpose()?;
+        let once = |store: &dyn Store| {
+            thread::scope(|scope| {
+                let index = IndexCheck::start(scope, store)?;
+                let view = store.read();
+                Ok(self
+                    .audit(view.as_deref().map_err(Clone::clone), keys, earlier.clone(), index)?
+                    .0)
+            })
+        };
+        let holds = |found: &Result<Verification>| found.as_ref().is_ok_and(|it| it.valid);
+        // A large blob is a file, which no snapshot keeps.
+        let verify = |store| self.despite_prunes(|| once(store), holds);
+        // The archive must not cover up for what the store itself should have.
+        match self.store.without_archive().map(verify).transpose()? {
+            Some(alone) if !alone.valid || alone.elsewhere.is_none() => Ok(alone),
+            _ => verify(&*self.store),
+        }
     }
 
     /// The result, and the tables that the records give.
@@ -64,7 +80,8 @@ impl Journal {
         }
         let faults = audit.faults.finish();
         let (records, root) = (audit.tree.size, audit.tree.root());
-        Ok((Verification { valid: faults.is_empty(), records, root, faults }, audit.tables))
+        let (valid, elsewhere) = (faults.is_empty(), audit.elsewhere);
+        Ok((Verification { valid, records, root, faults, elsewhere }, audit.tables))
     }
 }
 
@@ -82,6 +99,7 @@ struct Audit<'a> {
     /// Each cited blob, with the first record that cites it.
     cited: BTreeMap<Digest, u64>,
     index: Option<IndexCheck<'a>>,
+    elsewhere: Option<Elsewhere>,
     faults: Faults,
 }
 
@@ -116,6 +134,7 @@ impl<'a> Audit<'a> {
             tables: MemoryTables::default(),
             cited: BTreeMap::new(),
             index,
+            elsewhere: None,
             faults: Faults::default(),
         }
     }
@@ -124,9 +143,13 @@ impl<'a> Audit<'a> {
         let head = view.head().and_then(|json| json.as_deref().map(Head::decode).transpose());
         let head = self.faults.note(head)?.flatten();
         let (kinds, size) = (self.kinds, head.as_ref().map_or(0, |head| head.size));
+        let border = Border::of(view)?;
+        let start = border.as_ref().map_or(0, Border::start);
+        self.index.iter().for_each(|index| index.begin_at(start));
+        border.into_iter().try_for_each(|border| self.pruned(view, border))?;
         let sums = self.index.as_ref().map(|index| index.sums.clone());
         let examine = |row| examine(kinds, sums.as_ref(), row);
-        for range in [0..size, size..u64::MAX] {
+        for range in [start..size, size.max(start)..u64::MAX] {
             scan::rows(view, range, examine, |row| self.record(row))?;
         }
         self.head(head.as_ref(), keys)?;
@@ -138,6 +161,65 @@ impl<'a> Audit<'a> {
             }
         }
         if view.keeps_tables() { self.stored_tables(view) } else { Ok(()) }
+    }
+
+    /// Builds the tree from the hashes of the pruned records, and takes the tables from the base.
+    fn pruned(&mut self, view: &dyn View, border: Border) -> Result<()> {
+        self.elsewhere = Some(border.pruned.elsewhere.clone());
+        let (mut pages, mut rows) = (scan::pages(view, 0..border.start()), VecDeque::new());
+        let mut run = Vec::new().into_iter();
+        for index in 0..border.start() {
+            if rows.is_empty() {
+                rows.extend(pages.next().transpose()?.unwrap_or_default());
+            }
+            let row = rows.pop_front_if(|row: &mut Row| row.index == index);
+            if index < border.mark.swept && run.len() == 0 {
+                let next = Run::with(view, index)?.filter(|run| run.start == self.tree);
+                let lost = || {
+                    format!("the hashes of pruned records from {index} on are missing or altered")
+                };
+                run = next.ok_or_else(|| Error::Damaged(lost()))?.leaves.into_iter();
+            }
+            match (run.next(), row) {
+                (Some(hash), None) => drop(self.grow(hash)),
+                (None, None) => return Err(Error::Damaged(format!("record {index} is missing"))),
+                (kept_hash, Some(row)) => {
+                    let hash = tree::leaf_hash(&row.leaf);
+                    if self.grow(kept_hash.unwrap_or(hash)) != row.hashes
+                        || !row.hashes.starts_with(&hash.0)
+                    {
+                        self.faults.add(format!("record {index} does not match its hash"));
+                    }
+                }
+            }
+        }
+        (self.next_index, self.last_time) = (border.start(), border.pruned.elsewhere.until);
+
+        let base = border.base(view)?;
+        self.tables = MemoryTables(base.tables);
+        for id in base.kept {
+            match snapshot::stored_entry(view, border.start(), id) {
+                Ok(Some(entry)) => self.cite(self.kinds.blobs(&entry)?, id.index()),
+                Ok(None) | Err(Error::Pruned(_) | Error::Damaged(_)) => {
+                    self.faults.add(format!("record {id}, which the prune kept, is missing"));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds a leaf to the tree, and returns the hashes that belong with its record.
+    fn grow(&mut self, leaf_hash: Digest) -> Vec<u8> {
+        let hashes = self.tree.push(leaf_hash);
+        if self.earlier.as_ref().is_some_and(|earlier| earlier.size() == self.tree.size) {
+            self.earlier_root = Some(self.tree.root());
+        }
+        hashes
+    }
+
+    fn cite(&mut self, blobs: Vec<Digest>, index: u64) {
+        blobs.into_iter().for_each(|digest| _ = self.cited.entry(digest).or_insert(index));
     }
 
     fn record(&mut self, row: Examined) -> Result<()> {
@@ -152,7 +234,7 @@ impl<'a> Audit<'a> {
         }
         self.next_index = index + 1;
 
-        let hashes = self.tree.push(row.leaf_hash);
+        let hashes = self.grow(row.leaf_hash);
         if !row.stored_hashes.starts_with(&row.leaf_hash.0) {
             self.faults.add(format!("record {index} does not match its hash"));
             self.hashes_agree = false;
@@ -160,9 +242,6 @@ impl<'a> Audit<'a> {
             self.faults
                 .add(format!("the tree's hashes at record {index} do not match the records"));
             self.hashes_agree = false;
-        }
-        if self.earlier.as_ref().is_some_and(|earlier| earlier.size() == self.tree.size) {
-            self.earlier_root = Some(self.tree.root());
         }
 
         let Some(content) = self.faults.note(row.content)? else { return Ok(()) };
@@ -173,9 +252,7 @@ impl<'a> Audit<'a> {
         if let Some(check) = &mut self.index {
             check.count(EvidenceId::new(index, row.leaf_hash), content.index_sum);
         }
-        for digest in content.blobs {
-            self.cited.entry(digest).or_insert(index);
-        }
+        self.cite(content.blobs, index);
         if let Some(entry) = content.to_fold
             && let Err(error) = self.kinds.apply(&entry, &mut self.tables)
         {

@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use ambitgate::Period;
+use ambitgate::maintenance::Retention;
+
 use crate::{Address, Console, Limits, TlsFiles, Traces};
 
 #[derive(Clone, Default)]
@@ -15,6 +18,8 @@ pub struct Settings {
     pub limits: Limits,
     pub traces: Option<Traces>,
     pub console: Arc<Console>,
+    /// Archiving and pruning, and the pause between two runs.
+    pub retention: Option<(Retention, Period)>,
 }
 
 impl Settings {

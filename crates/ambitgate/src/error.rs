@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 /// A result whose error is this crate's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+pub(crate) const PRUNED: &str = "evidence_pruned";
+
 /// Why there is no answer. A denial is an answer, and is not one of these.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize, JsonSchema)]
 #[error("{reason}")]
@@ -80,6 +82,11 @@ impl Error {
         Self::new(ErrorKind::Unavailable, code, reason)
     }
 
+    /// Whether what was asked for has been pruned, and is in an archive.
+    pub fn is_pruned(&self) -> bool {
+        self.code == PRUNED
+    }
+
     /// Adds the remedy.
     #[must_use]
     pub fn help(self, help: impl Display) -> Self {
@@ -96,7 +103,7 @@ impl Error {
 impl From<ambitgate_journal::Error> for Error {
     fn from(error: ambitgate_journal::Error) -> Self {
         use ambitgate_journal::Error::{
-            ClockBehind, Damaged, NoSuchRecord, RecordTooLarge, Unproven,
+            ClockBehind, Damaged, MayNotPrune, NoSuchRecord, Pruned, RecordTooLarge, Unproven,
         };
         match error {
             Damaged(_) => Self::unavailable("journal_damaged", error).help("run `journal verify`"),
@@ -106,6 +113,12 @@ impl From<ambitgate_journal::Error> for Error {
             ),
             RecordTooLarge => Self::invalid("too_large", error).about("the request"),
             NoSuchRecord(_) => Self::not_found("evidence_unknown", error),
+            Pruned(_) => Self::not_found(PRUNED, error)
+                .help("give that archive with --archive, or read it alone with --store"),
+            MayNotPrune => Self::invalid("store_invalid", error).help(
+                "connect as a role that `journal grant --pruner` has prepared; \
+                 `serve` takes it as --prune-store",
+            ),
             Unproven(_) => Self::refused("unproven", error),
             _ => Self::unavailable("evidence_unavailable", error),
         }

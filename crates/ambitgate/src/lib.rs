@@ -48,6 +48,7 @@ pub mod maintenance;
 mod open;
 mod records;
 pub mod release;
+mod retention;
 mod source;
 mod store;
 mod suggest;

@@ -1,6 +1,6 @@
 //! Opening an engine, which joins its layers.
 
-use ambitgate_journal::{Journal, Store};
+use ambitgate_journal::{Archive, JoinedStore, Journal, Store};
 
 use crate::engine::Access;
 use crate::records::registry;
@@ -31,6 +31,13 @@ impl Engine {
     pub fn open_read_only(home: Home, store: Option<&str>) -> Result<Self> {
         let store = store::readable(&home, store)?;
         Self::reading(home, store)
+    }
+
+    /// As [`open_read_only`](Self::open_read_only), and reads what has been pruned from `archive`.
+    pub fn open_with_archive(home: Home, store: Option<&str>, archive: &str) -> Result<Self> {
+        let store = store::readable(&home, store)?;
+        let joined = Archive::new(archive).and_then(|archive| JoinedStore::open(store, &archive));
+        Self::reading(home, Box::new(joined.map_err(store::unusable)?))
     }
 
     pub(crate) fn reading(home: Home, store: Box<dyn Store>) -> Result<Self> {

@@ -2,14 +2,16 @@
 
 use std::sync::LazyLock;
 
-use ambitgate_journal::{ClockConfirmed, KeyRotated};
+use ambitgate_journal::{ClockConfirmed, KeyRotated, Pruned};
 
 use crate::engine::{Evidence, Registry};
+use crate::retention::Forgotten;
 use crate::{approval, check, gate, lease, release, token};
 
 pub(crate) fn registry() -> &'static Registry {
     static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         let own = Registry::default().with::<KeyRotated>().with::<ClockConfirmed>();
+        let own = own.with::<Pruned>().with::<Forgotten>();
         let layers = [
             release::register,
             lease::register,
@@ -32,5 +34,11 @@ impl Evidence for KeyRotated {
 impl Evidence for ClockConfirmed {
     fn summary(&self) -> String {
         format!("the true time was {:.0}; time stands still until it gets here", self.clock)
+    }
+}
+
+impl Evidence for Pruned {
+    fn summary(&self) -> String {
+        self.elsewhere.to_string()
     }
 }

@@ -182,6 +182,22 @@ fn find(state: &dyn journal::State, id: &str) -> journal::Result<Option<Token>> 
     ROLE_TOKENS.get(state, id)?.map_or_else(|| LEASE_TOKENS.get(state, id), |token| Ok(Some(token)))
 }
 
+/// Gives the id and the lease of each holder's token.
+pub(crate) fn each_of_leases(
+    state: &dyn journal::State,
+    mut visit: impl FnMut(&str, lease::LeaseId),
+) -> journal::Result<()> {
+    LEASE_TOKENS.each(state, |id, token| {
+        token.lease_id.iter().flat_map(|lease| lease.parse()).for_each(|lease| visit(id, lease));
+        Ok(())
+    })
+}
+
+/// Removes a holder's token, along with its lease.
+pub(crate) fn forget(tables: &mut dyn Tables, id: &str) -> journal::Result<()> {
+    LEASE_TOKENS.delete(tables, id)
+}
+
 #[derive(Serialize, Deserialize)]
 struct TokenCreated {
     token: Token,

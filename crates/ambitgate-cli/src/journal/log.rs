@@ -9,6 +9,7 @@ use ambitgate::lease::LeaseId;
 use ambitgate_core::text::Printable;
 use clap::Args;
 
+use super::prune::{Reach, note_pruned};
 use super::window::Window;
 use crate::output::{self, Stream};
 use crate::{Context, Exit};
@@ -68,12 +69,15 @@ pub(crate) struct Log {
     /// Keep printing records as they are made; with --json, one JSON value on each line
     #[arg(long)]
     follow: bool,
+    #[command(flatten)]
+    reach: Reach,
 }
 
 impl Log {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let mut query = self.filter.query()?;
-        let backend = context.searcher()?;
+        let backend = self.reach.searcher(context)?;
+        note_pruned(&backend, query.since);
         let mut page = match self.last.map(usize::from) {
             None => backend.call(query.clone())?,
             limit => {
@@ -122,6 +126,8 @@ pub(crate) struct Export {
     /// Only the lease contract's records, in its own format
     #[arg(long)]
     lease_records: bool,
+    #[command(flatten)]
+    reach: Reach,
 }
 
 impl Export {
@@ -140,7 +146,9 @@ impl Export {
         let searches = [&lease_id, &request_id, &source_id, &corpus, &status, &kind]
             .iter()
             .any(|it| it.is_some());
-        let backend = if searches { context.searcher()? } else { context.reader()? };
+        let backend =
+            if searches { self.reach.searcher(context)? } else { self.reach.reader(context)? };
+        note_pruned(&backend, since);
         let export = evidence::Export {
             from: 0,
             lease_records: self.lease_records,

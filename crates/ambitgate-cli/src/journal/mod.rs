@@ -2,6 +2,7 @@
 
 mod log;
 mod proof;
+mod prune;
 mod repair;
 mod replay;
 mod storage;
@@ -13,6 +14,7 @@ use ambitgate::evidence::{Checkpoint, Key};
 use clap::Subcommand;
 
 pub(crate) use self::log::line as log_line;
+pub(crate) use self::prune::Reach;
 pub(crate) use self::storage::not_remote;
 use crate::{Context, Exit};
 
@@ -43,6 +45,8 @@ pub(crate) enum Command {
     Export(log::Export),
     /// Add new records, blobs and a checkpoint to an archive. Nothing there is ever overwritten
     Archive(storage::Archive),
+    /// Remove old records that an archive is shown to hold. Live state and every id stay
+    Prune(prune::Prune),
     /// Rebuild a lost journal from an archive. It needs the home's keys
     Restore(storage::Restore),
     /// Move the home's embedded journal into an empty PostgreSQL database
@@ -82,6 +86,7 @@ impl Command {
             Self::CheckBundle(command) => command.run(context),
             Self::Export(command) => command.run(context),
             Self::Archive(command) => command.run(context),
+            Self::Prune(command) => command.run(context),
             Self::Restore(command) => command.run(context),
             Self::Move(command) => command.run(context),
             Self::Grant(command) => command.run(context),

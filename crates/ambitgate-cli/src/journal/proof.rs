@@ -7,9 +7,10 @@ use ambitgate::{Error, EvidenceId, Result, evidence, files};
 use ambitgate_core::json::{self, JsonError};
 use ambitgate_core::text::{Printable, counted};
 use ambitgate_journal::{Checkpoint, LogVerifier, Receipt};
-use clap::Args;
+use clap::{Args, ValueEnum};
 use serde_json::json;
 
+use super::prune::{Reach, say_elsewhere};
 use crate::{Context, Exit, input, output};
 
 /// A receipt holds one record, which may be of the largest request.
@@ -24,6 +25,8 @@ pub(crate) struct Verify {
     /// The journal's public key, or a file of them [default: the home's own]
     #[arg(long, value_name = "KEY")]
     log_key: Vec<String>,
+    #[command(flatten)]
+    reach: Reach,
 }
 
 impl Verify {
@@ -32,16 +35,22 @@ impl Verify {
         let log_keys = log_keys(&self.log_key)?.iter().map(ToString::to_string).collect();
         let against = if checkpoint.is_some() { " against the checkpoint" } else { "" };
         context.answer(
-            &context.reader()?,
+            &self.reach.reader(context)?,
             evidence::Verify { checkpoint, log_keys },
             |found, out| {
                 found
                     .faults
                     .iter()
                     .try_for_each(|fault| writeln!(out, "fault: {}", Printable(fault)))?;
-                match found.valid {
-                    true => writeln!(out, "verified {}{against}", counted(found.records, "record")),
-                    false => writeln!(out, "the journal does not hold"),
+                say_elsewhere(found.elsewhere.as_ref(), out)?;
+                let pruned = found.elsewhere.as_ref().map_or(0, |it| it.records);
+                let records = counted(found.records.saturating_sub(pruned), "record");
+                match (found.valid, pruned) {
+                    (true, 0) => writeln!(out, "verified {records}{against}"),
+                    (true, _) => {
+                        writeln!(out, "verified {records} and the hashes of {pruned} more{against}")
+                    }
+                    (false, _) => writeln!(out, "the journal does not hold"),
                 }
             },
         )
@@ -61,23 +70,48 @@ fn saved_checkpoint(path: &Path) -> Result<String> {
 }
 
 #[derive(Args)]
-#[command(after_help = "Example:\n  ambitgate journal prove 7-1f2e3d4c5b6a7988 > receipt.json")]
+#[command(after_help = "\
+Examples:
+  ambitgate journal prove 7-1f2e3d4c5b6a7988 > receipt.json
+  ambitgate journal prove 7-1f2e3d4c5b6a7988 --format tlog-proof > receipt.tlog-proof")]
 pub(crate) struct Prove {
     /// The record, as an answer or `journal log` names it
     evidence_id: EvidenceId,
+    /// How to write the receipt
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    reach: Reach,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum Format {
+    #[default]
+    Json,
+    /// C2SP's, which other programs can check
+    TlogProof,
 }
 
 impl Prove {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let prove = evidence::Prove { evidence_id: self.evidence_id };
-        context.answer(&context.reader()?, prove, |receipt, out| output::json_line(out, receipt))
+        let receipt = self.reach.reader(context)?.call(prove)?;
+        match self.format {
+            Format::Json => context.print(&receipt, |out| output::json_line(out, &receipt))?,
+            Format::TlogProof => {
+                let text = receipt.to_tlog_proof();
+                context
+                    .print(&json!({"tlog_proof": text}), |out| out.write_all(text.as_bytes()))?;
+            }
+        }
+        Ok(Exit::OK)
     }
 }
 
 #[derive(Args)]
 #[command(after_help = "Example:\n  ambitgate journal check-proof receipt.json --log-key log.key")]
 pub(crate) struct CheckProof {
-    /// What `journal prove` printed
+    /// What `journal prove` printed, in either format
     file: PathBuf,
     /// The journal's public key, or a file of them
     #[arg(long, value_name = "KEY", required = true)]
@@ -87,15 +121,10 @@ pub(crate) struct CheckProof {
 impl CheckProof {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let keys = log_keys(&self.log_key)?;
-        let receipt = json::parse_saved(&input::read(&self.file, RECEIPT_BYTES)?);
-        let receipt = receipt
-            .and_then(|json| serde_json::from_value::<Receipt>(json).map_err(JsonError::from));
-        let checked =
-            receipt.map_err(|error| format!("not a receipt: {error}")).and_then(|receipt| {
-                let each =
-                    keys.iter().map(|key| receipt.check(key).map_err(|error| error.to_string()));
-                each.reduce(Result::or).unwrap_or_else(|| Err("no key was given".into()))
-            });
+        let checked = saved_receipt(&input::read(&self.file, RECEIPT_BYTES)?).and_then(|receipt| {
+            let each = keys.iter().map(|key| receipt.check(key).map_err(|error| error.to_string()));
+            each.reduce(Result::or).unwrap_or_else(|| Err("no key was given".into()))
+        });
         let answer = match &checked {
             Ok(entry) => {
                 let record = json::parse(entry.body().as_bytes()).ok();
@@ -122,6 +151,20 @@ impl CheckProof {
         })?;
         Ok(Outcome::from(checked.is_ok()).into())
     }
+}
+
+/// What `journal prove` printed, in either format, with or without `--json`.
+fn saved_receipt(bytes: &[u8]) -> Result<Receipt, String> {
+    let json = json::parse_saved(bytes);
+    let text = match &json {
+        Ok(json) => json["tlog_proof"].as_str().map(Into::into),
+        Err(_) => ambitgate_core::text::decode(bytes).ok(),
+    };
+    if let Some(proof) = text.and_then(|text| Receipt::from_tlog_proof(&text)) {
+        return proof.map_err(|error| error.to_string());
+    }
+    let receipt = json.and_then(|json| serde_json::from_value(json).map_err(JsonError::from));
+    receipt.map_err(|error| format!("not a receipt: {error}"))
 }
 
 /// Each argument is a key itself, or a file with one on each line.

@@ -9,6 +9,7 @@ use ambitgate_core::text::Printable;
 use clap::Args;
 
 use super::proof::log_keys;
+use super::prune::{Reach, say_elsewhere};
 use super::window::Window;
 use crate::trust::SigstoreArgs;
 use crate::{Context, Exit, input};
@@ -37,6 +38,8 @@ pub(crate) struct Replay {
     /// The journal's public key, or a file of them [default: the home's own]
     #[arg(long, value_name = "KEY")]
     log_key: Vec<String>,
+    #[command(flatten)]
+    reach: Reach,
     #[command(flatten)]
     sigstore: SigstoreArgs,
 }
@@ -77,7 +80,7 @@ impl Replay {
         };
 
         let settings = ambitgate::release::ReleaseSettings { trust: keyless, ..Default::default() };
-        let backend = match context.reader()? {
+        let backend = match self.reach.reader(context)? {
             ambitgate::api::Backend::Embedded(engine) => {
                 engine.with_release(settings.or_environment()).into()
             }
@@ -97,6 +100,7 @@ impl Replay {
             if report.head_unchecked {
                 writeln!(out, "the journal's signature is unchecked: give its key with --log-key")?;
             }
+            say_elsewhere(report.elsewhere.as_ref(), out)?;
             let evidence::ReplayReport { replayed, mismatched, incomplete, .. } = &report;
             writeln!(out, "{replayed} replayed, {mismatched} mismatched, {incomplete} incomplete")
         })?;

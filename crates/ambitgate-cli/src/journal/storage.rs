@@ -97,6 +97,9 @@ pub(crate) struct Grant {
     /// A role that may read and append, but neither change nor delete a record
     #[arg(long, value_name = "ROLE", group = "roles")]
     service: Vec<String>,
+    /// A role that may also delete records, for `journal prune`. Keep it from the service
+    #[arg(long, value_name = "ROLE", group = "roles")]
+    pruner: Vec<String>,
     /// A role that may only read
     #[arg(long, value_name = "ROLE", group = "roles")]
     auditor: Vec<String>,
@@ -104,21 +107,32 @@ pub(crate) struct Grant {
 
 impl Grant {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        if self.service.iter().any(|name| self.auditor.contains(name)) {
-            return Err(Error::invalid("usage", "one role cannot be both --service and --auditor"));
+        let grants = [
+            (&self.service, Role::Service, "read and append"),
+            (&self.pruner, Role::Pruner, "read, append and prune"),
+            (&self.auditor, Role::Auditor, "read"),
+        ];
+        let grants = grants
+            .iter()
+            .flat_map(|&(names, role, may)| names.iter().map(move |name| (name, role, may)));
+        let grants = Vec::from_iter(grants);
+        if grants.iter().any(|a| grants.iter().any(|b| a.0 == b.0 && a.1 != b.1)) {
+            let reason = "one role cannot be two of --service, --pruner and --auditor";
+            return Err(Error::invalid("usage", reason));
         }
         let granted = PostgresStore::connect(&self.database).and_then(|store| {
-            self.service.iter().try_for_each(|name| store.grant(name, Role::Service))?;
-            self.auditor.iter().try_for_each(|name| store.grant(name, Role::Auditor))
+            grants.iter().try_for_each(|&(name, role, _)| store.grant(name, role))
         });
         granted.map_err(|error| match error {
             journal::Error::Invalid(_) => Error::invalid("store_invalid", error),
             _ => error.into(),
         })?;
-        context.report(&json!({"service": self.service, "auditor": self.auditor}), |out| {
-            let mut say = |name: &str, may| writeln!(out, "{} may {may}", Printable(name));
-            self.service.iter().try_for_each(|name| say(name, "read and append"))?;
-            self.auditor.iter().try_for_each(|name| say(name, "read"))
+        let roles =
+            json!({"service": self.service, "pruner": self.pruner, "auditor": self.auditor});
+        context.report(&roles, |out| {
+            grants
+                .iter()
+                .try_for_each(|(name, _, may)| writeln!(out, "{} may {may}", Printable(name)))
         })
     }
 }

@@ -4,6 +4,7 @@
 
 mod command;
 mod replicas;
+mod retention;
 mod telemetry;
 
 use std::fs::{self, File};

@@ -81,6 +81,14 @@ impl Bucket {
         })
     }
 
+    pub fn diverged(&self) -> Error {
+        Error::Unproven(format!(
+            "the journal does not continue the archive at {}: it is another log, or one of them \
+             was altered or cut off",
+            self.name
+        ))
+    }
+
     fn wait<T>(&self, request: impl Future<Output = object_store::Result<T>>) -> Result<T> {
         let answer = self.runtime.wait(TIMEOUT, request);
         answer.ok_or_else(|| failed(&self.name, "timed out"))?.map_err(|e| failed(&self.name, e))

@@ -1,6 +1,7 @@
 //! A copy of the journal in a folder or an S3 bucket, to which objects are only ever added.
 
 mod bucket;
+mod joined;
 mod layout;
 mod read;
 mod write;
@@ -15,6 +16,7 @@ use object_store::prefix::PrefixStore;
 use object_store::{ClientConfigKey, ClientOptions, ObjectStore, RetryConfig};
 use url::Url;
 
+pub use self::joined::JoinedStore;
 pub use self::read::ArchiveStore;
 pub use self::write::Archived;
 use crate::runtime::Runtime;
@@ -26,6 +28,8 @@ use crate::{Error, Result};
 pub struct Archive {
     /// Safe to show.
     name: String,
+    /// As `name`, but the same from any working directory.
+    location: String,
     place: Place,
     /// It drives the client's pooled connections, so it must live as long as the client.
     runtime: Arc<Runtime>,
@@ -67,8 +71,13 @@ impl Archive {
             }
             _ => return Err(unusable()),
         };
+        let absolute = match &place {
+            Place::Folder(path) => std::path::absolute(path).ok(),
+            Place::Bucket(_) => None,
+        };
         Ok(Self {
             name: Printable(location).to_string(),
+            location: absolute.map_or_else(|| location.into(), |path| path.display().to_string()),
             place,
             runtime: Arc::new(Runtime::new()?),
         })

@@ -10,7 +10,9 @@ use parking_lot::Mutex;
 use super::Archive;
 use super::bucket::Bucket;
 use super::layout::{self, Contents};
+use crate::head::Head;
 use crate::store::{Row, View};
+use crate::tree::Frontier;
 use crate::{Error, Result, State, Store};
 
 const CACHED_SEGMENTS: usize = 4;
@@ -19,6 +21,7 @@ const CACHED_SEGMENTS: usize = 4;
 /// it can be verified, proved from, searched and replayed. It has no derived tables.
 pub struct ArchiveStore {
     bucket: Bucket,
+    location: String,
     contents: Contents,
     /// Records beyond this were left by a run that did not finish.
     size: u64,
@@ -34,7 +37,31 @@ impl ArchiveStore {
         }
         // A missing or damaged head is for `verify` to report.
         let size = contents.head().ok().flatten().map_or(u64::MAX, |head| head.size);
-        Ok(Self { bucket, contents, size, recent: Mutex::default() })
+        let location = archive.location.clone();
+        Ok(Self { bucket, location, contents, size, recent: Mutex::default() })
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.bucket.name
+    }
+
+    pub(crate) fn location(&self) -> &str {
+        &self.location
+    }
+
+    pub(crate) fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// The archive's head, if the log in `view`, of `size` records, continues it.
+    pub(crate) fn head_within(&self, size: u64, view: &dyn View) -> Result<Head> {
+        let head = self.contents.head().ok().flatten().ok_or_else(|| {
+            Error::Unproven(format!("the archive at {} has no head that can be read", self.name()))
+        })?;
+        if head.size > size || head.tree() != Frontier::default().grown_to(head.size, view)? {
+            return Err(self.bucket.diverged());
+        }
+        Ok(head)
     }
 
     fn segment(&self, start: u64) -> Result<Arc<[Row]>> {

@@ -1,5 +1,7 @@
 //! Adding to an archive. A run may be cut short at any point, or overlap with another.
 
+use std::ops::Range;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +29,11 @@ impl Journal {
     /// What is written there cannot be taken back, so one of `keys` must have signed the head, and
     /// the journal must continue exactly what the archive holds.
     pub fn archive(&self, archive: &Archive, keys: &[LogVerifier]) -> Result<Archived> {
+        // Another run, and a prune after it, may have passed what this one found in the archive.
+        self.despite_prunes(|| self.add_to(archive, keys), Result::is_ok)
+    }
+
+    fn add_to(&self, archive: &Archive, keys: &[LogVerifier]) -> Result<Archived> {
         let bucket = Bucket::open_or_make(archive)?;
         // Listed first, so that the archive cannot be ahead of the snapshot.
         let contents = Contents::of(&bucket)?;
@@ -36,7 +43,7 @@ impl Journal {
         if archived.size > snapshot.size()
             || archived != Frontier::default().grown_to(archived.size, view)?
         {
-            return Err(diverged(&bucket));
+            return Err(bucket.diverged());
         }
         let Some(head) = &snapshot.head else { return Ok(Archived::default()) };
         head.require_signer(keys)?;
@@ -44,6 +51,14 @@ impl Journal {
         let mut report = Archived { records: head.size, new_records, ..Archived::default() };
         if new_records == 0 {
             return Ok(report);
+        }
+        let first_left = snapshot.start()?;
+        if let Some(elsewhere) = snapshot.elsewhere()?.filter(|_| archived.size < first_left) {
+            return Err(Error::Invalid(format!(
+                "the archive at {} lacks records that the store no longer has, so start it as a \
+                 copy of the other: {elsewhere}",
+                bucket.name
+            )));
         }
         check_records(view, archived.clone(), head)?;
 
@@ -58,13 +73,14 @@ impl Journal {
         let mut start = contents.segments.range(..=archived.size).next_back().map_or(0, |&at| at);
         while start < head.size {
             let rows = view.rows(start..head.size)?;
-            if !contents.segments.contains(&start)
+            if start >= first_left
+                && !contents.segments.contains(&start)
                 && bucket.create(&layout::segment_path(start), layout::encode_segment(&rows))?
             {
                 report.new_segments += 1;
                 start += rows.len() as u64;
             } else {
-                start += pass_over_segment(&bucket, view, start, head.size)?;
+                start += pass_over_segment(&bucket, view, start, first_left..head.size)?;
             }
         }
         bucket.create(&layout::checkpoint_path(head.size), head.checkpoint.clone().into())?;
@@ -82,21 +98,19 @@ fn check_records(view: &dyn View, mut tree: Frontier, head: &Head) -> Result<()>
     if tree == head.tree() { Ok(()) } else { Err(Head::mismatch()) }
 }
 
-/// The length of a segment that is there already, once it is found to agree with the journal.
-fn pass_over_segment(bucket: &Bucket, view: &dyn View, start: u64, size: u64) -> Result<u64> {
+/// The length of a segment that is there already, once it is found to agree with the records
+/// that are `stored`.
+fn pass_over_segment(
+    bucket: &Bucket,
+    view: &dyn View,
+    start: u64,
+    stored: Range<u64>,
+) -> Result<u64> {
     let segment = layout::read_segment(bucket, start)?;
-    let end = size.min(start + segment.len() as u64);
-    let mut archived = segment.iter();
-    scan::rows(view, start..end, std::convert::identity, |row| {
-        if archived.next() == Some(&row) { Ok(()) } else { Err(diverged(bucket)) }
+    let both = stored.start.max(start)..stored.end.min(start + segment.len() as u64);
+    let mut archived = segment.iter().skip_while(|row| row.index < stored.start);
+    scan::rows(view, both, std::convert::identity, |row| {
+        if archived.next() == Some(&row) { Ok(()) } else { Err(bucket.diverged()) }
     })?;
     Ok(segment.len() as u64)
-}
-
-fn diverged(bucket: &Bucket) -> Error {
-    Error::Unproven(format!(
-        "the journal does not continue the archive at {}: it is another log, or one of them was \
-         altered or cut off",
-        bucket.name
-    ))
 }

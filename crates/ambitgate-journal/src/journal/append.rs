@@ -47,13 +47,9 @@ impl Journal {
     /// [`write`](Self::write) that cites them, not inside it.
     pub fn put_blob(&self, bytes: &[u8], digest: Digest) -> Result<()> {
         self.writer()?.refuse_reentry()?;
-        if self.known_blobs.contains(digest) {
-            return Ok(());
-        }
         if !self.store.read()?.has_blob(digest)? {
             self.store.put_blob(digest, bytes)?;
         }
-        self.known_blobs.insert(digest);
         Ok(())
     }
 

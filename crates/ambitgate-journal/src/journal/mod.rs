@@ -2,15 +2,21 @@
 
 mod append;
 
+use std::cell::OnceCell;
+
 use ambitgate_core::Time;
 use parking_lot::Mutex;
 
 use crate::blobs::KnownBlobs;
 use crate::clock::{self, Clock};
 use crate::head::Head;
+use crate::pruned::Mark;
 use crate::tree::Frontier;
 use crate::write::Writer;
-use crate::{Checkpoint, Error, Kinds, LogKey, Result, Snapshot, Store, store};
+use crate::{Checkpoint, Elsewhere, Error, Kinds, LogKey, Result, Snapshot, Store, store};
+
+/// How often a check is run while prunes keep getting in its way.
+const MAX_TRIES: usize = 3;
 
 /// An append-only log with signed checkpoints, tables derived from it, and blobs that it cites.
 ///
@@ -77,6 +83,24 @@ impl Journal {
         f(&snapshot)
     }
 
+    /// The part of the journal that is pruned, if any is.
+    pub fn elsewhere(&self) -> Result<Option<Elsewhere>> {
+        self.snapshot()?.elsewhere()
+    }
+
+    /// Runs `check` again if it fails while a prune goes by, which may have taken what it needed.
+    pub fn despite_prunes<T>(&self, check: impl Fn() -> T, holds: impl Fn(&T) -> bool) -> T {
+        let store = self.store.without_archive().unwrap_or(&*self.store);
+        let border = || Some(Mark::of(&*store.read().ok()?).ok()??.record);
+        for _ in 1..MAX_TRIES {
+            let (before, found) = (border(), check());
+            if holds(&found) || border() == before {
+                return found;
+            }
+        }
+        check()
+    }
+
     /// The current checkpoint, as a signed note.
     pub fn checkpoint(&self) -> Result<String> {
         match (self.snapshot()?.head, &self.writer) {
@@ -100,7 +124,7 @@ impl Journal {
     pub(crate) fn snapshot(&self) -> Result<Snapshot<'_>> {
         let view = self.store.read()?;
         let head = view.head()?.as_deref().map(Head::decode).transpose()?;
-        let snapshot = Snapshot { view, head, clock: (self.clock.0)() };
+        let snapshot = Snapshot { view, head, clock: (self.clock.0)(), border: OnceCell::new() };
         store::require_no_loss(&*snapshot.view, snapshot.size()).map(|()| snapshot)
     }
 

@@ -8,6 +8,8 @@ use crate::{Error, EvidenceId, Result};
 /// Keeps each statement of an update well within the time that the server is given.
 const BLOCKS_AT_ONCE: usize = 8192;
 
+const LOCK: &str = "SELECT last FROM ambitgate.index_progress WHERE id FOR UPDATE";
+
 pub(super) struct Index<'a> {
     session: Session<'a>,
     last: Option<EvidenceId>,
@@ -80,8 +82,7 @@ impl IndexView for Index<'_> {
 }
 
 pub(super) fn update(pool: &Pool, update: &IndexUpdate) -> Result<()> {
-    let lock = "SELECT last FROM ambitgate.index_progress WHERE id FOR UPDATE";
-    let Index { session, last } = Index::begin(pool, BEGIN_WRITE, lock)?;
+    let Index { session, last } = Index::begin(pool, BEGIN_WRITE, LOCK)?;
     // Without the row there is no lock, and the same records would be indexed for ever.
     if session.value::<bool>("SELECT id FROM ambitgate.index_progress WHERE id", &[])?.is_none() {
         return Err(Error::Damaged("ambitgate.index_progress has lost its row".into()));
@@ -92,6 +93,54 @@ pub(super) fn update(pool: &Pool, update: &IndexUpdate) -> Result<()> {
     if update.afresh {
         session.script("DELETE FROM ambitgate.index_blocks; DELETE FROM ambitgate.index_counts")?;
     }
+    add(&session, &update.blocks)?;
+    let progress = "UPDATE ambitgate.index_progress SET last = $1 WHERE id";
+    session.commit_with(progress, &[&encode_progress(update.last).into_bytes()])
+}
+
+pub(super) fn trim(pool: &Pool, terms: &[Term], start: u64) -> Result<()> {
+    // Each block that begins before `start` goes, and what it has from there on is added again.
+    let take = "
+        WITH taken AS (
+            DELETE FROM ambitgate.index_blocks WHERE ctid = ANY (ARRAY(
+                SELECT found.ctid FROM unnest($1::bytea[], $2::bytea[]) AS term (field, value),
+                LATERAL (
+                    SELECT ctid FROM ambitgate.index_blocks AS block
+                    WHERE block.field = term.field AND block.value = term.value
+                        AND last < $3::bigint + 65536
+                        AND last - get_byte(gaps, 0) - 256 * get_byte(gaps, 1) < $3::bigint
+                    OFFSET 0
+                ) AS found
+            )) RETURNING *
+        ), counted AS (
+            INSERT INTO ambitgate.index_counts AS known
+            SELECT field, value, -sum(octet_length(gaps)) / 2 FROM taken GROUP BY field, value
+            ON CONFLICT (field, value) DO UPDATE SET count = known.count + excluded.count
+        )
+        SELECT field, value, last, gaps FROM taken WHERE last >= $3::bigint";
+    let drop_empty = "
+        DELETE FROM ambitgate.index_counts WHERE ctid = ANY (ARRAY(
+            SELECT (
+                SELECT ctid FROM ambitgate.index_counts AS known
+                WHERE known.field = term.field AND known.value = term.value AND count <= 0
+            ) FROM unnest($1::bytea[], $2::bytea[]) AS term (field, value)
+        ))";
+    for terms in terms.chunks(BLOCKS_AT_ONCE) {
+        let Index { session, .. } = Index::begin(pool, BEGIN_WRITE, LOCK)?;
+        let (fields, values): (Vec<_>, Vec<_>) =
+            terms.iter().map(|term| (term.field.as_bytes(), term.value.as_bytes())).collect();
+        let rest = |row| {
+            let block = Block { last: unsigned(row, 2)?, gaps: column(row, 3)? };
+            Ok((Term { field: text(row, 0)?, value: text(row, 1)? }, block.since(start)))
+        };
+        let rows = session.query(take, &[&fields, &values, &signed(start)])?;
+        add(&session, &rows.iter().map(rest).collect::<Result<Vec<_>>>()?)?;
+        session.commit_with(drop_empty, &[&fields, &values])?;
+    }
+    Ok(())
+}
+
+fn add(session: &Session<'_>, blocks: &[(Term, Block)]) -> Result<()> {
     let add = "
         WITH added AS (
             INSERT INTO ambitgate.index_blocks
@@ -100,7 +149,7 @@ pub(super) fn update(pool: &Pool, update: &IndexUpdate) -> Result<()> {
         INSERT INTO ambitgate.index_counts AS known
         SELECT field, value, sum(octet_length(gaps)) / 2 FROM added GROUP BY field, value
         ON CONFLICT (field, value) DO UPDATE SET count = known.count + excluded.count";
-    for blocks in update.blocks.chunks(BLOCKS_AT_ONCE) {
+    for blocks in blocks.chunks(BLOCKS_AT_ONCE) {
         let (fields, values, lasts, gaps): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = blocks
             .iter()
             .map(|(term, b)| {
@@ -109,6 +158,5 @@ pub(super) fn update(pool: &Pool, update: &IndexUpdate) -> Result<()> {
             .collect();
         session.query(add, &[&fields, &values, &lasts, &gaps])?;
     }
-    let progress = "UPDATE ambitgate.index_progress SET last = $1 WHERE id";
-    session.commit_with(progress, &[&encode_progress(update.last).into_bytes()])
+    Ok(())
 }

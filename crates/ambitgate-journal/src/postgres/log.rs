@@ -6,7 +6,7 @@ use std::ops::Range;
 use ambitgate_core::Digest;
 
 use super::pool::{Params, Pool, Session, column, text, unsigned};
-use super::{BEGIN_READ, BEGIN_WRITE};
+use super::{BEGIN_READ, BEGIN_WRITE, removal};
 use crate::store::{self, Batch, PAGE_BYTES, Row, Transaction, View, signed};
 use crate::{Error, Result, State};
 
@@ -69,6 +69,10 @@ impl View for Log<'_> {
         self.session.value("SELECT hashes FROM ambitgate.records WHERE idx = $1", &[&signed(index)])
     }
 
+    fn remnant_from(&self, key: &str) -> Result<Option<(String, Vec<u8>)>> {
+        removal::remnant_from(&self.session, key)
+    }
+
     fn has_blob(&self, digest: Digest) -> Result<bool> {
         let sql = "SELECT true FROM ambitgate.blobs WHERE digest = $1 AND part = 0";
         Ok(self.session.value(sql, &[&digest.0.as_slice()])?.unwrap_or(false))
@@ -113,10 +117,12 @@ impl State for Log<'_> {
 
 impl Transaction for Log<'_> {
     fn stage(&mut self, batch: &Batch) -> Result<()> {
+        batch.removal.iter().try_for_each(|removal| removal::apply(&self.session, removal))?;
         with_params(batch, None, |params| self.session.query(WRITE, params).map(drop))
     }
 
     fn commit(self: Box<Self>, batch: &Batch, head: &[u8]) -> Result<()> {
+        batch.removal.iter().try_for_each(|removal| removal::apply(&self.session, removal))?;
         with_params(batch, Some(head), |params| self.session.commit_with(WRITE, params))
     }
 }

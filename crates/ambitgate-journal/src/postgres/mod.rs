@@ -4,6 +4,7 @@ mod held;
 mod index;
 mod log;
 mod pool;
+mod removal;
 mod schema;
 
 use std::sync::Arc;
@@ -16,7 +17,7 @@ pub use ambitgate_postgres::{ConnectError, connect, describe};
 use self::pool::{Pool, Server};
 pub use self::schema::Role;
 use crate::runtime::Runtime;
-use crate::store::{Holding, IndexUpdate, IndexView, Transaction, View};
+use crate::store::{Holding, IndexUpdate, IndexView, Term, Transaction, View};
 use crate::{Error, Result, Store};
 
 /// A journal in the schema `ambitgate` of a PostgreSQL database.
@@ -59,7 +60,7 @@ impl PostgresStore {
         Ok(schema::version(&self.readers.session()?)? > 0)
     }
 
-    /// Makes the database ready for writing: creates or upgrades the tables if they need it.
+    /// Makes the database ready for writing: creates the tables if there are none.
     pub fn prepare(self) -> Result<Self> {
         schema::migrate(&self.readers.session()?)?;
         Ok(self)
@@ -73,7 +74,15 @@ impl PostgresStore {
         if session.value::<bool>(exists, &[&name])?.is_none() {
             return Err(Error::Invalid(format!("the database has no role {}", quote(name))));
         }
-        if schema::can_alter_records(&session, Some(name))? {
+        if role == Role::Pruner {
+            if !removal::has_remnants(&session)? {
+                schema::add_pruning(&session)?;
+            }
+            // Granting starts by revoking, and the owner has all that a pruner needs.
+            if schema::is_owner(&session, name)? {
+                return Ok(());
+            }
+        } else if schema::can_alter_records(&session, Some(name))? {
             let name = quote(name);
             return Err(Error::Invalid(format!("role {name} can alter records; use another")));
         }
@@ -105,6 +114,14 @@ impl Store for PostgresStore {
 
     fn update_index(&self, update: &IndexUpdate) -> Result<()> {
         index::update(&self.index, update)
+    }
+
+    fn trim_index(&self, terms: &[Term], start: u64) -> Result<()> {
+        index::trim(&self.index, terms, start)
+    }
+
+    fn require_prunable(&self) -> Result<()> {
+        removal::require_privilege(&self.readers.session()?)
     }
 
     fn holding(&self) -> Option<&dyn Holding> {

@@ -3,13 +3,14 @@
 use super::pool::Session;
 use crate::{Error, Result};
 
-/// The statements that lead to each version, from 1 on. A released one never changes.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
+/// The statements that lead to each version, from 1 on. A released one never changes. Version 1
+/// serves for all but pruning, so a role that cannot upgrade it goes on working.
+const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
 const VERSION: i64 = MIGRATIONS.len() as i64;
 
-/// Brings the schema to this version. Where it is there already, this needs no privilege.
+/// Creates the schema. Where it is there already, this needs no privilege.
 pub(super) fn migrate(session: &Session<'_>) -> Result<()> {
-    if version(session)? < VERSION {
+    if version(session)? == 0 {
         // Replicas may start together. The key is "ambitgat" in ASCII.
         session.script("SELECT pg_advisory_lock(x'616d626974676174'::bigint)")?;
         let missing = MIGRATIONS.get(version(session)? as usize..).unwrap_or_default();
@@ -26,10 +27,15 @@ pub(super) fn migrate(session: &Session<'_>) -> Result<()> {
     check(session)
 }
 
-/// Fails unless the schema is there and of this version.
+/// Brings version 1 to version 2, which no older program opens. It takes the tables' owner.
+pub(super) fn add_pruning(session: &Session<'_>) -> Result<()> {
+    session.script(&format!("{} UPDATE ambitgate.format SET version = 2", MIGRATIONS[1]))
+}
+
+/// Fails unless the schema is there and of a known version.
 pub(super) fn check(session: &Session<'_>) -> Result<()> {
     match version(session)? {
-        VERSION => Ok(()),
+        1..=VERSION => Ok(()),
         0 => Err(Error::Invalid("the database holds no journal".into())),
         found => Err(Error::Format { found, known: VERSION }),
     }
@@ -49,6 +55,8 @@ pub(super) fn version(session: &Session<'_>) -> Result<i64> {
 pub enum Role {
     /// Read everything and append, but neither change nor delete a record or a blob.
     Service,
+    /// As the service, and delete records and blobs too.
+    Pruner,
     /// Read all evidence, but no held value.
     Auditor,
 }
@@ -60,7 +68,13 @@ pub(super) fn grant(session: &Session<'_>, name: &str, role: Role) -> Result<()>
         GRANT USAGE ON SCHEMA ambitgate TO {name};
         GRANT SELECT ON ALL TABLES IN SCHEMA ambitgate TO {name};"
     );
-    if role == Role::Service {
+    if role == Role::Pruner {
+        grants += &format!(
+            "GRANT DELETE ON ambitgate.records, ambitgate.blobs TO {name};
+            GRANT INSERT, UPDATE, DELETE ON ambitgate.remnants TO {name};"
+        );
+    }
+    if role != Role::Auditor {
         grants += &format!(
             "GRANT INSERT ON ambitgate.records, ambitgate.blobs TO {name};
             GRANT UPDATE (head) ON ambitgate.head TO {name};
@@ -78,11 +92,17 @@ pub(super) fn grant(session: &Session<'_>, name: &str, role: Role) -> Result<()>
 /// Whether `role`, or else the session's own, could change a record, or make itself able to.
 pub(super) fn can_alter_records(session: &Session<'_>, role: Option<&str>) -> Result<bool> {
     let sql = "
-        SELECT pg_has_role(who, relowner, 'MEMBER') OR pg_has_role(who, nspowner, 'MEMBER')
-            OR has_table_privilege(who, pg_class.oid, 'DELETE, TRUNCATE')
-            OR has_any_column_privilege(who, pg_class.oid, 'UPDATE')
-        FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace,
-            coalesce($1, current_user) AS who
-        WHERE nspname = 'ambitgate' AND relname = 'records'";
+        SELECT bool_or(role.oid IN (relowner, nspowner)
+            OR has_table_privilege(role.oid, pg_class.oid, 'DELETE, TRUNCATE')
+            OR has_any_column_privilege(role.oid, pg_class.oid, 'UPDATE'))
+        FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace, pg_roles AS role
+        WHERE nspname = 'ambitgate' AND relname = 'records'
+            AND pg_has_role(coalesce($1, current_user), role.oid, 'MEMBER')";
     Ok(session.value(sql, &[&role])?.unwrap_or(true))
+}
+
+pub(super) fn is_owner(session: &Session<'_>, role: &str) -> Result<bool> {
+    let sql = "SELECT pg_get_userbyid(relowner)::text = $1 FROM pg_class
+        WHERE oid = to_regclass('ambitgate.records')";
+    Ok(session.value(sql, &[&role])?.unwrap_or(false))
 }

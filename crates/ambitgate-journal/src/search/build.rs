@@ -1,10 +1,12 @@
 //! Bringing the search index up to date.
 
+use std::collections::BTreeSet;
+
 use ambitgate_core::Digest;
 
 use super::coverage;
 use super::terms::Terms;
-use crate::store::{Block, IndexUpdate, Term};
+use crate::store::{Block, IndexUpdate, Row, Term};
 use crate::{Entry, Error, EvidenceId, Journal, Result};
 
 /// The records of one update. A block's 16-bit gaps could span twice as many.
@@ -35,7 +37,16 @@ impl Journal {
             }
         }
         self.catch_up()?;
-        Ok(self.progress()?.1)
+        Ok(self.progress()?.1.saturating_sub(self.snapshot()?.start()?))
+    }
+
+    /// Takes these rows, which are the oldest that it has, out of the index.
+    pub(crate) fn trim_index(&self, rows: Vec<Row>) -> Result<()> {
+        let Some(start) = rows.last().map(|last| last.index + 1) else { return Ok(()) };
+        let terms = |row| Terms::of(&self.kinds, &Entry::from_row(row)?, |_| true);
+        let terms = rows.into_iter().map(terms).collect::<Result<Vec<_>>>()?;
+        let distinct: BTreeSet<&str> = terms.iter().flat_map(Terms::packed).collect();
+        self.store.trim_index(&Vec::from_iter(distinct.into_iter().map(Term::unpack)), start)
     }
 
     pub(super) fn index_within(&self, lag: u64) -> Result<()> {
@@ -65,7 +76,9 @@ impl Journal {
     fn blocks_from(&self, start: u64) -> Result<Option<(EvidenceId, Blocks)>> {
         let (mut places, mut last) = (foldhash::HashMap::<String, Vec<u64>>::default(), None);
         let terms = |entry: Entry| (entry.id, Terms::of(&self.kinds, &entry, |_| true));
-        self.snapshot()?.each(start..start + RECORDS_AT_ONCE, terms, |(id, terms)| {
+        let snapshot = self.snapshot()?;
+        let start = start.max(snapshot.start()?);
+        snapshot.each(start..start + RECORDS_AT_ONCE, terms, |(id, terms)| {
             for term in terms?.packed() {
                 match places.get_mut(term) {
                     Some(places) if places.last() == Some(&id.index()) => {}

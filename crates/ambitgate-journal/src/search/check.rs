@@ -4,7 +4,7 @@
 //! for each check, so no edit can be made to leave the sum as it was.
 
 use std::hash::BuildHasher as _;
-use std::sync::mpsc::{self, Sender};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{Scope, ScopedJoinHandle};
 
 use foldhash::quality::RandomState;
@@ -17,6 +17,8 @@ use crate::{Error, EvidenceId, Result, Store};
 pub(crate) struct IndexCheck<'scope> {
     pub sums: Sums,
     of_records: u64,
+    /// Takes the place of the first record that is not pruned.
+    start: Sender<u64>,
     /// Searches pass over an index whose last record is not the log's.
     is_in_use: bool,
     of_index: ScopedJoinHandle<'scope, Result<Option<u64>>>,
@@ -37,14 +39,20 @@ impl<'scope> IndexCheck<'scope> {
         store: &'scope dyn Store,
     ) -> Result<Option<Self>> {
         let (opened, on_opened) = mpsc::channel();
-        let of_index = scope.spawn(move || Sums::of_index(store, &opened));
+        let (start, on_start) = mpsc::channel();
+        let of_index = scope.spawn(move || Sums::of_index(store, &opened, &on_start));
         match on_opened.recv() {
-            Ok(sums) => Ok(Some(Self { sums, of_records: 0, is_in_use: false, of_index })),
+            Ok(sums) => Ok(Some(Self { sums, of_records: 0, start, is_in_use: false, of_index })),
             Err(_) => match join(of_index) {
                 Ok(_) | Err(Error::Damaged(_)) => Ok(None),
                 Err(error) => Err(error),
             },
         }
+    }
+
+    /// Lets the thread begin. The index may still have records before `start`, which no search finds.
+    pub fn begin_at(&self, start: u64) {
+        let _ = self.start.send(start);
     }
 
     /// Counts what [`Sums::of_record`] gave for the record `id`.
@@ -55,6 +63,7 @@ impl<'scope> IndexCheck<'scope> {
 
     /// [`Error::Damaged`] if a search could miss a record, or be led to a wrong one.
     pub fn finish(self) -> Result<()> {
+        drop(self.start);
         match join(self.of_index) {
             Ok(Some(sum)) if self.is_in_use && sum != self.of_records => Err(misleading()),
             Err(Error::Damaged(_)) if self.is_in_use => Err(misleading()),
@@ -81,11 +90,16 @@ impl Sums {
         terms.into_iter().map(|term| self.hasher.hash_one((term, place))).fold(0, u64::wrapping_add)
     }
 
-    fn of_index(store: &dyn Store, opened: &Sender<Self>) -> Result<Option<u64>> {
+    fn of_index(
+        store: &dyn Store,
+        opened: &Sender<Self>,
+        start: &Receiver<u64>,
+    ) -> Result<Option<u64>> {
         let Some(index) = store.index()? else { return Ok(None) };
         let Some(last) = index.last()? else { return Ok(None) };
         let sums = Self { hasher: RandomState::default(), last };
         let _ = opened.send(sums.clone());
+        let Ok(start) = start.recv() else { return Ok(None) };
 
         let (mut sum, mut before) = (0_u64, None::<(Term, u64)>);
         index.each_block(&mut |term, block| {
@@ -97,7 +111,8 @@ impl Sums {
                 return Err(misleading());
             }
             let hash = sums.hasher.hash_one((&*term.field, &*term.value));
-            let pairs = block.places().map(|place| sums.hasher.hash_one((hash, place)));
+            let places = block.places().filter(|&place| place >= start);
+            let pairs = places.map(|place| sums.hasher.hash_one((hash, place)));
             sum = pairs.fold(sum, u64::wrapping_add);
             before = Some((term, block.last));
             Ok(())

@@ -61,9 +61,18 @@ impl Default for Query {
 }
 
 impl Query {
-    /// The indexes that the bounds of time and place leave.
+    /// The indexes that the bounds of time and place leave. With no lower bound they start at the
+    /// first record that is not pruned. A bound among those that are is [`Error::Pruned`].
     pub fn range(&self, snapshot: &Snapshot<'_>) -> Result<Range<u64>> {
-        let mut start = self.after.map_or(0, |after| after.saturating_add(1));
+        if let Some(pruned) = snapshot.elsewhere()?
+            && (self.since.is_some_and(|since| since <= pruned.until)
+                || self.until.is_some_and(|until| until <= pruned.until)
+                || self.after.is_some_and(|after| after < pruned.records.saturating_sub(1))
+                || self.before.is_some_and(|before| before < pruned.records))
+        {
+            return Err(Error::Pruned(pruned));
+        }
+        let mut start = self.after.map_or(snapshot.start()?, |after| after.saturating_add(1));
         let mut end = self.before.unwrap_or(u64::MAX).min(snapshot.size());
         if let Some(since) = self.since {
             start = start.max(snapshot.index_at(since)?);
@@ -197,10 +206,14 @@ impl Journal {
             let mut counts = HashMap::<String, u64>::new();
             let terms =
                 |entry| Ok(Terms::of(&self.kinds, &entry, |name| name == field)?.distinct());
-            snapshot.each(covered..u64::MAX, terms, |terms: Result<Vec<Term>>| {
-                terms?.into_iter().for_each(|term| *counts.entry(term.value).or_default() += 1);
-                Ok::<_, Error>(())
-            })?;
+            snapshot.each(
+                covered.max(snapshot.start()?)..u64::MAX,
+                terms,
+                |terms: Result<Vec<Term>>| {
+                    terms?.into_iter().for_each(|term| *counts.entry(term.value).or_default() += 1);
+                    Ok::<_, Error>(())
+                },
+            )?;
             if let Some(index) = index {
                 for (value, count) in &mut counts {
                     *count += index.count(&Term { field: field.into(), value: value.clone() })?;
@@ -242,8 +255,10 @@ impl Journal {
     }
 }
 
-/// How many records an index that ends at `last` covers: none, if it describes another log.
+/// How far an index that ends at `last` reaches: nowhere, if it describes another log or only
+/// pruned records.
 fn coverage(snapshot: &Snapshot<'_>, last: Option<EvidenceId>) -> Result<u64> {
-    let Some(last) = last else { return Ok(0) };
+    let start = snapshot.start()?;
+    let Some(last) = last.filter(|last| last.index() >= start) else { return Ok(0) };
     Ok(snapshot.entry(last)?.map_or(0, |_| last.index() + 1))
 }

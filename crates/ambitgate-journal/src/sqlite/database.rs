@@ -29,7 +29,10 @@ const LONG_WAL_PAGES: i64 = 2 * SHORT_WAL_PAGES;
 /// What a database holds.
 pub(super) struct Schema {
     pub application_id: i64,
+    /// What a new database has.
     pub version: i64,
+    /// The highest that can be opened.
+    pub latest_version: i64,
     pub tables: &'static str,
     /// Run on every connection.
     pub settings: &'static str,
@@ -145,9 +148,11 @@ impl Database {
         self.require_in_place()?;
         let (connection, found) = self.open().map_err(|error| self.error(error))?;
         self.identity.get_or_init(|| identity(&self.path));
-        let Schema { application_id, version: known, .. } = *self.schema;
+        let Schema { application_id, version, latest_version: known, .. } = *self.schema;
         match found {
-            (id, found) if id == application_id && found == known => Ok(connection),
+            (id, found) if id == application_id && (version..=known).contains(&found) => {
+                Ok(connection)
+            }
             (id, found) if id == application_id => Err(Error::Format { found, known }),
             _ => Err(Error::Damaged(self.about("it is not a journal's database"))),
         }

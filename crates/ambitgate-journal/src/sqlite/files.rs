@@ -40,6 +40,20 @@ impl Folder {
         self.checked(folders.try_for_each(|folder| File::open(folder)?.sync_all()))
     }
 
+    pub fn has_blob(&self, digest: Digest) -> bool {
+        self.0.join(digest.to_string()).exists()
+    }
+
+    /// Deletes the complete blobs that are not wanted.
+    pub fn retain_blobs(&self, is_wanted: impl Fn(Digest) -> Result<bool>) -> Result<()> {
+        for name in self.names()? {
+            if name.parse().ok().map(&is_wanted).transpose()? == Some(false) {
+                self.unless_absent(fs::remove_file(self.0.join(name)))?;
+            }
+        }
+        Ok(())
+    }
+
     /// Gives a blob's parts to `visit`. `false` if its file is not there.
     pub fn read_blob(&self, digest: Digest, visit: &mut dyn FnMut(&[u8])) -> Result<bool> {
         let read = File::open(self.0.join(digest.to_string())).and_then(|mut file| {

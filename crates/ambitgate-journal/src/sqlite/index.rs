@@ -10,6 +10,7 @@ use crate::{EvidenceId, Result};
 pub(super) const SCHEMA: Schema = Schema {
     application_id: u32::from_be_bytes(*b"AGJI") as i64,
     version: 1,
+    latest_version: 1,
     tables: "
         CREATE TABLE progress (id INTEGER PRIMARY KEY, last TEXT NOT NULL);
         CREATE TABLE blocks (
@@ -85,6 +86,28 @@ pub(super) fn update(session: Session<'_>, update: &IndexUpdate) -> Result<()> {
         )?;
     }
     session.execute("REPLACE INTO progress VALUES (0, ?)", [encode_progress(update.last)])?;
+    session.finish()
+}
+
+pub(super) fn trim(session: Session<'_>, terms: &[Term], start: u64) -> Result<()> {
+    for term @ Term { field, value } in terms {
+        let mut removed = 0;
+        while let Some(block) = session.block_from(term, 0)? {
+            let (left, key) = (block.since(start), (field, value, signed(block.last)));
+            removed += block.count() - left.count();
+            if left.count() > 0 {
+                let sql = "UPDATE blocks SET gaps = ? WHERE field = ? AND value = ? AND last = ?";
+                session.execute(sql, (left.gaps, key.0, key.1, key.2))?;
+                break;
+            }
+            session
+                .execute("DELETE FROM blocks WHERE field = ? AND value = ? AND last = ?", key)?;
+        }
+        let key = (field, value, signed(removed));
+        session.execute("DELETE FROM counts WHERE field = ? AND value = ? AND count <= ?", key)?;
+        session
+            .execute("UPDATE counts SET count = count - ?3 WHERE field = ?1 AND value = ?2", key)?;
+    }
     session.finish()
 }
 

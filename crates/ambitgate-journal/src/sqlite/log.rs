@@ -7,13 +7,14 @@ use rusqlite::types::ValueRef;
 
 use super::database::{Database, Schema};
 use super::session::Session;
-use super::{SqliteStore, state};
+use super::{SqliteStore, removal, state};
 use crate::Result;
 use crate::store::{Batch, PAGE_BYTES, PAGE_ROWS, Row, Transaction, View, signed};
 
 pub(super) const SCHEMA: Schema = Schema {
     application_id: u32::from_be_bytes(*b"AGJL") as i64,
     version: 1,
+    latest_version: removal::VERSION,
     tables: "
         CREATE TABLE records (idx INTEGER PRIMARY KEY, hashes BLOB NOT NULL, leaf TEXT NOT NULL);
         CREATE TABLE head (id INTEGER PRIMARY KEY, head TEXT NOT NULL);
@@ -79,6 +80,10 @@ impl View for Log<'_> {
             .first("SELECT hashes FROM records WHERE idx = ?", [signed(index)], |row| bytes(row, 0))
     }
 
+    fn remnant_from(&self, key: &str) -> Result<Option<(String, Vec<u8>)>> {
+        removal::remnant_from(&self.session, key)
+    }
+
     fn has_blob(&self, digest: Digest) -> Result<bool> {
         let sql = "SELECT 1 FROM blobs WHERE digest = ?";
         Ok(self.session.first(sql, [digest.0], |_| Ok(()))?.is_some())
@@ -105,6 +110,11 @@ impl Transaction for Log<'_> {
             let values = (signed(row.index), &row.hashes, ValueRef::Text(&row.leaf));
             self.session.execute("INSERT INTO records VALUES (?, ?, ?)", values)?;
             self.high_water = row.index + 1;
+        }
+        if let Some(removal) = &batch.removal {
+            // A file goes only once its row is durably gone, so in the commit after.
+            self.store.large_blobs.retain_blobs(|digest| self.has_blob(digest))?;
+            removal::apply(&self.session, removal)?;
         }
         let mut changes = batch.changes.iter();
         changes.try_for_each(|(key, value)| state::set(&self.session, key, value.as_deref()))

@@ -6,6 +6,7 @@ mod fork;
 mod high_water;
 mod index;
 mod log;
+mod removal;
 mod reserve;
 mod session;
 mod state;
@@ -20,7 +21,7 @@ pub use self::fork::ForkPause;
 use self::high_water::HighWater;
 use self::log::Log;
 use self::reserve::Reserve;
-use crate::store::{self, Holding, IndexUpdate, IndexView, Transaction, View};
+use crate::store::{self, Holding, IndexUpdate, IndexView, Term, Transaction, View};
 use crate::{Error, Result, Store};
 
 /// A larger blob is a file, and so is written once and without the log's write lock.
@@ -92,12 +93,17 @@ impl Store for SqliteStore {
 
     fn put_blob(&self, digest: Digest, bytes: &[u8]) -> Result<()> {
         self.log.require_writable()?;
-        let inline = (bytes.len() <= MAX_INLINE_BYTES).then_some(bytes);
-        match inline {
-            Some(bytes) => store::require_digest(bytes, digest)?,
-            None => self.large_blobs.put_blob(digest, bytes)?,
+        if bytes.len() <= MAX_INLINE_BYTES {
+            store::require_digest(bytes, digest)?;
+            return log::put_blob(self.log.write()?, digest, Some(bytes));
         }
-        log::put_blob(self.log.write()?, digest, inline)
+        self.large_blobs.put_blob(digest, bytes)?;
+        let session = self.log.write()?;
+        // A prune deletes files that have no row, but only while it has this lock.
+        if !self.large_blobs.has_blob(digest) {
+            self.large_blobs.put_blob(digest, bytes)?;
+        }
+        log::put_blob(session, digest, None)
     }
 
     fn index(&self) -> Result<Option<Box<dyn IndexView + '_>>> {
@@ -110,6 +116,14 @@ impl Store for SqliteStore {
 
     fn update_index(&self, update: &IndexUpdate) -> Result<()> {
         index::update(self.index.write()?, update)
+    }
+
+    fn trim_index(&self, terms: &[Term], start: u64) -> Result<()> {
+        index::trim(self.index.write()?, terms, start)
+    }
+
+    fn require_prunable(&self) -> Result<()> {
+        self.log.require_writable()
     }
 
     fn holding(&self) -> Option<&dyn Holding> {

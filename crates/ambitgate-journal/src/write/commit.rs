@@ -9,7 +9,7 @@ use super::tx::{Draft, Tx};
 use super::{Log, Work, Writer};
 use crate::head::Head;
 use crate::store::{self, Batch, View};
-use crate::tree::Frontier;
+use crate::tree::{Frontier, stored_hashes};
 use crate::{Error, Result};
 
 /// Bounds the rows remembered between commits.
@@ -74,7 +74,9 @@ impl Writer {
         let head = stored.as_deref().map(Head::decode).transpose()?;
         // A store that was rolled back may have grown again since, but not with the same record.
         let still_there = match seen.subtrees.last() {
-            Some(last) => view.hashes(seen.size - 1)?.is_some_and(|found| found.ends_with(&last.0)),
+            Some(last) => {
+                stored_hashes(view, seen.size - 1)?.is_some_and(|found| found.ends_with(&last.0))
+            }
             None => true,
         };
         let Some(head) = head.filter(|head| head.size > seen.size && still_there) else {

@@ -6,11 +6,11 @@ use ambitgate_core::{Digest, Time};
 
 use super::Log;
 use super::commit::RowCache;
-use crate::store::{Batch, Row, View};
+use crate::store::{Batch, Removal, Row, View};
 use crate::tree::{self, Frontier};
 use crate::{
-    Entry, Error, Event, EvidenceId, LogKey, Result, State, Tables, account, clock, snapshot,
-    tables,
+    Entry, Error, Event, EvidenceId, LogKey, Result, State, Tables, account, clock, pruned,
+    snapshot, tables,
 };
 
 /// The journal as it stands with everything appended so far, this caller's records included.
@@ -61,9 +61,7 @@ impl<'a> Tx<'a> {
     /// Appends a record and applies it to the tables. On an error it has done neither.
     pub fn append<E: Event>(&mut self, event: &E) -> Result<EvidenceId> {
         self.log.kinds.get(E::KIND)?;
-        for digest in event.blobs() {
-            self.log.known_blobs.require(self.view, digest)?;
-        }
+        self.require_blobs(&event.blobs())?;
         let (now, mark) = (self.now(), self.draft.mark());
         let leaf = Entry::encode(now, self.account.as_deref(), event)?;
         let hash = tree::leaf_hash(&leaf);
@@ -84,6 +82,14 @@ impl<'a> Tx<'a> {
         Ok(id)
     }
 
+    /// Fails with [`Error::NoSuchBlob`] unless all are stored. One that was may have been pruned.
+    pub fn require_blobs(&self, digests: &[Digest]) -> Result<()> {
+        if digests.is_empty() {
+            return Ok(());
+        }
+        self.log.known_blobs.require(self.view, pruned::latest(self)?, digests)
+    }
+
     pub fn entry(&self, id: EvidenceId) -> Result<Option<Entry>> {
         let Some(place) = id.index().checked_sub(self.draft.start) else {
             return snapshot::stored_entry(self.view, self.draft.start, id);
@@ -91,6 +97,16 @@ impl<'a> Tx<'a> {
         let drafted = usize::try_from(place).ok().and_then(|place| self.draft.leaves.get(place));
         let drafted = drafted.filter(|(hash, _)| EvidenceId::new(id.index(), *hash) == id);
         drafted.map(|(hash, leaf)| Entry::from_leaf(id.index(), *hash, leaf.clone())).transpose()
+    }
+
+    /// The store as the last commit left it.
+    pub(crate) fn view(&self) -> &dyn View {
+        self.view
+    }
+
+    /// This cannot be undone, so it must be the caller's last step.
+    pub(crate) fn remove(&mut self, removal: Removal) {
+        self.draft.removal = Some(removal);
     }
 
     pub(crate) fn key(&self) -> &LogKey {
@@ -154,6 +170,7 @@ pub(super) struct Draft {
     /// The time of the last record.
     pub at: Time,
     pub key: LogKey,
+    removal: Option<Removal>,
 }
 
 /// A point to which a [`Draft`] can return.
@@ -166,7 +183,8 @@ pub(super) struct Mark {
 
 impl Draft {
     pub fn new(start: u64, at: Time, key: LogKey) -> Self {
-        Self { start, leaves: Vec::new(), changes: BTreeMap::new(), replaced: Vec::new(), at, key }
+        let (leaves, changes, replaced, removal) = Default::default();
+        Self { start, leaves, changes, replaced, at, key, removal }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -195,6 +213,7 @@ impl Draft {
             rows: self.leaves.into_iter().map(row).collect(),
             changes: self.changes,
             is_urgent: false,
+            removal: self.removal,
         }
     }
 }

@@ -55,8 +55,8 @@ fn other_files_are_refused_and_left_alone() {
 
     fs::remove_file(place.path()).unwrap();
     fill(&place.open(), 1);
-    place.edit("PRAGMA user_version = 2");
-    assert_eq!(refusal(), Error::Format { found: 2, known: 1 });
+    place.edit("PRAGMA user_version = 3");
+    assert_eq!(refusal(), Error::Format { found: 3, known: 2 });
 }
 
 #[test]

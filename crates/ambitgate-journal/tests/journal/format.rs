@@ -1,6 +1,7 @@
 //! The tree, keys, checkpoints and receipts, against other people's implementations.
 
 use ambitgate_journal::{Checkpoint, Error, EvidenceId, LogKey, LogVerifier, Receipt};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use signed_note::{Note, StandardSigner, StandardVerifier, VerifierList};
@@ -8,6 +9,7 @@ use tlog_tiles::{Hash, HashReader};
 
 use crate::events::{append, noted};
 use crate::place::{Place, fill};
+use crate::suite::pruning::{archive, joined, notes, prune};
 
 #[derive(Default)]
 struct Reference(Vec<Hash>);
@@ -44,6 +46,51 @@ fn roots_and_proofs_are_those_of_tlog_tiles() {
             assert_eq!(receipt.check(&place.key.verifier()).unwrap().id, id);
         }
     }
+}
+
+/// Checks a tlog-proof as its specification says, with none of our code. Returns the record.
+fn check_tlog_proof(proof: &str, key: &str) -> Option<Vec<u8>> {
+    let (head, checkpoint) = proof.split_once("\n\n")?;
+    let mut lines = head.strip_prefix("c2sp.org/tlog-proof@v1\n")?.split('\n');
+    let record = BASE64_STANDARD.decode(lines.next()?.strip_prefix("extra ")?).ok()?;
+    let digits = lines.next()?.strip_prefix("index ")?;
+    let index = digits.parse().ok().filter(|index: &u64| index.to_string() == digits)?;
+    let hash = |line| Some(Hash(BASE64_STANDARD.decode(line).ok()?.try_into().ok()?));
+    let path = lines.map(hash).collect::<Option<Vec<_>>>()?;
+
+    let note = Note::from_bytes(checkpoint.as_bytes()).ok()?;
+    note.verify(&VerifierList::new(vec![Box::new(StandardVerifier::new(key).ok()?)])).ok()?;
+    let tree = tlog_tiles::Checkpoint::from_bytes(note.text()).ok()?;
+    let leaf = tlog_tiles::record_hash(&record);
+    tlog_tiles::check_record(&path, tree.size(), *tree.hash(), index, leaf).ok().map(|()| record)
+}
+
+#[test]
+fn a_tlog_proof_needs_none_of_our_code_before_or_after_a_prune() {
+    let place = Place::sqlite();
+    let (journal, key) = (place.open(), place.key.verifier().to_string());
+    let holds = |receipt: Receipt| {
+        let proof = receipt.to_tlog_proof();
+        assert_eq!(check_tlog_proof(&proof, &key).as_deref(), Some(receipt.record.as_bytes()));
+        assert_eq!(check_tlog_proof(&proof.replace("\nindex ", "\nindex 1"), &key), None);
+        assert_eq!(
+            check_tlog_proof(&proof, &LogKey::generate().unwrap().verifier().to_string()),
+            None
+        );
+        assert!(proof.ends_with(&receipt.checkpoint));
+        assert_eq!(Receipt::from_tlog_proof(&proof), Some(Ok(receipt)));
+    };
+    // The first proof has no path.
+    let mut ids = Vec::new();
+    for gap in [0, 1, 5, 250, 3, 300] {
+        notes(&journal, gap);
+        ids.push(append(&journal, noted("é\n")).unwrap());
+        holds(journal.prove(ids[ids.len() - 1]).unwrap());
+        archive(&place, &journal);
+        prune(&place, &journal, &ids[..1]).unwrap();
+        holds(journal.prove(ids[0]).unwrap());
+    }
+    ids.into_iter().for_each(|id| holds(joined(&place).prove(id).unwrap()));
 }
 
 #[test]

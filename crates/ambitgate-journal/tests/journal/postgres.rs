@@ -5,15 +5,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use ambitgate_core::Digest;
+use ambitgate_core::{Digest, Time};
 use ambitgate_journal::postgres::Role;
 use ambitgate_journal::store::Batch;
-use ambitgate_journal::{Error, PostgresStore};
+use ambitgate_journal::{Elsewhere, Error, Journal, PostgresStore, Pruned};
 use ambitgate_testkit::eventually;
 use ambitgate_testkit::postgres::{PASSWORD, Postgres};
 
-use crate::events::{BALANCES, Noted, append, noted, paid};
+use crate::events::{BALANCES, Noted, append, kinds, noted, paid};
 use crate::place::{Place, fill, size};
+use crate::suite::pruning::{archive, prune};
 
 #[test]
 fn replicas_under_load_ride_out_crashes_of_the_database() {
@@ -187,8 +188,8 @@ fn the_service_role_can_append_but_never_alter() {
     assert!(audited.open_read_only().held("ab").is_err());
     assert!(append(&audited.open(), noted("")).unwrap_err().to_string().contains("permission"));
 
-    server.sql(&server.url(), "UPDATE ambitgate.format SET version = 2").unwrap();
-    assert_eq!(PostgresStore::connect(&service).err(), Some(Error::Format { found: 2, known: 1 }));
+    server.sql(&server.url(), "UPDATE ambitgate.format SET version = 3").unwrap();
+    assert_eq!(PostgresStore::connect(&service).err(), Some(Error::Format { found: 3, known: 2 }));
 }
 
 #[test]
@@ -228,4 +229,50 @@ fn an_embedded_journal_moves_in_whole() {
     assert_eq!(shared.open().checkpoint().unwrap(), checkpoint);
     append(&shared.open(), paid("account-0", -8)).unwrap();
     assert_eq!(shared.faults(Some(&checkpoint)), [""; 0]);
+}
+
+#[test]
+fn only_a_pruner_deletes_and_it_believes_nothing_that_the_service_says() {
+    let Some(server) = Postgres::start() else { return };
+    let owner = PostgresStore::connect(&server.url()).unwrap();
+    let [service, pruner] =
+        [("service", Role::Service), ("pruner", Role::Pruner)].map(|(name, role)| {
+            server.sql(&server.url(), &format!("CREATE ROLE {name} LOGIN PASSWORD 'p'")).unwrap();
+            (0..2).for_each(|_| owner.grant(name, role).unwrap());
+            server.url_for(name, "p", "postgres")
+        });
+    server.sql(&server.url(), "CREATE ROLE heir NOINHERIT IN ROLE pruner").unwrap();
+    assert!(owner.grant("heir", Role::Service).is_err());
+    let place = Place::postgres(service.clone());
+    let journal = place.open();
+    let pruning =
+        Journal::new(PostgresStore::connect(&pruner).unwrap(), Some(place.key.clone()), kinds());
+    let pruning = pruning.unwrap();
+    fill(&journal, 4);
+    archive(&place, &journal);
+    fill(&journal, 4);
+
+    assert_eq!(prune(&place, &journal, &[]), Err(Error::MayNotPrune));
+    for sql in [
+        "SET ambitgate.pruning = on; DELETE FROM ambitgate.records",
+        "SET ambitgate.pruning = on; DELETE FROM ambitgate.blobs",
+        "INSERT INTO ambitgate.remnants VALUES ('mark', '')",
+        "DELETE FROM ambitgate.remnants",
+    ] {
+        assert!(server.sql(&service, sql).unwrap_err().contains("permission denied"), "{sql}");
+    }
+    assert!(
+        server.sql(&pruner, "DELETE FROM ambitgate.records").unwrap_err().contains("append-only")
+    );
+
+    // With the log's key, the service can claim that all is archived and pruned.
+    let elsewhere = Elsewhere { records: 8, until: Time::MAX, archive: "nowhere".into() };
+    let claim = Pruned { elsewhere, base_sha256: Digest::of(""), removed_blobs: [].into() };
+    append(&journal, claim).unwrap();
+    assert_eq!(journal.elsewhere(), Ok(None));
+    let report = prune(&place, &pruning, &[]).unwrap();
+    assert_eq!((report.removed_records, report.unarchived_records), (4, 5));
+    let left = server.sql(&service, "SELECT min(idx), count(*) FROM ambitgate.records");
+    assert_eq!(left.unwrap(), "4|6");
+    place.assert_sound();
 }

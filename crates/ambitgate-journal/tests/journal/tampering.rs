@@ -8,6 +8,7 @@ use ambitgate_journal::{Error, Journal, Kinds, Query, SqliteStore};
 
 use crate::events::{Noted, append, kinds, noted};
 use crate::place::{Place, fill};
+use crate::suite::pruning::{archive, citing, folder, joined, notes, prune};
 
 const RECORDS: u64 = 13;
 
@@ -210,4 +211,41 @@ fn a_kind_that_is_not_registered_cannot_be_appended() {
     let place = Place::sqlite();
     let journal = Journal::new(place.store(), Some(place.key.clone()), Kinds::default()).unwrap();
     assert_eq!(append(&journal, noted("")), Err(Error::UnknownKind("noted".into())));
+}
+
+#[test]
+fn damage_to_what_a_prune_leaves_is_caught() {
+    let place = Place::sqlite();
+    let journal = place.open();
+    let kept = citing(&journal, b"blob");
+    fill(&journal, 4);
+    notes(&journal, 300);
+    archive(&place, &journal);
+    prune(&place, &journal, &[kept]).unwrap();
+    fill(&journal, 2);
+    let run = "key = (SELECT min(key) FROM remnants WHERE key LIKE 'hashes/%')";
+    let flip = "bytes = CAST(substr(bytes, 1, length(bytes) - 32) || zeroblob(32) AS BLOB)";
+    for (edit, fault) in [
+        (format!("DELETE FROM remnants WHERE {run}"), "pruned records from 0 on are missing"),
+        (format!("UPDATE remnants SET {flip} WHERE {run}"), "pruned records from 256 on"),
+        (
+            format!("UPDATE remnants SET {flip} WHERE key LIKE 'hashes/%304'"),
+            "not those that the head signs",
+        ),
+        (format!("UPDATE remnants SET {flip} WHERE key LIKE 'base/%'"), "the base of the prune"),
+        ("DELETE FROM remnants WHERE key = 'mark'".into(), "records 1 to 304 are missing"),
+        ("DELETE FROM records WHERE idx = 0".into(), "which the prune kept, is missing"),
+        ("UPDATE records SET leaf = leaf || ' ' WHERE idx = 0".into(), "record 0 does not match"),
+        ("DELETE FROM records WHERE idx = 305".into(), "is marked as pruned"),
+        ("DELETE FROM records WHERE idx = 306".into(), "record 306 is missing"),
+        ("DELETE FROM blobs".into(), "cited by record 0, is missing"),
+        ("DELETE FROM state WHERE key = 'balances/account-1'".into(), "is missing"),
+    ] {
+        assert_caught(&place, &edit, fault);
+    }
+
+    let segment = folder(&place).join(format!("segments/{:020}.jsonl", 0));
+    fs::write(&segment, fs::read_to_string(&segment).unwrap().replace("note 2", "note 3")).unwrap();
+    let faults = joined(&place).verify(&[place.key.verifier()], None).unwrap().faults;
+    assert_eq!(faults[0], "record 3 does not match its hash");
 }

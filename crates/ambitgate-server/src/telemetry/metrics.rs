@@ -29,6 +29,7 @@ pub(crate) struct Metrics {
     latency: Family<[(&'static str, &'static str); 1], Histogram>,
     screened_chunks: Counter,
     pub refused_connections: Counter,
+    failing_tasks: Family<[(&'static str, &'static str); 1], Gauge>,
 }
 
 /// What is looked up for each scrape.
@@ -44,9 +45,17 @@ pub(crate) struct Gauges {
 impl Metrics {
     /// The series that alerts watch start at zero: `rate()` misses the event that creates one.
     pub fn new(operations: impl Iterator<Item = &'static str>) -> Self {
-        let (requests, decisions, screened_chunks, refused_connections) = Default::default();
+        let (requests, decisions, screened_chunks, refused_connections, failing_tasks) =
+            Default::default();
         let latency = Family::new_with_constructor((|| Histogram::new(BOUNDS)) as fn() -> _);
-        let metrics = Self { requests, decisions, latency, screened_chunks, refused_connections };
+        let metrics = Self {
+            requests,
+            decisions,
+            latency,
+            screened_chunks,
+            refused_connections,
+            failing_tasks,
+        };
         operations.for_each(|name| metrics.add_request(name, StatusCode::SERVICE_UNAVAILABLE, 0));
         for reason in Reason::ALL {
             metrics.add_decision(GateRequest::NAME, Status::Fail.as_str(), &reason.to_string(), 0);
@@ -69,6 +78,10 @@ impl Metrics {
         }
     }
 
+    pub fn set_failing(&self, task: &'static str, is_failing: bool) {
+        self.failing_tasks.get_or_create(&[("task", task)]).set(is_failing.into());
+    }
+
     pub fn render(&self, gauges: &Gauges) -> String {
         let (mut page, mut text) = (Registry::with_prefix("ambitgate"), String::new());
         page.register("decisions", "Decisions, by status and main reason", self.decisions.clone());
@@ -76,6 +89,7 @@ impl Metrics {
         page.register("requests", "Calls, by HTTP status", self.requests.clone());
         page.register("request_duration_seconds", "Time to answer a call", self.latency.clone());
         page.register("connections_refused", "Over the limit", self.refused_connections.clone());
+        page.register("task_failing", "1 if its last run failed", self.failing_tasks.clone());
         gauges.register(&mut page);
         // Writing to a string does not fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &page);

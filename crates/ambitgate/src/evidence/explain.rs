@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Log, LogEntry};
 use crate::engine::{Caller, Finding, Operation, Role};
+use crate::error::PRUNED;
 use crate::gate::{AssemblyRecord, GateRecord, own_decision};
 use crate::records::registry;
 use crate::{Digest, Engine, Error, EvidenceId, Result, files};
@@ -73,7 +74,15 @@ impl Operation for Explain {
         let followed_by = followed_by.map(LogEntry::abridged).collect::<Result<_>>()?;
         let decision = if findings.is_empty() { None } else { entry.event::<GateRecord>()? };
         let owners = decision.map(|it| it.owners(engine)).transpose()?.unwrap_or_default();
-        let chunks = entry.event()?.map(|it| chunks(engine, it, caller)).transpose()?;
+        let chunks = match entry.event()?.map(|it| chunks(engine, it, caller)).transpose() {
+            Err(error) if error.is_pruned() => {
+                let subject = "its decision, which names its sources, has been pruned".into();
+                let (code, remedy) = (PRUNED.into(), error.help);
+                findings.push(Finding { subject, code, remedy, ..Finding::default() });
+                None
+            }
+            chunks => chunks?,
+        };
         Ok(Explanation {
             record,
             findings,
@@ -143,7 +152,13 @@ impl Finding {
 /// The record, if it is the caller's to see. One that is not looks like one that is not there.
 pub(crate) fn visible_entry(engine: &Engine, id: EvidenceId, caller: &Caller) -> Result<Entry> {
     let visible = |entry: &Entry| is_visible(entry, caller);
-    engine.journal().read(|snapshot| snapshot.entry(id))?.filter(visible).ok_or_else(|| {
+    let entry = engine.journal().read(|snapshot| snapshot.entry(id));
+    // Where the archive is concerns only those who may see every record.
+    if matches!(entry, Err(ambitgate_journal::Error::Pruned(_))) && !caller.may_see("") {
+        return Err(Error::not_found(PRUNED, format!("record {id} has been pruned"))
+            .help("an auditor can read it in the archive"));
+    }
+    entry?.filter(visible).ok_or_else(|| {
         Error::not_found("evidence_unknown", format!("there is no record {id}"))
             .help("`journal log` lists the records; is this the same home?")
     })

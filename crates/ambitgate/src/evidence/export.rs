@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use ambitgate_journal::store::PAGE_BYTES;
-use ambitgate_journal::{Entry, Query};
+use ambitgate_journal::{Elsewhere, Entry, Query};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -106,6 +106,9 @@ pub struct Exported {
     pub records: Vec<Box<RawValue>>,
     /// Absent at the end of the journal.
     pub next: Option<u64>,
+    /// The records that are pruned, and so are in no page.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub elsewhere: Option<Elsewhere>,
 }
 
 impl Operation for Export {
@@ -132,7 +135,7 @@ impl Operation for Export {
                     record.map(|record| records.extend(record))
                 })?;
             }
-            Ok(Exported { records, next })
+            Ok(Exported { records, next, elsewhere: snapshot.elsewhere()? })
         })
     }
 }

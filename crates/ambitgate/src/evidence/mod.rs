@@ -11,12 +11,13 @@ mod shown;
 mod uses;
 mod window;
 
+pub use ambitgate_journal::Elsewhere;
 pub use bundle::{Bundle, BundledRelease, MakeBundle};
 pub use explain::{AssembledChunk, Explain, Explanation};
 pub use export::{Export, Exported};
 pub use failures::{FailingSource, Failure, ListFailures};
 pub use log::Log;
-pub use proof::{Checkpoint, Key, LogKeys, Prove, SignedCheckpoint, Verify};
+pub use proof::{Checkpoint, Key, LogKeys, Prove, ShowPruned, SignedCheckpoint, Verify};
 pub use replay::{KeptContext, KeptInput, Problem, Replay, ReplayReport};
 pub use shown::{LogEntry, summary};
 pub use uses::{ListUses, Use, Uses};
@@ -34,6 +35,7 @@ pub(crate) fn operations(catalogue: &mut impl Catalogue) {
     catalogue.add::<Explain>();
     catalogue.add::<Checkpoint>();
     catalogue.add::<Key>();
+    catalogue.add::<ShowPruned>();
     catalogue.add::<Prove>();
     catalogue.add::<Verify>();
     catalogue.add::<Replay>();

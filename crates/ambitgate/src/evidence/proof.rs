@@ -1,6 +1,6 @@
 //! Checkpoints, receipts and verification: what a third party needs.
 
-use ambitgate_journal::{LogVerifier, Receipt, Verification};
+use ambitgate_journal::{Elsewhere, LogVerifier, Receipt, Verification};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -52,6 +52,21 @@ impl Operation for Key {
     fn run(self, engine: &Engine, _: &Caller) -> Result<LogKeys> {
         let retired = engine.journal().retired_keys()?.iter().map(ToString::to_string).collect();
         Ok(LogKeys { key: keys::log_verifier(engine)?.to_string(), retired })
+    }
+}
+
+/// Show which records have been pruned, and so are in no search or export. Null if none has.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ShowPruned {}
+
+impl Operation for ShowPruned {
+    const NAME: &'static str = "journal/pruned";
+    const ROLES: &'static [Role] = &[Role::Auditor];
+    type Output = Option<Elsewhere>;
+
+    fn run(self, engine: &Engine, _: &Caller) -> Result<Option<Elsewhere>> {
+        Ok(engine.journal().elsewhere()?)
     }
 }
 

@@ -13,6 +13,10 @@ use crate::{Engine, Error, EvidenceId, Result, Time};
 
 /// By the id of the decision.
 const ABANDONED: Table<EvidenceId> = Table::new("abandoned");
+/// One row: the place of the latest decision whose abandonment is forgotten. A process may still
+/// have that PASS in memory, though its record is pruned.
+const FORGOTTEN: Table<u64> = Table::new("abandoned_up_to");
+const ROW: &str = "latest";
 
 /// Record that a PASS will not be used. Nothing can be assembled from it afterwards.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -38,8 +42,9 @@ impl Operation for Abandon {
 
     fn run(self, engine: &Engine, caller: &Caller) -> Result<Abandoned> {
         let decision = self.evidence_id;
-        let own = assembly::own_decision(engine, decision, caller)?;
-        let pass = match assembly::as_pass(own.as_ref()) {
+        let assembly::Cited { decision: own, pass } =
+            assembly::Cited::find(engine, decision, caller)?;
+        let pass = match pass {
             Ok(pass) => pass,
             Err(refusal) => {
                 let record = AbandonRefused {
@@ -78,8 +83,26 @@ pub(crate) struct Abandonment {
 }
 
 impl Abandonment {
+    /// The abandoned decisions among the first `count` records.
+    pub fn decisions_before(state: &dyn State, count: u64) -> journal::Result<Vec<EvidenceId>> {
+        let mut decisions = Vec::new();
+        ABANDONED.each(state, |decision, _| {
+            decisions.extend(Some(decision.parse::<EvidenceId>()?).filter(|id| id.index() < count));
+            Ok(())
+        })?;
+        Ok(decisions)
+    }
+
+    /// Removes the row of a decision that is pruned.
+    pub fn forget(tables: &mut dyn Tables, decision: EvidenceId) -> journal::Result<()> {
+        let latest = FORGOTTEN.get(tables, ROW)?.unwrap_or(0).max(decision.index());
+        FORGOTTEN.put(tables, ROW, &latest)?;
+        ABANDONED.delete(tables, &decision.to_string())
+    }
+
     pub fn forbids(state: &dyn State, decision: EvidenceId) -> Result<()> {
         match ABANDONED.get(state, &decision.to_string())? {
+            None if FORGOTTEN.get(state, ROW)? >= Some(decision.index()) => Err(assembly::pruned()),
             None => Ok(()),
             Some(by) => {
                 Err(Error::refused("decision_abandoned", format!("{by} abandoned the decision"))

@@ -77,8 +77,7 @@ impl Operation for Assemble {
                 format!("an assembly has at most {count} chunk ids, of {bytes} bytes each");
             return Err(Error::invalid("request_invalid", reason));
         }
-        let decision = own_decision(engine, self.evidence_id, caller)?;
-        let pass = as_pass(decision.as_ref());
+        let Cited { decision, pass } = Cited::find(engine, self.evidence_id, caller)?;
         let source = pass.as_ref().map_err(Error::clone).and_then(|pass| {
             let (corpus, release) =
                 pass.corpus.as_ref().zip(pass.release.as_ref()).ok_or_else(unknown)?;
@@ -324,10 +323,22 @@ pub(crate) fn own_decision(
     Ok(record.filter(|record| caller.may_see(&record.caller)))
 }
 
-/// The decision if it is a PASS, or else why nothing may follow from it.
-pub(super) fn as_pass(decision: Option<&Arc<GateRecord>>) -> Result<Arc<GateRecord>> {
-    let decision = decision.ok_or_else(unknown)?;
-    require_pass(decision).map(|()| decision.clone())
+/// The decision that an assembly or an abandonment names.
+pub(super) struct Cited {
+    pub decision: Option<Arc<GateRecord>>,
+    /// The same if it is a PASS, or else why nothing may follow from it.
+    pub pass: Result<Arc<GateRecord>>,
+}
+
+impl Cited {
+    pub fn find(engine: &Engine, id: EvidenceId, caller: &Caller) -> Result<Self> {
+        let decision = match own_decision(engine, id, caller) {
+            Err(error) if error.is_pruned() => Err(pruned()),
+            decision => decision?.ok_or_else(unknown),
+        };
+        let pass = decision.clone().and_then(|it| require_pass(&it).map(|()| it));
+        Ok(Self { decision: decision.ok(), pass })
+    }
 }
 
 fn require_pass(decision: &GateRecord) -> Result<()> {
@@ -336,6 +347,11 @@ fn require_pass(decision: &GateRecord) -> Result<()> {
         status => Err(Error::refused("decision_not_pass", format!("the decision was {status}"))
             .help("nothing from a request that did not pass may be used")),
     }
+}
+
+pub(super) fn pruned() -> Error {
+    Error::refused("decision_pruned", "the decision is so old that its record has been pruned")
+        .help("retrieve and gate again")
 }
 
 fn unknown() -> Error {

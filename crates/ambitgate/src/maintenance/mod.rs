@@ -1,11 +1,13 @@
-//! Looking after a journal: its key, its search index, its clock, and archives.
+//! Looking after a journal: its key, its search index, its clock, archives and pruning.
 
 mod clock;
+mod prune;
 mod transfer;
 
-pub use ambitgate_journal::{Archived, LogVerifier, Verification};
+pub use ambitgate_journal::{Archived, LogVerifier, PruneReport, Verification};
 
 pub use self::clock::{Resumed, resume};
+pub use self::prune::{Pruning, Retention, prune};
 pub use self::transfer::archive;
 pub use crate::keys::rotate_log_key;
 use crate::{Engine, Result};

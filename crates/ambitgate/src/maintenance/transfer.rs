@@ -29,13 +29,15 @@ impl Home {
     pub fn move_journal(&self, url: &str) -> Result<Verification> {
         let target = store::postgres(url)?;
         let (live, aside) = (self.journal_file(), self.journal_file_aside("moved"));
+        let mut is_pruned = false;
         if live.exists() || !aside.exists() {
             // Whatever can be foreseen fails here, while the home still works.
             let engine = Engine::open_read_only(self.clone(), None)?;
             require_sound(&engine.journal().verify(&[keys::log_verifier(&engine)?], None)?)?;
-            drop(engine);
+            is_pruned = engine.journal().elsewhere()?.is_some();
         }
         let target = target.prepare().map_err(unusable)?;
+        is_pruned.then(|| target.require_prunable()).transpose()?;
         if live.exists() {
             if store::has_records(&target)? {
                 return Err(Error::invalid("store_invalid", "the database already has records"));

@@ -26,6 +26,11 @@ pub(crate) fn current(state: &dyn State, corpus: &str) -> Result<Option<Current>
     Ok(CORPORA.get(state, corpus)?)
 }
 
+/// Of every corpus, and of every manifest that a gate has read from a file.
+pub(crate) fn all_current(state: &dyn State) -> journal::Result<Vec<Current>> {
+    Ok(CORPORA.scan(state, "", None, usize::MAX)?.into_iter().map(|(_, now)| now).collect())
+}
+
 fn seen_key(corpus: &str, manifest: Digest) -> String {
     format!("{manifest} {corpus}")
 }

@@ -18,7 +18,7 @@ pub use activate::{Activate, Activated};
 pub use exclusion::{Exclusion, ExclusionReason};
 pub use expiring::{Expiring, ExpiringSource, LeftOutSource, ListExpiring};
 pub use freshness::{Expiries, Freshness, OwnerExpiries, ShowFreshness};
-pub(crate) use history::Adoption;
+pub(crate) use history::{Adoption, all_current};
 pub(crate) use owners::Listed;
 pub use owners::Owners;
 pub use ownership::{owner_line, owner_names};

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use ambitgate_core::context::files as names;
 use ambitgate_core::text::quote;
-use ambitgate_journal::{Journal, State, Tx};
+use ambitgate_journal::{self as journal, Event as _, Journal, State, Tx};
 use parking_lot::Mutex;
 
 use super::history::{Adoption, Current, current};
@@ -15,7 +15,7 @@ use super::stamp::{Stamp, Stamps};
 use super::{Anchor, Release, ReleaseFiles, ReleaseRef};
 use crate::engine::Caller;
 use crate::source::{Place, Signer, Source};
-use crate::{Engine, Error, ErrorKind, EvidenceId, Result, files};
+use crate::{Digest, Engine, Error, ErrorKind, EvidenceId, Result, files};
 
 /// One slot for each source, so that loading one corpus holds up no other.
 #[derive(Default)]
@@ -50,20 +50,23 @@ struct LazyOwners {
 impl LoadedRelease {
     /// Inside a decision's transaction: makes sure that this release is the corpus's current one.
     ///
-    /// `Ok(false)` means that another has been activated, which the caller must load.
+    /// `Ok(false)` means that another has been activated, which the caller must load. So it
+    /// must if a prune has taken the documents of a release from files, which loading stores again.
     pub fn confirm(&self, tx: &mut Tx<'_>, caller: &Caller) -> Result<bool> {
-        if self.is_current(tx)? {
-            return Ok(true);
-        }
+        let is_current = self.is_current(tx)?;
         if self.activation.is_some() {
-            return Ok(false);
+            return Ok(is_current);
+        }
+        if is_current {
+            return are_stored(tx, &self.release.reference().blobs());
         }
         let adoption = Adoption::new(self.corpus.clone(), &self.release, false, caller);
         if let Some(objection) = adoption.objection(tx)? {
             return Err(objection);
         }
-        tx.append(&adoption)?;
-        Ok(true)
+        let are_stored = are_stored(tx, &adoption.blobs())?;
+        are_stored.then(|| tx.append(&adoption)).transpose()?;
+        Ok(are_stored)
     }
 
     pub fn owners(&self, engine: &Engine) -> Result<Option<&Owners>> {
@@ -91,6 +94,13 @@ impl LoadedRelease {
                 now.adoption.release.manifest_sha256 == self.release.reference().manifest_sha256
             }
         }))
+    }
+}
+
+fn are_stored(tx: &Tx<'_>, blobs: &[Digest]) -> Result<bool> {
+    match tx.require_blobs(blobs) {
+        Err(journal::Error::NoSuchBlob(_)) => Ok(false),
+        found => Ok(found.map(|()| true)?),
     }
 }
 

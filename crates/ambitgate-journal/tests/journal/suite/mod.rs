@@ -1,6 +1,7 @@
 //! One suite for both stores.
 
 mod keys;
+pub mod pruning;
 mod reading;
 mod search;
 mod writing;
@@ -33,6 +34,13 @@ macro_rules! on_both_stores {
 on_both_stores! {
     keys::a_rotation_reaches_open_writers_and_keeps_old_evidence,
     keys::another_key_cannot_append,
+    pruning::a_blob_goes_only_when_nothing_that_stays_cites_it,
+    pruning::a_copy_stays_pruned_and_a_restored_archive_is_whole,
+    pruning::a_prune_that_is_cut_short_anywhere_is_finished_by_the_next,
+    pruning::an_archive_that_does_not_hold_a_record_or_a_blob_lets_nothing_go,
+    pruning::only_what_is_old_and_archived_goes_and_each_reader_says_so,
+    pruning::searches_and_counts_cover_exactly_what_is_left,
+    pruning::writers_archivers_and_pruners_at_once_lose_nothing,
     reading::a_blob_is_stored_once_and_read_back_whole,
     reading::a_held_value_is_shared_and_erasable,
     reading::a_record_reads_back_exactly,

@@ -1,5 +1,6 @@
 //! The model calls that are not settled yet.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use ambitgate_journal::{self as journal, State, Table, Tables};
@@ -57,6 +58,10 @@ impl OpenCall {
         let held = running.map(|(_, call)| call.held.units());
         Ok(held.fold(Amount::default().units(), |sum, held| sum.plus(held)).amount())
     }
+}
+
+pub(crate) fn leases_with_open_calls(state: &dyn State) -> journal::Result<HashSet<LeaseId>> {
+    Ok(HOLDS.scan(state, "", None, usize::MAX)?.into_iter().map(|(_, it)| it.lease_id).collect())
 }
 
 fn key(state: &dyn State, lease_id: LeaseId, request: EvidenceId) -> journal::Result<String> {

@@ -10,6 +10,7 @@ mod usage;
 
 use ambitgate_journal::Tx;
 
+pub(crate) use self::holds::leases_with_open_calls;
 pub(super) use self::request::RequestRecord;
 pub use self::request::{Admission, Admitted, Cost, HttpRequest, ModelCall};
 pub(super) use self::settlement::UsageRecord;

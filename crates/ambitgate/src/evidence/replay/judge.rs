@@ -53,6 +53,8 @@ pub(super) struct Judge<'a> {
     signers: Vec<Trust>,
     /// Whether the signers were named for this journal, so that any other signer is a fault.
     exhaustive: bool,
+    /// The first record that was not pruned when the replay began.
+    start: u64,
     wanted: Range<u64>,
     signatures: Mutex<HashMap<(Digest, Digest), Checked<()>>>,
     /// By the key's SPKI, so that a signature is checked once for all editions.
@@ -62,7 +64,12 @@ pub(super) struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(engine: &'a Engine, mut anchors: Vec<Anchor>, wanted: Range<u64>) -> Result<Self> {
+    pub fn new(
+        engine: &'a Engine,
+        mut anchors: Vec<Anchor>,
+        start: u64,
+        wanted: Range<u64>,
+    ) -> Result<Self> {
         let exhaustive = !anchors.is_empty();
         if !exhaustive {
             let configured = &engine.release_settings().trust;
@@ -71,7 +78,7 @@ impl<'a> Judge<'a> {
         }
         let signers = anchors.iter().map(Anchor::trust).collect::<Result<_>>()?;
         let (signatures, text_checks, recent) = Default::default();
-        Ok(Self { engine, signers, exhaustive, wanted, signatures, text_checks, recent })
+        Ok(Self { engine, signers, exhaustive, start, wanted, signatures, text_checks, recent })
     }
 
     /// `None` if the record has no bearing on the wanted decisions.
@@ -187,6 +194,8 @@ impl<'a> Judge<'a> {
     fn signature(&self, release: &ReleaseRef) -> Result<Checked<()>> {
         let files = match ReleaseFiles::stored(self.engine.journal(), release) {
             Err(error) if error.kind == ErrorKind::Insufficient => {
+                // It is no gap in the evidence if a prune has just taken the document.
+                self.engine.journal().read(|now| now.require_unpruned(self.start))?;
                 return Ok(Err(Replayed::Incomplete(error.reason)));
             }
             files => files?,

@@ -6,7 +6,9 @@ mod judge;
 mod related;
 mod tally;
 
-use ambitgate_journal::{Entry, LogVerifier};
+use std::ops::Range;
+
+use ambitgate_journal::{Elsewhere, Entry, LogVerifier, MemoryTables, Snapshot};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -76,6 +78,9 @@ pub struct ReplayReport {
     /// No log key was known, so nothing shows that this is the journal that was written.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub head_unchecked: bool,
+    /// The pruned records, if the replay would have covered any. Their decisions are not counted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub elsewhere: Option<Elsewhere>,
     /// The first hundred of each.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<Problem>,
@@ -124,31 +129,47 @@ impl Replay {
         engine: &Engine,
         caller: &Caller,
     ) -> Result<ReplayReport> {
+        let is_done = |report: &Result<_>| !report.as_ref().is_err_and(Error::is_pruned);
+        engine.journal().despite_prunes(|| self.once(keys, engine, caller), is_done)
+    }
+
+    fn once(
+        &self,
+        keys: Option<&[LogVerifier]>,
+        engine: &Engine,
+        caller: &Caller,
+    ) -> Result<ReplayReport> {
         let only =
             self.evidence_id.map(|id| explain::visible_entry(engine, id, caller)).transpose()?;
-        let wanted = match self.evidence_id {
-            Some(id) => id.index()..id.index() + 1,
-            None => engine.journal().read(|snapshot| {
-                let after = |until: Time| snapshot.index_at(Time::from_micros(until.micros() + 1));
-                let start = self.since.map_or(Ok(0), |since| snapshot.index_at(since))?;
-                Result::<_>::Ok(start..self.until.map_or(Ok(u64::MAX), after)?)
-            })?,
+        let (wanted, pruned, tables) = match engine.journal().read(|all| self.scope(all)) {
+            Err(error) if error.code == "journal_damaged" => {
+                return Tally::new(engine, 0..0, Default::default())?.cut_short(error.reason);
+            }
+            scope => scope?,
         };
-        let judge = Judge::new(engine, self.trust.clone(), wanted.clone())?;
-        let mut tally = Tally::new(engine, wanted);
+        let start = pruned.as_ref().map_or(0, |pruned| pruned.records);
+        let elsewhere =
+            pruned.filter(|it| only.is_none() && self.since.is_none_or(|since| since <= it.until));
+        // Damage anywhere can stop a search. A scan then tells which record is at fault.
+        let related =
+            only.and_then(|it| related::records(engine, keys, it, &tables).ok().flatten());
+        let judge = Judge::new(engine, self.trust.clone(), start, wanted.clone())?;
+        let mut tally = Tally::new(engine, wanted, tables)?;
 
         // Records before the wanted ones build the tables; those after may hold their assemblies.
         let step = |entry| judge.step(entry);
         let count = |step: Result<Option<_>>| step?.map_or(Ok(()), |step| tally.count(step));
-        // Damage anywhere can stop a search. A scan then tells which record is at fault.
-        let scanned = match only.and_then(|decision| related::records(engine, keys, decision).ok())
-        {
-            Some(related) => related.map(step).try_for_each(count),
+        let scanned = match related {
+            // A search says nothing of the records that a prune has taken meanwhile.
+            Some(related) => engine
+                .journal()
+                .read(|all| Result::<_>::Ok(all.require_unpruned(start)?))
+                .and_then(|()| related.map(step).try_for_each(count)),
             None => {
                 let _turn = engine.turn_to_scan();
                 engine.journal().read(|all| {
                     keys.map(|keys| all.require_signer(keys)).transpose()?;
-                    all.scan(0..all.size(), step, count)
+                    all.scan(start..all.size(), step, count)
                 })
             }
         };
@@ -167,7 +188,27 @@ impl Replay {
                 tally.mismatch(entry.id, reason);
             }
         }
-        tally.finish()
+        Ok(ReplayReport { elsewhere, ..tally.finish()? })
+    }
+
+    /// The places of the decisions to replay, what is pruned, and the tables as that left them.
+    fn scope(&self, all: &Snapshot<'_>) -> Result<(Range<u64>, Option<Elsewhere>, MemoryTables)> {
+        let pruned = all.elsewhere()?;
+        let wanted = match (self.evidence_id, &pruned) {
+            (Some(id), _) => {
+                all.require_unpruned(id.index()).map(|()| id.index()..id.index() + 1)?
+            }
+            // To replay nothing would read as a clean audit.
+            (None, Some(pruned)) if self.until.is_some_and(|until| until <= pruned.until) => {
+                return Err(ambitgate_journal::Error::Pruned(pruned.clone()).into());
+            }
+            (None, _) => {
+                let after = |until: Time| all.index_at(Time::from_micros(until.micros() + 1));
+                let start = self.since.map_or_else(|| all.start(), |since| all.index_at(since))?;
+                start..self.until.map_or(Ok(u64::MAX), after)?
+            }
+        };
+        Ok((wanted, pruned, all.tables_at_start()?))
     }
 }
 

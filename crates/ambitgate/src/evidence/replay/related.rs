@@ -2,27 +2,33 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use ambitgate_journal::{Entry, Event, LogVerifier, Query};
+use ambitgate_journal::{Entry, Event, LogVerifier, Query, State};
 
 use crate::evidence::Log;
 use crate::gate::{AssemblyRecord, GateRecord, ModelCallRecord};
-use crate::lease::EndRecord;
+use crate::lease::{EndRecord, LeaseState};
 use crate::records::registry;
 use crate::release::Adoption;
 use crate::{Engine, EvidenceId, Result};
 
-/// `decision`, what it rests on and what followed from it, in the journal's order.
+/// `decision`, what it rests on and what followed from it, in the journal's order. `None` if a
+/// search could miss some, because its lease's tree is in the tables that the `pruned` records left.
 pub(super) fn records(
     engine: &Engine,
     keys: Option<&[LogVerifier]>,
     decision: Entry,
-) -> Result<impl Iterator<Item = Entry>> {
+    pruned: &dyn State,
+) -> Result<Option<impl Iterator<Item = Entry> + use<>>> {
     let mut related = Related { engine, records: BTreeMap::new() };
-    related.add_for(&decision)?;
+    for lease in related.add_for(&decision)?.iter().flat_map(|lease| lease.parse()) {
+        if LeaseState::find(pruned, lease)?.is_some() {
+            return Ok(None);
+        }
+    }
     related.records.insert(decision.id, decision);
     // No scan follows the hashes here, so each record is checked against the head by itself.
     super::prove(engine, keys, related.records.keys().copied())?;
-    Ok(related.records.into_values())
+    Ok(Some(related.records.into_values()))
 }
 
 struct Related<'a> {
@@ -31,7 +37,8 @@ struct Related<'a> {
 }
 
 impl Related<'_> {
-    fn add_for(&mut self, decision: &Entry) -> Result<()> {
+    /// Returns the leases that it met.
+    fn add_for(&mut self, decision: &Entry) -> Result<HashSet<String>> {
         for corpus in values(decision, "corpus")? {
             self.add(&[("kind", Adoption::KIND), ("corpus", &corpus)], None, |_| Ok(true))?;
         }
@@ -45,7 +52,7 @@ impl Related<'_> {
     }
 
     /// A budget is shared, so all that a lease's whole tree did before the decision counts.
-    fn add_leases(&mut self, decision: &Entry) -> Result<()> {
+    fn add_leases(&mut self, decision: &Entry) -> Result<HashSet<String>> {
         let before = Some(decision.id.index());
         self.add(&[("kind", "policy.changed")], before, |_| Ok(true))?;
         let (mut pending, mut seen) = (values(decision, "lease")?, HashSet::new());
@@ -63,7 +70,7 @@ impl Related<'_> {
                 })?;
             }
         }
-        Ok(())
+        Ok(seen)
     }
 
     fn add(

@@ -11,7 +11,7 @@ use super::{Problem, ReplayReport};
 use crate::engine::{Caller, Evidence, Replayed};
 use crate::gate::Abandonment;
 use crate::records::registry;
-use crate::release::Adoption;
+use crate::release::{Adoption, all_current};
 use crate::{Digest, Engine, EvidenceId, Result, lease};
 
 const LISTED: usize = 100;
@@ -32,19 +32,22 @@ pub(super) struct Tally<'a> {
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(engine: &'a Engine, wanted: Range<u64>) -> Self {
-        Self {
+    /// `tables` are as they stand before the first record that is counted.
+    pub fn new(engine: &'a Engine, wanted: Range<u64>, tables: MemoryTables) -> Result<Self> {
+        let current = all_current(&tables)?.into_iter().map(|now| now.adoption);
+        let current = current.map(|it| (it.corpus, it.release.manifest_sha256)).collect();
+        Ok(Self {
             engine,
             wanted,
-            tables: MemoryTables::default(),
-            current: HashMap::new(),
+            tables,
+            current,
             decisions: BitSet::new(),
             mismatched: BitSet::new(),
             incomplete: BitSet::new(),
             open: BitSet::new(),
             mismatches: Vec::new(),
             gaps: Vec::new(),
-        }
+        })
     }
 
     pub fn count(&mut self, step: Step) -> Result<()> {
@@ -106,6 +109,7 @@ impl<'a> Tally<'a> {
             mismatched: self.mismatched.count() as u64,
             incomplete: self.incomplete.difference(&self.mismatched).count() as u64,
             head_unchecked: false,
+            elsewhere: None,
             problems: [self.mismatches, self.gaps].concat(),
         })
     }

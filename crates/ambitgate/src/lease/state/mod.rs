@@ -6,7 +6,7 @@ pub mod list;
 pub mod search;
 pub mod show;
 
-use ambitgate_journal::{self as journal, State, Table, Tables};
+use ambitgate_journal::{self as journal, State, Table, Tables, account};
 use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -122,8 +122,16 @@ impl LeaseState {
     pub fn reached(state: &dyn State, caller: &Caller, id: LeaseId) -> Result<Self> {
         Self::find_for(state, caller, id)?.ok_or_else(|| {
             Error::not_found("lease_unknown", format!("there is no lease {id}"))
-                .help("`lease list` shows the leases; is this the same home?")
+                .help("`lease list` shows the leases; is this the same home, or did it end before a prune?")
         })
+    }
+
+    /// Visits every lease that the tables have, live or not.
+    pub fn each(
+        state: &dyn State,
+        mut visit: impl FnMut(Self) -> journal::Result<()>,
+    ) -> journal::Result<()> {
+        LEASES.each(state, |_, lease_state| visit(lease_state))
     }
 
     pub fn parent(&self) -> Option<LeaseId> {
@@ -224,6 +232,18 @@ impl LeaseState {
             Self::update(tables, id, |lease_state| lease_state.ending = Some(ending))?;
         OPEN.delete(tables, &lease_state.tree_key())?;
         EXPIRIES.delete(tables, &lease_state.expiry_key())
+    }
+
+    /// Removes every row of a lease that has ended, if it has any.
+    pub fn forget(tables: &mut dyn Tables, id: LeaseId) -> journal::Result<()> {
+        let Some(lease_state) = Self::find(tables, id)? else { return Ok(()) };
+        if lease_state.ending.is_none() {
+            return Err(journal::Error::Invalid(format!("lease {id} is forgotten before its end")));
+        }
+        TREE.delete(tables, &lease_state.tree_key())?;
+        LABELS.delete(tables, &id.to_string())?;
+        account::close(tables, &id.to_string())?;
+        LEASES.delete(tables, &id.to_string())
     }
 
     /// Counts `amount` against a lease and every ancestor.

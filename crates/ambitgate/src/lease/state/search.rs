@@ -56,9 +56,18 @@ impl Search {
     /// The newest `most` that match, each with its key.
     pub fn rows(&self, engine: &Engine, live: bool, most: usize) -> Result<Vec<(String, LeaseId)>> {
         // Most of what the index finds has ended, so the open leases are the shorter list.
-        let indexed = if live { Vec::new() } else { self.indexed(engine, most)? };
+        let pruned = engine.journal().elsewhere()?.map(|pruned| pruned.records);
+        let is_indexed = !live && self.before.is_none_or(|before| Some(before) > pruned);
+        let indexed = if is_indexed { self.indexed(engine, most)? } else { Vec::new() };
         let mut found = engine.journal().read(|state| {
-            let worded = if live { self.open(state)? } else { indexed };
+            let mut worded = if live { self.open(state)? } else { indexed };
+            // A lease outlasts its grant's place in the index.
+            if !live && pruned.is_some() && worded.len() < most {
+                LABELS.each(state, |id, label| {
+                    worded.extend(id.parse::<LeaseId>().ok().filter(|_| self.matches(&label)));
+                    Ok(())
+                })?;
+            }
             let worded = worded.into_iter().map(|id| LeaseState::get(state, id));
             worded
                 .chain(self.by_id(state)?.into_iter().map(Ok))

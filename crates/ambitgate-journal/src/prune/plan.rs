@@ -1,0 +1,161 @@
+//! Finding what a prune may remove. Each record and blob of it is read back from the archive.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use ambitgate_core::{Digest, Time};
+
+use super::Keep;
+use crate::pruned::{Base, Mark};
+use crate::rotation::retired_keys;
+use crate::store::{Row, View};
+use crate::tree::Frontier;
+use crate::{
+    ArchiveStore, Elsewhere, Entry, Error, Journal, Kinds, MemoryTables, Result, Snapshot, blobs,
+    scan,
+};
+
+pub(super) struct Plan {
+    /// As it was found.
+    pub mark: Option<Mark>,
+    /// What is pruned once the plan is carried out.
+    pub elsewhere: Option<Elsewhere>,
+    /// The positions of the pruned records that stay.
+    pub kept: BTreeSet<u64>,
+    /// `None` if the border stays where it is.
+    pub advance: Option<Advance>,
+    pub unarchived: u64,
+}
+
+pub(super) struct Advance {
+    pub base: Base,
+    /// Those that no record before `read_to` cites, apart from the ones that go.
+    pub blobs: BTreeSet<Digest>,
+    pub read_to: u64,
+}
+
+impl Plan {
+    pub fn new(
+        journal: &Journal,
+        snapshot: &Snapshot<'_>,
+        archive: &ArchiveStore,
+        before: Time,
+        keep: Keep<'_>,
+    ) -> Result<Self> {
+        let (view, kinds) = (&*snapshot.view, &journal.kinds);
+        let archived = archive.head_within(snapshot.size(), view).map_err(unproven)?;
+        // Whoever can write to the store, but lacks the key, must have no say in what goes.
+        let mut keys = retired_keys(snapshot)?;
+        if let Some(head) = &snapshot.head {
+            keys.push(journal.writer()?.keys.signer_of(head)?.verifier());
+        }
+        archived.require_signer(&keys).map_err(|error| lacks(archive, "a signed head", error))?;
+
+        let (start, old_enough) = (snapshot.start()?, snapshot.index_at(before)?);
+        let end = old_enough.min(archived.size).max(start);
+        let (mut base, mut elsewhere) = (snapshot.base()?, snapshot.elsewhere()?);
+        let mut blobs = BTreeSet::new();
+        if start < end {
+            let mut tables = MemoryTables(base.tables);
+            let until = fold(kinds, snapshot, archive, start..end, &mut tables, &mut blobs)?;
+            base = Base { kept: keep(snapshot, &tables)?, tables: tables.0 };
+            elsewhere = Some(Elsewhere { records: end, until, archive: archive.location().into() });
+        }
+        // Those that an earlier prune kept, or did not get to.
+        let kept: BTreeSet<u64> = base.kept.iter().map(|id| id.index()).collect();
+        for page in scan::pages(view, 0..start) {
+            for row in page?.into_iter().filter(|row| !kept.contains(&row.index)) {
+                require_archived(archive, &row)?;
+                blobs.extend(kinds.blobs(&Entry::from_row(row)?)?);
+            }
+        }
+
+        let mut advance = None;
+        if start < end {
+            for &id in &base.kept {
+                let entry =
+                    snapshot.entry(id)?.ok_or_else(|| Error::NoSuchRecord(id.to_string()))?;
+                kinds.blobs(&entry)?.iter().for_each(|digest| _ = blobs.remove(digest));
+            }
+            let stored: BTreeSet<_> = view.blobs()?.into_iter().collect();
+            blobs.retain(|digest| stored.contains(digest));
+            spare_cited(kinds, view, end..snapshot.size(), &mut blobs)?;
+            blobs.iter().try_for_each(|&digest| require_blob(archive, digest))?;
+            advance = Some(Advance { base, blobs, read_to: snapshot.size() });
+        }
+        let mark = snapshot.border()?.map(|border| border.mark);
+        Ok(Self { mark, elsewhere, kept, advance, unarchived: old_enough.saturating_sub(end) })
+    }
+}
+
+/// Applies the records in `range` to `tables`, and compares each with the archive's. Returns the
+/// time of the last.
+fn fold(
+    kinds: &Kinds,
+    snapshot: &Snapshot<'_>,
+    archive: &ArchiveStore,
+    range: Range<u64>,
+    tables: &mut MemoryTables,
+    cited: &mut BTreeSet<Digest>,
+) -> Result<Time> {
+    let (mut tree, mut last) =
+        (Frontier::default().grown_to(range.start, &*snapshot.view)?, Time::MIN);
+    let with_blobs = |entry: Entry| (kinds.blobs(&entry), entry);
+    snapshot.scan(range, with_blobs, |(blobs, entry)| {
+        let (index, hashes) = (entry.id.index(), tree.push(entry.hash));
+        require_archived(archive, &Row { index, hashes, leaf: entry.bytes().into() })?;
+        cited.extend(blobs?);
+        last = entry.at;
+        kinds.apply(&entry, tables)
+    })?;
+    Ok(last)
+}
+
+/// Takes out of `blobs` those that a record in `range` cites. Usually there are none to look for.
+pub(super) fn spare_cited(
+    kinds: &Kinds,
+    view: &dyn View,
+    range: Range<u64>,
+    blobs: &mut BTreeSet<Digest>,
+) -> Result<()> {
+    let mut pages = scan::pages(view, range);
+    while !blobs.is_empty()
+        && let Some(page) = pages.next()
+    {
+        for row in page? {
+            kinds.blobs(&Entry::from_row(row)?)?.iter().for_each(|digest| _ = blobs.remove(digest));
+        }
+    }
+    Ok(())
+}
+
+fn require_archived(archive: &ArchiveStore, row: &Row) -> Result<()> {
+    let lacks = |error| lacks(archive, &format!("record {}", row.index), error);
+    match archive.rows(row.index..row.index + 1).map_err(lacks)?.first() {
+        Some(found) if found == row => Ok(()),
+        Some(_) => Err(lacks(Error::Damaged("its copy differs".into()))),
+        None => Err(lacks(Error::Damaged("it is missing".into()))),
+    }
+}
+
+fn require_blob(archive: &ArchiveStore, digest: Digest) -> Result<()> {
+    let lacks = |error| lacks(archive, &format!("blob {digest}"), error);
+    match blobs::read_checked(&archive, digest, |_| ()).map_err(lacks)? {
+        true => Ok(()),
+        false => Err(lacks(Error::Damaged("it is missing".into()))),
+    }
+}
+
+/// Damage to the archive is not the journal's.
+fn lacks(archive: &ArchiveStore, what: &str, error: Error) -> Error {
+    let Error::Damaged(why) = error else { return error };
+    unproven(Error::Unproven(format!(
+        "the archive at {} does not hold {what}: {why}",
+        archive.name()
+    )))
+}
+
+fn unproven(error: Error) -> Error {
+    let Error::Unproven(why) = error else { return error };
+    Error::Unproven(format!("nothing was pruned: {why}"))
+}
