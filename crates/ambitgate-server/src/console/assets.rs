@@ -19,6 +19,7 @@ const FILES: &[(&str, &str)] = embed![
     "arguments.js",
     "base.css",
     "dom.js",
+    "download.js",
     "format.js",
     "icon.svg",
     "parts.css",
@@ -29,7 +30,9 @@ const FILES: &[(&str, &str)] = embed![
     "views/approval.js",
     "views/approvals.js",
     "views/budget.js",
+    "views/chart.js",
     "views/evidence.js",
+    "views/filters.js",
     "views/freshness.js",
     "views/lease.js",
     "views/leases.js",
@@ -39,6 +42,7 @@ const FILES: &[(&str, &str)] = embed![
     "views/timeline.js",
     "views/tree.js",
     "views/usage.js",
+    "views/uses.js",
     "visit.js",
 ];
 

@@ -37,11 +37,11 @@ def test_a_link_signs_in_once_and_is_in_no_request(scene, page, new_page):
         secret, asked = announced["link"].partition("#sign-in=")[2], []
         page.on("request", lambda request: asked.append(request.url.partition("#")[0]))
         page.goto(announced["link"])
-        expect(tabs(page)).to_have_text(["Approvals", "Leases", "Freshness", "Evidence"])
+        expect(tabs(page)).to_have_text(["Approvals", "Leases", "Freshness", "Evidence", "Uses"])
         assert not any(secret in url for url in [page.url, *asked])
         assert page.context.cookies() == []
         page.reload()
-        expect(tabs(page)).to_have_count(4)
+        expect(tabs(page)).to_have_count(5)
 
         stranger = new_page()
         stranger.goto(announced["link"])
@@ -57,7 +57,7 @@ def test_a_link_signs_in_once_and_is_in_no_request(scene, page, new_page):
 def test_a_killed_console_leaves_nothing_that_signs_in(scene, page):
     with scene.serving("console") as announced:
         page.goto(announced["link"])
-        expect(tabs(page)).to_have_count(4)
+        expect(tabs(page)).to_have_count(5)
         session = session_of(page)
     expect(page.get_by_role("alert")).to_contain_text("The server cannot be reached")
     assert scene.run("token", "list") == []

@@ -102,15 +102,16 @@ def test_freshness_leads_from_a_failing_source_to_its_requests(scene, page, cons
     scene.gate("unrelated", ["keys.md"])
 
     console("Freshness")
-    expect(rows(page, "By owner")).to_have_text(["people111", "security010"])
+    expect(rows(page, "By owner")).to_have_text(["people1110", "security0100"])
     expect(page.get_by_label("Expired: 1 source")).to_be_visible()
     expect(page.get_by_label(re.compile("Due by .*: 2 sources"))).to_be_visible()
     expect(rows(page, "Next to renew")).to_contain_text(["old.md", "soon.md", "keys.md"])
-    page.get_by_role("link", name="security").click()
+    rows(page, "By owner").get_by_role("link", name="security").click()
     expect(rows(page, "Next to renew")).to_have_text([re.compile("keys.md")])
+    page.get_by_role("link", name="Show all").click()
 
     failing = rows(page, "Sources that fail the most requests")
-    expect(failing).to_have_text([re.compile("^old.md2.*source_state_expired$")])
+    expect(failing).to_have_text([re.compile("^old.mdpeople2.*source.state.expired$")])
     failing.get_by_role("link", name="old.md").click()
     expect(page.locator("tbody tr")).to_have_text([re.compile("second"), re.compile("first")])
 
@@ -125,7 +126,7 @@ def test_a_decision_is_found_replayed_and_proved(scene, page, console):
     page.get_by_label("Source").fill("leave.md ")
     button(page, "Search").click()
     expect(found).to_have_count(2)
-    page.get_by_label("To (UTC)").fill("2001-01-01T00:00")
+    page.get_by_label("To (UTC)").fill("2001-01-01")
     button(page, "Search").click()
     expect(page.get_by_text("No record matches")).to_be_visible()
     page.get_by_label("To (UTC)").fill("")
@@ -202,6 +203,7 @@ def test_no_view_is_wider_than_a_phone(scene, page, console):
     scene.run(*scene.refund(lease, json.dumps({long: long})), status=3)
     page.set_viewport_size(PHONE)
     views = ["approvals", "leases", f"leases/{lease}", "freshness", "evidence"]
+    views += [f"freshness?owner={long}", f"uses?source_id={long}"]
     for view in [*views, f"evidence/{failed}"]:
         page.goto(f"{page.url.partition('#')[0]}#/{view}")
         page.reload()

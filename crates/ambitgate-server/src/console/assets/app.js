@@ -13,6 +13,7 @@ import { lease } from "./views/lease.js";
 import { leases } from "./views/leases.js";
 import { record } from "./views/record.js";
 import { signIn } from "./views/sign-in.js";
+import { uses } from "./views/uses.js";
 import { Visit } from "./visit.js";
 
 // A view takes `{ id, params, follow, retitle }` and resolves to its content. `one` shows `PATH/ID`.
@@ -21,6 +22,7 @@ const VIEWS = [
   { path: "leases", title: "Leases", needs: "lease/list", all: leases, one: lease },
   { path: "freshness", title: "Freshness", needs: "release/freshness", all: freshness },
   { path: "evidence", title: "Evidence", needs: "journal/log", all: evidence, one: record },
+  { path: "uses", title: "Uses", needs: "journal/uses", all: uses },
 ];
 /** For this long, the last view stays while the next loads. Then it would pass for the answer. */
 const LINGER_MILLISECONDS = 1000;

@@ -142,8 +142,8 @@ export function recordLink(id, label = h("code", id)) {
 }
 
 /** Leads to the requests that used a source. */
-export function sourceLink(source_id) {
-  return linkIfAllowed("journal/log", route("evidence", { source_id }), words(source_id));
+export function sourceLink(source_id, corpus) {
+  return linkIfAllowed("journal/log", route("evidence", { source_id, corpus }), words(source_id));
 }
 
 function linkIfAllowed(operation, href, label) {

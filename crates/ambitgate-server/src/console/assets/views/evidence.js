@@ -16,23 +16,33 @@ import {
   table,
   words,
 } from "../parts.js";
+import { choiceField, fromAddress, newer, searchForm, textField, toRequest } from "./filters.js";
 
 const PAGE = 50;
 const TEXTS = { request_id: "Request", source_id: "Source", lease_id: "Lease" };
-const TIMES = { since: "From (UTC)", until: "To (UTC)" };
+/** How the summary of a decision ends. Its own page has those facts. */
+const RELEASE = /, under release `[^`]*` \(edition \w+\)( of corpus `[^`]*`)?$/;
 const STATUSES = {
   Gate: ["PASS", "FAIL", "INSUFFICIENT_DATA", "ERROR"],
   Actions: ["allow", "deny", "approval_required", "approved", "rejected"],
-  Leases: ["granted", "refused", "completed", "stopped", "revoked", "expired"],
+  "Model calls": ["accepted"],
+  Leases: ["granted", "completed", "stopped", "revoked", "expired"],
+  "Model calls, leases and releases": ["refused"],
 };
-const FILTERS = [...Object.keys(TEXTS), "status", ...Object.keys(TIMES)];
 
-export async function evidence({ params }) {
-  const given = Object.fromEntries(FILTERS.map((name) => [name, params.get(name) || undefined]));
+export async function evidence({ params, follow }) {
+  const given = fromAddress(params, ...Object.keys(TEXTS), "corpus", "status");
+  const corpora = await call("release/corpora");
   return [
     heading("Evidence", "Every decision and change, newest first.", lookUp()),
-    form(given),
-    await results(given).catch(problem),
+    searchForm(
+      "evidence",
+      given,
+      Object.entries(TEXTS).map(([name, label]) => textField(name, label, given[name])),
+      choiceField("corpus", "Corpus", given.corpus, corpora),
+      choiceField("status", "Status", given.status, STATUSES),
+    ),
+    await results(given, corpora, follow).catch(problem),
   ];
 }
 
@@ -63,12 +73,12 @@ export function statusOf({ kind, status, decision, approved, refusal }) {
 
 /** A record's summary, less the status that a badge shows, and the ids and times that clutter it. */
 export function describe(record) {
-  const [status, { origin, chunk_ids, lease_id }] = [statusOf(record), record];
+  const [status, { origin, chunk_ids = [], lease_id }] = [statusOf(record), record];
   const summary = origin ? record.summary.slice(record.summary.indexOf(": ") + 2) : record.summary;
   if (status === "accepted") return `${count(chunk_ids.length, "chunk")} went into a prompt`;
   const rest = summary.startsWith(`${status} `) ? summary.slice(status.length + 1) : summary;
   const plain = rest.replace(/^for /, "").replace(`lease ${lease_id}`, "lease");
-  return sentence(plain.replace(/ until [\d-]+T[\d:]+Z$/, ""));
+  return sentence(plain.replace(record.kind === "gate" ? RELEASE : / until [\d-]+T[\d:]+Z$/, ""));
 }
 
 /** Whether a point of enforcement saw the act. It is an element, so no agent's text can mimic it. */
@@ -78,7 +88,10 @@ export function originOf({ origin }) {
 }
 
 export function recordTable(records = []) {
-  const shown = table(["Time (UTC)", "Status", "Record", "Lease"], records.map(recordRow));
+  const shown = table(
+    ["Time (UTC)", "Status", "Record", "Lease"],
+    records.map((it) => recordRow(it)),
+  );
   shown.classList.add("records");
   return shown;
 }
@@ -88,84 +101,76 @@ export function leaseOf({ kind, lease_id, parent_lease_id }) {
   return kind === "lease.refused" ? parent_lease_id : lease_id;
 }
 
-function recordRow(record) {
+/** A gate on files has the path of its manifest for a name, of which the folder says most. */
+export function corpusName(corpus) {
+  return h("span.entry", { title: corpus }, words(corpus.split("/").at(-2) || corpus));
+}
+
+/** Each owner, as a link to `address(owner)`. */
+export function ownerLinks(owners, address) {
+  const link = (owner) => h("a", { href: address(owner) }, words(owner));
+  return owners.length > 0 ? h("span.names", owners.map(link)) : h("span.quiet", "nobody");
+}
+
+/** Says that an answer leaves out the records that are pruned, if there are any. */
+export function prunedNote(elsewhere) {
+  if (!elsewhere) return null;
+  const { records, until, archive } = elsewhere;
+  return notice(
+    "waiting",
+    [`The first ${count(records, "record")}, up to `, instant(until), " UTC, are pruned"],
+    ["They are not searched here. They are in the archive ", h("code", words(archive)), "."],
+  );
+}
+
+/** `plain` is the corpus that needs no label, if there is only one. */
+function recordRow(record, plain) {
   const lease = leaseOf(record);
+  const label = record.kind === "gate" && record.corpus !== plain && record.corpus;
   return [
     instant(record.at),
     badge(statusOf(record)),
-    [recordLink(record.id, describe(record)), originOf(record)],
+    [recordLink(record.id, describe(record)), originOf(record), label && [" ", corpusName(label)]],
     lease && leaseLink(lease, h("code", lease.slice(0, 8))),
   ];
 }
 
-async function results(given) {
-  const { source_id, status, since, until } = given;
-  // A field holds whole minutes, and the last of them counts in full.
-  const query = { ...given, since: since && `${since}:00Z`, until: until && `${until}:59.999999Z` };
-  const found = recordTable();
-  const more = search([query], (records) => found.add(records.map(recordRow)));
+async function results(given, corpora, follow) {
+  const { source_id, corpus, since, until } = given;
+  const [query, found] = [toRequest(given), recordTable()];
+  let first;
+  const more = search([query], (records) => {
+    first ??= records[0]?.id;
+    found.add(records.map((it) => recordRow(it, corpora.length === 1 && corpora[0])));
+  });
   const hasMore = await more();
-  if (found.rows.length === 1) {
-    return Object.values(given).some(Boolean)
-      ? empty("No record matches", "Ids are compared whole, and letter case counts.")
-      : empty("The journal is empty", "Each decision of the gate or of a lease appears here.");
+  const latest = async () =>
+    (await call("journal/log", { ...query, newest_first: true, limit: 1 }))[0]?.id;
+  const top = [newer(follow, first, latest)];
+  if (!first) {
+    return [
+      top,
+      Object.values(given).some(Boolean)
+        ? empty("No record matches", "Ids are compared whole, and letter case counts.")
+        : empty("The journal is empty", "Each decision of the gate or of a lease appears here."),
+    ];
   }
-  const passed = h(
-    "a",
-    { href: route("evidence", { ...given, status: "PASS" }) },
-    "those that passed",
-  );
-  const title = ["Requests that retrieved ", words(source_id)];
+  const held = route("uses", { source_id, corpus, since, until });
   return [
+    top,
     source_id &&
-      notice("neutral", title, !status && ["Only ", passed, " could put it in a prompt."]),
+      notice(
+        "neutral",
+        ["Requests that retrieved ", words(source_id)],
+        [
+          "Not all put it in a prompt. See the ",
+          h("a", { href: held }, "model calls that held it"),
+          ".",
+        ],
+      ),
     found,
     hasMore && pager("Older records", more),
   ];
-}
-
-function form(given) {
-  const input =
-    (type) =>
-    ([name, label]) =>
-      h(
-        "label",
-        label,
-        h("input", {
-          id: name,
-          name,
-          type,
-          value: given[name],
-          spellcheck: "false",
-          autocapitalize: "off",
-        }),
-      );
-  const option = (status) => h("option", { selected: status === given.status }, status);
-  const groups = Object.entries(STATUSES).map(([label, all]) =>
-    h("optgroup", { label }, all.map(option)),
-  );
-  const onsubmit = (event) => {
-    event.preventDefault();
-    // Pasting brings stray spaces, but an id that came from a link is exact.
-    const tidy = ([name, value]) => [name, value === given[name] ? value : value.trim()];
-    go(route("evidence", Object.fromEntries([...new FormData(event.target)].map(tidy))));
-  };
-  return h(
-    "form.card.search",
-    { role: "search", onsubmit },
-    Object.entries(TEXTS).map(input("text")),
-    h(
-      "label",
-      "Status",
-      h("select", { id: "status", name: "status" }, h("option", { value: "" }, "Any"), groups),
-    ),
-    Object.entries(TIMES).map(input("datetime-local")),
-    h(
-      "div.controls",
-      Object.values(given).some(Boolean) && h("a", { href: route("evidence") }, "Clear"),
-      h("button.primary", { id: "search" }, "Search"),
-    ),
-  );
 }
 
 function lookUp() {

@@ -1,8 +1,9 @@
-// The active release: what expires when and whose it is, and the sources that fail requests.
+// The active release: what expires when and whose it is, what its build left out, and the sources
+// that fail requests.
 
 import { call } from "../api.js";
-import { h, route } from "../dom.js";
-import { DAY, count, day, monthDay, number, relative } from "../format.js";
+import { fill, go, h, route } from "../dom.js";
+import { DAY, count, day, number, relative } from "../format.js";
 import {
   badge,
   choices,
@@ -10,203 +11,260 @@ import {
   facts,
   heading,
   longTable,
+  notice,
   problem,
   prose,
   recordLink,
   section,
+  sentence,
   sourceLink,
   table,
   words,
 } from "../parts.js";
+import { chart, sum } from "./chart.js";
+import { ownerLinks } from "./evidence.js";
 
-const PERIODS = 12;
-/** The days in each of the chart's periods. */
-const RANGES = { "12 days": 1, "12 weeks": 7, "12 months": 30 };
-/** The owners with the most in the chart get a colour each. */
-const COLOURS = 5;
-const LISTED = 500;
+/** How many periods the chart has, and the days in each. */
+const RANGES = {
+  "12 days": [12, 1],
+  "30 days": [10, 3],
+  "12 weeks": [12, 7],
+  "12 months": [12, 30],
+};
+const LISTED = 1000;
+const FIRST_ROWS = 10;
 
-export async function freshness({ params }) {
-  const [corpus, owner] = ["corpus", "owner"].map((name) => params.get(name) ?? undefined);
+export async function freshness({ params, follow }) {
+  const [corpus, owner, search] = ["corpus", "owner", "search"].map(
+    (name) => params.get(name) || undefined,
+  );
   const range = Object.keys(RANGES).find((it) => it === params.get("range")) ?? "12 weeks";
-  const step = RANGES[range] * DAY;
-  const until = Array.from(
-    { length: PERIODS },
-    (_, index) => new Date(Date.now() + (index + 1) * step),
-  );
-  const link = (change) => route("freshness", { corpus, owner, range, ...change });
+  const asked = { corpus, owner, search, range };
+  asked.link = (change) => route("freshness", { corpus, owner, search, range, ...change });
 
-  const [corpora, failures] = await Promise.all([
-    call("release/corpora"),
-    call("journal/failures"),
-  ]);
-  const load = async (corpus) => ({
-    release: await call("release/freshness", { corpus, until }),
-    expiring: await call("release/expiring", { corpus, owner, until: until.at(-1), limit: LISTED }),
+  const [switcher, body, failing] = [h("div"), h("div.freshness"), h("div")];
+  let shown;
+  const loadFailures = async () => {
+    const failures = await call("journal/failures", { corpus: shown.corpus, owner, search });
+    const text = JSON.stringify(failures);
+    if (text !== shown.failures) fill(failing, failureTable(failures, asked));
+    shown.failures = text;
+  };
+  const load = async () => {
+    const corpora = await call("release/corpora");
+    try {
+      const until = periods(range);
+      const release = await call("release/freshness", { corpus, owner, search, until });
+      const expiring = await call("release/expiring", {
+        corpus: release.corpus,
+        owner,
+        search,
+        limit: LISTED,
+        // Whoever names an owner or a source is shown all that match, however far off they expire.
+        until: owner || search ? undefined : until.at(-1),
+      });
+      shown = { corpus: release.corpus, state: state(release) };
+      asked.corpus = release.corpus;
+      await loadFailures();
+      fill(body, report(release, expiring, failing, until, asked));
+    } catch (error) {
+      // A server that gave no answer is the frame's to report.
+      if (!error.code) throw error;
+      shown = undefined;
+      fill(body, cause(error, asked));
+    }
+    fill(switcher, corpusChoices(corpora, shown?.corpus ?? corpus, asked));
+  };
+  await load();
+  // Counting a large release is slow, so it is done again only when the release has changed.
+  follow(async () => {
+    const status = shown && (await call("release/show", { corpus: shown.corpus }).catch(() => {}));
+    await (status && state(status) === shown.state ? loadFailures() : load());
   });
-  // A server that only has named corpora has no default one to show.
-  const tryFirstCorpus = (error) =>
-    !corpus && error.kind === "insufficient" && corpora.length > 0
-      ? load(corpora[0])
-      : Promise.reject(error);
-  const { release, expiring, error } = await load(corpus)
-    .catch(tryFirstCorpus)
-    .catch((error) => ({ error }));
+  const lede = "What the gate will stop admitting, and who can renew it.";
+  return [heading("Freshness", lede, searchForm(asked)), switcher, body];
+}
 
-  const other = (name) => [
-    words(name),
-    link({ corpus: name, owner: null }),
-    name === (release?.corpus ?? corpus),
-  ];
-  const switcher =
-    corpora.some((name) => name !== release?.corpus) && choices("corpus", corpora.map(other));
-  const top = heading(
-    "Freshness",
-    "What the gate will stop admitting, and who can renew it.",
-    switcher,
-  );
-  const failing = section("Sources that fail the most requests", failureTable(failures));
-  if (error) return [top, noRelease(error), failing];
+/** The end of each period. Each is the end of a day in UTC, as its label says. */
+function periods(range) {
+  const [length, days] = RANGES[range];
+  const tonight = new Date().setUTCHours(23, 59, 59, 999);
+  return Array.from({ length }, (_, index) => new Date(tonight + (index + 1) * days * DAY));
+}
 
-  const coloured = release.owners
-    .filter((it) => it.owner !== null && inChart(it) > 0)
-    .toSorted((a, b) => inChart(b) - inChart(a))
-    .slice(0, COLOURS);
-  const ranges = choices(
-    "range",
-    Object.keys(RANGES).map((it) => [it, link({ range: it }), it === range]),
-  );
+function state({ manifest_sha256, expired_count }) {
+  return `${manifest_sha256} ${expired_count}`;
+}
+
+function corpusChoices(corpora, chosen, { link }) {
+  const choice = (name) => [words(name), link({ corpus: name, owner: null }), name === chosen];
+  return corpora.some((name) => name !== chosen) && choices("corpus", corpora.map(choice));
+}
+
+function searchForm({ search, link }) {
+  const text = h("input", {
+    id: "owner-or-source",
+    type: "search",
+    value: search,
+    placeholder: "Owner or source",
+    "aria-label": "Owner or source",
+    spellcheck: "false",
+    autocapitalize: "off",
+  });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    go(link({ search: text.value.trim() }));
+  };
+  return h("form.controls", { role: "search", onsubmit }, text, h("button", "Search"));
+}
+
+/** Why there is no report. Nothing else is shown, since it would be taken for one. */
+function cause(error, { owner, link }) {
+  if (error.code === "no_release") {
+    const advice =
+      "Activate one with `ambitgate release activate`, or start with `--manifest` and `--key`.";
+    return empty("No release is active", prose(advice));
+  }
+  const everyone = h("a", { href: link({ owner: null }) }, "Show every owner's sources");
+  return [problem(error), error.code?.startsWith("owner") && owner && h("p", everyone)];
+}
+
+function report(release, expiring, failing, until, asked) {
+  const { owner, search, range, link } = asked;
+  const isNarrowed = Boolean(owner || search);
+  if (isNarrowed && expiring.count + expiring.left_out_count === 0) {
+    const advice =
+      "Give a part of a source's id or of an owner's name. Letter case does not count.";
+    return [narrowing(asked), empty("No owner or source matches", advice), failures(failing)];
+  }
+  const [legend, columns] = chart(release, until);
+  const ranges = Object.keys(RANGES).map((it) => [it, link({ range: it }), it === range]);
   return [
-    top,
-    h("div.card", summary(release)),
-    section(
-      "What expires when",
-      h("div.key", ranges, legend(release, coloured)),
-      chart(release.all, coloured, until),
-    ),
-    failing,
-    h(
-      "div.columns",
-      section("By owner", ownerTable(release, range, link)),
-      section("Next to renew", expiringTable(expiring, owner, range, link)),
-    ),
+    isNarrowed && narrowing(asked),
+    h("div.card", summary(release, expiring, isNarrowed)),
+    section("What expires when", h("div.key", choices("range", ranges), legend), columns),
+    !owner && section("By owner", ownerTable(release, asked)),
+    expiring.left_out_count > 0 &&
+      section("Left out of the release", leftOutTable(expiring, asked)),
+    (expiring.count > 0 || !isNarrowed) && section("Next to renew", expiringTable(expiring, asked)),
+    failures(failing),
   ];
 }
 
-function inChart({ expired, due }) {
-  return expired + sum(due);
+function failures(table) {
+  return section("Sources that fail the most requests", table);
 }
 
-function sum(counts) {
-  return counts.reduce((total, each) => total + each, 0);
+function narrowing({ owner, search, link }) {
+  const title = [
+    "Only the sources",
+    owner && [" of ", words(owner)],
+    search && [" that match “", words(search), "”"],
+    ". ",
+    h("a", { id: "everyone", href: link({ owner: null, search: null }) }, "Show all"),
+  ];
+  return notice("told", title);
 }
 
-function noRelease(error) {
-  if (error.kind !== "insufficient") return problem(error);
-  const advice =
-    "Activate one with `ambitgate release activate`, or start with `--manifest` and `--key`.";
-  return empty("No release is active", prose(advice));
-}
-
-function summary(status) {
-  const { corpus, release_id, built_at, source_count, expired_count, next_expiry } = status;
+function summary(release, { sources, count: selected }, isNarrowed) {
+  const { corpus, release_id, built_at, source_count } = release;
+  const { expired, overdue, left_out } = release.all;
+  const isAhead = (it) => Date.parse(it.expires_at) > Date.now();
+  const next = isNarrowed ? sources.find(isAhead)?.expires_at : release.next_expiry;
+  const ofThem = overdue > 0 && h("span.quiet", ` ${number(overdue)} of them left out`);
   return facts({
     "Active release": h("code", words(release_id)),
-    Edition: h("code", status.manifest_sha256.slice(0, 12)),
+    Edition: h("code", release.manifest_sha256.slice(0, 12)),
     Corpus: words(corpus),
     Built: built_at && day(built_at),
-    Sources: number(source_count),
-    Expired: expired_count > 0 ? badge("deny", number(expired_count)) : "none",
-    "Next expiry": next_expiry && relative(next_expiry),
+    Sources: [isNarrowed && `${number(selected)} of `, number(source_count)],
+    Expired: expired + overdue > 0 ? [badge("deny", number(expired + overdue)), ofThem] : "none",
+    "Left out": overdue + left_out > 0 ? number(overdue + left_out) : null,
+    "Next expiry": next && relative(next),
   });
 }
 
-function legend({ all, knows_owners }, coloured) {
-  const item = (colour, label) => h("span", h(`i.swatch.series-${colour}`), label);
-  const hasOthers = knows_owners && inChart(all) > sum(coloured.map(inChart));
-  return h(
-    "p.legend",
-    coloured.map((it, colour) => item(colour, words(it.owner))),
-    hasOthers && item("rest", "others"),
-  );
-}
-
-/** A column for what has expired, then one for each period, each stacked by owner. */
-function chart(all, coloured, until) {
-  const counts = ({ expired, due }) => [expired, ...due];
-  const totals = counts(all);
-  const most = Math.max(...totals);
-  if (most === 0) return empty("Nothing expires in this time", "A longer range may show more.");
-  const column = (total, index) => {
-    const label = index === 0 ? "Expired" : monthDay(until[index - 1]);
-    const parts = coloured.map((it, colour) => [colour, it.owner, counts(it)[index]]);
-    parts.push(["rest", "others", total - sum(parts.map(([, , size]) => size))]);
-    const part = ([colour, owner, size]) =>
-      size > 0 &&
-      h(`div.series-${colour}`, { title: `${owner}: ${size}`, style: { flexGrow: size } });
-    return h(
-      "li",
-      { "aria-label": `${index === 0 ? "" : "Due by "}${label}: ${count(total, "source")}` },
-      h("span.total", total > 0 && number(total)),
-      h("div.stack", { style: { height: `${(total / most) * 9}rem` } }, parts.map(part)),
-      h("span.label", label),
-    );
-  };
-  return h("ol.card.chart", totals.map(column));
-}
-
-function ownerTable({ owners, owner_count, knows_owners }, range, link) {
+function ownerTable({ owners, owner_count, knows_owners }, { range, link }) {
   if (!knows_owners) {
     return empty(
       "Owners are not known",
       prose("This release came without the `sources.json` that `release build` writes."),
     );
   }
-  const row = ({ owner, expired, due, later }) => [
-    owner === null
-      ? "No owner"
-      : h("a", { id: `owner-${owner}`, href: link({ owner }) }, words(owner)),
-    expired > 0 ? badge("deny", number(expired)) : h("span.quiet", "0"),
-    number(sum(due)),
-    number(later),
+  const figure = (value) => (value > 0 ? number(value) : h("span.quiet", "0"));
+  const row = ({ owner, expired, overdue, due, later, left_out }) => [
+    owner === null ? "No owner" : h("a", { href: link({ owner, search: null }) }, words(owner)),
+    expired + overdue > 0 ? badge("deny", number(expired + overdue)) : figure(0),
+    figure(sum(due)),
+    figure(later),
+    figure(left_out),
   ];
+  const columns = ["Owner", "#Expired", `#In ${range}`, "#Later", "#Held back"];
+  const named = owner_count - owners.filter((it) => it.owner === null).length;
+  const shown = owner_count > owners.length ? `The ${number(owners.length)} most urgent of ` : "";
   return [
-    longTable(["Owner", "#Expired", `#In ${range}`, "#Later"], owners, row, 10),
-    owner_count > owners.length &&
-      h("p.quiet.note", `The most urgent of ${count(owner_count, "owner")}.`),
+    h("div.owners", longTable(columns, owners, row, FIRST_ROWS)),
+    h(
+      "p.quiet.note",
+      `${shown}${count(named, "owner")}. A shared source counts for each. `,
+      "Held back: left out as a draft, or for any reason other than an overdue review.",
+    ),
   ];
 }
 
-function expiringTable({ sources, count: all }, owner, range, link) {
-  const row = ({ source_id, owner, expires_at }) => [
-    sourceLink(source_id),
-    owner && words(owner),
+function expiringTable({ sources, count: all }, asked) {
+  const row = ({ source_id, owners, expires_at }) => [
+    sourceLink(source_id, asked.corpus),
+    owned(owners, asked),
     Date.parse(expires_at) <= Date.now()
       ? h("span.overdue", "expired ", day(expires_at))
       : day(expires_at),
   ];
-  const everyone = h("a", { id: "everyone", href: link({ owner: null }) }, "Show every owner's");
-  const rest = `The first ${LISTED} of ${number(all)}. \`ambitgate release expiring\` lists any number.`;
+  if (all === 0)
+    return empty("Nothing to renew", `No source in the release expires in ${asked.range}.`);
+  const first = asked.owner ? 2 * FIRST_ROWS : FIRST_ROWS;
+  return [longTable(["Source", "Owner", "Expires"], sources, row, first), rest(sources, all)];
+}
+
+function leftOutTable({ left_out, left_out_count }, asked) {
+  const row = ({ source_id, owners, reasons, overdue, remedy }) => [
+    sourceLink(source_id, asked.corpus),
+    owned(owners, asked),
+    reasons.map((reason) => badge(overdue ? "deny" : reason, reason.replaceAll("_", " "))),
+    sentence(remedy),
+  ];
   return [
-    owner && h("p.key", h("span", "Only those of ", words(owner), ". ", everyone)),
-    all > 0
-      ? longTable(["Source", "Owner", "Expires"], sources, row, 10)
-      : empty("Nothing to renew", `No source expires in ${range}.`),
-    all > sources.length && h("p.quiet.note", prose(rest)),
+    h("p.quiet.lead", "The gate denies their chunks. Once one is back in, ingest it again."),
+    h("div.left-out", longTable(["Source", "Owner", "Why", "Remedy"], left_out, row, FIRST_ROWS)),
+    rest(left_out, left_out_count),
   ];
 }
 
-function failureTable(failures) {
-  if (failures.length === 0)
-    return empty("No source has failed a request", "Each that the gate denies is counted here.");
-  const row = ({ source_id, failed_requests, latest }) => [
-    sourceLink(source_id),
+function rest(listed, all) {
+  const text = `The first ${number(listed.length)} of ${number(all)}. \`ambitgate release expiring\` lists any number.`;
+  return all > listed.length && h("p.quiet.note", prose(text));
+}
+
+function owned(owners, { link }) {
+  return ownerLinks(owners, (owner) => link({ owner, search: null }));
+}
+
+function failureTable(failures, asked) {
+  if (failures.length === 0) {
+    const title = asked.owner || asked.search ? "None of these" : "No source";
+    return empty(`${title} has failed a request`, "Each that the gate denies is counted here.");
+  }
+  const row = ({ source_id, corpus, owners, left_out, failed_requests, latest }) => [
+    sourceLink(source_id, corpus),
+    owned(owners, asked),
     number(failed_requests),
     latest && recordLink(latest.id, relative(latest.at)),
-    latest?.reasons.map((reason) => badge("deny", reason)),
+    left_out.length > 0
+      ? badge("deny", `left out: ${left_out.join(", ").replaceAll("_", " ")}`)
+      : latest?.reasons.map((reason) => badge("deny", reason)),
   ];
   return [
-    table(["Source", "#Failed requests", "Latest", "Why"], failures.map(row)),
-    h("p.quiet.note", "Counted over the whole journal, in every corpus."),
+    table(["Source", "Owner", "#Failures", "Latest", "Why"], failures.map(row)),
+    h("p.quiet.note", "Counted over the whole journal, in this corpus."),
   ];
 }

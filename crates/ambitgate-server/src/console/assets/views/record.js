@@ -1,7 +1,8 @@
 // One record: expected against actual, a replay of it, and its receipt.
 
 import { call } from "../api.js";
-import { fill, h, route } from "../dom.js";
+import { fill, h, route, update } from "../dom.js";
+import { download } from "../download.js";
 import { instant } from "../format.js";
 import {
   action,
@@ -18,29 +19,33 @@ import {
   sourceLink,
   words,
 } from "../parts.js";
-import { describe, leaseOf, recordTable, statusOf } from "./evidence.js";
+import { describe, leaseOf, ownerLinks, recordTable, statusOf } from "./evidence.js";
 
-export async function record({ id }) {
-  const { record, findings, followed_by } = await call("explain", { evidence_id: id });
-  const report = h("div");
+export async function record({ id, follow }) {
+  const { record, findings, followed_by, owners, chunks } = await call("explain", {
+    evidence_id: id,
+  });
+  const [report, followers] = [h("div"), h("div")];
+  const showFollowers = (records) =>
+    update(followers, records.length > 0 && section("What followed", recordTable(records)));
+  showFollowers(followed_by);
+  if (record.kind === "gate") {
+    follow(async () => showFollowers((await call("explain", { evidence_id: id })).followed_by));
+  }
   return [
     heading(
       [badge(statusOf(record)), " ", describe(record)],
       null,
       action("button", "Replay", report, async () => fill(report, await replay(id))),
-      action("button", "Download receipt", report, async () => fill(report, await download(id))),
+      action("button", "Download receipt", report, async () => fill(report, await saveReceipt(id))),
     ),
     report,
     h("div.card", about(record)),
     findings.length > 0 &&
       section("What was wrong", h("div.findings", longTable(["Finding"], findings, finding))),
-    record.candidates?.length > 0 && section("Candidates", candidates(record)),
-    record.chunk_ids?.length > 0 &&
-      section(
-        "In the prompt",
-        longTable(["Chunk"], record.chunk_ids, (chunk) => [words(chunk)]),
-      ),
-    followed_by.length > 0 && section("What followed", recordTable(followed_by)),
+    record.candidates?.length > 0 && section("Candidates", candidates(record, owners)),
+    chunks && section(record.refusal ? "Asked for, and not sent" : "In the prompt", prompt(chunks)),
+    followers,
     raw(record),
   ];
 }
@@ -73,7 +78,7 @@ function finding({ subject, code, expected, actual, remedy }) {
   return [[h("p.title", h("span.strong", sentence(subject)), badge("deny", code)), rows]];
 }
 
-function candidates({ candidates, comparisons }) {
+function candidates({ candidates, comparisons, corpus }, owners) {
   const reasons = new Map(comparisons.map((it) => [it.chunk_id, it.reasons]));
   const verdict = (all) => {
     if (!all) return h("span.quiet", "not compared");
@@ -81,12 +86,28 @@ function candidates({ candidates, comparisons }) {
       ? all.map((reason) => badge("deny", reason))
       : badge("allow", "matches the release");
   };
+  const byOwner = (owner) => route("freshness", { owner, corpus });
+  const owned = new Map(Object.entries(owners ?? {}));
   const row = ({ chunk_id, source_id }) => [
     words(chunk_id),
-    sourceLink(source_id),
+    sourceLink(source_id, corpus),
+    ...(owners ? [ownerLinks(owned.get(source_id) ?? [], byOwner)] : []),
     verdict(reasons.get(chunk_id)),
   ];
-  return longTable(["Chunk", "Source", "Comparison"], candidates, row);
+  return longTable(
+    ["Chunk", "Source", ...(owners ? ["Owner"] : []), "Comparison"],
+    candidates,
+    row,
+  );
+}
+
+function prompt(chunks) {
+  const row = ({ chunk_id, source_id, source_content_sha256: version, corpus }) => [
+    words(chunk_id),
+    source_id === null ? h("span.quiet", "not known") : sourceLink(source_id, corpus),
+    version && h("code", { title: version }, words(version.slice(0, 12))),
+  ];
+  return longTable(["Chunk", "Source", "Version"], chunks, row);
 }
 
 /** Filled when it is opened, since a record can hold thousands of candidates. */
@@ -120,17 +141,13 @@ async function replay(evidence_id) {
   );
 }
 
-async function download(evidence_id) {
+async function saveReceipt(evidence_id) {
   const [receipt, { key }] = await Promise.all([
     call("journal/prove", { evidence_id }),
     call("journal/key"),
   ]);
-  const href = URL.createObjectURL(
-    new Blob([JSON.stringify(receipt)], { type: "application/json" }),
-  );
   const name = `receipt-${receipt.id}.json`;
-  h("a", { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  download(name, "application/json", [JSON.stringify(receipt)]);
   const check = prose(`\`ambitgate journal check-proof ${name} --log-key '${key}'\``);
   return notice("neutral", "Anyone can check this receipt with the journal's public key", check);
 }
