@@ -18,7 +18,7 @@ pub(crate) struct Install {
     lease: LeaseArgs,
     #[command(flatten)]
     settings: SettingsArgs,
-    /// Name no lease: use that of the `ambitgate run` around the agent, and block without one
+    /// Use the lease of the `ambitgate run` around the agent. Outside a run, block every call
     #[arg(long, conflicts_with_all = ["lease", "manifest"])]
     in_run: bool,
 }

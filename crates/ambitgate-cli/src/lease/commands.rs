@@ -23,7 +23,7 @@ pub(crate) enum Command {
     Spend(check::Spend),
     /// Draw the tree of leases, newest first
     List(list::List),
-    /// Set what a lease declared beside what it was granted, with what is left to spend
+    /// Show what a lease asked for, what it was granted, and what is left to spend
     #[command(after_help = "Example:\n  ambitgate lease show $LEASE")]
     Show {
         /// The lease

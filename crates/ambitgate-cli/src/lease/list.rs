@@ -23,7 +23,7 @@ pub(crate) struct List {
     /// Only the descendants of this lease
     #[arg(long, value_name = "ID")]
     parent: Option<LeaseId>,
-    /// Only leases whose id starts so, or whose name and purpose have words that start so
+    /// Only leases whose id, or words of whose name and purpose, start with this text
     #[arg(long, value_name = "TEXT", conflicts_with = "parent")]
     search: Option<String>,
     /// Count what each lease was denied

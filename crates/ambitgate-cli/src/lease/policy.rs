@@ -39,7 +39,7 @@ pub(crate) struct Additions {
     /// Paths in a workspace to write
     #[arg(long, value_name = "GLOB")]
     write: Vec<String>,
-    /// A host, with this one port on it
+    /// A URL's host, and its port on that host alone. A server on this machine needs this
     #[arg(long, value_name = "URL")]
     provider: Vec<String>,
     /// A port on every granted host but this machine

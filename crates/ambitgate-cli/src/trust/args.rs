@@ -13,7 +13,7 @@ use crate::Context;
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Trust")]
 pub(crate) struct TrustArgs {
-    /// The signer's public key. Alone, it is the anchor and no log is consulted
+    /// The signer's public key. Without --trusted-root, no transparency log is checked
     #[arg(long, value_name = "PUB")]
     pub key: Option<PathBuf>,
     #[command(flatten)]
