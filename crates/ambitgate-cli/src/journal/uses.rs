@@ -13,6 +13,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::proof::log_keys;
+use super::prune::{Reach, say_elsewhere};
 use super::window::Window;
 use crate::release::Csv;
 use crate::trust::SigstoreArgs;
@@ -38,20 +39,24 @@ pub(crate) struct Uses {
     /// Write them to a file with their proof, for `journal check-bundle`
     #[arg(long, value_name = "FILE", conflicts_with = "csv")]
     bundle: Option<PathBuf>,
+    #[command(flatten)]
+    reach: Reach,
 }
 
 impl Uses {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let (csv, (since, until)) = (self.csv.wanted(context)?, self.window.ends()?);
-        let (source_id, corpus, backend) = (self.source, self.corpus, context.searcher()?);
+        let (source_id, corpus, backend) =
+            (self.source, self.corpus, self.reach.searcher(context)?);
         if let Some(file) = self.bundle {
             let question = MakeBundle { source_id, corpus, since, until, before: None };
             return write_bundle(context, &backend, question, &file);
         }
         let mut query = ListUses { source_id, corpus, since, until, csv, ..ListUses::default() };
-        let mut uses = Vec::new();
+        let (mut uses, mut elsewhere) = (Vec::new(), None);
         loop {
             let page = backend.call(query.clone())?;
+            elsewhere = page.elsewhere.or(elsewhere);
             match page.csv {
                 Some(lines) if !output::print(|out| out.write_all(lines.as_bytes()))? => break,
                 Some(_) => {}
@@ -61,8 +66,10 @@ impl Uses {
             query.before = Some(next);
         }
         if !csv {
-            context.print(&json!({"uses": uses}), |out| list(out, &query.source_id, &uses))?;
+            let answer = json!({"uses": uses, "elsewhere": elsewhere});
+            context.print(&answer, |out| list(out, &query.source_id, &uses))?;
         }
+        let _ = say_elsewhere(elsewhere.as_ref(), &mut io::stderr());
         Ok(Exit::OK)
     }
 }
@@ -77,6 +84,7 @@ fn write_bundle(
     while bundle.next.is_some() {
         bundle.extend(backend.call(MakeBundle { before: bundle.next, ..question.clone() })?);
     }
+    let _ = say_elsewhere(bundle.elsewhere.as_ref(), &mut io::stderr());
     if bundle.calls.is_empty() {
         let reason = format!("no model call held {} then", quote(&question.source_id));
         return Err(
@@ -94,7 +102,7 @@ fn write_bundle(
     files::replace(&std::path::absolute(file).map_err(|it| input::unreadable(file, it))?, &bytes)?;
     let (calls, editions) = (bundle.calls.len(), bundle.releases.len());
     context.print(
-        &json!({"bundle": file.to_string_lossy(), "calls": calls, "editions": editions}),
+        &json!({"bundle": file.to_string_lossy(), "calls": calls, "editions": editions, "elsewhere": bundle.elsewhere}),
         |out| {
             let (calls, editions) = (counted(calls, "model call"), counted(editions, "edition"));
             writeln!(out, "{} has {calls}, under {editions}", files::shown(file))
@@ -169,10 +177,13 @@ impl CheckBundle {
             }
             Err(error) => return Err(error),
         };
-        let Bundle { question, next, .. } = bundle;
-        let answer = json!({"valid": true, "question": question, "next": next, "uses": uses});
+        let Bundle { question, next, elsewhere, .. } = bundle;
+        let answer = json!({"valid": true, "question": question, "next": next, "elsewhere": elsewhere, "uses": uses});
         context.print(&answer, |out| {
             list(out, &question.source_id, &uses)?;
+            if let Some(elsewhere) = &elsewhere {
+                writeln!(out, "it was made without all the records: {elsewhere}")?;
+            }
             if next.is_some() {
                 writeln!(out, "this is one page of a longer answer")?;
             }

@@ -219,3 +219,35 @@ fn a_tlog_proof_checks_however_it_was_saved_and_not_once_it_is_altered() {
         check(proof.replacen(from, to, 1).as_bytes()).exits(1).says(why);
     }
 }
+
+#[test]
+fn the_uses_of_a_source_are_never_silently_short() {
+    let site = site();
+    let send =
+        |pass: &str| site.run(&format!("assemble {pass} r1.json --chunk leave.md#0")).exits(0);
+    let old = site.evidence("gate r1.json");
+    send(&old);
+    site.run("journal archive archive").exits(0);
+    let start = ambitgate::now();
+    send(&old);
+    let later = ambitgate::now();
+    send(&site.evidence("gate r1.json"));
+    site.run(PRUNE).exits(0).says("left 3 older records");
+
+    let uses = |more: &str| {
+        let found = site.json(0, format!("journal uses leave.md {more}").trim_end());
+        (found["uses"].as_array().unwrap().len(), found["elsewhere"].is_object())
+    };
+    assert_eq!([uses(""), uses("--archive archive")], [(1, true), (3, false)]);
+    // The first call since the start is kept, but the decision that names its sources is not.
+    assert_eq!([start, later].map(|it| uses(&format!("--since {it}"))), [(1, true), (1, false)]);
+    site.run("journal uses leave.md --since 1h").exits(2).says("--archive");
+    site.run("journal uses leave.md --csv").exits(0).says("note: the archive");
+    site.run("journal uses gone.md").exits(2).says("but the archive");
+
+    let check = "journal check-bundle b.json --log-key log.key --key docs.pub";
+    site.run("journal uses leave.md --bundle b.json").exits(0).says("note: the archive");
+    site.run(check).exits(0).says("1 model call held").says("made without all the records");
+    site.run("journal uses leave.md --bundle b.json --archive archive").exits(0);
+    site.run(check).exits(0).says("3 model calls held");
+}

@@ -163,3 +163,17 @@ def test_two_dates_are_two_whole_days_unless_a_time_is_given(
     expect(page.locator("tbody tr")).to_have_count(2)
     search({"From (UTC)": day(2)})
     expect(page.get_by_role("alert")).to_contain_text("is later than the end")
+
+
+def test_an_answer_says_when_records_are_pruned(scene: Any, page: Page, console: Open) -> None:
+    corpus = released(scene)
+    assemble(page, corpus.gate(page, "old", "leave.md"), "leave.md")
+    scene.run("journal", "archive", "archive")
+    assemble(page, corpus.gate(page, "new", "leave.md"), "leave.md")
+    scene.run("journal", "prune", "--before", day(2), "--archive", "archive")
+    for view in ("evidence", "uses"):
+        visit(page, f"{view}?source_id=leave.md")
+        expect(page.locator("tbody tr")).to_have_text([re.compile("new")])
+        expect(page.get_by_text("This answer leaves them out")).to_contain_text("/archive")
+        visit(page, f"{view}?source_id=leave.md&since={day(-1)}")
+        expect(page.get_by_role("alert")).to_contain_text("pruned up to")

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Display;
 
 use ambitgate_core::text::quote;
-use ambitgate_journal::{Entry, Event, LogVerifier, Receipt};
+use ambitgate_journal::{Elsewhere, Entry, Event, LogVerifier, Receipt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -50,6 +50,9 @@ pub struct Bundle {
     pub calls: Vec<EvidenceId>,
     /// Present if earlier calls were left for another page.
     pub next: Option<EvidenceId>,
+    /// Present if calls may be lacking because these records were pruned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub elsewhere: Option<Elsewhere>,
     /// One for each call, and for the decision that it follows.
     pub receipts: Vec<Receipt>,
     /// Each release that was current at a call, by the digest of its signature.
@@ -80,7 +83,7 @@ impl Operation for MakeBundle {
     fn run(self, engine: &Engine, caller: &Caller) -> Result<Bundle> {
         let Self { source_id, corpus, since, until, before } = self.clone();
         let list = ListUses { source_id, corpus, since, until, before, ..ListUses::default() };
-        let Uses { uses, next, .. } = list.run(engine, caller)?;
+        let Uses { uses, next, elsewhere, .. } = list.run(engine, caller)?;
         let records = BTreeSet::from_iter(uses.iter().flat_map(|it| [it.decision, it.id]));
         let receipts = records.into_iter().map(|id| Ok(engine.journal().prove(id)?));
         let cited = HashMap::<_, _>::from_iter(
@@ -104,6 +107,7 @@ impl Operation for MakeBundle {
             question: self,
             calls: uses.iter().map(|it| it.id).collect(),
             next,
+            elsewhere,
             receipts: receipts.collect::<Result<_>>()?,
             releases: releases.collect::<Result<_>>()?,
         })
@@ -117,6 +121,7 @@ impl Bundle {
         self.receipts.extend(page.receipts);
         self.releases.extend(page.releases);
         self.next = page.next;
+        self.elsewhere = page.elsewhere.or(self.elsewhere.take());
     }
 
     /// The calls as their records have them, if the bundle proves each: a journal that one of

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 use ambitgate_core::text::quote;
-use ambitgate_journal::{Entry, Query};
+use ambitgate_journal::{self as journal, Elsewhere, Entry, Query};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -55,6 +55,10 @@ pub struct Uses {
     pub uses: Vec<Use>,
     /// Absent on the last page.
     pub next: Option<EvidenceId>,
+    /// Present if this page may be short of calls because records are pruned: the search has no
+    /// start, or a call in its time follows a decision that is among them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub elsewhere: Option<Elsewhere>,
     /// If it was asked for. Only the first page has the heading, so pages join as they are.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub csv: Option<String>,
@@ -97,16 +101,22 @@ impl Operation for ListUses {
     fn run(self, engine: &Engine, _: &Caller) -> Result<Uses> {
         let Self { since, until, before, .. } = self;
         let bounds = Log { since, until, before, ..Log::default() }.query()?;
-        let mut range = engine.journal().read(|snapshot| bounds.range(snapshot))?;
+        let (mut range, pruned) = engine
+            .journal()
+            .read(|snapshot| Result::<_>::Ok((bounds.range(snapshot)?, snapshot.elsewhere()?)))?;
         let limit = self.limit.unwrap_or(Log::PAGE).clamp(1, Log::PAGE);
+        // A start among the pruned records has been refused above.
+        let elsewhere = pruned.clone().filter(|_| since.is_none());
+        let mut page = Uses { uses: Vec::new(), next: None, elsewhere, csv: None };
         // One more than the page shows whether another follows.
-        let (mut uses, mut batch) = (Vec::new(), limit + 1);
-        while !range.is_empty() && uses.len() <= limit {
-            range.end = self.add_latest(engine, range.clone(), batch, &mut uses)?;
+        let mut batch = limit + 1;
+        while !range.is_empty() && page.uses.len() <= limit {
+            range.end = self.add_latest(engine, range.clone(), batch, &mut page)?;
             batch = (batch * 2).min(Log::PAGE + 1);
         }
+        let Uses { mut uses, elsewhere, .. } = page;
         if uses.is_empty() && before.is_none() {
-            self.require_known(engine)?;
+            self.require_known(engine, pruned)?;
         }
         let has_more = uses.len() > limit;
         uses.truncate(limit);
@@ -114,7 +124,7 @@ impl Operation for ListUses {
         let heading = before.is_none().then(|| Use::CSV_HEADING.into());
         let lines = heading.into_iter().chain(uses.iter().map(Use::csv_line));
         let csv = self.csv.then(|| lines.map(|line| line + "\n").collect());
-        Ok(Uses { uses, next, csv })
+        Ok(Uses { uses, next, elsewhere, csv })
     }
 }
 
@@ -126,7 +136,7 @@ impl ListUses {
         engine: &Engine,
         range: Range<u64>,
         batch: usize,
-        uses: &mut Vec<Use>,
+        page: &mut Uses,
     ) -> Result<u64> {
         let journal = engine.journal();
         let latest = |terms, any_of, range| Query {
@@ -144,9 +154,13 @@ impl ListUses {
         let start = found.get(batch - 1).map_or(range.start, |(id, _)| id.index());
         let earlier = decisions_before(engine, start..range.end)?;
         journal.read(|snapshot| {
-            earlier.into_iter().try_for_each(|id| {
-                snapshot.entry(id)?.map(pass).transpose().map(|pass| found.extend(pass))
-            })
+            for id in earlier {
+                match snapshot.entry(id) {
+                    Err(journal::Error::Pruned(elsewhere)) => page.elsewhere = Some(elsewhere),
+                    entry => found.extend(entry?.map(pass).transpose()?),
+                }
+            }
+            Result::<_>::Ok(())
         })?;
         let passes: HashMap<_, _> =
             found.into_iter().filter_map(|(id, pass)| Some((id, pass?))).collect();
@@ -163,7 +177,7 @@ impl ListUses {
         })?;
         let calls = calls.into_iter().collect::<Result<Vec<_>>>()?;
         let start = calls.get(batch - 1).map_or(start, |(index, _)| *index);
-        uses.extend(calls.into_iter().filter_map(|(_, held)| held));
+        page.uses.extend(calls.into_iter().filter_map(|(_, held)| held));
         Ok(start)
     }
 
@@ -173,7 +187,7 @@ impl ListUses {
     }
 
     /// A mistyped id would find nothing, which reads as a page that was never used.
-    fn require_known(&self, engine: &Engine) -> Result<()> {
+    fn require_known(&self, engine: &Engine, pruned: Option<Elsewhere>) -> Result<()> {
         let named = Query { terms: self.terms(), limit: 1, ..Query::default() };
         if !engine.journal().search_map(&named, drop)?.is_empty() {
             return Ok(());
@@ -195,7 +209,10 @@ impl ListUses {
         }
         let place = self.corpus.as_ref().map(|name| format!(" in corpus {}", quote(name)));
         let (source, place) = (quote(&self.source_id), place.unwrap_or_default());
-        let reason = format!("no decision and no current release names the source {source}{place}");
+        let pruned = pruned.map(|it| format!(", but {it}")).unwrap_or_default();
+        let reason = format!(
+            "no decision here and no current release names the source {source}{place}{pruned}"
+        );
         Err(Error::not_found("source_unknown", reason).help(help))
     }
 }

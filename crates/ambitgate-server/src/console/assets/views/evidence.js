@@ -119,7 +119,7 @@ export function prunedNote(elsewhere) {
   return notice(
     "waiting",
     [`The first ${count(records, "record")}, up to `, instant(until), " UTC, are pruned"],
-    ["They are not searched here. They are in the archive ", h("code", words(archive)), "."],
+    ["This answer leaves them out. They are in the archive ", h("code", words(archive)), "."],
   );
 }
 
@@ -146,7 +146,8 @@ async function results(given, corpora, follow) {
   const hasMore = await more();
   const latest = async () =>
     (await call("journal/log", { ...query, newest_first: true, limit: 1 }))[0]?.id;
-  const top = [newer(follow, first, latest)];
+  // A search from a time that is pruned is refused, and says so itself.
+  const top = [!since && prunedNote(await call("journal/pruned")), newer(follow, first, latest)];
   if (!first) {
     return [
       top,

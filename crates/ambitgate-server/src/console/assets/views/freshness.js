@@ -265,6 +265,6 @@ function failureTable(failures, asked) {
   ];
   return [
     table(["Source", "Owner", "#Failures", "Latest", "Why"], failures.map(row)),
-    h("p.quiet.note", "Counted over the whole journal, in this corpus."),
+    h("p.quiet.note", "Counted in this corpus, over every record that the journal keeps."),
   ];
 }

@@ -66,7 +66,8 @@ async function results(given, follow) {
   const retrieved = h("a", { href: route("evidence", given) }, "requests that retrieved it");
   const top = [h("div.key", ranges(given)), pruned, newer(follow, shown[0]?.id, latest)];
   if (shown.length === 0) {
-    return [top, empty("No model call held this source", "See the ", retrieved, ".")];
+    const which = page.elsewhere ? "that is kept here " : "";
+    return [top, empty(`No model call ${which}held this source`, "See the ", retrieved, ".")];
   }
   const save = (label, work) =>
     action("button", label, report, async () => fill(report, await work(query)));
@@ -135,6 +136,7 @@ async function saveBundle(query) {
     ...pages[0],
     calls: pages.flatMap((it) => it.calls),
     next: null,
+    elsewhere: pages.find((it) => it.elsewhere)?.elsewhere,
     receipts: pages.flatMap((it) => it.receipts),
     releases: Object.assign({}, ...pages.map((it) => it.releases)),
   };
