@@ -83,8 +83,10 @@ impl Serve {
 
     fn retention(&self, context: &Context, engine: &Engine) -> Result<Option<Retention>> {
         let Some(archive) = &self.archive else { return Ok(None) };
+        let retention = Retention::new(engine.clone(), archive)?;
+        let Some(age) = self.prune_after else { return Ok(Some(retention)) };
         let pruner = self.prune_store.clone().or_else(|| variable("AMBITGATE_PRUNE_STORE"));
-        let engine = match pruner.filter(|_| self.prune_after.is_some()) {
+        let pruner = match pruner {
             Some(_) if context.store().is_none() => {
                 return Err(Error::invalid(
                     "usage",
@@ -95,7 +97,7 @@ impl Serve {
             Some(url) => Engine::open_store(context.home()?, Some(&url))?,
             None => engine.clone(),
         };
-        Retention::new(engine, archive, self.prune_after).map(Some)
+        retention.prune_after(age, pruner).map(Some)
     }
 
     fn settings(self) -> Result<Settings> {

@@ -33,9 +33,14 @@ pub const CHECKPOINT: Target = Target {
 
 pub const RECEIPT: Target = Target {
     name: "receipt",
-    seeds: || LOG.with(|log| seeds(log.receipts.iter().map(|it| serde_json::to_vec(it).unwrap()))),
+    seeds: || {
+        let both = |it: &Receipt| [serde_json::to_string(it).unwrap(), it.to_tlog_proof()];
+        LOG.with(|log| seeds(log.receipts.iter().flat_map(both)))
+    },
     run: |bytes| {
-        let Ok(Ok(read)) = json::parse_saved(bytes).map(Receipt::deserialize) else { return };
+        let as_json = json::parse_saved(bytes).ok().and_then(|it| Receipt::deserialize(it).ok());
+        let as_tlog_proof = || Receipt::from_tlog_proof(str::from_utf8(bytes).ok()?)?.ok();
+        let Some(read) = as_json.or_else(as_tlog_proof) else { return };
         LOG.with(|log| {
             let is_real = |real: &Receipt| (real.id, &real.record) == (read.id, &read.record);
             assert!(log.receipts.iter().any(is_real) || read.check(&log.key).is_err());

@@ -42,8 +42,8 @@ pub(crate) fn latest(state: &dyn State) -> Result<Option<EvidenceId>> {
     LATEST.get(state, ROW)
 }
 
-/// Says that this store is pruned. It is no table's row, because a store that is restored from an
-/// archive has the same tables and is whole.
+/// Says that this store is pruned. It is no table's row, because a whole copy of the log has the same
+/// tables, and because a role that may write rows must not be able to hide records.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Mark {
     /// The [`Pruned`] record in force.

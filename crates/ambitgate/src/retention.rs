@@ -23,13 +23,18 @@ pub(crate) fn records_in_use(
     journal: &Snapshot<'_>,
     tables: &dyn State,
 ) -> journal::Result<BTreeSet<EvidenceId>> {
-    let mut ids = BTreeSet::from_iter(policy_in_force(tables)?.map(|(id, _)| id));
+    let mut grants = BTreeSet::new();
     LeaseState::each(tables, |lease| {
-        let missing = || journal::Error::Damaged(format!("lease {} has no grant", lease.id));
-        let granted = journal.entry(lease.granted)?.ok_or_else(missing)?.event::<Granted>()?;
-        ids.extend([lease.granted, granted.ok_or_else(missing)?.policy]);
+        grants.insert(lease.granted);
         Ok(())
     })?;
+    let mut ids = BTreeSet::from_iter(policy_in_force(tables)?.map(|(id, _)| id));
+    // In the log's order, in which an archive reads each segment once.
+    for id in grants {
+        let missing = || journal::Error::Damaged(format!("there is no grant {id}"));
+        let granted = journal.entry(id)?.ok_or_else(missing)?.event::<Granted>()?;
+        ids.extend([id, granted.ok_or_else(missing)?.policy]);
+    }
     // A gate that reads files has its release there, and stores it again if it must.
     let activated = release::all_current(tables)?.into_iter();
     let activated = activated.filter(|it| source::corpus_name(&it.adoption.corpus).is_ok());

@@ -60,6 +60,7 @@ impl Restore {
         let restored = home(context)?.restore_journal(&self.location, into.as_deref())?;
         context.report(&restored, |out| {
             writeln!(out, "restored {}", counted(restored.records, "record"))?;
+            restored.elsewhere.iter().try_for_each(|it| writeln!(out, "as before, {it}"))?;
             writeln!(out, "repeat any revocation or activation made after the last of them")
         })
     }

@@ -75,6 +75,8 @@ fn each_reader_says_what_is_elsewhere_and_reads_it_there_when_asked() {
     site.run(&wrong).exits(1).says("another log");
 
     site.run("release activate r1 --key docs.pub").exits(1).says("was replaced");
+    // The refusal stored the release again, though no record cites it.
+    assert_eq!(site.prune_all()["removed_blobs"], 2);
     site.run("release activate r1 --key docs.pub --rollback").exits(0);
     site.run("gate r1.json").exits(0);
     site.assert_sound();

@@ -73,7 +73,7 @@ fn a_home_and_its_archive_open_verify_replay_and_can_be_pruned() {
     site.prune_all();
     site.run("journal archive archive").exits(0);
     fs::remove_dir_all(site.home.home().join("journal")).unwrap();
-    site.run("journal restore archive").exits(0);
+    site.run("journal restore archive").exits(0).says("as before, the archive");
     site.assert_goes_on();
 }
 

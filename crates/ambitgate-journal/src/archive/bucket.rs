@@ -1,8 +1,10 @@
 //! The three things done with an archive's objects: list, get, and create.
 
 use std::fmt::Display;
-use std::fs::DirBuilder;
+use std::fs::{DirBuilder, File};
+use std::io::ErrorKind::{InvalidInput, ReadOnlyFilesystem};
 use std::os::unix::fs::DirBuilderExt as _;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,6 +24,8 @@ pub(super) struct Bucket {
     pub name: String,
     objects: Arc<dyn ObjectStore>,
     runtime: Arc<Runtime>,
+    /// The folder, if what is read from it must be on its disk.
+    flushed: Option<PathBuf>,
 }
 
 impl Bucket {
@@ -38,7 +42,16 @@ impl Bucket {
                 Arc::new(folder.with_fsync(true))
             }
         };
-        Ok(Self { name, objects, runtime: Arc::clone(&archive.runtime) })
+        Ok(Self { name, objects, runtime: Arc::clone(&archive.runtime), flushed: None })
+    }
+
+    /// Each object that it gets is flushed. A folder that was just copied may be only in memory.
+    pub fn open_flushing(archive: &Archive) -> Result<Self> {
+        let flushed = match &archive.place {
+            Place::Folder(path) => Some(path.clone()),
+            Place::Bucket(_) => None,
+        };
+        Ok(Self { flushed, ..Self::open(archive)? })
     }
 
     /// Makes the folder first, for its owner alone. A bucket must exist.
@@ -60,12 +73,24 @@ impl Bucket {
     }
 
     pub fn get(&self, path: &str) -> Result<Option<Vec<u8>>> {
-        self.wait(async {
+        let bytes = self.wait(async {
             match self.objects.get(&path.into()).await {
                 Err(object_store::Error::NotFound { .. }) => Ok(None),
                 found => Ok(Some(found?.bytes().await?.into())),
             }
-        })
+        })?;
+        if let Some(folder) = self.flushed.as_ref().filter(|_| bytes.is_some()) {
+            for path in folder.join(path).ancestors().take_while(|it| it.starts_with(folder)) {
+                match File::open(path).and_then(|file| file.sync_all()) {
+                    // Read-only media have nothing to flush, and may say so in either way.
+                    Err(error) if !matches!(error.kind(), InvalidInput | ReadOnlyFilesystem) => {
+                        return Err(failed(&self.name, error));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(bytes)
     }
 
     /// Writes an object whole, unless there is one at `path`. Returns whether it wrote.

@@ -30,7 +30,15 @@ pub struct ArchiveStore {
 
 impl ArchiveStore {
     pub fn open(archive: &Archive) -> Result<Self> {
-        let bucket = Bucket::open(archive)?;
+        Self::over(Bucket::open(archive)?, archive)
+    }
+
+    /// For a reader that will rely on the archive alone for what it has read.
+    pub(crate) fn open_flushing(archive: &Archive) -> Result<Self> {
+        Self::over(Bucket::open_flushing(archive)?, archive)
+    }
+
+    fn over(bucket: Bucket, archive: &Archive) -> Result<Self> {
         let contents = Contents::of(&bucket)?;
         if contents.head.is_none() && contents.segments.is_empty() {
             return Err(Error::Invalid(format!("nothing is archived at {}", bucket.name)));

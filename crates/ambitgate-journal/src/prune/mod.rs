@@ -6,6 +6,7 @@
 //! nothing of the first and compares what is left with the archive again.
 
 mod plan;
+mod repeat;
 mod sweep;
 
 use std::collections::BTreeSet;
@@ -15,6 +16,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::plan::{Advance, Plan, spare_cited};
+pub(crate) use self::repeat::Repeat;
 use crate::pruned::{Base, Mark};
 use crate::store::{Batch, Removal};
 use crate::{
@@ -39,8 +41,8 @@ pub struct PruneReport {
 pub type Keep<'a> = &'a dyn Fn(&Snapshot<'_>, &dyn State) -> Result<BTreeSet<EvidenceId>>;
 
 impl Journal {
-    /// Removes the records made before `before` that `archive` holds, and the blobs that only they
-    /// cite. The archive is only read. The tables, the tree and every id stay as they are.
+    /// Removes the records made before `before` that `archive` holds, and the blobs there that no
+    /// other record cites. The archive is only read. The tables, the tree and every id stay as they are.
     ///
     /// `keep` is given the tables as the removed records left them. What a later record or a later
     /// state of the tables refers to is named there or is no older, so it cannot be outrun.
@@ -48,7 +50,7 @@ impl Journal {
         self.require_prunable()?;
         let plan = || {
             // Listed first, so that the archive cannot be ahead of the snapshot.
-            let archived = ArchiveStore::open(archive)?;
+            let archived = ArchiveStore::open_flushing(archive)?;
             Plan::new(self, &self.snapshot()?, &archived, before, keep)
         };
         let Plan { mut mark, kept, advance, unarchived, elsewhere } =

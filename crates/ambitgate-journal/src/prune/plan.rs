@@ -72,19 +72,28 @@ impl Plan {
 
         let mut advance = None;
         if start < end {
-            for &id in &base.kept {
-                let entry =
-                    snapshot.entry(id)?.ok_or_else(|| Error::NoSuchRecord(id.to_string()))?;
-                kinds.blobs(&entry)?.iter().for_each(|digest| _ = blobs.remove(digest));
-            }
+            // An archived one that no record ever cited goes too, such as a refused release's.
+            blobs.extend(archive.blobs()?);
             let stored: BTreeSet<_> = view.blobs()?.into_iter().collect();
-            blobs.retain(|digest| stored.contains(digest));
+            let mut blobs = &(&blobs & &stored) - &base.blobs(kinds, snapshot)?;
             spare_cited(kinds, view, end..snapshot.size(), &mut blobs)?;
             blobs.iter().try_for_each(|&digest| require_blob(archive, digest))?;
             advance = Some(Advance { base, blobs, read_to: snapshot.size() });
         }
         let mark = snapshot.border()?.map(|border| border.mark);
         Ok(Self { mark, elsewhere, kept, advance, unarchived: old_enough.saturating_sub(end) })
+    }
+}
+
+impl Base {
+    /// The blobs that its kept records cite.
+    pub(super) fn blobs(&self, kinds: &Kinds, snapshot: &Snapshot<'_>) -> Result<BTreeSet<Digest>> {
+        let mut blobs = BTreeSet::new();
+        for &id in &self.kept {
+            let entry = snapshot.entry(id)?.ok_or_else(|| Error::NoSuchRecord(id.to_string()))?;
+            blobs.extend(kinds.blobs(&entry)?);
+        }
+        Ok(blobs)
     }
 }
 
@@ -111,7 +120,7 @@ fn fold(
     Ok(last)
 }
 
-/// Takes out of `blobs` those that a record in `range` cites. Usually there are none to look for.
+/// Takes out of `blobs` those that a record in `range` cites. It stops when none is left.
 pub(super) fn spare_cited(
     kinds: &Kinds,
     view: &dyn View,

@@ -47,7 +47,7 @@ impl Journal {
 }
 
 /// Adds `rows` to `tree`, and their leaves' hashes to what the removal leaves behind.
-fn keep_hashes(tree: &mut Frontier, rows: &[Row], removal: &mut Removal) -> Result<()> {
+pub(super) fn keep_hashes(tree: &mut Frontier, rows: &[Row], removal: &mut Removal) -> Result<()> {
     for rows in rows.chunks(Run::MAX_LEAVES) {
         let mut run = Run { start: tree.clone(), leaves: Vec::new() };
         for row in rows {

@@ -35,27 +35,33 @@ pub fn prune(engine: &Engine, before: Time, location: &str) -> Result<Pruning> {
 pub struct Retention {
     engine: Engine,
     location: String,
-    prune_after: Option<Period>,
+    /// How old a record gets, and an engine on the same journal that may prune it.
+    pruning: Option<(Period, Engine)>,
     /// Whether a prune may have been cut short, in this process or in one before it.
     may_be_unfinished: bool,
 }
 
 impl Retention {
-    /// Fails at once if the archive's address is no good, or `engine` could not prune.
-    pub fn new(engine: Engine, location: &str, prune_after: Option<Period>) -> Result<Self> {
+    /// It only archives. Fails at once if the archive's address is no good.
+    pub fn new(engine: Engine, location: &str) -> Result<Self> {
         Archive::new(location).map_err(unusable)?;
-        prune_after.map(|_| engine.journal().require_prunable()).transpose()?;
-        Ok(Self { engine, location: location.into(), prune_after, may_be_unfinished: true })
+        Ok(Self { engine, location: location.into(), pruning: None, may_be_unfinished: true })
+    }
+
+    /// It also prunes records of that age, through `pruner`. Fails at once if that could not.
+    pub fn prune_after(self, age: Period, pruner: Engine) -> Result<Self> {
+        pruner.journal().require_prunable()?;
+        Ok(Self { pruning: Some((age, pruner)), ..self })
     }
 
     /// Archives what is new, and prunes if that is due.
     pub fn run(&mut self) -> Result<(Archived, Option<Pruning>)> {
         let archived = super::archive(&self.engine, &self.location, &[])?;
-        let Some(period) = self.prune_after.filter(|_| archived.records > 0) else {
+        let Some((age, pruner)) = self.pruning.as_ref().filter(|_| archived.records > 0) else {
             return Ok((archived, None));
         };
         let now = crate::now();
-        let before = period.before(now);
+        let before = age.before(now);
         let slack = now.saturating_since(before) / SLACK;
         let overdue = Time::from_micros(before.micros().saturating_sub(slack.as_micros() as i64));
         let is_due = self
@@ -66,7 +72,7 @@ impl Retention {
             return Ok((archived, None));
         }
         self.may_be_unfinished = true;
-        let pruning = prune(&self.engine, if is_due { before } else { overdue }, &self.location)?;
+        let pruning = prune(pruner, if is_due { before } else { overdue }, &self.location)?;
         self.may_be_unfinished = false;
         Ok((archived, Some(pruning)))
     }

@@ -7,7 +7,7 @@ use ambitgate_journal::{Archive, Archived, LogVerifier, SqliteStore, Store, Veri
 
 use crate::files::{self, folder_of};
 use crate::store::{self, unusable};
-use crate::{Engine, Error, Home, Result, keys};
+use crate::{Engine, Error, Home, Result, keys, retention};
 
 /// Adds what the archive at `location` lacks. One of `keys`, or else the home's key, must have
 /// signed the journal.
@@ -17,8 +17,9 @@ pub fn archive(engine: &Engine, location: &str, keys: &[LogVerifier]) -> Result<
     keys::with_log_keys(engine, keys, add, |_| true)
 }
 
-fn copy_to(engine: &Engine, target: &dyn Store) -> Result<Verification> {
-    engine.journal().copy_to(target, &[keys::log_verifier(engine)?]).map_err(unusable)
+fn restore_to(archive: &Engine, target: &dyn Store) -> Result<Verification> {
+    let keys = [keys::log_verifier(archive)?];
+    archive.journal().restore_to(target, &keys, &retention::records_in_use).map_err(unusable)
 }
 
 impl Home {
@@ -52,7 +53,8 @@ impl Home {
             rename_folder_of(&live, &aside)?;
         }
         let source = Box::new(SqliteStore::open_read_only(&aside)?);
-        copy_to(&Engine::reading(self.clone(), source)?, &target)
+        let source = Engine::reading(self.clone(), source)?;
+        source.journal().copy_to(&target, &[keys::log_verifier(&source)?]).map_err(unusable)
     }
 
     /// Rebuilds a lost journal from the archive at `location`, in the PostgreSQL database at `url`
@@ -62,7 +64,7 @@ impl Home {
         if let Some(url) = url {
             // Empty tables left by a failure would pass for a first use.
             require_sound(&archive.journal().verify(&[keys::log_verifier(&archive)?], None)?)?;
-            return copy_to(&archive, &store::postgres(url)?.prepare().map_err(unusable)?);
+            return restore_to(&archive, &store::postgres(url)?.prepare().map_err(unusable)?);
         }
         let (live, staged) = (self.journal_file(), self.journal_file_aside("restoring"));
         if folder_of(&live).read_dir().is_ok_and(|mut files| files.next().is_some()) {
@@ -74,7 +76,7 @@ impl Home {
         // It may be left from an attempt that was interrupted.
         let _ = fs::remove_dir_all(folder);
         files::private_folder(folder).map_err(|error| files::unwritable(folder, error))?;
-        let restored = copy_to(&archive, &SqliteStore::open(&staged)?)?;
+        let restored = restore_to(&archive, &SqliteStore::open(&staged)?)?;
         rename_folder_of(&staged, &live).map(|()| restored)
     }
 

@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
 use ambitgate_core::{Digest, Time};
-use ambitgate_journal::store::{Block, IndexUpdate, IndexView, Term, Transaction, View};
+use ambitgate_journal::store::{
+    Block, IndexUpdate, IndexView, PAGE_BYTES, Term, Transaction, View,
+};
 use ambitgate_journal::{
     Archive, ArchiveStore, Entry, Error, EvidenceId, JoinedStore, Journal, PruneReport, Query,
     Result, Snapshot, State, Store,
@@ -192,15 +194,16 @@ pub fn a_blob_goes_only_when_nothing_that_stays_cites_it(place: &Place) {
     let kept = citing(&journal, b"of a kept record");
     citing(&journal, b"cited again");
     citing(&journal, b"cited during the prune");
-    journal.put_blob(b"not cited yet", Digest::of("not cited yet")).unwrap();
+    journal.put_blob(b"never cited", Digest::of("never cited")).unwrap();
     archive(place, &journal);
+    journal.put_blob(b"not archived", Digest::of("not archived")).unwrap();
     citing(&journal, b"cited again");
     let keep = |_: &Snapshot<'_>, _: &dyn State| {
         citing(&other, b"cited during the prune");
         Ok(BTreeSet::from([kept]))
     };
-    assert_eq!(journal.prune(Time::MAX, &archive_of(place), &keep).unwrap().removed_blobs, 1);
-    for stays in ["of a kept record", "cited again", "cited during the prune", "not cited yet"] {
+    assert_eq!(journal.prune(Time::MAX, &archive_of(place), &keep).unwrap().removed_blobs, 2);
+    for stays in ["of a kept record", "cited again", "cited during the prune", "not archived"] {
         assert!(has_blob(place, stays.as_bytes()), "{stays}");
     }
     let file = place.folder.path().join(format!("journal.db-blobs/{}", Digest::of(&large)));
@@ -213,7 +216,7 @@ pub fn a_blob_goes_only_when_nothing_that_stays_cites_it(place: &Place) {
     citing(&other, &large);
     assert_whole_with_archive(place);
     archive(place, &journal);
-    assert_eq!(prune(place, &journal, &[]).unwrap().removed_blobs, 4);
+    assert_eq!(prune(place, &journal, &[]).unwrap().removed_blobs, 5);
     assert_whole_with_archive(place);
 }
 
@@ -257,7 +260,7 @@ pub fn a_prune_that_is_cut_short_anywhere_is_finished_by_the_next(place: &Place)
     let journal = place.open();
     for writes in 0.. {
         // Enough for two pages.
-        (0..3).for_each(|_| drop(append(&journal, noted(&"x".repeat(2 << 20)))));
+        append(&journal, noted(&"x".repeat(PAGE_BYTES))).unwrap();
         let kept = citing(&journal, format!("blob {writes}").as_bytes());
         archive(place, &journal);
         let (store, archived) = (Dying(place.store(), writes.into()), size(&journal));
@@ -370,7 +373,7 @@ pub fn writers_archivers_and_pruners_at_once_lose_nothing(place: &Place) {
     assert_eq!(paid, Some(ids.len() as i64 / 2));
 }
 
-pub fn a_copy_stays_pruned_and_a_restored_archive_is_whole(place: &Place) {
+pub fn a_pruned_journal_is_copied_as_it_is(place: &Place) {
     let source = Place::sqlite();
     let journal = source.open();
     fill(&journal, 7);
@@ -387,13 +390,38 @@ pub fn a_copy_stays_pruned_and_a_restored_archive_is_whole(place: &Place) {
     append(&moved, paid("account-0", -8)).unwrap();
     let found = moved.verify(&keys, None).unwrap();
     assert_eq!((found.faults, found.elsewhere), (vec![], elsewhere));
+}
 
-    archive(&source, &moved);
-    let mut restored = Place::sqlite();
-    restored.key = next;
-    let archived = Journal::new(ArchiveStore::open(&archive_of(&source)).unwrap(), None, kinds());
-    archived.unwrap().copy_to(&restored.store(), &keys).unwrap();
-    assert_eq!(all(&restored.open()).len() as u64, size(&moved));
-    assert_eq!(prune(&source, &restored.open(), &[]).unwrap().removed_records, size(&moved));
-    restored.assert_sound();
+pub fn a_restore_leaves_out_what_the_latest_prune_removed(place: &Place) {
+    let mut source = Place::sqlite();
+    source.key = place.key.clone();
+    let (journal, keys) = (source.open(), [place.key.verifier()]);
+    citing(&journal, b"gone");
+    let kept = citing(&journal, b"kept");
+    for _ in 0..2 {
+        fill(&journal, 4);
+        notes(&journal, 300);
+        archive(&source, &journal);
+        prune(&source, &journal, &[kept]).unwrap();
+    }
+    citing(&journal, b"later");
+    archive(&source, &journal);
+    let archived = ArchiveStore::open(&archive_of(&source)).unwrap();
+    let archived = Journal::new(archived, None, kinds()).unwrap();
+
+    let restored = archived.restore_to(&place.store(), &keys, &|_, _| Ok([kept].into())).unwrap();
+    assert_eq!(restored.elsewhere, journal.elsewhere().unwrap());
+    assert_eq!(stored_rows(place), stored_rows(&source));
+    assert!(!has_blob(place, b"gone") && has_blob(place, b"kept") && has_blob(place, b"later"));
+    place.assert_sound();
+    assert_eq!(prune(&source, &place.open(), &[]).unwrap().removed_records, 3);
+    place.assert_sound();
+
+    // A version that keeps other records cannot make the same prune, and restores them all.
+    let mut whole = Place::sqlite();
+    whole.key = place.key.clone();
+    archived.restore_to(&whole.store(), &keys, &|_, _| Ok([].into())).unwrap();
+    assert_eq!(all(&whole.open()), all(&archived));
+    assert_eq!(prune(&source, &whole.open(), &[]).unwrap().removed_records, size(&archived));
+    whole.assert_sound();
 }
