@@ -17,7 +17,7 @@ const DECISIONS: usize = 6;
 
 fn stored(name: &str) -> Site {
     let (site, folder) = (Site::new(), Path::new(env!("CARGO_MANIFEST_DIR")));
-    let stored = folder.join("tests/stored/format-1-released").join(name).join(".");
+    let stored = folder.join("tests/stored").join(name).join(".");
     Outcome::of(Command::new("cp").arg("-R").arg(stored).arg(site.home.root())).exits(0);
     site
 }
@@ -63,7 +63,7 @@ impl Site {
 
 #[test]
 fn a_home_and_its_archive_open_verify_replay_and_can_be_pruned() {
-    let site = stored("embedded");
+    let site = stored("format-1-released/embedded");
     site.assert_holds_it_all("");
     site.assert_holds_it_all(" --store archive");
     assert!(site.json(0, PRUNE)["removed_records"].as_u64() > Some(10));
@@ -77,10 +77,33 @@ fn a_home_and_its_archive_open_verify_replay_and_can_be_pruned() {
     site.assert_goes_on();
 }
 
+/// That home has most kinds of record, so this cuts between a record and all that it rests on.
+#[test]
+fn wherever_a_history_is_cut_the_rest_verifies_and_replays() {
+    let site = stored("format-1");
+    let records = site.json(0, "journal log");
+    let replay = |more: &str| site.json(0, &format!("journal replay --key docs.pub{more}"));
+    let whole = replay("");
+    let mut left = vec![whole["replayed"].as_u64().unwrap()];
+    let last_check = records.as_array().unwrap().iter().rfind(|it| it["kind"] == "lease.check");
+    let last_check = last_check.unwrap()["id"].as_str().unwrap();
+    for record in records.as_array().unwrap() {
+        let before = record["at"].as_str().unwrap();
+        site.run(&format!("journal prune --before {before} --archive archive")).exits(0);
+        site.run("journal verify --checkpoint checkpoint.txt").exits(0);
+        left.extend(replay("")["replayed"].as_u64());
+        let only = site.run(&format!("journal replay --key docs.pub --only {last_check}"));
+        assert!(only.status == Some(0) || only.stderr.contains("pruned"), "{}", only.stdout);
+    }
+    left.dedup();
+    assert!(left.is_sorted_by(|a, b| a > b) && left.len() > 8, "{left:?}");
+    assert_eq!(replay(" --archive archive"), whole);
+}
+
 #[test]
 fn a_database_opens_under_its_old_roles_and_its_owner_makes_it_prunable() {
     let Some(server) = Postgres::start() else { return };
-    let mut site = stored("postgresql");
+    let mut site = stored("format-1-released/postgresql");
     let [owner, service, auditor, pruner] = ["owner", "service", "auditor", "pruner"].map(|role| {
         server
             .sql(&server.url(), &format!("CREATE ROLE {role} LOGIN PASSWORD '{PASSWORD}'"))

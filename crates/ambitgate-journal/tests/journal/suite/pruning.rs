@@ -261,6 +261,7 @@ pub fn a_prune_that_is_cut_short_anywhere_is_finished_by_the_next(place: &Place)
     for writes in 0.. {
         // Enough for two pages.
         append(&journal, noted(&"x".repeat(PAGE_BYTES))).unwrap();
+        fill(&journal, 1);
         let kept = citing(&journal, format!("blob {writes}").as_bytes());
         archive(place, &journal);
         let (store, archived) = (Dying(place.store(), writes.into()), size(&journal));

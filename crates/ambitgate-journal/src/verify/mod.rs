@@ -1,6 +1,8 @@
 //! Checking a whole journal.
 
-use std::collections::{BTreeMap, VecDeque};
+mod pruned;
+
+use std::collections::BTreeMap;
 use std::thread;
 
 use ambitgate_core::text::quote;
@@ -12,10 +14,10 @@ use crate::head::Head;
 use crate::pruned::Border;
 use crate::search::{IndexCheck, Sums};
 use crate::store::{self, Row, View};
-use crate::tree::{self, Frontier, Run};
+use crate::tree::{self, Frontier};
 use crate::{
     Checkpoint, Elsewhere, Entry, Error, EvidenceId, Journal, Kinds, LogVerifier, MemoryTables,
-    Result, Store, blobs, rotation, scan, snapshot, tables,
+    Result, Store, blobs, rotation, scan, tables,
 };
 
 /// One edit can fault every later record; more faults than this would bury the first.
@@ -161,52 +163,6 @@ impl<'a> Audit<'a> {
             }
         }
         if view.keeps_tables() { self.stored_tables(view) } else { Ok(()) }
-    }
-
-    /// Builds the tree from the hashes of the pruned records, and takes the tables from the base.
-    fn pruned(&mut self, view: &dyn View, border: Border) -> Result<()> {
-        self.elsewhere = Some(border.pruned.elsewhere.clone());
-        let (mut pages, mut rows) = (scan::pages(view, 0..border.start()), VecDeque::new());
-        let mut run = Vec::new().into_iter();
-        for index in 0..border.start() {
-            if rows.is_empty() {
-                rows.extend(pages.next().transpose()?.unwrap_or_default());
-            }
-            let row = rows.pop_front_if(|row: &mut Row| row.index == index);
-            if index < border.mark.swept && run.len() == 0 {
-                let next = Run::with(view, index)?.filter(|run| run.start == self.tree);
-                let lost = || {
-                    format!("the hashes of pruned records from {index} on are missing or altered")
-                };
-                run = next.ok_or_else(|| Error::Damaged(lost()))?.leaves.into_iter();
-            }
-            match (run.next(), row) {
-                (Some(hash), None) => drop(self.grow(hash)),
-                (None, None) => return Err(Error::Damaged(format!("record {index} is missing"))),
-                (kept_hash, Some(row)) => {
-                    let hash = tree::leaf_hash(&row.leaf);
-                    if self.grow(kept_hash.unwrap_or(hash)) != row.hashes
-                        || !row.hashes.starts_with(&hash.0)
-                    {
-                        self.faults.add(format!("record {index} does not match its hash"));
-                    }
-                }
-            }
-        }
-        (self.next_index, self.last_time) = (border.start(), border.pruned.elsewhere.until);
-
-        let base = border.base(view)?;
-        self.tables = MemoryTables(base.tables);
-        for id in base.kept {
-            match snapshot::stored_entry(view, border.start(), id) {
-                Ok(Some(entry)) => self.cite(self.kinds.blobs(&entry)?, id.index()),
-                Ok(None) | Err(Error::Pruned(_) | Error::Damaged(_)) => {
-                    self.faults.add(format!("record {id}, which the prune kept, is missing"));
-                }
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(())
     }
 
     /// Adds a leaf to the tree, and returns the hashes that belong with its record.
