@@ -2,17 +2,22 @@
 
 use std::sync::Arc;
 
-use ambitgate::api::Caller;
+use ambitgate::api::{Caller, Operation as _};
+use ambitgate::gate::{self, GateRequest};
 use ambitgate::{Digest, Error, ErrorKind, Result};
 use bytes::Bytes;
 use hyper::body::Incoming;
 use hyper::header::{AUTHORIZATION, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Request, Response, StatusCode};
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
+use super::batches::Batches;
 use super::body::Body;
 use super::routes::{Answer, Route};
+use super::workers::panicked;
 use super::{Api, Lane, for_strangers};
+use crate::limits::SMALL_BODY;
 use crate::net::Link;
 use crate::telemetry::{Facts, Observation};
 use crate::wire;
@@ -26,6 +31,16 @@ struct Call {
     credentials: Option<Digest>,
     link: Arc<Link>,
     observation: Observation,
+}
+
+/// Requests to the gate, by their credentials and their corpus.
+pub(super) type GateBatches = Batches<(Digest, Option<String>), (GateRequest, Waiting)>;
+
+/// A call in a batch. It runs to its end and keeps its place, even if the client leaves.
+pub(super) struct Waiting {
+    call: Arc<Call>,
+    answer: oneshot::Sender<Response<Bytes>>,
+    _place: OwnedSemaphorePermit,
 }
 
 impl Api {
@@ -64,12 +79,31 @@ impl Call {
             Ok(()) => bodies.read(body, caller.role()).await,
             Err(error) => Err(error),
         };
-        let (call, lane) = (self.clone(), Lane::Role(caller.role()));
         let response = match body {
-            Ok(body) => workers.run(lane, move || call.run(body)).await,
+            Ok(body) => self.dispatch(body, Lane::Role(caller.role())).await,
             Err(error) => Err(error),
         };
         Ok(response.unwrap_or_else(|error| self.finish(Some(&caller), Err(error))))
+    }
+
+    async fn dispatch(self: &Arc<Self>, body: Body, lane: Lane) -> Result<Response<Bytes>> {
+        let (Api { workers, gate_batches, .. }, call) = (&*self.api, self.clone());
+        let Some((credentials, request)) = self.credentials.zip(self.quick_gate_request(&body))
+        else {
+            return workers.run(lane, move || call.run(body)).await;
+        };
+        let (_place, (answer, answered)) = (workers.place(lane).await?, oneshot::channel());
+        let key = (credentials, request.corpus.clone());
+        gate_batches.add(key, (request, Waiting { call, answer, _place }), run_gate_batch);
+        answered.await.map_err(|_| panicked())
+    }
+
+    /// `None` for a request to the gate that would hold up a batch, and for any other call.
+    fn quick_gate_request(&self, body: &Body) -> Option<GateRequest> {
+        let is_small = (1..=SMALL_BODY).contains(&body.bytes.len());
+        let request = (self.route.name == GateRequest::NAME && is_small)
+            .then(|| GateRequest::parse(&body.bytes))?;
+        request.texts.iter().all(|text| text.chunk_signature.is_none()).then_some(request)
     }
 
     /// The token is checked here whatever was checked before, so a revocation holds even for a
@@ -79,11 +113,17 @@ impl Call {
         match self.authenticate() {
             Ok(caller) => {
                 let room = backlog.has_room(caller.role());
-                let answer = room.and_then(|()| (self.route.run)(engine, &caller, &body.bytes));
-                self.finish(Some(&caller), answer).map(|json| backlog.count(caller.role(), json))
+                self.answer(
+                    &caller,
+                    room.and_then(|()| (self.route.run)(engine, &caller, &body.bytes)),
+                )
             }
             Err(error) => self.finish(None, Err(error)),
         }
+    }
+
+    fn answer(&self, caller: &Caller, answer: Result<Answer>) -> Response<Bytes> {
+        self.finish(Some(caller), answer).map(|json| self.api.backlog.count(caller.role(), json))
     }
 
     fn authenticate(&self) -> Result<Caller> {
@@ -119,6 +159,33 @@ impl Call {
         };
         self.observation.end(&self.api.metrics, caller, response.status(), &facts);
         response
+    }
+}
+
+/// As [`Call::run`] for each. They have one token, which is checked after the last has arrived.
+fn run_gate_batch(batch: Vec<(GateRequest, Waiting)>) {
+    let (requests, calls): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
+    let Some(first) = calls.first().map(|first| first.call.clone()) else { return };
+    let caller = match first.authenticate() {
+        Ok(caller) => caller,
+        Err(error) => {
+            return calls.into_iter().for_each(|waiting| {
+                waiting.call.link.remember(None);
+                waiting.end(|call| call.finish(None, Err(error.clone())));
+            });
+        }
+    };
+    let room = first.api.backlog.has_room(caller.role());
+    let decided = room.and_then(|()| gate::decide_each(&first.api.engine, &caller, requests));
+    for (at, waiting) in calls.into_iter().enumerate() {
+        let decision = decided.as_ref().map(|all| &all[at]).map_err(Error::clone);
+        waiting.end(|call| call.answer(&caller, decision.and_then(Answer::of::<GateRequest>)));
+    }
+}
+
+impl Waiting {
+    fn end(self, respond: impl FnOnce(&Call) -> Response<Bytes>) {
+        let _ = self.answer.send(respond(&self.call));
     }
 }
 

@@ -1,6 +1,7 @@
 //! From a request to its response.
 
 mod backlog;
+mod batches;
 mod body;
 mod call;
 mod openapi;
@@ -20,6 +21,7 @@ use parking_lot::Mutex;
 
 use self::backlog::Backlog;
 use self::body::Bodies;
+use self::call::GateBatches;
 use self::openapi::openapi;
 use self::routes::Routes;
 use self::tokens::Lookups;
@@ -39,6 +41,7 @@ pub(crate) struct Api {
     bodies: Bodies,
     backlog: Backlog,
     lookups: Lookups,
+    gate_batches: GateBatches,
     /// Held for a trial write, since all of them use one key.
     trial_write: Mutex<()>,
 }
@@ -53,6 +56,7 @@ impl Api {
             bodies: Bodies::new(&settings.limits),
             backlog: Backlog::new(&settings.limits),
             lookups: Lookups::default(),
+            gate_batches: GateBatches::default(),
             trial_write: Mutex::default(),
             engine,
             settings,

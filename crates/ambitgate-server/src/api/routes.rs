@@ -47,8 +47,13 @@ impl Catalogue for Routes {
 
 fn run<O: Operation>(engine: &Engine, caller: &Caller, body: &[u8]) -> Result<Answer> {
     let operation = O::decode(if body.is_empty() { b"{}" } else { body })?;
-    let output = engine.call_as(caller, operation)?;
-    let json = serde_json::to_vec(&output);
-    let json = json.map_err(|error| Error::unavailable("internal_error", error))?;
-    Ok(Answer { outcome: O::outcome(&output), json, facts: Facts::of(&output) })
+    Answer::of::<O>(&engine.call_as(caller, operation)?)
+}
+
+impl Answer {
+    pub fn of<O: Operation>(output: &O::Output) -> Result<Self> {
+        let json = serde_json::to_vec(output);
+        let json = json.map_err(|error| Error::unavailable("internal_error", error))?;
+        Ok(Self { outcome: O::outcome(output), json, facts: Facts::of(output) })
+    }
 }

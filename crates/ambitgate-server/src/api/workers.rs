@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ambitgate::api::Role;
 use ambitgate::{Error, Result};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::{Limits, wire};
 
@@ -54,15 +54,22 @@ impl Workers {
         lane: Lane,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T> {
-        let (_, places) = self.lanes.iter().find(|it| it.0 == lane).expect("every lane is listed");
-        let place = tokio::time::timeout(self.queue, places.clone().acquire_owned()).await;
-        let place = place.map_err(|_| wire::overloaded("calls under way"))?;
+        let place = self.place(lane).await?;
         let running = tokio::task::spawn_blocking(move || {
             let _place = place;
             work()
         });
-        running.await.map_err(|_| {
-            Error::unavailable("internal_error", "the server failed while running the call")
-        })
+        running.await.map_err(|_| panicked())
     }
+
+    /// A place among the lane's calls under way.
+    pub async fn place(&self, lane: Lane) -> Result<OwnedSemaphorePermit> {
+        let (_, places) = self.lanes.iter().find(|it| it.0 == lane).expect("every lane is listed");
+        let place = tokio::time::timeout(self.queue, places.clone().acquire_owned()).await;
+        place.ok().and_then(Result::ok).ok_or_else(|| wire::overloaded("calls under way"))
+    }
+}
+
+pub(super) fn panicked() -> Error {
+    Error::unavailable("internal_error", "the server failed while running the call")
 }

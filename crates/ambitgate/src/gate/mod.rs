@@ -22,7 +22,7 @@ pub use model_call::ModelCall;
 pub(crate) use model_call::ModelCallRecord;
 pub(crate) use recent::RecentPasses;
 pub(crate) use record::GateRecord;
-pub use request::GateRequest;
+pub use request::{GateRequest, decide_each};
 pub use screen::{ScreenChunks, Screening};
 
 use crate::engine::{Catalogue, Registry};

@@ -1,5 +1,6 @@
 //! A request to the gate, from its bytes to its recorded decision.
 
+use std::iter;
 use std::sync::Arc;
 
 use ambitgate_core::context::{
@@ -19,6 +20,7 @@ use crate::error::encode;
 use crate::gate::RecentPasses;
 use crate::lease::activity::quota;
 use crate::release::{LoadedRelease, watch};
+use crate::source::Source;
 use crate::{Engine, Error, ErrorKind, EvidenceId, Result, Time, home, lease};
 
 /// One retrieval's complete set of candidates.
@@ -78,10 +80,8 @@ impl Operation for GateRequest {
     type Output = Decision;
 
     /// Never fails: whatever goes wrong is one of the four statuses.
-    fn run(mut self, engine: &Engine, caller: &Caller) -> Result<Decision> {
-        let request_id = text::shorten(self.id(), limits::VALUE_BYTES).into_owned();
-        let decided = decide(engine, Pending::new(self, request_id.clone(), caller));
-        Ok(decided.unwrap_or_else(|error| Decision::unrecorded(request_id, error)))
+    fn run(self, engine: &Engine, caller: &Caller) -> Result<Decision> {
+        Ok(decide_together(engine, caller, vec![self]).remove(0))
     }
 
     fn outcome(decision: &Decision) -> Outcome {
@@ -89,52 +89,93 @@ impl Operation for GateRequest {
     }
 }
 
+/// Answers each of `requests` as [`Engine::call_as`] would, in their order. Neighbours that name
+/// the same corpus share one look at its release, and one commit.
+pub fn decide_each(
+    engine: &Engine,
+    caller: &Caller,
+    requests: Vec<GateRequest>,
+) -> Result<Vec<Decision>> {
+    caller.may_call::<GateRequest>()?;
+    let (mut requests, mut decisions) = (requests.into_iter().peekable(), Vec::new());
+    while let Some(corpus) = requests.peek().map(|first| first.corpus.clone()) {
+        let alike = iter::from_fn(|| requests.next_if(|next| next.corpus == corpus));
+        decisions.extend(decide_together(engine, caller, alike.collect()));
+    }
+    Ok(decisions)
+}
+
 /// A request on its way to the journal.
 struct Pending {
     record: GateRecord,
-    caller: Caller,
     /// What is wrong with the request itself. A fault of the release is reported before it.
     fault: Option<Error>,
 }
 
 enum Attempt {
-    Recorded {
-        id: EvidenceId,
-        at: Time,
-        pending: Pending,
-    },
+    Recorded(Time, Vec<(EvidenceId, Pending)>),
     /// Another release was activated since this one was loaded.
-    Outdated(Pending),
+    Outdated(Vec<Pending>),
 }
 
-fn decide(engine: &Engine, mut pending: Pending) -> Result<Decision> {
-    let source = engine.release_settings().source(pending.record.corpus.take().as_deref());
-    pending.record.corpus = source.as_ref().ok().map(|source| source.corpus());
+/// All of `requests` name one corpus.
+fn decide_together(engine: &Engine, caller: &Caller, requests: Vec<GateRequest>) -> Vec<Decision> {
+    let named = requests.first().and_then(|first| first.corpus.as_deref());
+    let source = engine.release_settings().source(named);
+    let corpus = source.as_ref().ok().map(Source::corpus);
+    let pending = |request| Pending::new(GateRequest { corpus: corpus.clone(), ..request }, caller);
+    let all = Vec::from_iter(requests.into_iter().map(pending));
+    let ids = Vec::from_iter(all.iter().map(|it| it.record.request_id.clone()));
+    record_all(engine, caller, &source, all).unwrap_or_else(|error| {
+        ids.into_iter().map(|id| Decision::unrecorded(id, error.clone())).collect()
+    })
+}
+
+fn record_all(
+    engine: &Engine,
+    caller: &Caller,
+    source: &Result<Source>,
+    mut all: Vec<Pending>,
+) -> Result<Vec<Decision>> {
     let mut outdated = None;
     loop {
         let held = source.as_ref().map_err(Error::clone);
         let held = held.and_then(|source| watch::hold(engine, source, outdated.as_ref()));
         outdated = held.as_ref().ok().cloned();
-        let GateRecord { texts, candidates, .. } = &pending.record;
-        let faults = held.as_ref().map(|it| texts.faults(it.release.text_check(), candidates));
-        let faults = faults.unwrap_or_default();
-        let caller = pending.caller.clone();
-        match quota::write_for(engine, &caller, None, move |tx| {
-            pending.record_in(tx, held, &faults)
-        })? {
-            Attempt::Outdated(again) => pending = again,
-            Attempt::Recorded { id, at, pending } => {
-                let held = outdated.as_deref();
-                let decision = pending.record.decision(id, at, pending.fault, engine, held);
-                engine.cache::<RecentPasses>().keep(id, pending.record);
-                return Ok(decision);
+        let text_faults = |Pending { record, .. }: &Pending| match &held {
+            Ok(held) => record.texts.faults(held.release.text_check(), &record.candidates),
+            Err(_) => Vec::new(),
+        };
+        let (text_faults, by) = (Vec::from_iter(all.iter().map(text_faults)), caller.clone());
+        // One transaction decides and appends, so the release and the lease cannot change between.
+        let attempt = quota::write_for(engine, caller, None, move |tx| {
+            let held = match held.and_then(|held| Ok((held.confirm(tx, &by)?, held))) {
+                Ok((false, _)) => return Ok(Attempt::Outdated(all)),
+                confirmed => confirmed.map(|(_, held)| held),
+            };
+            let recorded = all.into_iter().zip(text_faults).map(|(mut pending, faults)| {
+                Ok((pending.record_in(tx, &by, &held, &faults)?, pending))
+            });
+            let recorded = recorded.collect::<Result<_>>()?;
+            Ok(Attempt::Recorded(tx.now(), recorded))
+        });
+        match attempt? {
+            Attempt::Outdated(again) => all = again,
+            Attempt::Recorded(at, recorded) => {
+                let answer = |(id, Pending { record, fault })| {
+                    let decision = record.decision(id, at, fault, engine, outdated.as_deref());
+                    engine.cache::<RecentPasses>().keep(id, record);
+                    decision
+                };
+                return Ok(recorded.into_iter().map(answer).collect());
             }
         }
     }
 }
 
 impl Pending {
-    fn new(request: GateRequest, request_id: String, caller: &Caller) -> Self {
+    fn new(mut request: GateRequest, caller: &Caller) -> Self {
+        let request_id = text::shorten(request.id(), limits::VALUE_BYTES).into_owned();
         let too_long = request.request_id.is_some_and(|id| id.len() > limits::VALUE_BYTES);
         let (candidates, mut fault) = match request.candidates {
             Err(error) => (Candidates::default(), Some(invalid_candidates(&error))),
@@ -171,24 +212,19 @@ impl Pending {
             candidates,
             texts,
         };
-        Self { record, caller: caller.clone(), fault }
+        Self { record, fault }
     }
 
-    /// Decides and appends in one transaction, so the release and the lease cannot change between.
     fn record_in(
-        mut self,
+        &mut self,
         tx: &mut Tx<'_>,
-        held: Result<Arc<LoadedRelease>>,
+        caller: &Caller,
+        held: &Result<Arc<LoadedRelease>>,
         text_faults: &[Option<TextFault>],
-    ) -> Result<Attempt> {
+    ) -> Result<EvidenceId> {
         let at = tx.now();
-        let held = match held.and_then(|held| Ok((held.confirm(tx, &self.caller)?, held))) {
-            Ok((false, _)) => return Ok(Attempt::Outdated(self)),
-            Ok((true, held)) => Ok(held),
-            Err(error) => Err(error),
-        };
         if let Some(lease_id) = &self.record.lease_id
-            && let Err(error) = lease::require_live(tx, &self.caller, lease_id, at)
+            && let Err(error) = lease::require_live(tx, caller, lease_id, at)
         {
             // Nobody may write into the timeline of a lease that is out of their reach.
             if matches!(error.kind, ErrorKind::Forbidden | ErrorKind::NotFound) {
@@ -204,12 +240,12 @@ impl Pending {
                     self.fault = self.record.judge(held.release.manifest(), text_faults, at);
                 }
             }
-            Err(error) => self.fault = Some(error),
+            Err(error) => self.fault = Some(error.clone()),
         }
         if let Some(fault) = &self.fault {
             self.record.refuse(fault);
         }
-        let id = match tx.append(&self.record) {
+        match tx.append(&self.record) {
             // Denials repeat their chunks' ids, so a request within its limit can outgrow a record.
             Err(error @ journal::Error::RecordTooLarge) => {
                 let fault = Error::invalid("request_invalid", error).about("the request");
@@ -217,11 +253,10 @@ impl Pending {
                     &mut self.record;
                 (*candidates, *denied, *texts, *refused_texts, *screened) = Default::default();
                 self.record.refuse(self.fault.insert(fault));
-                tx.append(&self.record)?
+                Ok(tx.append(&self.record)?)
             }
-            id => id?,
-        };
-        Ok(Attempt::Recorded { id, at, pending: self })
+            id => Ok(id?),
+        }
     }
 }
 
