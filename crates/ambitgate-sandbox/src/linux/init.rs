@@ -14,13 +14,12 @@ use super::command::{Command, Stream, find_program};
 use super::domains::Domain;
 use super::keeper::Keeper;
 use super::mediate::{Inherited, Mediator, Parts, Protected, Turns};
-use super::network::{self, Sockets};
 use super::paths::Found;
 use super::sandbox::{Order, Ready};
 use super::standstill::{self, Standstill};
 use super::sys::{self, Listener};
 use super::view::{Commands, GitSettings, Root, SUPERVISOR_SOCKET, View};
-use super::{Channel, Kernel, Step, terminal};
+use super::{Channel, Kernel, Step, network, terminal};
 use crate::{Ending, Error, Event, OutsideTargets, Plan};
 
 /// The three streams, the lock and the supervisor's state.
@@ -63,7 +62,6 @@ struct Init<'a> {
 
 fn start<'a>(control: &'a Channel, keeper: &'a Keeper) -> Result<Start<'a>, Error> {
     process::set_parent_process_death_signal(Some(Signal::KILL)).step("follow the keeper")?;
-    let sockets = Sockets::bind()?;
     let root = Root::stage()?;
 
     // All of the above ran while the supervisor was issuing the lease.
@@ -82,6 +80,7 @@ fn start<'a>(control: &'a Channel, keeper: &'a Keeper) -> Result<Start<'a>, Erro
     commands.note_absent_arguments(&plan, &view);
     let protected = Protected::new(&grant, &view, outside);
     let libraries = root.enter(&view, &plan, &git)?;
+    let sockets = keeper.join_network()?;
     let supervisor = UnixListener::bind(SUPERVISOR_SOCKET).step("listen for the supervisor")?;
 
     let launch = &mut plan.launch;

@@ -19,6 +19,7 @@ use rustix::mount::{
 use rustix::process::{Pid, Signal, WaitOptions, getegid, geteuid, kill_process, setsid, waitpid};
 use serde::{Deserialize, Serialize};
 
+use super::network::Sockets;
 use super::sandbox::Ready;
 use super::{Channel, Step, init, kernel, paths, sys};
 use crate::Error;
@@ -40,6 +41,11 @@ enum Request {
 }
 
 impl Keeper {
+    /// Call it once, before any request that has an answer.
+    pub fn join_network(&self) -> Result<Sockets, Error> {
+        Sockets::join(&self.0)
+    }
+
     pub fn end_at(&self, time: Time) -> std::io::Result<()> {
         self.0.send(&Request::EndAt(time), &[])
     }
@@ -78,6 +84,7 @@ pub fn run(control: Channel, lifeline: Channel) -> u8 {
         }
     };
     drop(control);
+    Sockets::make_for(&requests);
     serve(&requests, &lifeline);
     end(init);
     // The lifeline closes with this process, and tells the supervisor that nothing is left.

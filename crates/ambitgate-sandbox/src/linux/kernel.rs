@@ -88,7 +88,7 @@ pub fn blame_gvisor(error: Error) -> Error {
 /// Adds the likely remedy to a failure to make namespaces or to act in them.
 ///
 /// Ubuntu lets a program make them and then refuses it their capabilities, so the failure can come
-/// as late as the loopback interface.
+/// as late as the first mount.
 pub fn blame_namespaces(error: Error) -> Error {
     let setting = |name: &str| fs::read_to_string(Path::new("/proc/sys").join(name)).ok();
     let in_container = ["/.dockerenv", "/run/.containerenv", "/run/secrets/kubernetes.io"]

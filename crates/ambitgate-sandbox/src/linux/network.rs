@@ -10,6 +10,8 @@ use ambitgate_core::redirect;
 use rustix::io::Errno;
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
+use rustix::process::{PidfdFlags, getpid, pidfd_open};
+use rustix::thread::{ThreadNameSpaceType, move_into_thread_name_spaces};
 
 use super::{Channel, Step, kernel, sys};
 use crate::Error;
@@ -30,8 +32,33 @@ pub struct Sockets {
 }
 
 impl Sockets {
-    /// Sets up a new network namespace.
-    pub(super) fn bind() -> Result<Self, Error> {
+    /// In the keeper: makes the network while init builds the root, and sends it to init.
+    pub(super) fn make_for(init: &Channel) {
+        let made = Self::bind().and_then(|sockets| {
+            Ok((sockets, pidfd_open(getpid(), PidfdFlags::empty()).step("name the network")?))
+        });
+        let _ = match made {
+            Ok((sockets, keeper)) => {
+                let attached = [&[keeper.as_fd()], &sockets.descriptors()[..]].concat();
+                init.send(&Ok::<(), Error>(()), &attached)
+            }
+            Err(error) => init.send(&Err::<(), _>(error), &[]),
+        };
+    }
+
+    /// In init, while it has one thread: leaves the host's network for that one.
+    pub(super) fn join(keeper: &Channel) -> Result<Self, Error> {
+        let (made, attached) = keeper.receive::<Result<(), Error>>().step("create a network")?;
+        made?;
+        let mut attached = attached.into_iter();
+        let mut next = || attached.next().ok_or("too many open files").step("take a socket");
+        move_into_thread_name_spaces(next()?.as_fd(), ThreadNameSpaceType::NETWORK)
+            .step("enter the sandbox's network")?;
+        Self::take(next)
+    }
+
+    fn bind() -> Result<Self, Error> {
+        sys::unshare_network().step("create a network").map_err(kernel::blame_namespaces)?;
         sys::raise_loopback().step("bring up loopback").map_err(kernel::blame_namespaces)?;
         add_own_address().step("add an address to loopback")?;
         Ok(Self {

@@ -7,7 +7,9 @@ mod signals;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
-pub use process::{close_all_but, execute, fork, read_memory, unshare_namespaces, write_memory};
+pub use process::{
+    close_all_but, execute, fork, read_memory, unshare_namespaces, unshare_network, write_memory,
+};
 use rustix::io::{Errno, Result};
 use rustix::mount::MountAttrFlags;
 use rustix::net::{AddressFamily, SocketType};

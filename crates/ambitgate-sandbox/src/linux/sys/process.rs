@@ -58,15 +58,18 @@ pub fn close_all_but(keep: &[BorrowedFd]) -> Result<()> {
     Ok(())
 }
 
-/// Enters new namespaces. The next child is PID 1 of the new PID namespace.
+/// Enters new namespaces, but for the network's. The next child is PID 1 of the new PID namespace.
 pub fn unshare_namespaces() -> Result<()> {
-    let flags = UnshareFlags::NEWUSER
-        | UnshareFlags::NEWNS
-        | UnshareFlags::NEWPID
-        | UnshareFlags::NEWIPC
-        | UnshareFlags::NEWNET;
+    let flags =
+        UnshareFlags::NEWUSER | UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWIPC;
     // SAFETY: only unsharing the table of descriptors is unsafe, and that flag is not set.
     unsafe { rustix::thread::unshare_unsafe(flags) }
+}
+
+/// Enters a new network namespace.
+pub fn unshare_network() -> Result<()> {
+    // SAFETY: as above.
+    unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWNET) }
 }
 
 /// Replaces this process with `program`. It returns only the reason why it could not.
