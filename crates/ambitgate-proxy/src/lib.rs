@@ -49,6 +49,6 @@ mod wire;
 pub use self::gateway::{Gateway, Published};
 pub use self::interception::Interception;
 pub use self::network::{Network, Pending};
-pub use self::server::Running;
+pub use self::server::{Running, Standby};
 pub use self::settings::{Limits, Proxy};
 pub use self::upstream::{Upstream, VARIABLES};

@@ -1,5 +1,6 @@
 //! The proxy's thread: one event loop that accepts clients and tells their protocols apart.
 
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
@@ -21,24 +22,41 @@ const FIRST_READ: usize = 1024;
 impl Proxy {
     /// Serves on a new thread. Nothing is read or set up until the first client comes.
     pub fn start(self, listener: std::net::TcpListener) -> Result<Running> {
-        self.start_with(listener, None)
+        self.on_standby(listener, None).start()
     }
 
-    /// As [`start`](Self::start), and serves a sandbox's other sockets too.
-    pub fn start_with(
-        self,
-        listener: std::net::TcpListener,
-        gateway: Option<Gateway>,
-    ) -> Result<Running> {
-        let (stop, stopped) = oneshot::channel();
-        let serve = move || run(self, listener, gateway, stopped);
-        let thread = thread::Builder::new().name("proxy".into()).spawn(serve).map_err(failed)?;
-        Ok(Running { stop, thread })
+    /// For a caller that starts it only when a client comes. It serves a sandbox's other sockets too.
+    pub fn on_standby(self, listener: std::net::TcpListener, gateway: Option<Gateway>) -> Standby {
+        gateway.iter().flat_map(Gateway::listeners).chain([&listener]).for_each(network::tune);
+        Standby { proxy: self, listener, gateway }
     }
 
     /// Serves on this thread, until the process is interrupted or told to terminate.
     pub fn serve(self, listener: std::net::TcpListener) -> Result<()> {
-        run(self, listener, None, signalled())
+        run(self.on_standby(listener, None), signalled())
+    }
+}
+
+/// A proxy without a thread. Its clients wait in the kernel's queues.
+pub struct Standby {
+    proxy: Proxy,
+    listener: std::net::TcpListener,
+    gateway: Option<Gateway>,
+}
+
+impl Standby {
+    /// One of these becomes readable when the first client comes.
+    pub fn sockets(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        let listeners = self.gateway.iter().flat_map(Gateway::listeners).chain([&self.listener]);
+        listeners.map(AsFd::as_fd).chain(self.gateway.iter().map(|it| it.resolver.as_fd()))
+    }
+
+    /// Serves on a new thread.
+    pub fn start(self) -> Result<Running> {
+        let (stop, stopped) = oneshot::channel();
+        let serve = move || run(self, stopped);
+        let thread = thread::Builder::new().name("proxy".into()).spawn(serve).map_err(failed)?;
+        Ok(Running { stop, thread })
     }
 }
 
@@ -56,15 +74,9 @@ impl Running {
     }
 }
 
-fn run(
-    settings: Proxy,
-    listener: std::net::TcpListener,
-    gateway: Option<Gateway>,
-    stopped: impl Future,
-) -> Result<()> {
-    let server = Arc::new(Server::new(settings));
+fn run(Standby { proxy, listener, gateway }: Standby, stopped: impl Future) -> Result<()> {
+    let server = Arc::new(Server::new(proxy));
     listener.set_nonblocking(true).map_err(failed)?;
-    network::tune(&listener);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(failed)?;
     let served = runtime.block_on(async {

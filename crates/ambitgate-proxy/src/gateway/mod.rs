@@ -13,7 +13,6 @@ use tokio::net::{TcpListener, UdpSocket};
 use self::names::Names;
 pub use self::published::Published;
 use crate::admit::Server;
-use crate::network;
 
 /// A sandbox's sockets besides the proxy's port. Only that sandbox may reach the first two.
 pub struct Gateway {
@@ -27,6 +26,10 @@ pub struct Gateway {
 }
 
 impl Gateway {
+    pub(crate) fn listeners(&self) -> impl Iterator<Item = &std::net::TcpListener> {
+        self.published.iter().map(|port| &port.listener).chain([&self.redirected])
+    }
+
     /// Leaves tasks on the event loop, which end with it.
     pub(crate) fn spawn(self, server: &Arc<Server>) -> io::Result<()> {
         let names = Arc::new(Names::new(self.own_name));
@@ -49,6 +52,5 @@ impl Gateway {
 
 fn adopt(listener: std::net::TcpListener) -> io::Result<TcpListener> {
     listener.set_nonblocking(true)?;
-    network::tune(&listener);
     TcpListener::from_std(listener)
 }

@@ -15,7 +15,7 @@ use ambitgate::lease::{
     RecordDenials, Status, Verdict,
 };
 use ambitgate::{Engine, Error, Result, Time};
-use ambitgate_proxy::{Gateway, Interception, Proxy};
+use ambitgate_proxy::{Gateway, Interception, Proxy, Running, Standby};
 use ambitgate_sandbox::{
     Cgroups, Channel, Ending, Event, Exec, Invocation, Limits, Sandbox, Signal, Sockets, Started,
     is_repository,
@@ -151,7 +151,7 @@ impl Supervisor<'_> {
             .on_denial(move |action, denial| tally.lock().deny(action, denial))
             .interception(interception)
             .on_notice(move |notice| drop(notify.send(notice.to_owned())))
-            .start_with(proxy, Some(gateway))?;
+            .on_standby(proxy, Some(gateway));
 
         let (over, is_over) = Channel::pair().map_err(failed)?;
         let ending = thread::scope(|scope| {
@@ -159,7 +159,7 @@ impl Supervisor<'_> {
             self.spawn(scope, move || {
                 self.end_on_error(self.watch_lease(liveness.expires_at, is_over))
             });
-            self.spawn(scope, move || self.attend(scope, listener, baseline, is_over));
+            self.spawn(scope, move || self.attend(scope, listener, proxy, baseline, is_over));
             if intercepts {
                 self.spawn(scope, || {
                     notices.into_iter().for_each(|it| self.tell(&Update::Notice(it)))
@@ -168,8 +168,8 @@ impl Supervisor<'_> {
             let ending = self.follow_events(scope, baseline);
             self.awaited.lock().clear();
             over.close();
-            proxy.stop().map(|()| ending)
-        })?;
+            ending
+        });
         self.failure.lock().take().map_or(Ok(()), Err)?;
         cgroups.reached().into_iter().for_each(|notice| self.tell(&Update::Notice(notice)));
         let end = self.end(ending)?;
@@ -266,23 +266,33 @@ impl Supervisor<'_> {
         Ok(())
     }
 
-    /// Until the run is over: passes signals in, and takes connections from inside.
+    /// Until the run is over: passes signals in, takes connections from inside, and starts the
+    /// proxy for its first client.
     fn attend<'s>(
         &'s self,
         scope: &'s Scope<'s, '_>,
         listener: &UnixListener,
+        proxy: Standby,
         baseline: &'s Environment,
         is_over: &Channel,
     ) {
         let cgroups = self.cgroups.get_or_init(Cgroups::default);
         let mut connections: Vec<Weak<Channel>> = Vec::new();
+        let (mut standby, mut running) = (Some(proxy), None);
         loop {
-            let mut ready = [is_over.as_fd(), self.client.as_fd(), listener.as_fd()]
-                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+            let own = [is_over.as_fd(), self.client.as_fd(), listener.as_fd()];
+            let watched = own.into_iter().chain(standby.iter().flat_map(Standby::sockets));
+            let mut ready =
+                Vec::from_iter(watched.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)));
             let _ = poll(&mut ready, None);
-            let [over, signalled, called] = ready.map(|fd| !fd.revents().is_empty());
+            let is_ready = |fd: &PollFd| !fd.revents().is_empty();
+            let [over, signalled, called] = std::array::from_fn(|at| is_ready(&ready[at]));
+            let has_client = ready[own.len()..].iter().any(is_ready);
             if over || (signalled && !self.pass_signal()) {
                 break;
+            }
+            if let Some(proxy) = standby.take_if(|_| has_client) {
+                self.end_on_error(proxy.start().map(|started| running = Some(started)));
             }
             if called && let Ok((stream, _)) = listener.accept() {
                 connections.retain(|connection| connection.strong_count() > 0);
@@ -305,6 +315,7 @@ impl Supervisor<'_> {
         self.sandbox.kill();
         // That ends the runs that were started from inside, whoever holds their other ends.
         connections.iter().filter_map(Weak::upgrade).for_each(|connection| connection.close());
+        self.end_on_error(running.map_or(Ok(()), Running::stop));
     }
 
     /// Returns false if the client is gone, or wants the sandbox gone.
