@@ -1,11 +1,12 @@
 //! Statuses, releases that change, readiness and metrics.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::{fs, thread};
 
 use ambitgate::api::Role;
 use ambitgate::release::ReleaseSettings;
+use ambitgate::token::{CreateToken, RevokeToken};
 use ambitgate_server::{Server, Settings};
 use ambitgate_testkit::eventually;
 use ambitgate_testkit::http::Connection;
@@ -117,6 +118,35 @@ fn a_request_sees_exactly_one_release_while_they_change() {
         }
     });
     assert_eq!(fixture.connect().get("/readyz").is(200)["release_id"], "r4");
+}
+
+#[test]
+fn callers_that_share_a_token_get_their_own_answers_until_it_is_revoked() {
+    let fixture = Fixture::new();
+    let made = fixture.engine.call(CreateToken { role: Role::Retriever, name: None }).unwrap();
+    let (answered, is_revoked) = (AtomicUsize::new(0), AtomicBool::new(false));
+    thread::scope(|scope| {
+        for source in ["fresh.md", "stale.md"].iter().cycle().take(8) {
+            scope.spawn(|| {
+                let mut connection = fixture.connect();
+                loop {
+                    let mut asked = asking_for(source);
+                    asked["request_id"] = json!(format!("{:?}", thread::current().id()));
+                    let was_revoked = is_revoked.load(Ordering::SeqCst);
+                    let reply = connection.call("gate", Some(&made.token), &asked);
+                    if was_revoked || reply.status() == 401 {
+                        return drop(reply.is(401));
+                    }
+                    let decision = reply.is(if *source == "fresh.md" { 200 } else { 409 });
+                    assert_eq!(decision["request_id"], asked["request_id"]);
+                    answered.fetch_add(1, Ordering::SeqCst);
+                }
+            });
+        }
+        eventually("many answers", || (answered.load(Ordering::SeqCst) > 200).then_some(()));
+        fixture.engine.call(RevokeToken { id: made.id.clone() }).unwrap();
+        is_revoked.store(true, Ordering::SeqCst);
+    });
 }
 
 #[test]
