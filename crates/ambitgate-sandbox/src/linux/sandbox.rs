@@ -13,7 +13,6 @@ use std::sync::Arc;
 use ambitgate::check::Permit;
 use ambitgate_core::lease::{Access, ActionKind, Below, Grant};
 use rustix::process::Signal;
-use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
 use serde::{Deserialize, Serialize};
 
 use super::mediate::Turns;
@@ -81,10 +80,7 @@ impl Sandbox {
         let (control, inner_control) = Channel::pair().step("make a socket")?;
         let (lifeline, inner_lifeline) = Channel::pair().step("make a socket")?;
         let keeper = spawn::keeper(inner_control, inner_lifeline);
-        let sandbox =
-            Self { control: control.into(), lifeline, keeper: keeper.step("start a process")? };
-        leave_this_core().step("change cores")?;
-        Ok(sandbox)
+        Ok(Self { control: control.into(), lifeline, keeper: keeper.step("start a process")? })
     }
 
     /// Builds the sandbox. The command starts when its first [`Event::Exec`] is answered.
@@ -177,15 +173,6 @@ impl Sandbox {
     fn order(&self, order: &Order) {
         let _ = self.control.send(order, &[]);
     }
-}
-
-/// The kernel may queue a new process behind its parent for milliseconds, though a core is idle.
-fn leave_this_core() -> rustix::io::Result<()> {
-    let Ok(allowed) = sched_getaffinity(None) else { return Ok(()) };
-    let mut others = allowed;
-    others.unset(sched_getcpu());
-    // With no other core, it fails and changes nothing.
-    sched_setaffinity(None, &others).map_or(Ok(()), |()| sched_setaffinity(None, &allowed))
 }
 
 impl Drop for Sandbox {
