@@ -31,25 +31,29 @@ pub(crate) struct Cli {
     pub global: Global,
 }
 
-/// The command line as a hook has it, with none of the other commands to set up.
+/// The command line with one area's commands, and none of the others to set up.
 #[derive(Parser)]
-struct HookLine {
+struct Area<C: Subcommand> {
     #[command(subcommand)]
-    command: hook::Command,
+    command: C,
     #[command(flatten)]
     global: Global,
 }
 
 impl Cli {
-    /// An agent waits for its hook at every tool call, so that line is tried by itself first.
+    /// An agent waits for its hook and for `run` again and again, so those are tried alone first.
     pub fn read(args: &[OsString]) -> Result<Self, clap::Error> {
-        let is_hook = args.iter().any(|word| word == "hook");
-        match is_hook.then(|| HookLine::try_parse_from(args)) {
-            Some(Ok(HookLine { command, global })) => {
-                Ok(Self { command: Command::Hook(command), global })
-            }
-            _ => Self::try_parse_from(args),
-        }
+        let alone = match args.iter().find(|word| *word == "hook" || *word == "run") {
+            Some(word) if word == "hook" => Self::of_area(args, Command::Hook),
+            Some(_) => Self::of_area(args, Command::Run),
+            None => None,
+        };
+        alone.map_or_else(|| Self::try_parse_from(args), Ok)
+    }
+
+    fn of_area<C: Subcommand>(args: &[OsString], area: fn(C) -> Command) -> Option<Self> {
+        let Area { command, global } = Area::try_parse_from(args).ok()?;
+        Some(Self { command: area(command), global })
     }
 }
 
