@@ -46,8 +46,10 @@ fn a_command_does_not_run_if_any_step_of_its_confinement_fails() {
     let run = ["run", "--write", "**", "--", "sh", "-c", "echo > ran"];
     let steps =
         ["unshare", "mount_setattr", "pivot_root", "capset", "landlock_restrict_self", "seccomp"];
-    for call in steps {
-        let failed = strace.run(&site, call, Some("error=EPERM"), &run).exits(125);
+    // The network is made apart from the other namespaces, and joined later.
+    let network = [("unshare", "error=EPERM:when=2"), ("setns", "error=EPERM")];
+    for (call, fault) in steps.map(|call| (call, "error=EPERM")).into_iter().chain(network) {
+        let failed = strace.run(&site, call, Some(fault), &run).exits(125);
         assert_eq!(failed.json()["code"], "sandbox_unavailable", "{call}");
         assert!(!site.path("ran").exists(), "{call}");
     }
