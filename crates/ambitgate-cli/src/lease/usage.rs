@@ -6,6 +6,7 @@ use ambitgate::check::http::{CredentialUsage, LeaseUsage, ModelUsage};
 use ambitgate_core::text::{Printable, counted};
 
 pub(super) fn write(usage: &LeaseUsage, out: &mut dyn Write) -> io::Result<()> {
+    usage.elsewhere.iter().try_for_each(|elsewhere| writeln!(out, "not counted: {elsewhere}"))?;
     for ModelUsage { model, calls, tokens, cost_usd } in &usage.models {
         let cost = cost_usd.map_or_else(|| "no price".into(), |cost| format!("${cost}"));
         let (calls, tokens) = (counted(calls, "call"), counted(tokens, "token"));

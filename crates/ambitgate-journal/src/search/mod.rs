@@ -173,23 +173,25 @@ impl Journal {
         })
     }
 
-    /// For each set of fields and values, how many records have them all. It reads no record that
-    /// the index covers.
+    /// For each set of fields and values, how many records have them all. It counts none that is
+    /// pruned, and reads none that the index covers.
     pub fn count_each(&self, sets: &[Vec<(String, String)>]) -> Result<Vec<u64>> {
         let term = |(field, value): &(String, String)| Term::new(field, value);
         let sets: Vec<Vec<Term>> = sets.iter().map(|set| set.iter().map(term).collect()).collect();
         let fields: BTreeSet<_> = sets.iter().flatten().map(|term| &*term.field).collect();
         self.with_index(|snapshot, index, covered| {
+            let start = snapshot.start()?;
+            let border = covered.max(start);
             let indexed = |set: &Vec<Term>| match index.filter(|_| !set.is_empty()) {
                 Some(index) => {
-                    postings::find(index, set, &BTreeSet::new(), 0..covered, false, usize::MAX)
+                    postings::find(index, set, &BTreeSet::new(), start..border, false, usize::MAX)
                         .map(|places| places.len() as u64)
                 }
-                None => Ok(covered),
+                None => Ok(border - start),
             };
             let mut counts = sets.iter().map(indexed).collect::<Result<Vec<_>>>()?;
             let terms = |entry| Terms::of(&self.kinds, &entry, |field| fields.contains(field));
-            snapshot.each(covered..u64::MAX, terms, |has: Result<Terms>| {
+            snapshot.each(border..u64::MAX, terms, |has: Result<Terms>| {
                 let has = has?;
                 for (set, count) in sets.iter().zip(&mut counts) {
                     *count += u64::from(set.iter().all(|term| has.contains(term)));

@@ -320,6 +320,7 @@ pub fn searches_and_counts_cover_exactly_what_is_left(place: &Place) {
         for tag in ["t0", "t1", "n0"] {
             let query = Query { terms: vec![("tag".into(), tag.into())], ..Query::default() };
             assert_eq!(journal.search(&query).unwrap(), tagged(tag));
+            assert_eq!(journal.count_each(&[query.terms]).unwrap(), [tagged(tag).len() as u64]);
         }
         let (store, start) = (place.store(), left[0].id.index());
         let index = store.index().unwrap().unwrap();

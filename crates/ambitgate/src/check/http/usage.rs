@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ambitgate_journal::{Entry, Event as _, Query};
+use ambitgate_journal::{Elsewhere, Entry, Event as _, Query};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +10,7 @@ use super::UsageRecord;
 use super::request::CREDENTIAL;
 use crate::engine::{Caller, Operation, Role};
 use crate::lease::state::amount::Units;
+use crate::lease::state::cache;
 use crate::lease::{self, LeaseId};
 use crate::{Engine, Result};
 
@@ -29,6 +30,8 @@ pub struct LeaseUsage {
     pub models: Vec<ModelUsage>,
     /// Each that it holds, used or not.
     pub credentials: Vec<CredentialUsage>,
+    /// Present if some of the lease's records are pruned, and so are not counted.
+    pub elsewhere: Option<Elsewhere>,
 }
 
 /// The metered calls to one model that have ended.
@@ -60,7 +63,9 @@ impl Operation for ShowUsage {
     const ROLES: &'static [Role] = &[Role::Auditor];
     type Output = LeaseUsage;
 
-    fn run(self, engine: &Engine, _: &Caller) -> Result<LeaseUsage> {
+    fn run(self, engine: &Engine, caller: &Caller) -> Result<LeaseUsage> {
+        let granted = cache::lease_state(engine, caller, self.lease_id)?.granted;
+        let elsewhere = engine.journal().elsewhere()?.filter(|it| granted.index() < it.records);
         let grant = lease::grant(engine, self.lease_id)?;
         let with = |field: &str, value: &str| {
             vec![("lease".into(), self.lease_id.to_string()), (field.into(), value.into())]
@@ -89,6 +94,6 @@ impl Operation for ShowUsage {
             hosts: credential.hosts.iter().map(ToString::to_string).collect(),
             requests,
         });
-        Ok(LeaseUsage { models: models.collect(), credentials: credentials.collect() })
+        Ok(LeaseUsage { models: models.collect(), credentials: credentials.collect(), elsewhere })
     }
 }
