@@ -69,7 +69,7 @@ impl Open {
 fn announce(context: &Context, console: Arc<Console>, url: String) -> Result<()> {
     let (link, minutes) = (console.link(&url)?, Console::LINK_LIFETIME.as_secs() / 60);
     // In the background, reading the terminal would stop the process.
-    let renews = !context.json() && tcgetpgrp(io::stdin()) == Ok(getpgrp());
+    let renews = !context.json() && tcgetpgrp(io::stdin()).is_ok_and(|it| it == getpgrp());
     context.print(&json!({"url": url, "link": link}), |out| {
         writeln!(out, "Sign in with this link, which works once, for {minutes} minutes:")?;
         writeln!(out, "\n  {link}\n")?;
