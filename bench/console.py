@@ -57,16 +57,19 @@ def views(connection: Connection) -> dict[str, Callable[[], object]]:
     [failed] = next(filter(None, failures))
     lease, source = failed["lease_id"], f"{SOURCES // 2}.md"
     [allowed] = ask("journal/log", lease_id=lease, status="allow", **latest)
-    asking = ask("lease/issue", manifest=json.loads(MANIFEST.read_text()))["lease_id"]
-    for n in range(WAITING):
-        ask("lease/check", lease_id=asking, tool="Write", arguments={"n": n}, expect=424)
+    manifest = json.loads(MANIFEST.read_text())
+    manifest["agent"]["name"] = "rare bird"
+    write = {"lease_id": ask("lease/issue", manifest=manifest)["lease_id"], "tool": "Write"}
+    checks = (ask("lease/check", **write, arguments=n, expect=424) for n in range(WAITING + 1))
+    answered, *waiting = (check["approval"]["id"] for check in checks)
+    ask("approvals/approve", id=answered)
+    assert len(ask("lease/list", search="handbook rare")["leases"]) == 1
     assert len(ask("approvals/list")) == WAITING
     for decision in (failed, allowed):
         assert ask("journal/replay", evidence_id=decision["id"])["mismatched"] == 0
     until = [(NOW + datetime.timedelta(weeks=n)).isoformat() for n in range(1, 13)]
     # Ten rows, since the small journal has no more for one source, and a full page would cost more.
     few = {**page, "limit": 10}
-    owner = {"owner": "team-7"}
     # A source with enough calls to fill the short page, and a window that holds one of them.
     calls_made = ask("journal/log", status="accepted", before=middle["id"], **page)
     sources = (it["chunk_ids"][0] for it in calls_made)
@@ -78,31 +81,49 @@ def views(connection: Connection) -> dict[str, Callable[[], object]]:
         encoded = [(f"/v1/{name}", json.dumps(request).encode()) for name, request in all_]
         return lambda: [connection.send(*each) for each in encoded]
 
+    def listing(**filters: object) -> tuple[str, dict[str, Any]]:
+        return "lease/list", {"denials": True, "limit": 50, **filters}
+
+    def lane(field: str, *values: str) -> list[tuple[str, dict[str, Any]]]:
+        return [("journal/log", {**page, "lease_id": lease, field: it}) for it in values]
+
+    def freshness(**filters: str) -> Callable[[], object]:
+        horizon = {} if filters else {"until": until[-1]}
+        return calls(
+            ("release/corpora", {}),
+            ("release/show", {}),
+            ("release/freshness", {**filters, "until": until}),
+            ("release/expiring", {**filters, **horizon, "limit": 1000}),
+            ("journal/failures", {**filters, "corpus": "default", "limit": 5 if filters else 10}),
+        )
+
     return {
-        "approvals": calls(("approvals/list", {})),
-        "leases": calls(("lease/list", {"limit": 50}), ("lease/list", {"live": True, "limit": 50})),
+        "the beat of every view": calls(("journal/checkpoint", {}), ("token/whoami", {})),
+        "approvals": calls(("approvals/list", {"brief": True}), ("approvals/list", {})),
+        "an approval and its end": calls(
+            ("approvals/show", {"id": waiting[0]}), ("approvals/resolution", {"id": answered})
+        ),
+        "leases": calls(listing(), listing(live=True)),
+        "leases by a common word": calls(listing(search="handbook")),
+        "leases by a rare word or an id": calls(
+            listing(search="handbook rare"),
+            listing(search="handbook", live=True),
+            listing(search=lease[:8]),
+        ),
         "a lease and its timeline": calls(
             ("lease/show", {"lease_id": lease}),
-            ("lease/list", {"parent": lease}),
+            ("lease/usage", {"lease_id": lease}),
+            listing(parent=lease),
             ("journal/log", {**page, "lease_id": lease}),
-            ("journal/log", {**page, "lease_id": lease, "status": "deny"}),
         ),
-        "freshness": calls(
-            ("release/corpora", {}),
-            ("release/freshness", {"until": until}),
-            ("release/expiring", {"until": until[-1], "limit": 25}),
-            ("journal/failures", {"corpus": "default"}),
+        "a lease's lanes": calls(
+            *lane("status", "PASS", "allow", "deny", "FAIL", "refused", "rejected"),
+            *lane("kind", "assembly", "model_call", "lease.usage", "lease.spend", "lease.ended"),
         ),
-        "freshness of one owner": calls(
-            ("release/freshness", {"until": until, **owner}),
-            ("release/expiring", {"limit": 25, **owner}),
-            ("journal/failures", {"corpus": "default", "limit": 5, **owner}),
-        ),
-        "uses of a source": calls(("journal/uses", {"source_id": used, "limit": 3})),
-        "uses between two times, as CSV": calls(("journal/uses", {**around, "csv": True})),
-        "their bundle": calls(("journal/bundle", around)),
-        "export of a request": calls(("journal/export", {"request_id": failed["request_id"]})),
-        "evidence, the latest": calls(("journal/log", page)),
+        "freshness": freshness(),
+        "freshness of one owner": freshness(owner="team-7"),
+        "freshness by a search": freshness(search="50"),
+        "evidence, the latest": calls(("journal/log", page), ("journal/pruned", {})),
         "evidence by request": calls(("journal/log", {**page, "request_id": failed["request_id"]})),
         "evidence by source": calls(("journal/log", {**few, "source_id": source})),
         "evidence by source and status": calls(
@@ -111,6 +132,13 @@ def views(connection: Connection) -> dict[str, Callable[[], object]]:
         "evidence by status and time": calls(
             ("journal/log", {**page, "status": "FAIL", "until": middle["at"]})
         ),
+        "evidence by corpus and status": calls(
+            ("journal/log", {**page, "corpus": "default", "status": "FAIL"})
+        ),
+        "uses of a source": calls(("journal/uses", {"source_id": used, "limit": 3})),
+        "uses between two times, as CSV": calls(("journal/uses", {**around, "csv": True})),
+        "their bundle": calls(("journal/bundle", around), ("journal/key", {})),
+        "export of a request": calls(("journal/export", {"request_id": failed["request_id"]})),
         "a decision": calls(("explain", {"evidence_id": failed["id"]})),
         "its receipt": calls(("journal/prove", {"evidence_id": failed["id"]})),
         "replay of a gate decision": calls(("journal/replay", {"evidence_id": failed["id"]})),

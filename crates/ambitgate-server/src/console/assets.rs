@@ -31,6 +31,7 @@ const FILES: &[(&str, &str)] = embed![
     "views/approvals.js",
     "views/budget.js",
     "views/chart.js",
+    "views/describe.js",
     "views/evidence.js",
     "views/filters.js",
     "views/freshness.js",

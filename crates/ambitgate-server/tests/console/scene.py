@@ -110,10 +110,9 @@ class Scene:
         self.run("release", "activate", "out", "--key", "docs.pub")
         self.manifest = json.loads((self.folder / "out" / "manifest.json").read_text())
 
-    def gate(self, request_id, source_ids, *args, status=0):
-        """Returns the decision's evidence id."""
+    def candidates(self, source_ids):
         digests = {it["source_id"]: it["content_sha256"] for it in self.manifest["source_states"]}
-        candidates = [
+        return [
             {
                 "chunk_id": f"{source_id}#0",
                 "source_id": source_id,
@@ -122,7 +121,10 @@ class Scene:
             }
             for source_id in source_ids
         ]
-        request = {"request_id": request_id, "candidates": candidates}
+
+    def gate(self, request_id, source_ids, *args, status=0):
+        """Returns the decision's evidence id."""
+        request = {"request_id": request_id, "candidates": self.candidates(source_ids)}
         return self.run("gate", "-", *args, given=request, status=status)["evidence"]["id"]
 
     def lease(self, name, purpose, *args, **changes):

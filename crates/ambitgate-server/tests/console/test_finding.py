@@ -128,8 +128,36 @@ def test_a_lease_shows_its_model_calls_credentials_and_rules(scene, page, consol
     cells = rows(page, "Credentials").locator("td")
     expect(cells).to_have_text(["model", "127.0.0.1", "2", "spare", "spare.test", "not used"])
     expect(rows(page, "Rules")).to_contain_text(["^docs/", "read:anythingnot held"])
-    scene.run("lease", "check", lease, "--tool", "Read", "--arguments", "{}", status=1)
+    ruled = scene.run("lease", "check", lease, "--tool", "Read", "--arguments", "{}", status=1)
     events = page.get_by_role("region", name="Timeline").get_by_role("listitem")
     expect(events).to_contain_text(["by rule 2", "$0.033", "with credential:model"])
     page.get_by_role("link", name="Spent", exact=True).click()
     expect(events).to_have_text([re.compile("^model call.*used 3000 tokens")] * 2)
+
+    events.first.get_by_role("link").click()
+    about = page.get_by_role("main").locator(".facts")
+    expect(about).to_contain_text("Modelsome-modelCharged3,000 tokens, $0.033")
+    about.locator("div", has_text="Allowed by").get_by_role("link").click()
+    expect(about).to_contain_text("Credentialsmodel")
+    visit(page, f"evidence/{ruled['evidence']['id']}")
+    expect(rows(page, "Decided by")).to_have_text([re.compile("^Rule 2.*read:anything")])
+
+
+def test_what_was_withheld_from_a_history_is_shown(scene, page, console):
+    scene.release({"leave.md": ("people", 30), "old.md": ("people", -3)})
+    lease = scene.lease("assistant", "Answer questions.")
+    history = {"candidates": scene.candidates(["leave.md", "old.md"]), "screen": "history"}
+    [decision] = call_each(page, "gate", [{**history, "lease_id": lease}])
+    sent = {"context_sha256": "0" * 64, "withheld_messages": 2}
+    passed = {"evidence_id": decision["evidence"]["id"], "chunk_ids": ["leave.md#0"]}
+    call_each(page, "assemble", [{**sent, **passed}])
+    first = {"request_id": "next", "lease_id": lease, "ungated": True}
+    call_each(page, "model-call", [{**sent, **first}])
+
+    visit(page, f"leases/{lease}")
+    events = page.get_by_role("region", name="Timeline").get_by_role("listitem")
+    expect(events).to_contain_text(["2 messages withheld ungated", "2 messages withheld"])
+    page.get_by_role("link", name="1 withheld from history").click()
+    withheld = re.compile("^Withheld chunk old.md#0 of old.md .*source_state_expired")
+    expect(rows(page, "What was wrong")).to_have_text([withheld])
+    expect(rows(page, "What followed")).to_contain_text("2 messages withheld")

@@ -106,11 +106,12 @@ def test_a_worker_has_left_only_what_its_parent_has(scene, page, console):
     scene.run("lease", "spend", parent, "--cost-usd", 5)
     console("Leases")
     costs = page.locator(".budget", has_text="Cost")
-    worker = "Cost$0.00 left$0.00 of $5.00 spentAn ancestor has no more"
+    worker = "Cost$0.00 left$0.00 spent"
     expect(costs).to_have_text(["Cost$0.00 left$5.00 of $5.00 spent", worker])
     expect(costs.last.locator("meter")).to_have_attribute("value", "1")
     page.get_by_role("link", name="worker").click()
     expect(costs).to_have_text([worker])
+    expect(page.get_by_text("Capped by what a lease above it has left")).to_be_visible()
 
 
 def test_revoking_a_lease_that_has_ended_says_who_ended_it(scene, page, console):
@@ -186,3 +187,30 @@ def test_an_error_stays_in_its_own_card_on_a_phone(scene, page, console):
     expect(first.get_by_role("status")).to_contain_text("approved")
     expect(first.get_by_role("alert")).to_have_count(0)
     assert second.evaluate("card => card.offsetTop") == pytest.approx(place, abs=1)
+
+
+def test_an_agents_backticks_and_spaces_are_shown_as_they_are(scene, page, console):
+    scene.release({"leave.md": ("people", 30)})
+    lease, path = scene.lease("worker", "Do the work."), "/srv/`id`  and `deny`/`"
+    scene.gate("a`b`c", ["leave.md"], "--lease", lease)
+    scene.run("lease", "check", lease, "--write", path, status=1)
+    for view in (f"leases/{lease}", "evidence"):
+        visit(page, view)
+        expect(page.get_by_role("link", name="Request a`b`c: ")).to_be_visible()
+        denial = page.get_by_role("link", name="path_outside_workspace")
+        assert denial.inner_text() == f"Write {path} (path_outside_workspace)"
+        expect(denial.locator("code")).to_have_count(0)
+    denial.click()
+    assert path in page.get_by_role("region", name="What was wrong").inner_text()
+    assert path in page.get_by_role("heading", level=1).inner_text()
+
+
+def test_a_lease_says_that_its_first_records_are_pruned(scene, page, console):
+    lease = scene.lease("worker", "Do the work.")
+    scene.run("lease", "check", lease, "--host", "evil.example", status=1)
+    scene.run("journal", "archive", "archive")
+    scene.run("journal", "prune", "--before", "1ms", "--archive", "archive")
+    scene.run("lease", "check", lease, "--host", "worse.example", status=1)
+    console("Leases")
+    page.get_by_role("link", name="1 denial").click()
+    expect(page.get_by_role("status")).to_contain_text("are pruned")

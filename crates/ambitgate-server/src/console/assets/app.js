@@ -65,6 +65,8 @@ async function show(earlier) {
     if (earlier) visit.resume(main);
     if (!isPartial) visit.keep();
   } catch (error) {
+    // One with no kind is a fault of the console's own.
+    if (!error.kind) reportError(error);
     if (signal.aborted) return;
     const again = h("button", { onclick: () => go() }, "Try again");
     present(new Visit(), [heading("This cannot be shown"), problem(error), again]);

@@ -38,18 +38,22 @@ export function renderStart(value, room) {
   return { nodes, isWhole: room > 0 };
 }
 
-/** All of `value`. A large one is plain text, in blocks that are laid out as they come into view. */
+/**
+ * All of `value`. A large one is plain text, in blocks that are laid out as they come into view,
+ * and has its number of `lines`.
+ */
 export function renderWhole(value) {
   const { nodes, isWhole } = renderStart(value, COLOURED_CHARACTERS);
-  if (isWhole) return nodes;
+  if (isWhole) return { nodes };
   const pieces = [];
   spell(value, "", (text, role) => pieces.push(role === "line" ? `\n${text}` : text));
   const escaped = pieces.join("").replace(new RegExp(UNSEEN, "gu"), escapeUnseen);
-  return escaped.match(BLOCK).map((textContent) => {
+  const blocks = escaped.match(BLOCK).map((textContent) => {
     const lines = Math.max(textContent.split("\n").length, textContent.length / 100);
     const block = h("div.block", { style: { containIntrinsicHeight: `auto ${lines}lh` } });
     return Object.assign(block, { textContent });
   });
+  return { nodes: blocks, lines: escaped.split("\n").length };
 }
 
 /** As JSON spells them. A line break here is one that `spell` added. */

@@ -6,7 +6,7 @@ import { identity, may } from "./session.js";
 const TONES = {
   good: ["PASS", "allow", "accepted", "approved", "granted", "live"],
   bad: ["FAIL", "ERROR", "deny", "rejected", "refused", "revoked"],
-  waiting: ["INSUFFICIENT_DATA", "approval_required"],
+  waiting: ["INSUFFICIENT_DATA", "approval_required", "withheld", "ungated"],
 };
 
 export function heading(title, lede, ...controls) {
@@ -41,13 +41,29 @@ export function badge(status, label = status.replaceAll("_", " ")) {
   return h(`span.badge.${tone ?? "neutral"}`, label);
 }
 
-/** A line of the server's, in which backticks mark names. */
+/** Fixed words, with nobody else's in them, in which backticks mark names. */
 export function prose(text) {
   return text.split(/`([^`]*)`/).map((part, index) => (index % 2 ? h("code", part) : part));
 }
 
-export function sentence(text) {
-  return prose(text.charAt(0).toUpperCase() + text.slice(1));
+/**
+ * A line of the server's, exactly. A backtick in it may be an agent's, so only those around one of
+ * `names`, which the line is known to quote, become formatting.
+ */
+export function sentence(text, names = []) {
+  const mark = (parts, name) =>
+    parts.flatMap((part) => {
+      if (part instanceof Node) return part;
+      const around = part.split(`\`${name}\``);
+      return around.flatMap((text, place) => (place > 0 ? [h("code", words(name)), text] : text));
+    });
+  // The longest first, since one name may hold another.
+  const longestFirst = names.filter(Boolean).sort((a, b) => b.length - a.length);
+  return h("span.exact", longestFirst.reduce(mark, [capitalised(text)]));
+}
+
+export function capitalised(text) {
+  return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
 /** Someone else's words, whose direction must not spread to their neighbours. */

@@ -3,7 +3,7 @@
 import { call } from "../api.js";
 import { keepDigits, renderStart, renderWhole } from "../arguments.js";
 import { fill, h } from "../dom.js";
-import { instant, relative } from "../format.js";
+import { count, instant, relative } from "../format.js";
 import { action, badge, facts, leaseLink, person, shortId, words } from "../parts.js";
 import { may } from "../session.js";
 
@@ -107,10 +107,14 @@ export class Card {
     const text = h("pre.arguments", { "aria-label": "Arguments" }, nodes, !isWhole && "…");
     const showAll = async () => {
       const whole = isListed ? approval : await call("approvals/show", { id: this.id }, keepDigits);
-      fill(text, renderWhole(whole.arguments)).classList.add("unfolded");
+      const { nodes, lines } = renderWhole(whole.arguments);
+      // If the box shrank, a second click could land on a button from below it.
+      if (lines) text.style.height = `max(70dvh, ${text.offsetHeight}px)`;
+      fill(text, nodes);
       text.tabIndex = 0;
       text.focus({ preventScroll: true });
-      unfold.remove();
+      const note = lines && `${count(lines, "line")} in all. Scroll the box to read them.`;
+      unfold.replaceWith(h("p.quiet.extent", note));
       this.approve.disabled = false;
     };
     const unfold = action("button", "Show all arguments, to approve", this.report, () =>

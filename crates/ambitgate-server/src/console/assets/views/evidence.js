@@ -12,16 +12,14 @@ import {
   pager,
   problem,
   recordLink,
-  sentence,
   table,
   words,
 } from "../parts.js";
+import { describe, remarks, statusOf } from "./describe.js";
 import { choiceField, fromAddress, newer, searchForm, textField, toRequest } from "./filters.js";
 
 const PAGE = 50;
 const TEXTS = { request_id: "Request", source_id: "Source", lease_id: "Lease" };
-/** How the summary of a decision ends. Its own page has those facts. */
-const RELEASE = /, under release `[^`]*` \(edition \w+\)( of corpus `[^`]*`)?$/;
 const STATUSES = {
   Gate: ["PASS", "FAIL", "INSUFFICIENT_DATA", "ERROR"],
   Actions: ["allow", "deny", "approval_required", "approved", "rejected"],
@@ -62,29 +60,6 @@ export function search(queries, show) {
     show(page);
     return found.length > PAGE;
   };
-}
-
-/** The one word for what a record says. */
-export function statusOf({ kind, status, decision, approved, refusal }) {
-  if (["assembly", "model_call"].includes(kind)) return refusal ? "refused" : "accepted";
-  if (kind === "approval.decided") return approved ? "approved" : "rejected";
-  return status ?? (kind.startsWith("lease.") ? decision : undefined) ?? kind.split(".").at(-1);
-}
-
-/** A record's summary, less the status that a badge shows, and the ids and times that clutter it. */
-export function describe(record) {
-  const [status, { origin, chunk_ids = [], lease_id }] = [statusOf(record), record];
-  const summary = origin ? record.summary.slice(record.summary.indexOf(": ") + 2) : record.summary;
-  if (status === "accepted") return `${count(chunk_ids.length, "chunk")} went into a prompt`;
-  const rest = summary.startsWith(`${status} `) ? summary.slice(status.length + 1) : summary;
-  const plain = rest.replace(/^for /, "").replace(`lease ${lease_id}`, "lease");
-  return sentence(plain.replace(record.kind === "gate" ? RELEASE : / until [\d-]+T[\d:]+Z$/, ""));
-}
-
-/** Whether a point of enforcement saw the act. It is an element, so no agent's text can mimic it. */
-export function originOf({ origin }) {
-  if (!origin) return null;
-  return [" ", h("span.badge", origin === "asked" ? "only asked" : `seen by the ${origin}`)];
 }
 
 export function recordTable(records = []) {
@@ -130,7 +105,7 @@ function recordRow(record, plain) {
   return [
     instant(record.at),
     badge(statusOf(record)),
-    [recordLink(record.id, describe(record)), originOf(record), label && [" ", corpusName(label)]],
+    [recordLink(record.id, describe(record)), remarks(record), label && [" ", corpusName(label)]],
     lease && leaseLink(lease, h("code", lease.slice(0, 8))),
   ];
 }

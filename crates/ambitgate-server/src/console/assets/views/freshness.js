@@ -6,6 +6,7 @@ import { fill, go, h, route } from "../dom.js";
 import { DAY, count, day, number, relative } from "../format.js";
 import {
   badge,
+  capitalised,
   choices,
   empty,
   facts,
@@ -16,7 +17,6 @@ import {
   prose,
   recordLink,
   section,
-  sentence,
   sourceLink,
   table,
   words,
@@ -231,7 +231,7 @@ function leftOutTable({ left_out, left_out_count }, asked) {
     sourceLink(source_id, asked.corpus),
     owned(owners, asked),
     reasons.map((reason) => badge(overdue ? "deny" : reason, reason.replaceAll("_", " "))),
-    sentence(remedy),
+    prose(capitalised(remedy)),
   ];
   return [
     h("p.quiet.lead", "The gate denies their chunks. Once one is back in, ingest it again."),

@@ -16,6 +16,7 @@ import {
 } from "../parts.js";
 import { may } from "../session.js";
 import { AMOUNTS, budget } from "./budget.js";
+import { prunedNote } from "./evidence.js";
 import { revocation } from "./revocation.js";
 import { timeline } from "./timeline.js";
 import { Level } from "./tree.js";
@@ -42,12 +43,8 @@ const LIMITS = [
 export async function lease({ id, params, follow }) {
   const first = await call("lease/show", { lease_id: id });
   const { lease_id, name, purpose } = first;
-  const [status, outcome, overview, used] = [
-    "span",
-    "div",
-    "div.card.overview",
-    "div.sections",
-  ].map((name) => h(name));
+  const [status, outcome, pruned] = [h("span"), h("div"), h("div")];
+  const [overview, used] = [h("div.card.overview"), h("div.sections")];
   const children = new Level({ parent: lease_id }, h("div"));
   const delegated = section("Delegated leases", h("div.tree", children.element));
   const history = may("journal/log") && timeline(lease_id, params);
@@ -64,6 +61,7 @@ export async function lease({ id, params, follow }) {
     update(status, badge(shown.status));
     update(overview, about(shown, ends?.[0]), budget(shown));
     update(used, totals && usage(totals));
+    update(pruned, prunedNote(totals?.elsewhere));
     delegated.hidden = shown.children === 0;
     if (revoke) revoke.hidden = shown.status !== "live";
   }
@@ -80,7 +78,7 @@ export async function lease({ id, params, follow }) {
     dialog,
     outcome,
     overview,
-    delegated,
+    pruned,
     h(
       "div.columns",
       history && section("Timeline", history.element),
@@ -91,6 +89,7 @@ export async function lease({ id, params, follow }) {
         ruled && section("Rules", ruled),
       ),
     ),
+    delegated,
   ];
 }
 

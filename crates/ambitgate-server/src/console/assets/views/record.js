@@ -3,7 +3,7 @@
 import { call } from "../api.js";
 import { fill, h, route, update } from "../dom.js";
 import { download } from "../download.js";
-import { instant } from "../format.js";
+import { dollars, instant, number } from "../format.js";
 import {
   action,
   badge,
@@ -19,7 +19,9 @@ import {
   sourceLink,
   words,
 } from "../parts.js";
-import { describe, leaseOf, ownerLinks, recordTable, statusOf } from "./evidence.js";
+import { describe, remarks, statusOf } from "./describe.js";
+import { leaseOf, ownerLinks, recordTable } from "./evidence.js";
+import { rules } from "./usage.js";
 
 export async function record({ id, follow }) {
   const { record, findings, followed_by, owners, chunks } = await call("explain", {
@@ -34,7 +36,7 @@ export async function record({ id, follow }) {
   }
   return [
     heading(
-      [badge(statusOf(record)), " ", describe(record)],
+      [badge(statusOf(record)), " ", describe(record), remarks(record)],
       null,
       action("button", "Replay", report, async () => fill(report, await replay(id))),
       action("button", "Download receipt", report, async () => fill(report, await saveReceipt(id))),
@@ -42,7 +44,14 @@ export async function record({ id, follow }) {
     report,
     h("div.card", about(record)),
     findings.length > 0 &&
-      section("What was wrong", h("div.findings", longTable(["Finding"], findings, finding))),
+      section(
+        "What was wrong",
+        h(
+          "div.findings",
+          longTable(["Finding"], findings, (it) => finding(it, record, owners)),
+        ),
+      ),
+    await decidingRules(record),
     record.candidates?.length > 0 && section("Candidates", candidates(record, owners)),
     chunks && section(record.refusal ? "Asked for, and not sent" : "In the prompt", prompt(chunks)),
     followers,
@@ -61,6 +70,11 @@ function about(record) {
     Request: request_id && h("a", { href: route("evidence", { request_id }) }, words(request_id)),
     Lease: leaseOf(record) && leaseLink(leaseOf(record)),
     Decision: ["assembly", "abandoned"].includes(kind) && recordLink(decision),
+    "Allowed by": record.allowed_by && recordLink(record.allowed_by),
+    Credentials: record.credentials?.map((name) => h("span.entry", name)),
+    Model: record.model && h("code", words(record.model)),
+    Charged:
+      kind === "lease.usage" && `${number(record.tokens)} tokens, ${dollars(record.cost_usd)}`,
     Corpus: corpus && words(corpus),
     Release: release && h("code", release.release_id),
     Edition: release && h("code", release.manifest_sha256.slice(0, 12)),
@@ -68,14 +82,30 @@ function about(record) {
   });
 }
 
-function finding({ subject, code, expected, actual, remedy }) {
+/** A record has only their numbers. The lease keeps the policy that they count in, until a prune. */
+async function decidingRules({ rules: numbers, lease_id }) {
+  if (!numbers?.length) return null;
+  const unlessGone = (error) => (error.kind === "not_found" ? null : Promise.reject(error));
+  const lease = await call("lease/show", { lease_id }).catch(unlessGone);
+  return lease && section("Decided by", rules(lease, numbers));
+}
+
+function finding({ subject, code, expected, actual, remedy, source_id }, record, owners) {
+  const chunks = [...(record.candidates ?? []), ...(record.screened ?? [])];
+  const chunk_ids = chunks.filter((it) => it.source_id === source_id).map((it) => it.chunk_id);
+  const names = [
+    source_id,
+    ...chunk_ids,
+    ...(new Map(Object.entries(owners ?? {})).get(source_id) ?? []),
+  ];
+  const entries = [record.denied_by?.value, record.would_allow?.value];
   const value = (text) => text !== null && h("code", words(text));
   const rows = facts({
     Expected: value(expected),
     Actual: value(actual),
-    Remedy: remedy && sentence(remedy),
+    Remedy: remedy && sentence(remedy, [...names, ...entries]),
   });
-  return [[h("p.title", h("span.strong", sentence(subject)), badge("deny", code)), rows]];
+  return [[h("p.title", h("span.strong", sentence(subject, names)), badge("deny", code)), rows]];
 }
 
 function candidates({ candidates, comparisons, corpus }, owners) {

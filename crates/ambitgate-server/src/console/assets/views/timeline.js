@@ -3,7 +3,8 @@
 import { arrange, h, route } from "../dom.js";
 import { instant } from "../format.js";
 import { badge, choices, empty, pager, recordLink, words } from "../parts.js";
-import { describe, originOf, search, statusOf } from "./evidence.js";
+import { describe, remarks, statusOf } from "./describe.js";
+import { search } from "./evidence.js";
 
 /** Each lane, and the searches that fill it. */
 const LANES = {
@@ -72,7 +73,7 @@ function event(record) {
     h("div", lane(record)),
     h(
       "div",
-      h("p", recordLink(id, describe(record)), originOf(record)),
+      h("p", recordLink(id, describe(record)), remarks(record)),
       h("p.quiet", instant(at), " UTC"),
       chunks.length > 0 && h("p.quiet.chunks", chunks, rest),
     ),
