@@ -34,6 +34,10 @@ impl Site {
         assert!(found["records"] == RECORDS + self.has_pruned() && found["elsewhere"].is_null());
         let replay = self.json(0, &format!("journal replay --key docs.pub{reach}"));
         assert_eq!(replay, json!({"replayed": DECISIONS, "mismatched": 0, "incomplete": 0}));
+        // The stored search index lacks the terms that these go by.
+        let calls = self.json(0, &format!("journal log --status accepted{reach}"));
+        let uses = self.json(0, &format!("journal uses a.md{reach}"));
+        assert_eq!([&calls, &uses["uses"]].map(|it| it.as_array().unwrap().len()), [2, 2]);
     }
 
     fn has_pruned(&self) -> usize {

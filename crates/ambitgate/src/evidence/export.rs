@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
+use super::log::or_null;
 use super::shown::damaged;
 use super::{Log, LogEntry, window};
 use crate::engine::{Caller, Operation, Role};
@@ -33,16 +34,18 @@ pub struct Export {
     /// One corpus's releases and decisions.
     pub corpus: Option<String>,
     /// Such as `PASS` or `FAIL`.
+    #[schemars(extend("enum" = or_null(registry().statuses())))]
     pub status: Option<String>,
     /// Such as `gate`, `assembly` or `release`.
+    #[schemars(extend("enum" = or_null(registry().kinds().names())))]
     pub kind: Option<String>,
     /// From this time, this date in UTC, or this long ago, as in `7d`.
     #[serde(deserialize_with = "window::since")]
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<window::Moment>")]
     pub since: Option<Time>,
     /// Up to this time, given in the same way. A date includes the whole day.
     #[serde(deserialize_with = "window::until")]
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<window::Moment>")]
     pub until: Option<Time>,
 }
 

@@ -30,11 +30,11 @@ pub struct Log {
     pub kind: Option<String>,
     /// From this time, this date in UTC, or this long ago, as in `7d`.
     #[serde(deserialize_with = "window::since")]
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<window::Moment>")]
     pub since: Option<Time>,
     /// Up to this time, given in the same way. A date includes the whole day.
     #[serde(deserialize_with = "window::until")]
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<window::Moment>")]
     pub until: Option<Time>,
     /// Only records later than this one, to page forwards.
     pub after: Option<EvidenceId>,
@@ -107,6 +107,6 @@ fn known(field: &str, given: &str, all: impl IntoIterator<Item: Into<String>>) -
     })
 }
 
-fn or_null(all: impl IntoIterator<Item: Into<String>>) -> Vec<Option<String>> {
+pub(super) fn or_null(all: impl IntoIterator<Item: Into<String>>) -> Vec<Option<String>> {
     all.into_iter().map(|name| Some(name.into())).chain([None]).collect()
 }

@@ -31,11 +31,11 @@ pub struct ListUses {
     pub corpus: Option<String>,
     /// Calls from this time, this date in UTC, or this long ago, as in `7d`.
     #[serde(default, deserialize_with = "window::since")]
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<window::Moment>")]
     pub since: Option<Time>,
     /// Up to this time, given in the same way. A date includes the whole day.
     #[serde(default, deserialize_with = "window::until")]
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<window::Moment>")]
     pub until: Option<Time>,
     /// The last answer's `next`.
     #[serde(default)]

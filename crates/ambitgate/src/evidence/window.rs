@@ -1,5 +1,8 @@
 //! The two ends of a span of time, as people write them.
 
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize as _, Deserializer, de};
 
 use crate::{Error, Period, Result, Time};
@@ -12,6 +15,23 @@ pub fn parse_since(text: &str) -> Result<Time> {
 /// A time, how long ago, or the end of a date in UTC.
 pub fn parse_until(text: &str) -> Result<Time> {
     moment(text, "23:59:59.999999")
+}
+
+/// The schema of either end.
+pub(super) enum Moment {}
+
+impl JsonSchema for Moment {
+    fn schema_name() -> Cow<'static, str> {
+        "Moment".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({"anyOf": [
+            generator.subschema_for::<Time>(),
+            {"type": "string", "format": "date"},
+            {"type": "string", "pattern": "^[1-9][0-9]{0,2}[hdw]$"},
+        ]})
+    }
 }
 
 pub(super) fn since<'de, D: Deserializer<'de>>(given: D) -> Result<Option<Time>, D::Error> {

@@ -30,11 +30,11 @@ pub struct Replay {
     pub trust: Vec<Anchor>,
     /// Decisions from this time, this date in UTC, or this long ago, as in `7d`.
     #[serde(deserialize_with = "window::since")]
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<window::Moment>")]
     pub since: Option<Time>,
     /// Up to this time, given in the same way. A date includes the whole day.
     #[serde(deserialize_with = "window::until")]
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<window::Moment>")]
     pub until: Option<Time>,
     /// This one decision. Only the records that bear on it are read, as the search index finds them.
     pub evidence_id: Option<EvidenceId>,
