@@ -1,10 +1,13 @@
 //! What each command makes of a journal that has been pruned.
 
-use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+use std::{fs, thread};
 
 use ambitgate::gate::{Abandon, Assemble, GateRequest};
-use ambitgate::release::{ReleaseSettings, TrustSettings};
-use ambitgate::{Digest, Engine, Home};
+use ambitgate::lease::{FindLease, Issue};
+use ambitgate::release::{Activate, ReleaseSettings, TrustSettings};
+use ambitgate::{Digest, Time, maintenance, token};
 use ambitgate_testkit::Outcome;
 use ambitgate_testkit::postgres::Postgres;
 use ambitgate_testkit::release::{FRESH, Signer, candidate, manifest};
@@ -123,6 +126,60 @@ fn leases_that_ended_are_forgotten_but_live_and_revoked_ones_are_not() {
 }
 
 #[test]
+fn a_forgotten_lease_takes_its_token_and_key_along_but_a_stopped_one_keeps_its_key() {
+    let site = site();
+    let engine = site.engine();
+    let lease_for = |key: &str| {
+        let agent = Issue::from_file(&site.home.path("agent.json")).unwrap();
+        engine.call(Issue { key: Some(key.into()), ..agent }).unwrap();
+        engine.call(FindLease { key: key.into(), parent: None }).unwrap().unwrap().lease_id
+    };
+    let [done, stopped] = ["done", "stopped"].map(lease_for);
+    let secret = site.printed(&format!("lease token {done}"));
+    site.run(&format!("lease complete {done}")).exits(0);
+    site.run(&format!("lease stop {stopped}")).exits(0);
+    site.run("gate r1.json").exits(0);
+    token::authenticate(&engine, &secret).unwrap();
+
+    assert_eq!(site.prune_all()["forgotten_leases"], 1);
+    assert_eq!(token::authenticate(&engine, &secret).unwrap_err().code, "token_invalid");
+    assert_eq!(lease_for("stopped"), stopped);
+    assert_ne!(lease_for("done"), done);
+    site.assert_sound();
+}
+
+#[test]
+fn releases_are_activated_while_prunes_take_their_documents() {
+    let site = site();
+    let (engine, pruner, over) = (site.engine(), site.engine(), AtomicBool::new(false));
+    let trust = TrustSettings { key: Some(site.home.path("docs.pub")), ..Default::default() };
+    let activate = |id: &str| {
+        let file = |name| site.home.path(id).join(name);
+        let (manifest, signature) = (file("manifest.json"), file("manifest.sigstore.json"));
+        let release = Activate::from_files(&manifest, &signature, trust.load()?)?;
+        engine.call(Activate { rollback: true, ..release })
+    };
+    let archive = site.home.path("archive").to_str().unwrap().to_owned();
+    let prune = || {
+        maintenance::archive(&pruner, &archive, &[])?;
+        maintenance::prune(&pruner, Time::MAX, &archive)
+    };
+    thread::scope(|scope| {
+        let activating = scope.spawn(|| {
+            let mut ids = ["r2", "r1"].into_iter().cycle().take_while(|_| !over.load(Relaxed));
+            // A pause lets a prune see no later record of the release that comes next.
+            ids.try_for_each(|id| {
+                activate(id).map(|_| thread::sleep(Duration::from_millis(fastrand::u64(..40))))
+            })
+        });
+        let pruned = (0..40).try_for_each(|_| prune().map(drop));
+        over.store(true, Relaxed);
+        assert_eq!((pruned, activating.join().unwrap()), (Ok(()), Ok(())));
+    });
+    site.assert_sound();
+}
+
+#[test]
 fn an_approval_outlasts_the_record_of_its_request() {
     let site = site();
     site.run("init").exits(0);
@@ -147,17 +204,13 @@ fn a_process_that_stays_open_stores_its_release_again_and_revives_no_abandoned_p
     let trust = TrustSettings { key: Some(site.home.path("docs.pub")), ..Default::default() };
     let manifest = Some(site.home.path("r2/manifest.json"));
     let settings = ReleaseSettings { manifest, trust, ..Default::default() };
-    let engine = Engine::open(Home::locate(Some(&site.home.home())).unwrap())
-        .unwrap()
-        .with_release(settings);
+    let engine = site.engine().with_release(settings);
     let gate = || {
         let request = GateRequest::parse(&fs::read(site.home.path("r2.json")).unwrap());
         let decision = engine.call(request).unwrap();
         assert_eq!(decision.status().as_str(), "PASS", "{decision}");
         decision.evidence().unwrap().id
     };
-    // Files that have only just been written are loaded for each request.
-    std::thread::sleep(std::time::Duration::from_millis(50));
     let abandoned = gate();
     engine.call(Abandon { evidence_id: abandoned, reason: String::new() }).unwrap();
     assert_eq!(site.prune_all()["removed_blobs"], 2);

@@ -5,6 +5,7 @@
 mod commands;
 mod released;
 
+use ambitgate::{Engine, Home};
 use ambitgate_testkit::{Outcome, TestHome};
 use serde_json::Value;
 
@@ -17,6 +18,11 @@ struct Site {
 impl Site {
     fn new() -> Self {
         Self { home: TestHome::new(env!("CARGO_BIN_EXE_ambitgate")), store: None }
+    }
+
+    fn engine(&self) -> Engine {
+        let home = Home::locate(Some(&self.home.home())).unwrap();
+        Engine::open_store(home, self.store.as_deref()).unwrap()
     }
 
     fn run(&self, line: &str) -> Outcome {

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use ambitgate::api::{Caller, Role};
-use ambitgate::{Engine, Home, token};
+use ambitgate::api::Role;
+use ambitgate::token;
 use ambitgate_testkit::Outcome;
 use ambitgate_testkit::postgres::{PASSWORD, Postgres};
 use serde_json::json;
@@ -54,12 +54,7 @@ impl Site {
         let lease = self.text("lease.txt");
         self.run(&format!("lease check {lease} --tool Read")).exits(0);
         assert_eq!(self.json(0, &format!("lease show {lease}"))["spent"]["tokens"], 100);
-        let engine = Engine::open_store(
-            Home::locate(Some(&self.home.home())).unwrap(),
-            self.store.as_deref(),
-        )
-        .unwrap();
-        let bearer: Caller = token::authenticate(&engine, &self.text("token.txt")).unwrap();
+        let bearer = token::authenticate(&self.engine(), &self.text("token.txt")).unwrap();
         assert_eq!(bearer.role(), Role::Retriever);
         self.assert_sound();
     }

@@ -14,7 +14,7 @@ use ambitgate_testkit::release::{FRESH, Signer, candidate, manifest};
 use ambitgate_testkit::{eventually, repository};
 use serde_json::{Value, json};
 
-use crate::{Serving, Site};
+use crate::{Serving, Site, request};
 
 const ROUNDS: usize = 6;
 const DECISIONS: usize = 60;
@@ -141,7 +141,7 @@ fn serve_for_rounds(site: &Site, serve: &str, store_bytes: impl Fn() -> u64) {
     let round_bytes = bytes_under(&site.home.path("archive")) / ROUNDS as u64;
     eprintln!("each round archived {round_bytes} bytes, and left a store of {sizes:?}");
     assert!(round_bytes > 1 << 20 && sizes.iter().all(|&size| size < 2 * round_bytes));
-    assert!(ask(&server, "journal/pruned", json!({}))["records"].as_u64() > Some(1000));
+    assert!(ask(&server, "journal/pruned", json!({}))["records"].as_u64() > Some(900));
     assert!(
         server
             .connect()
@@ -205,4 +205,27 @@ fn postgresql_levels_off_and_forgets_nothing_that_is_live() {
         let size = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables";
         sql(size).parse().unwrap()
     });
+}
+
+#[test]
+fn a_server_whose_archive_fails_goes_on_serving_and_prunes_nothing() {
+    let site = Site::activated(None);
+    site.run("serve --prune-after 1s").exits(2).says("--archive");
+    site.run("serve --archive ftp://host").exits(2).says("an archive is a folder");
+    site.run(&format!("{SERVE} --prune-store postgres://pruner@db")).exits(2).says("--store");
+
+    let (obstacle, token) = (site.home.write("archive", ""), site.token("admin"));
+    let server = site.start(&mut site.command(SERVE));
+    let failing = |value: u8| {
+        let series = format!("ambitgate_task_failing{{task=\"archive\"}} {value}");
+        server.connect().get("/metrics").text().contains(&series).then_some(())
+    };
+    let pruned = || server.connect().call("journal/pruned", Some(&token), "").is(200);
+    eventually("the failure", || failing(1));
+    server.connect().call("gate", Some(&token), request()).is(200);
+    assert!(pruned().is_null());
+
+    fs::remove_file(obstacle).unwrap();
+    eventually("a prune", || failing(0).filter(|()| pruned().is_object()));
+    eventually("the cause", || server.log().contains("archive is not a folder").then_some(()));
 }

@@ -3,12 +3,13 @@
 use std::path::Path;
 
 use ambitgate_core::text::quote;
-use ambitgate_journal::Event;
+use ambitgate_journal::{Event, Tx};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::history::{Adoption, current};
 use super::owners::{Owners, list_beside};
+use super::watch::are_stored;
 use super::{Anchor, DEFAULT_CORPUS, ReleaseFiles, ReleaseRef};
 use crate::engine::{Caller, Evidence, EvidenceRef, Operation, Role};
 use crate::source::{absolute, corpus_name};
@@ -103,34 +104,46 @@ impl Operation for Activate {
                 return Err(Error { kind: ErrorKind::Refused, ..error });
             }
         };
-        bytes.store(journal, &release, &self.trust)?;
-        self.trust.pin(engine.home())?;
-
-        let mut adoption = Adoption::new(corpus, &release, self.rollback, caller);
-        if let Some(list) = self.sources.map(String::into_bytes)
-            && Owners::parse(release.manifest(), &list).is_some()
-        {
-            let digest = release.manifest().header().sources_sha256;
-            journal.put_blob(&list, digest)?;
-            adoption.sources_sha256 = Some(digest);
+        let list = self.sources.map(String::into_bytes);
+        let list = list.filter(|list| Owners::parse(release.manifest(), list).is_some());
+        let list = list.map(|list| (list, release.manifest().header().sources_sha256));
+        // A prune may take a document that no record cites yet, and it is then stored again.
+        loop {
+            bytes.store(journal, &release, &self.trust)?;
+            list.iter().try_for_each(|(list, digest)| journal.put_blob(list, *digest))?;
+            self.trust.pin(engine.home())?;
+            let mut adoption = Adoption::new(corpus.clone(), &release, self.rollback, caller);
+            adoption.sources_sha256 = list.as_ref().map(|(_, digest)| *digest);
+            let bare = bare.clone();
+            if let Some(answer) = journal.write(move |tx| adopt(tx, adoption, bare))? {
+                return answer;
+            }
         }
-        let answer = journal.write(move |tx| {
-            let manifest = adoption.release.manifest_sha256;
-            if let Some(gate) = bare.map(|path| current(tx, &path)).transpose()?.flatten()
-                && gate.adoption.release.manifest_sha256 != manifest
-            {
-                adoption.corpus = gate.adoption.corpus;
-            }
-            if let Some(error) = adoption.objection(tx)? {
-                tx.append(&Refusal::new(adoption.corpus, manifest, &error, adoption.by))?;
-                return Ok::<_, Error>(Err(error));
-            }
-            let evidence = EvidenceRef { id: tx.append(&adoption)? };
-            let Adoption { corpus, release, source_count, .. } = adoption;
-            Ok(Ok(Activated { corpus, release, source_count, evidence }))
-        });
-        answer?
     }
+}
+
+/// Records the activation or its refusal. `None` if one of its documents is not stored.
+fn adopt(
+    tx: &mut Tx<'_>,
+    mut adoption: Adoption,
+    bare: Option<String>,
+) -> Result<Option<Result<Activated>>> {
+    let manifest = adoption.release.manifest_sha256;
+    if let Some(gate) = bare.map(|path| current(tx, &path)).transpose()?.flatten()
+        && gate.adoption.release.manifest_sha256 != manifest
+    {
+        adoption.corpus = gate.adoption.corpus;
+    }
+    if let Some(error) = adoption.objection(tx)? {
+        tx.append(&Refusal::new(adoption.corpus, manifest, &error, adoption.by))?;
+        return Ok(Some(Err(error)));
+    }
+    if !are_stored(tx, &adoption.blobs())? {
+        return Ok(None);
+    }
+    let evidence = EvidenceRef { id: tx.append(&adoption)? };
+    let Adoption { corpus, release, source_count, .. } = adoption;
+    Ok(Some(Ok(Activated { corpus, release, source_count, evidence })))
 }
 
 #[derive(Serialize, Deserialize)]

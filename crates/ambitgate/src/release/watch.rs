@@ -97,7 +97,7 @@ impl LoadedRelease {
     }
 }
 
-fn are_stored(tx: &Tx<'_>, blobs: &[Digest]) -> Result<bool> {
+pub(super) fn are_stored(tx: &Tx<'_>, blobs: &[Digest]) -> Result<bool> {
     match tx.require_blobs(blobs) {
         Err(journal::Error::NoSuchBlob(_)) => Ok(false),
         found => Ok(found.map(|()| true)?),
