@@ -145,8 +145,7 @@ impl VerifyError {
                  (with `CONTEXT_GOVERNANCE_VERIFY_KEY`, set `AMBITGATE_KEY_ONLY=1`)"
             }
             Self::UnsupportedLogEntry(_) => {
-                "sign again with `cosign sign-blob --new-bundle-format`; a key that is not P-256 \
-                 or RSA needs a Rekor v2 log"
+                "sign again with cosign 3; a key that is not P-256 or RSA needs a Rekor v2 log"
             }
             Self::LogProof(_) | Self::Timestamp(_) | Self::Certificate(_) => {
                 "check that the trusted root is the current one of the Sigstore instance that \

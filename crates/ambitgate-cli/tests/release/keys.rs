@@ -54,7 +54,7 @@ fn keys_and_releases_pass_both_ways_between_us_and_cosign() {
             "--tlog-upload=false",
             "--offline --new-bundle-format --trusted-root root.json",
         ),
-        ("cosign3", "--tlog-upload=false --use-signing-config=false", ""),
+        ("cosign3", "--signing-config no-log.json --trusted-root root.json", ""),
     ];
     for (version, to_sign, to_verify) in offline {
         let Some(program) = tool(&format!("{version}/bin/cosign")) else { continue };
@@ -62,8 +62,11 @@ fn keys_and_releases_pass_both_ways_between_us_and_cosign() {
         let cosign = |line: &str| {
             let mut cosign = Command::new(&program);
             cosign.args(words(line)).current_dir(home.path("")).env_clear();
-            Outcome::of(cosign.env("HOME", home.root()).env("COSIGN_PASSWORD", "")).exits(0);
+            let done = Outcome::of(cosign.env("HOME", home.root()).env("COSIGN_PASSWORD", ""));
+            let Outcome { stdout, stderr, .. } = done.exits(0);
+            assert!(!(stdout + &stderr).contains("deprecated"), "{version} {line}: {stderr}");
         };
+        cosign("signing-config create --out no-log.json");
         cosign("trusted-root create --out root.json");
         cosign("generate-key-pair --output-key-prefix theirs");
         run(&home, &format!("{BUILD} --key theirs.key")).exits(0);
