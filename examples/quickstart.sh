@@ -4,14 +4,18 @@
 #   examples/quickstart.sh [FOLDER]
 #
 # The folder is only read. Keys, the release and the journal go in target/quickstart.
+# Away from a checkout, as in a release's archive, it uses the ambitgate on the PATH.
 set -euo pipefail
 examples=$(cd "$(dirname "$0")" && pwd)
 sources=$(cd "${1:-$examples/handbook}" && pwd)
 
 cd "$examples/.."
-scripts/build
+mkdir -p "${CARGO_TARGET_DIR:-target}"
 target=$(cd "${CARGO_TARGET_DIR:-target}" && pwd)
-PATH=$target/debug:$PATH
+if [ -d crates/ambitgate-cli ]; then
+    scripts/build
+    PATH=$target/debug:$PATH
+fi
 rm -rf "$target/quickstart"
 mkdir "$target/quickstart"
 cd "$target/quickstart"
@@ -92,4 +96,5 @@ expect 0 ambitgate journal log
 expect 0 ambitgate journal verify
 expect 0 ambitgate journal replay --key docs.pub --context "$pass" prompt.txt
 
-printf '\nTo look around:\n  export AMBITGATE_HOME=%q PATH=%q:"$PATH"\n' "$AMBITGATE_HOME" "$target/debug"
+printf '\nTo look around:\n  export AMBITGATE_HOME=%q PATH=%q:"$PATH"\n' "$AMBITGATE_HOME" \
+    "$(dirname "$(command -v ambitgate)")"

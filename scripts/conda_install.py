@@ -1,15 +1,24 @@
-"""Installs conda-forge packages into a folder, on a machine that has only Python."""
+"""Installs conda-forge packages into a folder, on a machine that has only Python.
+
+As for conda, `CONDA_SUBDIR` names a platform other than this machine's.
+"""
 
 import asyncio
 import os
 import sys
 
-from rattler import VirtualPackage, install, solve
+from rattler import Platform, VirtualPackage, install, solve
 
 
 async def main(prefix: str, specs: list[str]) -> None:
-    records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
-    await install(records, target_prefix=prefix, show_progress=False)
+    platform = Platform(os.environ.get("CONDA_SUBDIR", str(Platform.current())))
+    records = await solve(
+        ["conda-forge"],
+        specs,
+        platforms=[platform, Platform("noarch")],
+        virtual_packages=VirtualPackage.detect(),
+    )
+    await install(records, target_prefix=prefix, platform=platform, show_progress=False)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+from_pypi kubernetes-validate

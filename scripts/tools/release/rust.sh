@@ -1,0 +1,1 @@
+from_conda "rust=1.95" "rust-src=1.95"
