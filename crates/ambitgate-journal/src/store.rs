@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::time::Instant;
 
 use ambitgate_core::Digest;
 
@@ -57,6 +58,11 @@ pub trait Store: Send + Sync {
 
     /// Where values are [held](crate::Journal::hold), if anywhere.
     fn holding(&self) -> Option<&dyn Holding> {
+        None
+    }
+
+    /// When a call last found the store's server out of reach.
+    fn last_outage(&self) -> Option<Instant> {
         None
     }
 }
@@ -262,6 +268,10 @@ macro_rules! store_behind {
 
             fn holding(&self) -> Option<&dyn Holding> {
                 (**self).holding()
+            }
+
+            fn last_outage(&self) -> Option<Instant> {
+                (**self).last_outage()
             }
         }
     };

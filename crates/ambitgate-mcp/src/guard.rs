@@ -5,9 +5,10 @@ use std::{panic, thread};
 
 use ambitgate::api::Backend;
 use ambitgate::check::Check;
+use ambitgate::check::watch::Watch;
 use ambitgate::lease::{
-    Action, ActionKind, Authority, Complete, GetStatus, Grant, LeaseId, Origin, Reason, Show,
-    Status, ToolName, Verdict,
+    Action, ActionKind, Authority, GetStatus, Grant, LeaseId, Origin, Reason, Show, Status,
+    ToolName, Verdict,
 };
 use ambitgate::{Digest, Error, Result, Time};
 use parking_lot::Mutex;
@@ -52,7 +53,8 @@ impl Guard {
 
     /// Why the lease now allows nothing, if that is so.
     pub fn denial_reason(&self, lease_id: LeaseId) -> Result<Option<Reason>> {
-        Ok(self.backend.call(GetStatus { lease_id })?.status.denial_reason())
+        let liveness = self.backend.persist(|| self.backend.call(GetStatus { lease_id }))?;
+        Ok(liveness.status.denial_reason())
     }
 
     pub fn grants(&self, name: &str) -> bool {
@@ -104,12 +106,18 @@ impl Guard {
         Check::of(lease.id, Action::Malformed(ActionKind::Tool)).seen_by(Origin::Gateway)
     }
 
-    pub fn finish(&self) -> Result<()> {
-        let lease_id = self.lease.lock().id;
-        match self.authority {
-            Authority::Lease(_) => Ok(()),
-            Authority::Manifest { .. } => self.backend.call(Complete { lease_id }).map(drop),
+    /// Ends a lease of the gateway's own, as [`Watch::complete`] does.
+    pub fn finish(
+        &self,
+        tell: impl FnOnce(String),
+        keep_trying: impl FnMut() -> bool,
+    ) -> Result<()> {
+        if let Authority::Lease(_) = self.authority {
+            return Ok(());
         }
+        let Terms { id: lease_id, expires_at, .. } = **self.lease.lock();
+        let backend = self.backend.clone();
+        Watch { backend, lease_id, expires_at, token: None }.complete(tell, keep_trying)
     }
 }
 

@@ -88,7 +88,7 @@ impl Gateway {
             relay.close();
             served
         });
-        served.and(guard.finish())
+        served.and(guard.finish(|notice| client.log(&notice), || !stop.load(Ordering::Relaxed)))
     }
 }
 

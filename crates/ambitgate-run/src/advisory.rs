@@ -12,7 +12,7 @@ use ambitgate::api::Backend;
 use ambitgate::check::watch::{self, Watch};
 use ambitgate::check::{Check, Permit};
 use ambitgate::lease::{
-    ActionKind, Attach, Attachment, Complete, Containment, GetStatus, Grant, Origin, Status,
+    ActionKind, Attach, Attachment, Containment, GetStatus, Grant, Origin, Status,
 };
 use ambitgate::token::CreateLeaseToken;
 use ambitgate_proxy::{Interception, Proxy};
@@ -74,25 +74,26 @@ pub fn run_advisory(
         Check::new(lease_id, ActionKind::Command, program.to_string_lossy()).resolved_from(&here);
     let is_wanted = || !stop.load(Ordering::Relaxed);
     let command = (&job.arguments[..], &*here, environment::Changes::default());
-    let end = match approval::decide(backend, check.seen_by(origin), command, &mut tell, is_wanted)?
-    {
+    let decided = approval::decide(backend, check.seen_by(origin), command, &mut tell, is_wanted);
+    let end = decided.and_then(|checked| match checked {
         Ok(permit) => {
             let mut command = Command::new(program);
             command.args(arguments).env_clear().envs(variables);
             if job.keeps_stdout {
                 command.stdout(io::stderr());
             }
-            run(command, permit, &lease, stop, || notices.try_iter().for_each(|it| tell(&it)))?
+            run(command, permit, &lease, stop, || notices.try_iter().for_each(|it| tell(&it)))
         }
         Err(decision) => {
             decision.verdict.denial().inspect(|denial| tally.lock().deny(&decision.action, denial));
-            End::Refused
+            Ok(End::Refused)
         }
-    };
-    proxy.stop()?;
+    });
+    let stopped = proxy.stop();
     if job.completes {
-        engine.call(Complete { lease_id })?;
+        lease.complete(|notice| tell(&notice), is_wanted)?;
     }
+    let end = end.and_then(|end| stopped.map(|()| end))?;
     tally.lock().finish(engine, lease_id, &grant, end)
 }
 

@@ -10,6 +10,7 @@ mod home;
 pub mod http;
 pub mod lease;
 mod outside;
+pub mod pgbouncer;
 pub mod postgres;
 pub mod release;
 pub mod s3;

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::Write as _;
 use std::net::SocketAddr;
-use std::os::unix::fs::{MetadataExt as _, chown};
+use std::os::unix::fs::{MetadataExt as _, PermissionsExt as _, chown};
 use std::os::unix::process::CommandExt as _;
 use std::path::PathBuf;
 use std::process::Command;
@@ -36,13 +36,12 @@ impl Postgres {
     /// Starts a new server that offers TLS, with a [certificate](Self::certificate) of its own.
     pub fn start_with_tls() -> Option<Self> {
         let server = Self::create()?;
-        let request = format!(
+        server.openssl(&format!(
             "req -x509 -config /dev/null -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc \
              -subj /CN=test -addext subjectAltName=IP:{} -keyout data/server.key \
              -out data/server.crt",
             server.address.ip()
-        );
-        run(server.command("openssl").args(request.split(' ')));
+        ));
         server.configure("ssl = on");
         server.resume();
         Some(server)
@@ -65,12 +64,46 @@ impl Postgres {
 
     /// The file to give as `sslrootcert`.
     pub fn certificate(&self) -> PathBuf {
-        self.folder.path().join("data/server.crt")
+        self.path("data/server.crt")
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// A path in the server's folder, which is also where its programs run and their `HOME`.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// Writes a file there that only the server's user can read.
+    pub fn write(&self, name: &str, text: &str) {
+        let (path, owner) = (self.path(name), self.as_root.then_some(NOBODY));
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, text).unwrap();
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
+        chown(path, owner, owner).unwrap();
+    }
+
+    pub fn openssl(&self, arguments: &str) {
+        run(self.command("openssl").args(arguments.split_whitespace()));
     }
 
     /// Runs statements through `psql`. Returns the rows, or the server's complaint.
     pub fn sql(&self, url: &str, sql: &str) -> Result<String, String> {
-        let output = self.command("psql").args(["-XAtq", "-d", url, "-c", sql]).output().unwrap();
+        self.sql_with(&[], url, sql)
+    }
+
+    /// As [`sql`](Self::sql), with these environment variables.
+    pub fn sql_with(
+        &self,
+        variables: &[(&str, &str)],
+        url: &str,
+        sql: &str,
+    ) -> Result<String, String> {
+        let mut psql = self.command("psql");
+        psql.envs(variables.iter().copied()).args(["-XAtqw", "-d", url, "-c", sql]);
+        let output = psql.output().unwrap();
         let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
         if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
     }
@@ -78,6 +111,11 @@ impl Postgres {
     /// Stops the server as a crash would, with no checkpoint.
     pub fn stop(&self) {
         run(self.control("stop").args(["-m", "immediate"]));
+    }
+
+    /// Stops the server as its administrator would.
+    pub fn shut_down(&self) {
+        run(self.control("stop").args(["-m", "fast"]));
     }
 
     /// Starts a stopped server at the same address, and waits until it answers.
@@ -111,7 +149,8 @@ impl Postgres {
         Some(server)
     }
 
-    fn configure(&self, lines: &str) {
+    /// Adds settings, which hold from the next start.
+    pub fn configure(&self, lines: &str) {
         let path = self.folder.path().join("data/postgresql.conf");
         writeln!(File::options().append(true).open(path).unwrap(), "{lines}").unwrap();
     }

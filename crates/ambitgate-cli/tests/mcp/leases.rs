@@ -1,5 +1,6 @@
 //! Where the gateway's lease comes from, and what happens when it ends.
 
+use ambitgate_testkit::postgres::Postgres;
 use ambitgate_testkit::{Outcome, eventually};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
@@ -25,6 +26,38 @@ fn revoking_cancels_what_runs_and_denies_what_follows() {
         .run(&["mcp", "--lease", &lease, "--name", "s", "--", "true"])
         .exits(1)
         .says("is revoked");
+}
+
+#[test]
+fn calls_outlive_a_restart_of_the_database_and_fail_closed_in_a_longer_outage() {
+    let Some(database) = Postgres::start() else { return };
+    let (fixture, url) = (Fixture::new(), database.url());
+    let ask = |line: &[&str]| fixture.json(0, &[&["--store", &url], line].concat());
+    let mut command = fixture.gateway(&MOCK);
+    command.env("AMBITGATE_STORE", &url);
+    let mut session = Session::start(command);
+    session.send(order(1, "hold"));
+    session.send(call(2, "danger", json!({})));
+    let waiting = eventually("a request", || ask(&["approvals", "list"]).get(0).cloned());
+
+    database.shut_down();
+    session.send(order(3, "release"));
+    database.resume();
+    assert_eq!(session.answers::<2>().each_ref().map(text), ["released", "done"]);
+    ask(&["approvals", "approve", waiting["id"].as_str().unwrap()]);
+    assert!(session.next()["result"]["isError"] != true);
+
+    session.send(order(4, "hold"));
+    session.ping();
+    database.stop();
+    assert_error(&session.next(), 403, "the lease cannot be shown to be live");
+    session.ask(call(5, "echo", json!({})));
+    assert_eq!(fixture.calls_received(), [1, 3, 2, 4]);
+    std::thread::scope(|scope| {
+        scope.spawn(|| database.resume());
+        assert_eq!(session.close(), Some(0));
+    });
+    assert_eq!(ask(&["lease", "list"])[0]["status"], "completed");
 }
 
 #[test]

@@ -19,6 +19,7 @@ mod machine;
 mod mirror;
 mod nested;
 mod network;
+mod outage;
 mod paths;
 mod profiles;
 mod programs;

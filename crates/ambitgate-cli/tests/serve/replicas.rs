@@ -87,6 +87,20 @@ fn a_replica_with_its_own_copy_of_the_keys_fails_closed_until_it_has_the_rotated
     site.run("journal verify").exits(0);
 }
 
+#[test]
+fn a_request_is_held_while_the_database_restarts() {
+    let Some(database) = Postgres::start() else { return };
+    let site = fleet(&database);
+    let (token, replica) = (site.token("retriever"), site.serve());
+    database.shut_down();
+    thread::scope(|scope| {
+        let gate = scope.spawn(|| replica.connect().call("gate", Some(&token), request()).is(200));
+        replica.connect().get("/healthz").is(200);
+        assert!(!gate.is_finished());
+        database.resume();
+    });
+}
+
 /// Calls that go on while things fail.
 struct Load {
     token: String,

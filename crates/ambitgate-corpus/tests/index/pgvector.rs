@@ -3,6 +3,8 @@
 use ambitgate_corpus::index::{
     Audit, Filter, IndexError, ManifestRef, Pgvector, SqlFilter, SyncOptions, Table,
 };
+use ambitgate_testkit::eventually;
+use ambitgate_testkit::pgbouncer::PgBouncer;
 use ambitgate_testkit::postgres::Postgres;
 
 use crate::{EXPIRED, FRESH, digest, now, release};
@@ -236,6 +238,34 @@ fn a_chunk_that_is_ingested_again_after_planning_is_not_deleted() {
         .sql(&format!("UPDATE chunks SET ambitgate_source_content_sha256 = '{new}' WHERE id = 2"));
     prepared.apply(&plan).unwrap();
     assert_eq!(database.sql("SELECT id FROM chunks"), "2");
+}
+
+#[test]
+fn behind_a_pooler_syncs_take_turns_and_leave_nothing_for_other_clients() {
+    let Some(database) = Database::with(PLAIN) else { return };
+    let Some(pooler) = PgBouncer::before(&database.0) else { return };
+    let manifest = release("r1", &[("kept", "", FRESH)]);
+    let open = || Pgvector::connect(&pooler.url(), Table::named("chunks")).unwrap();
+    let prepare = || open().prepare(manifest, now(), RETIRE).unwrap();
+    database.ingest("gone", "", 6000);
+    database.ingest("kept", "", 1);
+    assert_eq!(open().audit(manifest, now()).unwrap().0.delete, 6000);
+
+    let (plan, _, prepared) = prepare();
+    database
+        .sql("SELECT pg_terminate_backend(pid, 60000) FROM pg_locks WHERE locktype = 'advisory'");
+    assert!(prepared.apply(&plan).is_err(), "a sync went on without its lock");
+
+    let (plan, _, prepared) = prepare();
+    std::thread::scope(|scope| {
+        let second = scope.spawn(|| prepare().0.audit().delete);
+        let waiting = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted";
+        eventually("the second sync to wait", || (database.sql(waiting) == "1").then_some(()));
+        prepared.apply(&plan).unwrap();
+        assert_eq!(second.join().unwrap(), 0);
+    });
+    assert_eq!(database.visible(&open().filter(manifest, now()).unwrap()), "kept");
+    pooler.assert_nothing_leaked(&database.0);
 }
 
 #[test]

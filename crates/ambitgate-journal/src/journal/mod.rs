@@ -64,6 +64,11 @@ impl Journal {
         self
     }
 
+    /// When a call last found the store's server out of reach.
+    pub fn last_outage(&self) -> Option<std::time::Instant> {
+        self.store.last_outage()
+    }
+
     pub fn kinds(&self) -> &Kinds {
         &self.kinds
     }

@@ -3,17 +3,20 @@
 mod held;
 mod index;
 mod log;
+mod outage;
 mod pool;
 mod removal;
 mod schema;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use ambitgate_core::Digest;
 use ambitgate_core::text::quote;
-use ambitgate_postgres::Address;
-pub use ambitgate_postgres::{ConnectError, connect, describe};
+use ambitgate_postgres::{Address, ConnectError};
 
+pub use self::outage::HOLD;
+use self::outage::Outage;
 use self::pool::{Pool, Server};
 pub use self::schema::Role;
 use crate::runtime::Runtime;
@@ -22,7 +25,8 @@ use crate::{Error, Result, Store};
 
 /// A journal in the schema `ambitgate` of a PostgreSQL database.
 ///
-/// It opens up to 16 connections as it needs them, and opens them again after an outage.
+/// It opens up to 16 connections as it needs them, and opens them again after an outage. For
+/// the first [`HOLD`] of one, new calls wait.
 pub struct PostgresStore {
     // A search holds an index connection while it takes a reader, and a writer may read. With a
     // pool for each, none of them waits for a connection that it holds itself.
@@ -32,7 +36,7 @@ pub struct PostgresStore {
 }
 
 impl PostgresStore {
-    /// Connects as [`connect`] does, and [prepares](Self::prepare) the database.
+    /// Connects to libpq's `url`, and [prepares](Self::prepare) the database.
     pub fn connect(url: &str) -> Result<Self> {
         Self::new(url)?.prepare()
     }
@@ -46,11 +50,12 @@ impl PostgresStore {
 
     /// Reads the URL of a database to write to, and does not connect yet.
     pub fn new(url: &str) -> Result<Self> {
-        Self::at(Address::parse(url)?.primary(), true)
+        Self::at(Address::parse(url)?.primary()?, true)
     }
 
     fn at(address: Address, is_written: bool) -> Result<Self> {
-        let server = Arc::new(Server { address, runtime: Runtime::new()?, is_written });
+        let (runtime, outage) = (Runtime::new()?, Outage::default());
+        let server = Arc::new(Server { address, runtime, is_written, outage });
         let pool = |size| Pool::new(&server, size);
         Ok(Self { writer: pool(1), readers: pool(12), index: pool(3) })
     }
@@ -127,13 +132,17 @@ impl Store for PostgresStore {
     fn holding(&self) -> Option<&dyn Holding> {
         Some(self)
     }
+
+    fn last_outage(&self) -> Option<Instant> {
+        self.writer.server.outage.last_failure()
+    }
 }
 
 impl From<ConnectError> for Error {
     fn from(error: ConnectError) -> Self {
         match error {
             ConnectError::Url(_) => Self::Invalid(error.to_string()),
-            ConnectError::Failed(why) => Self::Unavailable(why),
+            ConnectError::NotReady(why) | ConnectError::Failed(why) => Self::Unavailable(why),
         }
     }
 }

@@ -1,39 +1,50 @@
-//! Connections to the server. One that fails is dropped, and the next call makes another, which
-//! is all that coming back from a restart takes.
+//! Connections to the server. One that fails is dropped, and the next call makes another, waiting
+//! a short while if the server is away.
+//!
+//! Behind a pooler, nothing may outlast a transaction. There every statement is inside one, the
+//! settings are made for each, and no statement stays prepared.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::error::Error as _;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use futures_util::FutureExt as _;
 use futures_util::future::try_join;
 use parking_lot::{Condvar, Mutex};
-use tokio::task::AbortHandle;
-use tokio_postgres::error::SqlState;
-use tokio_postgres::types::{FromSqlOwned, ToSql};
-use tokio_postgres::{Client, Row, Statement};
+use tokio_postgres::error::{Severity, SqlState};
+use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
+use tokio_postgres::{Client, Row, SimpleQueryMessage, Statement};
 
+use super::BEGIN_WRITE;
+use super::outage::{HOLD, Outage};
 use crate::runtime::Runtime;
 use crate::{Error, Result};
-use ambitgate_postgres::{Address, describe};
+use ambitgate_postgres::{Address, ConnectError, describe};
 
 /// For any one exchange with the server, and for a free connection. Longer than `lock_timeout`.
 const TIMEOUT: Duration = Duration::from_secs(20);
+/// Between two attempts to reach a server that is away.
+const PAUSE: Duration = Duration::from_millis(100);
 
 /// Whatever the server's defaults, a commit must be flushed, must wait for any synchronous standby,
 /// and must warn if it has not. Every statement has one right plan, an index scan, which must not
-/// depend on how small the table was when it was prepared.
+/// depend on how small the table was when it was prepared. No function or operator that another
+/// role has made may run with this one's privileges.
 const SETTINGS: &str = "
-    SELECT set_config('synchronous_commit',
-        regexp_replace(current_setting('synchronous_commit'), 'off|local', 'on'), false);
-    SET client_min_messages = warning;
-    SET default_transaction_isolation = 'read committed';
-    SET lock_timeout = '15s';
-    SET plan_cache_mode = force_generic_plan;
-    SET enable_seqscan = off;
-    SET enable_bitmapscan = off;
-    SET jit = off";
+    SELECT current_setting('fsync')::boolean, pg_is_in_recovery(),
+        set_config('synchronous_commit',
+            regexp_replace(current_setting('synchronous_commit'), 'off|local', 'on'), is_local),
+        set_config('search_path', 'pg_catalog, pg_temp', is_local),
+        set_config('client_min_messages', 'warning', is_local),
+        set_config('default_transaction_isolation', 'read committed', is_local),
+        set_config('lock_timeout', '15s', is_local),
+        set_config('plan_cache_mode', 'force_generic_plan', is_local),
+        set_config('enable_seqscan', 'off', is_local),
+        set_config('enable_bitmapscan', 'off', is_local),
+        set_config('jit', 'off', is_local)";
 
 pub(super) type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
 
@@ -42,25 +53,27 @@ pub(super) struct Server {
     pub runtime: Runtime,
     /// Whether records will be written. An auditor may read a standby, or a throwaway copy.
     pub is_written: bool,
+    pub outage: Outage,
 }
 
 pub(super) struct Pool {
-    server: Arc<Server>,
+    pub server: Arc<Server>,
     /// A place for each connection that is not in use. Those that are open come last.
     free: Mutex<Vec<Option<Connection>>>,
     freed: Condvar,
 }
 
 struct Connection {
-    client: Client,
-    socket: AbortHandle,
+    open: ambitgate_postgres::Connection,
     statements: RefCell<HashMap<&'static str, Statement>>,
+    /// Behind a pooler, the types of a statement's parameters are all that is kept of it.
+    types: RefCell<HashMap<&'static str, Vec<Type>>>,
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
         // Otherwise it would stay open, perhaps holding the lock, until the server answers.
-        self.socket.abort();
+        self.open.cut();
     }
 }
 
@@ -70,25 +83,43 @@ impl Pool {
         Self { server: Arc::clone(server), free, freed: Condvar::new() }
     }
 
-    /// Sends `begin` and `query` in one round trip, and returns the value that `query` selects.
+    /// Sends `begin` and `query`, and returns the value that `query` selects.
     pub fn begin(
         &self,
         begin: &str,
         query: &'static str,
     ) -> Result<(Session<'_>, Option<Vec<u8>>)> {
-        let mut session = self.session()?;
-        let value = match session.begin(begin, query) {
-            // A connection may have died while idle. Nothing has been done on it yet.
-            Err(_) if session.client().is_closed() => {
-                session.connect()?;
-                session.begin(begin, query)?
-            }
-            value => value?,
-        };
-        Ok((session, value))
+        self.start(|session| session.begin(begin, query))
     }
 
     pub fn session(&self) -> Result<Session<'_>> {
+        // A pooler keeps its clients' connections open while the server is away.
+        let reach = |it: &Session<'_>| if it.is_pooled() { it.send("SELECT") } else { Ok(()) };
+        Ok(self.start(reach)?.0)
+    }
+
+    /// Takes a session through its `first` step. That changes nothing, so it can be tried again.
+    fn start<T>(&self, first: impl Fn(&Session<'_>) -> Result<T>) -> Result<(Session<'_>, T)> {
+        let (outage, started, mut pause) = (&self.server.outage, Instant::now(), Duration::ZERO);
+        loop {
+            let mut session = self.take()?;
+            let error = match session.connect().and_then(|()| first(&session)) {
+                Ok(value) => {
+                    outage.note_success();
+                    return Ok((session, value));
+                }
+                Err(error) => error,
+            };
+            let is_early = outage.is_worth_waiting() && started.elapsed() < HOLD;
+            if session.health.get() != Health::Lost || !is_early {
+                return Err(error);
+            }
+            drop(session);
+            thread::sleep(std::mem::replace(&mut pause, PAUSE));
+        }
+    }
+
+    fn take(&self) -> Result<Session<'_>> {
         let deadline = Instant::now() + TIMEOUT;
         let mut free = self.free.lock();
         let place = loop {
@@ -100,13 +131,13 @@ impl Pool {
             }
         };
         drop(free);
-        let connection = place.filter(|connection| !connection.client.is_closed());
-        let (failed, in_transaction) = Default::default();
-        let mut session = Session { pool: self, connection, failed, in_transaction };
-        if session.connection.is_none() {
-            session.connect()?;
-        }
-        Ok(session)
+        let connection = place.filter(|connection| !connection.open.client.is_closed());
+        Ok(Session {
+            pool: self,
+            connection,
+            health: Health::Good.into(),
+            in_transaction: false.into(),
+        })
     }
 
     fn unavailable(&self, why: &str) -> Error {
@@ -119,13 +150,33 @@ pub(super) struct Session<'a> {
     pool: &'a Pool,
     /// Present whenever the session is outside this file.
     connection: Option<Connection>,
-    failed: Cell<bool>,
+    health: Cell<Health>,
     in_transaction: Cell<bool>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Health {
+    Good,
+    /// The server refused something, and would do so again.
+    Failed,
+    /// The server is out of reach.
+    Lost,
 }
 
 impl Session<'_> {
     pub fn query(&self, sql: &'static str, params: Params<'_>) -> Result<Vec<Row>> {
-        self.wait(self.client().query(&self.prepare(sql)?, params))
+        if !self.is_pooled() {
+            return self.wait(self.client().query(&self.prepare(sql)?, params));
+        }
+        self.transaction(|| {
+            let mut types = self.connection().types.borrow_mut();
+            if !types.contains_key(sql) {
+                // Dropping the statement closes it, within this transaction.
+                types.insert(sql, self.wait(self.client().prepare(sql))?.params().into());
+            }
+            let typed = Vec::from_iter(params.iter().copied().zip(types[sql].iter().cloned()));
+            self.wait(self.client().query_typed(sql, &typed))
+        })
     }
 
     /// The first column of the first row, unless there is no row or it is null.
@@ -139,36 +190,78 @@ impl Session<'_> {
 
     /// Runs statements that take no parameters.
     pub fn script(&self, sql: &str) -> Result<()> {
-        self.wait(self.client().batch_execute(sql))
+        if self.is_pooled() { self.transaction(|| self.send(sql)) } else { self.send(sql) }
     }
 
-    /// Sends `sql` and `COMMIT` in one round trip. If `sql` fails, the server rolls back.
+    /// Runs `work` in the transaction that is open, or else in one of its own.
+    pub fn transaction<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        if self.in_transaction.replace(true) {
+            return work();
+        }
+        if self.is_pooled() { self.configure(BEGIN_WRITE) } else { self.send(BEGIN_WRITE) }?;
+        let done = work()?;
+        self.send("COMMIT")?;
+        self.in_transaction.set(false);
+        Ok(done)
+    }
+
+    /// Sends `sql` and `COMMIT`. If `sql` fails, the server rolls back.
     pub fn commit_with(self, sql: &'static str, params: Params<'_>) -> Result<()> {
-        let (client, statement) = (self.client(), self.prepare(sql)?);
-        self.wait(try_join(client.execute(&statement, params), client.batch_execute("COMMIT")))?;
+        if self.is_pooled() {
+            self.query(sql, params).and_then(|_| self.send("COMMIT"))?;
+        } else {
+            let (client, statement) = (self.client(), self.prepare(sql)?);
+            self.wait(try_join(
+                client.execute(&statement, params),
+                client.batch_execute("COMMIT"),
+            ))?;
+        }
         self.in_transaction.set(false);
         Ok(())
     }
 
     fn begin(&self, begin: &str, query: &'static str) -> Result<Option<Vec<u8>>> {
-        let (client, statement) = (self.client(), self.prepare(query)?);
         self.in_transaction.set(true);
+        if self.is_pooled() {
+            return self.configure(begin).and_then(|()| self.value(query, &[]));
+        }
+        let (client, statement) = (self.client(), self.prepare(query)?);
         let both = try_join(client.batch_execute(begin), client.query(&statement, &[]));
         first_value(&self.wait(both)?.1)
     }
 
     fn connect(&mut self) -> Result<()> {
-        let Server { address, runtime, is_written } = &*self.pool.server;
+        if self.connection.is_some() {
+            return Ok(());
+        }
+        let Server { address, runtime, outage, .. } = &*self.pool.server;
         let connected = runtime.wait(TIMEOUT, address.connect());
-        let (client, socket) = connected.ok_or_else(|| self.pool.unavailable("timed out"))??;
-        self.connection = Some(Connection { client, socket, statements: RefCell::default() });
-        self.failed.set(false);
-        self.script(SETTINGS)?;
-        // For each connection, since a restart or a failover may have changed it.
-        if *is_written && self.value("SELECT current_setting('fsync')::boolean", &[])? != Some(true)
-        {
-            self.failed.set(true);
-            return Err(self.pool.unavailable("it has `fsync = off`, and could lose records"));
+        if let Some(Err(ConnectError::NotReady(_))) = connected {
+            outage.server_exists();
+        }
+        let connected = connected.ok_or_else(|| self.pool.unavailable("timed out"));
+        let open = connected.and_then(|it| Ok(it?)).map_err(|it| self.fail(Health::Lost, it))?;
+        let (statements, types) = Default::default();
+        self.connection = Some(Connection { open, statements, types });
+        if self.is_pooled() { Ok(()) } else { self.configure("") }
+    }
+
+    /// After `begin`, makes the settings and checks the server, which a restart or a failover may
+    /// have changed. Behind a pooler they hold for that transaction, and otherwise for the session.
+    fn configure(&self, begin: &str) -> Result<()> {
+        let sql =
+            format!("{begin}; {}", SETTINGS.replace("is_local", &self.is_pooled().to_string()));
+        let answer = self.wait(self.client().simple_query(&sql))?;
+        let has = |column: usize, value| {
+            let is_it = |it: &_| matches!(it, SimpleQueryMessage::Row(row) if row.get(column) == Some(value));
+            !self.pool.server.is_written || answer.iter().any(is_it)
+        };
+        if !has(0, "t") {
+            let why = "it has `fsync = off`, and could lose records";
+            return Err(self.fail(Health::Failed, self.pool.unavailable(why)));
+        }
+        if !has(1, "f") {
+            return Err(self.fail(Health::Lost, self.pool.unavailable("it is a standby")));
         }
         Ok(())
     }
@@ -183,24 +276,41 @@ impl Session<'_> {
         Ok(statement)
     }
 
+    fn send(&self, sql: &str) -> Result<()> {
+        self.wait(self.client().batch_execute(sql))
+    }
+
     fn wait<T>(
         &self,
         request: impl Future<Output = Result<T, tokio_postgres::Error>>,
     ) -> Result<T> {
-        let error = match self.pool.server.runtime.wait(TIMEOUT, request) {
+        Err(match self.pool.server.runtime.wait(TIMEOUT, request) {
             Some(Ok(answer)) => return Ok(answer),
             Some(Err(error)) if error.code() == Some(&SqlState::UNIQUE_VIOLATION) => {
-                Error::Damaged("it holds records that its head does not cover".into())
+                let why = "it holds records that its head does not cover";
+                self.fail(Health::Failed, Error::Damaged(why.into()))
             }
-            Some(Err(error)) => self.pool.unavailable(&describe(&error)),
-            None => self.pool.unavailable("it does not answer"),
-        };
-        self.failed.set(true);
-        Err(error)
+            Some(Err(error)) => {
+                self.fail(health_after(&error), self.pool.unavailable(&describe(&error)))
+            }
+            None => self.fail(Health::Lost, self.pool.unavailable("it does not answer")),
+        })
+    }
+
+    fn fail(&self, health: Health, error: Error) -> Error {
+        if health == Health::Lost {
+            self.pool.server.outage.note_failure();
+        }
+        self.health.set(health);
+        error
+    }
+
+    fn is_pooled(&self) -> bool {
+        self.connection().open.is_pooled
     }
 
     fn client(&self) -> &Client {
-        &self.connection().client
+        &self.connection().open.client
     }
 
     fn connection(&self) -> &Connection {
@@ -210,16 +320,33 @@ impl Session<'_> {
 
 impl Drop for Session<'_> {
     fn drop(&mut self) {
-        let connection = self.connection.take().filter(|_| !self.failed.get());
-        if let Some(connection) = connection.as_ref().filter(|_| self.in_transaction.get()) {
-            // One poll sends the request, and later ones queue behind it. No need to wait.
-            let _ = connection.client.batch_execute("ROLLBACK").now_or_never();
+        if self.in_transaction.get() && self.health.get() == Health::Good {
+            if self.is_pooled() {
+                // A request that is sent meanwhile might follow the server to its next client.
+                let _ = self.send("ROLLBACK");
+            } else {
+                // One poll sends the request, and later ones queue behind it. No need to wait.
+                let _ = self.client().batch_execute("ROLLBACK").now_or_never();
+            }
         }
+        let connection = self.connection.take().filter(|_| self.health.get() == Health::Good);
         let mut free = self.pool.free.lock();
         let place = if connection.is_some() { free.len() } else { 0 };
         free.insert(place, connection);
         self.pool.freed.notify_one();
     }
+}
+
+fn health_after(error: &tokio_postgres::Error) -> Health {
+    let is_lost = match error.as_db_error() {
+        // Class 08 is a failed connection, and is how a pooler reports one.
+        Some(reported) => {
+            matches!(reported.parsed_severity(), Some(Severity::Fatal | Severity::Panic))
+                || reported.code().code().starts_with("08")
+        }
+        None => error.is_closed() || error.source().is_some_and(|cause| cause.is::<io::Error>()),
+    };
+    if is_lost { Health::Lost } else { Health::Failed }
 }
 
 pub(super) fn column<T: FromSqlOwned>(row: &Row, index: usize) -> Result<T> {

@@ -11,18 +11,18 @@ const VERSION: i64 = MIGRATIONS.len() as i64;
 /// Creates the schema. Where it is there already, this needs no privilege.
 pub(super) fn migrate(session: &Session<'_>) -> Result<()> {
     if version(session)? == 0 {
-        // Replicas may start together. The key is "ambitgat" in ASCII.
-        session.script("SELECT pg_advisory_lock(x'616d626974676174'::bigint)")?;
-        let missing = MIGRATIONS.get(version(session)? as usize..).unwrap_or_default();
-        if !missing.is_empty() {
-            // The statements of one script are one transaction.
-            session.script(&format!(
-                "CREATE SCHEMA IF NOT EXISTS ambitgate; {}
-                UPDATE ambitgate.format SET version = {VERSION}",
-                missing.concat()
-            ))?;
-        }
-        session.script("SELECT pg_advisory_unlock_all()")?;
+        session.transaction(|| {
+            // Replicas may start together. The key is "ambitgat" in ASCII.
+            session.script("SELECT pg_advisory_xact_lock(x'616d626974676174'::bigint)")?;
+            match MIGRATIONS.get(version(session)? as usize..).unwrap_or_default() {
+                [] => Ok(()),
+                missing => session.script(&format!(
+                    "CREATE SCHEMA IF NOT EXISTS ambitgate; {}
+                    UPDATE ambitgate.format SET version = {VERSION}",
+                    missing.concat()
+                )),
+            }
+        })?;
     }
     check(session)
 }

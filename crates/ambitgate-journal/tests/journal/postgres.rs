@@ -10,6 +10,7 @@ use ambitgate_journal::postgres::Role;
 use ambitgate_journal::store::Batch;
 use ambitgate_journal::{Elsewhere, Error, Journal, PostgresStore, Pruned};
 use ambitgate_testkit::eventually;
+use ambitgate_testkit::pgbouncer::PgBouncer;
 use ambitgate_testkit::postgres::{PASSWORD, Postgres};
 
 use crate::events::{BALANCES, Noted, append, kinds, noted, paid};
@@ -19,7 +20,19 @@ use crate::suite::pruning::{archive, prune};
 #[test]
 fn replicas_under_load_ride_out_crashes_of_the_database() {
     let Some(server) = Postgres::start() else { return };
-    let place = Place::postgres(server.url());
+    ride_out_crashes(&server, server.url());
+}
+
+#[test]
+fn replicas_behind_a_pooler_ride_them_out_too() {
+    let Some(server) = Postgres::start() else { return };
+    let Some(pooler) = PgBouncer::before(&server) else { return };
+    ride_out_crashes(&server, pooler.url());
+    pooler.assert_nothing_leaked(&server);
+}
+
+fn ride_out_crashes(server: &Postgres, url: String) {
+    let place = Place::postgres(url);
     // Left in force, this would let the crashes below lose commits.
     server.sql(&server.url(), "ALTER DATABASE postgres SET synchronous_commit = off").unwrap();
     // They also start together, on an empty database.
@@ -51,13 +64,13 @@ fn replicas_under_load_ride_out_crashes_of_the_database() {
                 }
             });
         }
-        for _ in 0..2 {
-            both_make_progress();
-            server.stop();
-            assert!(matches!(append(&replicas[0], noted("")), Err(Error::Unavailable(_))));
-            assert!(matches!(replicas[1].checkpoint(), Err(Error::Unavailable(_))));
-            server.resume();
-        }
+        both_make_progress();
+        server.restart();
+        both_make_progress();
+        server.stop();
+        assert!(matches!(append(&replicas[0], noted("")), Err(Error::Unavailable(_))));
+        assert!(matches!(replicas[1].checkpoint(), Err(Error::Unavailable(_))));
+        server.resume();
         both_make_progress();
         done.store(true, Ordering::Relaxed);
     });
@@ -74,6 +87,54 @@ fn replicas_under_load_ride_out_crashes_of_the_database() {
     server.restart();
     append(&replicas[0], noted("")).unwrap();
     assert_eq!(size(&replicas[1]), entries.len() as u64 + 1);
+}
+
+#[test]
+fn a_call_waits_for_a_database_that_comes_back() {
+    let Some(server) = Postgres::start() else { return };
+    let journal = Place::postgres(server.url()).open();
+    for stop in [Postgres::stop, Postgres::shut_down] {
+        let before = journal.last_outage();
+        stop(&server);
+        thread::scope(|scope| {
+            let appending = scope.spawn(|| append(&journal, noted("")));
+            eventually("a failed attempt", || (journal.last_outage() > before).then_some(()));
+            server.resume();
+            appending.join().unwrap().unwrap();
+        });
+    }
+    assert_eq!(size(&journal), 2);
+}
+
+#[test]
+fn behind_a_pooler_everything_works_and_nothing_is_left_for_other_clients() {
+    let Some(server) = Postgres::start() else { return };
+    let (sql, url) = (|sql| server.sql(&server.url(), sql).unwrap(), server.url());
+    sql("ALTER DATABASE postgres SET synchronous_commit = off");
+    let Some(pooler) = PgBouncer::before(&server) else { return };
+    let place = Place::postgres(pooler.url());
+    let journal = place.open();
+    sql("CREATE FUNCTION durable() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            ASSERT current_setting('synchronous_commit') = 'on'; RETURN NULL;
+        END $$;
+        CREATE TRIGGER durable AFTER INSERT ON ambitgate.records EXECUTE FUNCTION durable();
+        CREATE TRIGGER durable AFTER INSERT ON ambitgate.blobs EXECUTE FUNCTION durable()");
+    fill(&journal, 20);
+    fill(&place.open(), 2);
+    journal.put_blob(b"blob", Digest::of("blob")).unwrap();
+    journal.hold("ab", b"value").unwrap();
+    assert_eq!(journal.held("ab").unwrap().unwrap(), b"value");
+    journal.catch_up().and_then(|_| journal.reindex()).unwrap();
+    server.sql(&url, "CREATE ROLE service").unwrap();
+    let owner = PostgresStore::connect(&pooler.url()).unwrap();
+    owner.grant("service", Role::Service).unwrap();
+    place.assert_sound();
+    pooler.assert_nothing_leaked(&server);
+
+    // The pooler keeps our connections, though the server behind them is another.
+    sql("ALTER SYSTEM SET fsync = off");
+    server.restart();
+    assert!(append(&journal, noted("")).unwrap_err().to_string().contains("fsync"));
 }
 
 #[test]

@@ -50,6 +50,8 @@ pub fn attend(
                 relay.iter_mut().for_each(Relay::pause);
                 let _ = kill_process(getpid(), Signal::STOP);
             }
+            // The terminal is the user's again, so that Ctrl-C is a signal.
+            (Update::Emptied, _) => relay = None,
             (Update::Finished(outcome), _) => return *outcome,
         }
     }

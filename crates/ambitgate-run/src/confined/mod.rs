@@ -63,6 +63,8 @@ enum Update {
     Stopped,
     /// A `STOP` is on its way to every process inside.
     Frozen,
+    /// The command is gone, though the run goes on for a while.
+    Emptied,
     Finished(Box<Result<Outcome>>),
 }
 

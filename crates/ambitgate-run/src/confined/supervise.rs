@@ -11,8 +11,8 @@ use ambitgate::api::Backend;
 use ambitgate::check::Check;
 use ambitgate::check::watch::{self, Watch};
 use ambitgate::lease::{
-    Action, Attach, Attachment, Complete, Containment, GetStatus, LeaseId, Observed, Origin,
-    RecordDenials, Status, Verdict,
+    Action, Attach, Attachment, Containment, GetStatus, LeaseId, Observed, Origin, RecordDenials,
+    Status, Verdict,
 };
 use ambitgate::{Engine, Error, Result, Time};
 use ambitgate_proxy::{Gateway, Interception, Proxy, Running, Standby};
@@ -47,6 +47,7 @@ pub fn run(
         engine,
         lease_id,
         sandbox,
+        expires_at: OnceLock::new(),
         cgroups: OnceLock::new(),
         client,
         tally: Arc::default(),
@@ -56,8 +57,11 @@ pub fn run(
     let mut outcome = supervisor.supervise(request, streams, outer);
     supervisor.sandbox.kill();
     if completes {
-        let completed = engine.call(Complete { lease_id });
-        outcome = outcome.and_then(|outcome| completed.map(|_| outcome));
+        // The first error says why the run ended, and the last what is left to do.
+        outcome = match (outcome, supervisor.complete()) {
+            (Err(first), Err(last)) => Err(Error { help: last.help.or(first.help), ..first }),
+            (outcome, completed) => completed.and(outcome),
+        };
     }
     let made = std::mem::take(&mut supervisor.tally.lock().new_repositories);
     if outcome.is_err() {
@@ -75,6 +79,7 @@ pub fn run(
 struct Supervisor<'a> {
     engine: &'a Engine,
     lease_id: LeaseId,
+    expires_at: OnceLock<Time>,
     sandbox: Sandbox,
     /// Dropped after the sandbox, since only an empty cgroup can be removed.
     cgroups: OnceLock<Cgroups>,
@@ -95,6 +100,7 @@ impl Supervisor<'_> {
     ) -> Result<Outcome> {
         let (engine, lease_id) = (self.engine, self.lease_id);
         let liveness = engine.call(GetStatus { lease_id })?;
+        self.expires_at.get_or_init(|| liveness.expires_at);
         if let Some(reason) = liveness.status.denial_reason() {
             return Err(Error::refused("lease_ended", reason.explanation()));
         }
@@ -156,9 +162,7 @@ impl Supervisor<'_> {
         let (over, is_over) = Channel::pair().map_err(failed)?;
         let ending = thread::scope(|scope| {
             let (listener, is_over) = (&supervisor, &is_over);
-            self.spawn(scope, move || {
-                self.end_on_error(self.watch_lease(liveness.expires_at, is_over))
-            });
+            self.spawn(scope, move || self.end_on_error(self.watch_lease(is_over)));
             self.spawn(scope, move || self.attend(scope, listener, proxy, baseline, is_over));
             if intercepts {
                 self.spawn(scope, || {
@@ -249,13 +253,14 @@ impl Supervisor<'_> {
     fn record(&self, denials: Vec<Observed>, unrecorded: u64) {
         let record =
             RecordDenials { lease_id: self.lease_id, denials, unrecorded, origin: Origin::Sandbox };
-        self.end_on_error(self.engine.call(record).map(drop));
+        self.end_on_error(
+            self.watch().backend.persist(|| self.engine.call(record.clone())).map(drop),
+        );
     }
 
     /// Ends the sandbox with its lease. It talks to nobody, so nothing inside can hold it up.
-    fn watch_lease(&self, expires_at: Time, is_over: &Channel) -> Result<()> {
-        let (backend, lease_id) = (self.engine.clone().into(), self.lease_id);
-        let watch = Watch { backend, lease_id, expires_at, token: None };
+    fn watch_lease(&self, is_over: &Channel) -> Result<()> {
+        let watch = self.watch();
         let interval = Timespec::try_from(watch::INTERVAL).ok();
         while poll(&mut [PollFd::new(is_over, PollFlags::IN)], interval.as_ref()) != Ok(1) {
             if watch.poll()? != Status::Live {
@@ -264,6 +269,29 @@ impl Supervisor<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Ends the lease as soon as the journal allows, unless the client gives up first.
+    fn complete(&self) -> Result<()> {
+        let tell = |notice| {
+            self.tell(&Update::Emptied);
+            self.tell(&Update::Notice(notice));
+        };
+        self.watch().complete(tell, || {
+            let mut client = [PollFd::new(self.client, PollFlags::IN)];
+            poll(&mut client, Some(&Timespec::default())) != Ok(1)
+                || matches!(self.next_signal(), Some(Signal::WINCH | Signal::CONT | Signal::STOP))
+        })
+    }
+
+    fn watch(&self) -> Watch {
+        let expires_at = self.expires_at.get().copied().unwrap_or(Time::MIN);
+        Watch {
+            backend: self.engine.clone().into(),
+            lease_id: self.lease_id,
+            expires_at,
+            token: None,
+        }
     }
 
     /// Until the run is over: passes signals in, takes connections from inside, and starts the
@@ -320,14 +348,19 @@ impl Supervisor<'_> {
 
     /// Returns false if the client is gone, or wants the sandbox gone.
     fn pass_signal(&self) -> bool {
-        let signal =
-            self.client.receive().ok().and_then(|(number, _)| Signal::from_named_raw(number));
-        let Some(signal) = signal.filter(|signal| *signal != Signal::KILL) else { return false };
+        let Some(signal) = self.next_signal().filter(|signal| *signal != Signal::KILL) else {
+            return false;
+        };
         self.sandbox.signal(signal);
         if signal == Signal::STOP {
             self.tell(&Update::Frozen);
         }
         true
+    }
+
+    /// `None` if the client is gone.
+    fn next_signal(&self) -> Option<Signal> {
+        self.client.receive().ok().and_then(|(number, _)| Signal::from_named_raw(number))
     }
 
     fn end(&self, ending: Ending) -> Result<End> {

@@ -22,7 +22,7 @@ pub struct Pending {
 }
 
 /// Get a request's status. It writes nothing, so it can be polled. Once the status is no longer
-/// `pending`, check the call again.
+/// `pending`, or the arguments are lost, check the call again.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GetStage {
@@ -38,6 +38,10 @@ pub struct Progress {
     pub id: EvidenceId,
     /// Its stage now.
     pub status: Stage,
+    /// It waits, but nobody can see its arguments, as after a crash of the database. Checking the
+    /// call again brings them back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub arguments_lost: bool,
 }
 
 impl Operation for GetStage {
@@ -50,7 +54,12 @@ impl Operation for GetStage {
             Some(request) => request.stage(state, caller, state.now()),
             None => Ok(Stage::Closed),
         })?;
-        Ok(Progress { id: self.id, status })
+        // An auditor's database role cannot look at what is held.
+        let arguments_lost = status == Stage::Pending
+            && caller.role() != Role::Auditor
+            && engine.is_writable()
+            && !engine.journal().held_keys()?.contains(&approval::held_key(self.id));
+        Ok(Progress { id: self.id, status, arguments_lost })
     }
 }
 
@@ -74,7 +83,7 @@ impl Operation for Withdraw {
                 request.stage(tx, &caller, tx.now())?;
                 tx.append(&Closed::new(request, Some(caller.to_string())))?;
             }
-            Ok::<_, Error>(Progress { id: self.id, status: Stage::Closed })
+            Ok::<_, Error>(Progress { id: self.id, status: Stage::Closed, arguments_lost: false })
         })?;
         approval::tidy_approvals(engine).map(|()| closed)
     }

@@ -59,7 +59,8 @@ impl Permit {
 /// Decides several unrelated checks in one commit, and waits for no person. One whose lease is
 /// past its quota fails alone.
 pub fn permit_each(engine: &Engine, checks: Vec<Check>) -> Result<Vec<Result<Checked>>> {
-    let decided = decide_each(engine, &Caller::Operator, checks)?;
+    let decide = || decide_each(engine, &Caller::Operator, checks.clone());
+    let decided = Backend::from(engine.clone()).persist(decide)?;
     Ok(decided.into_iter().map(|decision| decision.map(checked)).collect())
 }
 
@@ -88,9 +89,9 @@ impl Backend {
     ) -> Result<LeaseDecision> {
         loop {
             // An identical call may have used the answer first. Then this one asks anew.
-            let decision = self.call(check.clone())?;
+            let decision = self.persist(|| self.call(check.clone()))?;
             let Some(pending) = decision.approval else { return Ok(decision) };
-            match self.wait_for_answer(&pending, &mut keep_waiting) {
+            match self.wait_for_answer(check, &pending, &mut keep_waiting) {
                 Ok(true) => {}
                 interrupted => {
                     let withdrawn = self.call(Withdraw { id: pending.id });
@@ -100,15 +101,18 @@ impl Backend {
         }
     }
 
-    /// Returns false if the caller gave up first.
+    /// Returns true when it is time to check again, and false if the caller gave up first.
     fn wait_for_answer(
         &self,
+        check: &Check,
         pending: &Pending,
         keep_waiting: &mut impl FnMut(&Pending) -> bool,
     ) -> Result<bool> {
+        let has_arguments = check.arguments.is_some() || check.arguments_sha256.is_none();
         while keep_waiting(pending) {
             thread::sleep(POLL);
-            if self.call(GetStage { id: pending.id })?.status != Stage::Pending {
+            let progress = self.persist(|| self.call(GetStage { id: pending.id }))?;
+            if progress.status != Stage::Pending || progress.arguments_lost && has_arguments {
                 return Ok(keep_waiting(pending));
             }
         }

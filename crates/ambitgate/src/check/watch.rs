@@ -4,17 +4,20 @@
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use ambitgate_journal::postgres::HOLD;
 
 use crate::engine::Backend;
-use crate::lease::{GetStatus, LeaseId, Status};
+use crate::lease::{Complete, GetStatus, LeaseId, Status};
 use crate::{Error, Result, Time, token};
 
 /// How often to poll, so that a revocation takes effect within a second.
 pub const INTERVAL: Duration = Duration::from_millis(200);
-/// How many intervals the journal may take to answer. Counting them, rather than reading a clock,
-/// leaves out the time for which this process was stopped.
-const MAX_SILENT_INTERVALS: u32 = 15;
+/// How many intervals the journal may take to answer: just more than it waits for its database.
+/// Counting them, rather than reading a clock, leaves out the time for which this process was
+/// stopped.
+const MAX_SILENT_INTERVALS: u128 = HOLD.as_millis() / INTERVAL.as_millis() + 2;
 
 /// A lease to watch.
 #[derive(Clone)]
@@ -42,8 +45,9 @@ impl Watch {
         let (answer, answers) = mpsc::channel();
         // A journal that hangs holds up only that thread. If none starts, nothing is answered.
         let asked = all.to_vec();
-        let _ = thread::Builder::new()
-            .spawn(move || asked.iter().try_for_each(|watch| answer.send(watch.ask())));
+        let _ = thread::Builder::new().spawn(move || {
+            asked.iter().try_for_each(|watch| answer.send(watch.backend.persist(|| watch.ask())))
+        });
         let (mut answered, mut silence) = (0, 0);
         let mut unanswered: Vec<_> = (0..all.len()).rev().collect();
         while !unanswered.is_empty() && silence < MAX_SILENT_INTERVALS {
@@ -64,6 +68,36 @@ impl Watch {
             }
         }
         unanswered.into_iter().for_each(|at| tell(at, Err(silent())));
+    }
+
+    /// Completes the lease. While the journal's database is away, that is tried again until the
+    /// lease expires or `keep_trying` returns false. `tell` is told once of the wait.
+    pub fn complete(
+        &self,
+        tell: impl FnOnce(String),
+        mut keep_trying: impl FnMut() -> bool,
+    ) -> Result<()> {
+        let Self { backend, lease_id, expires_at, .. } = self;
+        let mut tell = Some(tell);
+        loop {
+            let started = Instant::now();
+            match backend.persist(|| backend.call(Complete { lease_id: *lease_id })) {
+                Err(error) if backend.is_outage(&error, started) && crate::now() < *expires_at => {
+                    if !keep_trying() {
+                        return Err(error.help(format!(
+                            "the lease is still live; end it with `ambitgate lease revoke {lease_id}`"
+                        )));
+                    }
+                }
+                completed => return completed.map(drop),
+            }
+            if let Some(tell) = tell.take() {
+                tell(format!(
+                    "waiting for the journal, to end lease {lease_id}; Ctrl-C leaves it to expire"
+                ));
+            }
+            thread::sleep(INTERVAL);
+        }
     }
 
     fn ask(&self) -> Result<Status> {

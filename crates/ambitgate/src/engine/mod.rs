@@ -3,6 +3,7 @@
 mod backend;
 mod caller;
 mod operation;
+mod outage;
 mod record;
 
 use std::any::Any;

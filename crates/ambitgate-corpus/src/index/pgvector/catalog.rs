@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ambitgate_core::text::quote;
-use tokio_postgres::Client;
+use tokio_postgres::Transaction;
 
 use super::Table;
 use super::table::STAMP;
@@ -29,8 +29,11 @@ struct Column {
 }
 
 /// Fills in what `table` leaves out and checks the rest. Returns the SQL type of the id.
-pub async fn complete(client: &Client, table: &mut Table) -> Result<String, IndexError> {
-    let rows = client.query(COLUMNS, &[&table.sql()]).await?;
+pub async fn complete(
+    transaction: &Transaction<'_>,
+    table: &mut Table,
+) -> Result<String, IndexError> {
+    let rows = transaction.query(COLUMNS, &[&table.sql()]).await?;
     let Some(first) = rows.first() else { return Err(IndexError::NoTable(table.name.clone())) };
     table.schema = Some(first.try_get(0)?);
     let mut columns = Vec::new();

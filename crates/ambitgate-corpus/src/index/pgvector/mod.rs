@@ -1,18 +1,21 @@
 //! An index in PostgreSQL, read and changed while it serves queries.
 
 mod catalog;
+mod lock;
 mod rows;
 mod side_table;
 mod sql;
 mod table;
 
 use ambitgate_core::Time;
+use ambitgate_postgres::{Address, Connection};
 use tokio::runtime::{self, Runtime};
 use tokio_postgres::{Client, IsolationLevel, Row, Transaction};
 
 pub use side_table::Staging;
 pub use table::{SqlFilter, Table};
 
+use self::lock::Lock;
 use super::export_line::Line;
 use super::{Action, Audit, Auditor, Chunk, Filter, IndexError, ManifestRef, Plan, Planner};
 
@@ -20,8 +23,11 @@ use super::{Action, Audit, Auditor, Chunk, Filter, IndexError, ManifestRef, Plan
 const BATCH: usize = 5000;
 
 /// A connection to one table of chunks. Its methods block, so call them outside async code.
+///
+/// Each statement is prepared, run and dropped within one transaction, so a pooler may be in between.
 pub struct Pgvector {
-    client: Client,
+    address: Address,
+    connection: Connection,
     table: Table,
     id_type: String,
     runtime: Runtime,
@@ -40,9 +46,15 @@ impl Pgvector {
     pub fn connect(url: &str, mut table: Table) -> Result<Self, IndexError> {
         let runtime = runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(IndexError::io("start the database client"))?;
-        let client = runtime.block_on(ambitgate_postgres::connect(url))?;
-        let id_type = runtime.block_on(catalog::complete(&client, &mut table))?;
-        Ok(Self { client, table, id_type, runtime })
+        let address = Address::parse(url)?;
+        let mut connection = runtime.block_on(address.connect())?;
+        let id_type = runtime.block_on(async {
+            let transaction = connection.client.transaction().await?;
+            let id_type = catalog::complete(&transaction, &mut table).await;
+            transaction.commit().await?;
+            id_type
+        })?;
+        Ok(Self { address, connection, table, id_type, runtime })
     }
 
     /// The filter for queries that start by `until`, once the side table has this edition.
@@ -51,8 +63,10 @@ impl Pgvector {
         manifest: ManifestRef<'_>,
         until: Time,
     ) -> Result<SqlFilter, IndexError> {
-        let Self { client, table, runtime, .. } = self;
-        match runtime.block_on(async { snapshot(client, table, manifest).await.map(|it| it.1) })? {
+        let Self { connection: Connection { client, .. }, table, runtime, .. } = self;
+        let (snapshot, staging) = runtime.block_on(snapshot(client, table, manifest))?;
+        runtime.block_on(snapshot.commit())?;
+        match staging {
             Some(Staging { staged: true, .. }) => {
                 Ok(table.filter(&Filter::new(&manifest, until), manifest.sha256))
             }
@@ -100,13 +114,13 @@ impl Pgvector {
         now: Time,
         options: SyncOptions,
     ) -> Result<(Plan, Staging, Prepared<'a>), IndexError> {
-        let lock = "SELECT pg_advisory_lock(hashtextextended($1, 0))";
-        self.runtime.block_on(self.client.execute(lock, &[&self.table.side_table()]))?;
+        let name = self.table.side_table();
+        let lock = self.runtime.block_on(Lock::take(&self.address, &self.connection, &name))?;
         let (plan, staging) = self.plan(manifest, now, options)?;
         Ok((
             plan,
             staging.clone(),
-            Prepared { store: self, manifest, staging, retire: options.retire },
+            Prepared { lock, store: self, manifest, staging, retire: options.retire },
         ))
     }
 
@@ -116,7 +130,7 @@ impl Pgvector {
         manifest: ManifestRef<'_>,
         mut visit: impl FnMut(Chunk) -> Result<(), IndexError>,
     ) -> Result<Staging, IndexError> {
-        let Self { client, table, runtime, .. } = self;
+        let Self { connection: Connection { client, .. }, table, runtime, .. } = self;
         runtime.block_on(async {
             let (snapshot, staging) = snapshot(client, table, manifest).await?;
             let joined = staging.as_ref().filter(|_| !table.is_direct());
@@ -134,6 +148,7 @@ impl Pgvector {
                 visit(chunk)
             })
             .await?;
+            snapshot.commit().await?;
             Ok(staging.unwrap_or_else(|| Staging::none(table, manifest)))
         })
     }
@@ -141,6 +156,7 @@ impl Pgvector {
 
 /// A sync that holds the lock, and has not changed anything yet.
 pub struct Prepared<'a> {
+    lock: Lock,
     store: Pgvector,
     manifest: ManifestRef<'a>,
     staging: Staging,
@@ -151,19 +167,23 @@ impl Prepared<'_> {
     /// Stages the edition, then changes rows in batches. Each commit leaves an index that serves,
     /// and a second sync does whatever was left.
     pub fn apply(mut self, plan: &Plan) -> Result<(), IndexError> {
-        let Pgvector { client, table, id_type, runtime } = &mut self.store;
+        let Pgvector { connection, table, id_type, runtime, .. } = &mut self.store;
+        let client = &mut connection.client;
         let (manifest, key) = (self.manifest, &self.staging.key);
         runtime.block_on(async {
             if !self.staging.staged {
+                self.lock.confirm().await?;
                 side_table::stage(client, table, manifest, key).await?;
             }
             if self.retire {
+                self.lock.confirm().await?;
                 side_table::retire(client, table, key, manifest.release_id()).await?;
             }
             // Where queries join the side table, staging has given every row the release's id.
             let changes_row =
                 |action| action == Action::Delete || action == Action::Restamp && table.is_direct();
             for steps in plan.batches(BATCH, changes_row)? {
+                self.lock.confirm().await?;
                 rows::apply(client, table, id_type, plan, &steps?).await?;
             }
             Ok(())
