@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::net::{SocketAddr, TcpStream};
+use std::net::TcpStream;
 use std::os::unix::fs::MetadataExt as _;
 use std::process::{Child, Command};
 
@@ -18,17 +18,24 @@ const STATE: &str = "
         )),
         (SELECT string_agg(statement, ' ') FROM pg_prepared_statements),
         (SELECT string_agg(locktype, ' ') FROM pg_locks WHERE locktype = 'advisory')
-    ), (SELECT string_agg(pid::text, ' ') FROM pg_stat_activity WHERE backend_type = 'client backend')";
+    ), (
+        SELECT string_agg(pid::text, ' ') FROM pg_stat_activity
+        WHERE backend_type = 'client backend' AND datname = current_database()
+    )";
 
 /// It gives each transaction the next of its connections in turn, and stops when dropped.
 pub struct PgBouncer {
     process: Child,
-    address: SocketAddr,
+    url: String,
 }
 
 impl PgBouncer {
     /// `None` is a reported skip.
     pub fn before(server: &Postgres) -> Option<Self> {
+        Self::before_database(server, "postgres")
+    }
+
+    pub fn before_database(server: &Postgres, name: &str) -> Option<Self> {
         let program = tool("pgbouncer/usr/sbin/pgbouncer")?;
         let (address, database) = (free_address(), server.address());
         let as_root = fs::metadata("/proc/self").is_ok_and(|own| own.uid() == 0);
@@ -49,8 +56,9 @@ impl PgBouncer {
         let libraries = program.with_file_name(libraries);
         let mut command = Command::new(program);
         command.args(["--quiet", "pgbouncer.ini"]).current_dir(server.path(""));
+        let process = command.env("LD_LIBRARY_PATH", libraries).spawn().unwrap();
         let pooler =
-            Self { process: command.env("LD_LIBRARY_PATH", libraries).spawn().unwrap(), address };
+            Self { process, url: format!("postgres://postgres:{PASSWORD}@{address}/{name}") };
         eventually("PgBouncer", || TcpStream::connect(address).ok());
         // Several connections at once, so that there are several to take turns.
         std::thread::scope(|scope| {
@@ -61,9 +69,9 @@ impl PgBouncer {
         Some(pooler)
     }
 
-    /// The superuser's URL for the database `postgres`.
+    /// The superuser's URL for the database.
     pub fn url(&self) -> String {
-        format!("postgres://postgres:{PASSWORD}@{}/postgres", self.address)
+        self.url.clone()
     }
 
     /// Asserts that none of its connections has a setting, a statement or a lock left on it.

@@ -6,6 +6,7 @@ mod reading;
 mod search;
 mod writing;
 
+use ambitgate_testkit::pgbouncer::PgBouncer;
 use ambitgate_testkit::postgres::Postgres;
 
 use crate::place::Place;
@@ -26,6 +27,19 @@ macro_rules! on_both_stores {
             for (n, (name, case)) in [$((stringify!($case), $module::$case as fn(&Place))),*].iter().enumerate() {
                 eprintln!("{name}");
                 case(&Place::postgres(server.database(&format!("case{n}"))));
+            }
+        }
+
+        #[test]
+        fn behind_a_pooler() {
+            let Some(server) = Postgres::start() else { return };
+            for (n, (name, case)) in [$((stringify!($case), $module::$case as fn(&Place))),*].iter().enumerate() {
+                eprintln!("{name}");
+                let database = format!("case{n}");
+                server.database(&database);
+                let Some(pooler) = PgBouncer::before_database(&server, &database) else { return };
+                case(&Place::postgres(pooler.url()));
+                pooler.assert_nothing_leaked(&server);
             }
         }
     };
