@@ -1,6 +1,7 @@
 //! What `doctor` finds.
 
 use ambitgate::Error;
+use ambitgate_sandbox::ReadMode;
 use serde::Serialize;
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -14,6 +15,8 @@ pub struct Diagnosis {
     pub enforces: Vec<String>,
     /// Why `--memory` and `--max-processes` would be refused, with the remedy on a second line.
     pub limits_problem: Option<String>,
+    /// Who opens what the lease that was asked about reads.
+    pub reads: Option<ReadMode>,
     pub problem: Option<String>,
     pub remedy: Option<String>,
 }

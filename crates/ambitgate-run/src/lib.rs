@@ -34,10 +34,10 @@ use ambitgate::api::Backend;
 use ambitgate::lease::{Grant, LeaseId};
 use ambitgate::{Engine, Error, Result};
 
-pub use ambitgate_sandbox::GitStop;
+pub use ambitgate_sandbox::{GitStop, ReadMode};
 
 pub use self::advisory::run_advisory;
-pub use self::confined::{Confined, Launcher, diagnose};
+pub use self::confined::{Confined, Launcher, diagnose, read_mode};
 pub use self::diagnosis::Diagnosis;
 pub use self::environment::{Variable, enclosing_lease};
 pub use self::learn::{Outputs, learned_manifest, widest_manifest};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ambitgate::lease::{Action, Amount, Denial, Grant, LeaseId, Show, Status, Verdict};
 use ambitgate::{Engine, Result};
-use ambitgate_sandbox::{GitStop, Use, is_repository};
+use ambitgate_sandbox::{GitStop, ReadMode, Use, is_repository};
 use serde::{Deserialize, Serialize};
 
 /// The distinct denials that an outcome lists. The journal has the rest, or their number.
@@ -26,6 +26,8 @@ pub struct Outcome {
     pub new_repositories: Vec<String>,
     /// The denied paths that git met, with what it was doing.
     pub git_stops: Vec<(GitStop, String)>,
+    /// Who opened what the command read, if it had a sandbox.
+    pub reads: Option<ReadMode>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) used: Vec<(String, Use)>,
 }
@@ -123,6 +125,7 @@ impl Tally {
             more_denied: self.more_denied,
             new_repositories: self.new_repositories.clone(),
             git_stops: std::mem::take(&mut self.git_stops),
+            reads: None,
             used: std::mem::take(&mut self.used),
         })
     }

@@ -1,9 +1,10 @@
 //! Systems that have no sandbox. Nothing here can be made, so nothing runs unconfined by mistake.
 
 use ambitgate::api::Backend;
+use ambitgate::lease::Grant;
 use ambitgate::{Error, Result};
 
-use super::{Diagnosis, Job, Outcome, Piped};
+use super::{Diagnosis, HomeLayout, Job, Outcome, Piped, ReadMode};
 
 pub enum Launcher {}
 
@@ -35,6 +36,10 @@ impl Confined {
 
 pub fn diagnose() -> Diagnosis {
     Diagnosis::failed(no_sandbox())
+}
+
+pub fn read_mode(_: &Grant, _: &HomeLayout) -> Result<ReadMode> {
+    Err(no_sandbox())
 }
 
 fn no_sandbox() -> Error {

@@ -27,6 +27,7 @@ pub use linux::{
     Signal, Signals, Sockets, Started, TRUST_DIRECTORY, narrow_terminals,
 };
 pub use plan::{
-    CACHE, Ending, Error, Event, Exec, GitStop, HOME, InHome, Invocation, Launch, Plan, Use,
+    CACHE, Ending, Error, Event, Exec, GitStop, HOME, InHome, Invocation, Launch, Plan, ReadMode,
+    Use,
 };
 pub use protected::{OutsideTargets, ProtectedFiles, has_twin, is_repository};

@@ -72,6 +72,18 @@ pub struct Launch {
     pub terminal: bool,
 }
 
+/// Who opens what the command reads. The less is trapped, the faster a search is.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "mode", rename_all = "snake_case")]
+pub enum ReadMode {
+    /// The sandbox opens every file and directory.
+    Trapped { reason: String },
+    /// The kernel opens directories, and the sandbox files.
+    Directories { reason: String },
+    /// The kernel opens both.
+    Direct,
+}
+
 /// Something that happened inside.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Event {

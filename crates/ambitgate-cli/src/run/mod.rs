@@ -29,7 +29,7 @@ pub(crate) enum Command {
     Profile(profile::Command),
     /// Run a command under the root policy, and write the smallest manifest that covers what it used
     Learn(learn::Learn),
-    /// Try a whole sandbox, and say what this machine enforces
+    /// Try a whole sandbox, and say what this machine enforces and how fast a lease reads
     Doctor(doctor::Doctor),
 }
 
@@ -45,7 +45,7 @@ impl Command {
             Self::Run(run) => Ok(run.run(context).unwrap_or_else(own_failure)),
             Self::Learn(learn) => Ok(learn.run(context).unwrap_or_else(own_failure)),
             Self::Profile(command) => command.run(context),
-            Self::Doctor(_) => doctor::run(context),
+            Self::Doctor(doctor) => doctor.run(context),
         }
     }
 }

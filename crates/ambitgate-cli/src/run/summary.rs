@@ -31,6 +31,9 @@ pub(super) fn report(
         "more_denied": more_denied,
         "new_repositories": new_repositories,
     });
+    if let Some(reads) = &outcome.reads {
+        answer["reads"] = json!(reads);
+    }
     if let Some(spent) = outcome.spent {
         answer["spent"] = json!(spent);
     }

@@ -14,6 +14,10 @@ use serde_json::{Value, json};
 /// Flags that grant the whole workspace.
 pub const ALL: &str = "--read ** --write **";
 pub const CAP_VARIABLE: &str = "AMBITGATE_LANDLOCK_ABI";
+/// Set by the suite that runs every test again with the default denies lifted.
+const DIRECT_VARIABLE: &str = "AMBITGATE_TEST_DIRECT_READS";
+/// The part of a policy under which a lease that reads `**` reads directly.
+pub const NO_DENIES: &str = "\n[deny]\npaths = ['~/.ssh/**']\nsecrets = []\ncommands = []\n";
 const PROGRAM: &str = env!("CARGO_BIN_EXE_ambitgate");
 const NOBODY: u32 = 65534;
 
@@ -21,6 +25,8 @@ pub struct User {
     home: TestHome,
     /// Whom commands run as, if not whoever runs the tests.
     id: Option<u32>,
+    /// What is added to each policy that has no denies of its own.
+    denies: &'static str,
 }
 
 impl User {
@@ -46,7 +52,18 @@ impl User {
         set_mode(&home.home(), 0o700);
         let identity = "[user]\n\tname = Test \"User\"\n\temail = user@example.test\n";
         fs::write(home.root().join("user/.gitconfig"), identity).unwrap();
-        Self { home, id }
+        let denies = if std::env::var_os(DIRECT_VARIABLE).is_some() { NO_DENIES } else { "" };
+        let user = Self { home, id, denies };
+        if !denies.is_empty() {
+            user.policy("");
+        }
+        user
+    }
+
+    /// For a test of what the default policy denies.
+    pub fn with_default_denies(self) -> Self {
+        let _ = fs::remove_file(self.home().join("policy.toml"));
+        Self { denies: "", ..self }
     }
 
     /// Gives the user what the test has written for them.
@@ -59,7 +76,8 @@ impl User {
     }
 
     pub fn policy(&self, text: &str) {
-        fs::write(self.home().join("policy.toml"), text).unwrap();
+        let denies = if text.contains("[deny]") { "" } else { self.denies };
+        fs::write(self.home().join("policy.toml"), format!("{text}{denies}")).unwrap();
     }
 
     /// Writes an executable file, anywhere under the test's folder.

@@ -167,7 +167,7 @@ fn the_user_s_settings_follow_the_home_and_a_kept_home_keeps_its_own() {
     let target = user.write("target", "");
     let plant = format!("ln -sf {} ~/.gitconfig", target.display());
     user.sh("ln", "--state a", &plant).exits(0);
-    user.sh("git", "--state a", "").exits(125).says("the private home's .gitconfig");
+    user.sh("git", "--state a", "").exits(125).says("the sandbox's ~/.gitconfig");
     assert_eq!(user.read("target"), "");
 }
 

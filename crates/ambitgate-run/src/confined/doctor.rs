@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use ambitgate::api::Backend;
 use ambitgate::check::Check;
-use ambitgate::lease::{self, ActionKind, Issue, Manifest};
+use ambitgate::lease::{self, ActionKind, Grant, Issue, Manifest};
 use ambitgate::{Engine, Error, Home, Result};
-use ambitgate_sandbox::{Cgroups, Ending, Event, Kernel, Launch, Limits, Sandbox};
+use ambitgate_sandbox::{
+    Cgroups, Ending, Event, Kernel, Launch, Limits, Plan, ReadMode, Sandbox, Started,
+};
 
 use super::{plan, unavailable};
-use crate::{Diagnosis, failed};
+use crate::{Diagnosis, HomeLayout, failed};
 
 /// Succeeds if one write works, and another write and an ungranted command both fail.
 const TRIAL: &str = "echo > allowed && ! (echo > denied) && ! /usr/bin/env";
@@ -37,6 +39,19 @@ pub fn diagnose() -> Diagnosis {
         Err(error) => Diagnosis::failed(error),
     };
     Diagnosis { kernel: Some(kernel.release), landlock_abi: Some(kernel.landlock_abi), ..diagnosis }
+}
+
+/// Builds the sandbox that `grant` would get, and starts nothing in it.
+pub fn read_mode(grant: &Grant, home: &HomeLayout) -> Result<ReadMode> {
+    let sandbox = Sandbox::prepare().map_err(unavailable)?;
+    let plan = plan::bare(grant, ambitgate::now().saturating_add(TIMEOUT), Launch::default())?;
+    let plan = Plan { in_home: plan::shown(home, grant).collect(), ..plan };
+    start(&sandbox, &plan, grant).map(|started| started.read_mode)
+}
+
+fn start(sandbox: &Sandbox, plan: &Plan, grant: &Grant) -> Result<Started> {
+    let null = File::options().read(true).write(true).open("/dev/null").map_err(failed)?;
+    sandbox.start(plan, grant, [null.as_fd(); 3], &Cgroups::default()).map_err(unavailable)
 }
 
 fn limits_problem() -> Option<String> {
@@ -80,8 +95,7 @@ fn trial() -> Result<()> {
         Launch { arguments: ["sh", "-c", TRIAL].map(Into::into).into(), ..Launch::default() };
     let plan = plan::bare(&grant, ambitgate::now().saturating_add(TIMEOUT), launch)?;
 
-    let null = File::options().read(true).write(true).open("/dev/null").map_err(failed)?;
-    sandbox.start(&plan, &grant, [null.as_fd(); 3], &Cgroups::default()).map_err(unavailable)?;
+    start(&sandbox, &plan, &grant)?;
     let mut denied = Vec::new();
     let ending = loop {
         match sandbox.next_event() {

@@ -23,7 +23,7 @@ use ambitgate_sandbox::{
 use rustix::stdio::{stderr, stdin, stdout};
 use serde::{Deserialize, Serialize};
 
-pub use self::doctor::diagnose;
+pub use self::doctor::{diagnose, read_mode};
 use super::environment::{self, Environment};
 use super::{HomeLayout, Job, Outcome, Piped, Resources, failed, local};
 

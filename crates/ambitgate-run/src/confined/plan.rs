@@ -121,7 +121,7 @@ fn in_home(
             return Err(Error::refused("settings_denied", reason));
         }
     }
-    let mut entries = BTreeMap::new();
+    let (mut entries, shown) = (BTreeMap::new(), Vec::from_iter(shown(&layout, grant)));
     for (path, profile) in layout.keep.iter().filter(|_| !is_all_kept) {
         // No kept directory lies in another, where an agent could put a link in its place.
         let directory = home.path().join("kept").join(profile).join(path.replace('/', "%2F"));
@@ -137,13 +137,18 @@ fn in_home(
         let directory = cache_of(grant, home).with_extension(path.replace('/', "%2F"));
         entries.insert(PathBuf::from(&**path), InHome::Kept(kept(&directory)?));
     }
-    for path in &layout.settings {
-        let own = grant.place().user_home.as_ref().map(|home| home.join(&**path));
-        entries.extend(own.map(|own| (PathBuf::from(&**path), InHome::Shown(own))));
-    }
+    entries.extend(shown);
     let files = layout.files.into_iter();
     entries.extend(files.map(|(path, text)| (PathBuf::from(&*path), InHome::Text(text))));
     Ok(entries)
+}
+
+/// The user's own settings that the private `~` links to.
+pub fn shown(layout: &HomeLayout, grant: &Grant) -> impl Iterator<Item = (PathBuf, InHome)> {
+    layout.settings.iter().filter_map(|path| {
+        let own = grant.place().user_home.as_ref()?.join(&**path);
+        Some((PathBuf::from(&**path), InHome::Shown(own)))
+    })
 }
 
 fn cache_of(grant: &Grant, home: &Home) -> PathBuf {

@@ -132,7 +132,7 @@ impl Supervisor<'_> {
         };
         // A pipe's reader sees its end only when the command's is the last copy.
         drop(streams);
-        let Started { sockets, supervisor, terminal, notices, environment } =
+        let Started { sockets, supervisor, terminal, notices, environment, read_mode } =
             started.map_err(unavailable)?;
         // What ambitgate itself has set is no change of the agent's.
         baseline
@@ -177,7 +177,8 @@ impl Supervisor<'_> {
         self.failure.lock().take().map_or(Ok(()), Err)?;
         cgroups.reached().into_iter().for_each(|notice| self.tell(&Update::Notice(notice)));
         let end = self.end(ending)?;
-        self.tally.lock().finish(engine, lease_id, &grant, end)
+        let outcome = self.tally.lock().finish(engine, lease_id, &grant, end)?;
+        Ok(Outcome { reads: Some(read_mode), ..outcome })
     }
 
     fn follow_events<'s>(&'s self, scope: &'s Scope<'s, '_>, baseline: &'s Environment) -> Ending {

@@ -14,7 +14,7 @@ use rustix::thread::CapabilitySet;
 use super::domains::Domain;
 use super::paths::{FileId, Found, is_program, read_link};
 use super::sys::{self, Listener};
-use super::{Channel, Kernel, Step, filter, init, kernel};
+use super::{Channel, Step, init, kernel};
 use crate::{Ending, Error, Launch};
 
 /// One of the command's standard streams.
@@ -51,6 +51,11 @@ impl Stream {
             direction: Direction::of_descriptor(flags),
             has_path: name.is_absolute() && !name.as_os_str().as_bytes().starts_with(b"/memfd:"),
         })
+    }
+
+    /// Whether it is the writing end of a pipe that has no name.
+    pub fn is_output_pipe(&self) -> bool {
+        self.kind == FileType::Fifo && !self.has_path && !self.direction.reads
     }
 }
 
@@ -96,7 +101,7 @@ impl Command {
         streams: Vec<Stream>,
         cgroups: Vec<OwnedFd>,
         domain: Domain,
-        kernel: &Kernel,
+        filter: &[libc::sock_filter],
     ) -> Result<(Self, Listener), Error> {
         let string = |bytes: &[u8]| CString::new(bytes).step("pass a string to the command");
         let program = string(program.as_os_str().as_bytes())?;
@@ -112,7 +117,7 @@ impl Command {
             let joined =
                 cgroups.into_iter().try_for_each(|it| rustix::io::write(it, b"0").map(drop));
             let joined = joined.step("join a cgroup");
-            match joined.and_then(|()| confine(launch.terminal, &streams, domain, kernel)) {
+            match joined.and_then(|()| confine(launch.terminal, &streams, domain, filter)) {
                 Ok(listener) => {
                     let sent = to_init.send(&Ok::<(), Error>(()), &[listener.as_fd()]);
                     // Whoever holds the listener answers the traps, so it must not stay here.
@@ -159,7 +164,7 @@ fn confine(
     has_terminal: bool,
     streams: &[Stream],
     domain: Domain,
-    kernel: &Kernel,
+    filter: &[libc::sock_filter],
 ) -> Result<Listener, Error> {
     let [input, output, error] = streams else { return Err("not three").step("take the streams") };
     rustix::stdio::dup2_stdin(&input.file)
@@ -178,5 +183,5 @@ fn confine(
     process::set_dumpable_behavior(DumpableBehavior::Dumpable).step("open up to init")?;
     init::keep_only(CapabilitySet::empty())?;
     domain.enter()?;
-    Listener::install(&filter::compile(kernel)).map_err(kernel::blame_seccomp)
+    Listener::install(filter).map_err(kernel::blame_seccomp)
 }

@@ -1,7 +1,8 @@
 //! The two Landlock domains: init's, and inside it the command's.
 //!
-//! The command can change no file by its own power, and read only where programs live. Everything
-//! else is done for it by init, so a call that somehow passes the filter untrapped fails.
+//! The command can change no file by its own power, and read only where programs live, or what
+//! its [`ReadMode`] leaves to the kernel. Everything else is done for it by init, so a call that
+//! somehow passes the filter untrapped fails.
 
 use std::os::fd::AsFd;
 use std::path::Path;
@@ -12,9 +13,13 @@ use landlock::{
 };
 
 use super::command::Stream;
-use super::view::{Area, SUPERVISOR_SOCKET, View};
+use super::paths::public_files;
+use super::view::{Area, OWN_DIRECTORY, SUPERVISOR_SOCKET, View};
 use super::{Kernel, Step};
-use crate::Error;
+use crate::{Error, ReadMode};
+
+/// Where the system's settings are. Landlock cannot go by a file's mode, so each gets a rule.
+const SETTINGS: [&str; 3] = ["/etc", "/usr/etc", "/usr/local/etc"];
 
 /// A set of rules that a process has yet to enter.
 #[derive(Debug)]
@@ -60,6 +65,32 @@ impl Domain {
         // A program gets the near end of a new terminal by `ioctl`, which names no path.
         domain = domain.allow("/dev/pts", AccessFs::ReadFile | AccessFs::WriteFile)?;
         domain.allow(SUPERVISOR_SOCKET, AccessFs::ResolveUnix.into())
+    }
+
+    /// Adds what the command opens by its own power in this mode.
+    pub fn reading(
+        mut self,
+        mode: &ReadMode,
+        view: &View,
+        streams: &[Stream],
+    ) -> Result<Self, Error> {
+        if !matches!(mode, ReadMode::Trapped { .. }) {
+            self = self.allow("/", AccessFs::ReadDir.into())?;
+        }
+        if *mode != ReadMode::Direct {
+            return Ok(self);
+        }
+        let read = AccessFs::ReadFile.into();
+        for path in view.areas().map(|(path, _)| path).chain([OWN_DIRECTORY.as_ref()]) {
+            self = self.allow(path, read)?;
+        }
+        for stream in streams.iter().filter(|it| it.has_path && it.direction.reads) {
+            self = self.allow_file(&stream.file, read).step("allow a standard stream")?;
+        }
+        for file in SETTINGS.into_iter().flat_map(|top| public_files(top.as_ref())) {
+            self = self.allow_file(file, read).step("allow the system's settings")?;
+        }
+        Ok(self)
     }
 
     /// Binds this process and its descendants, for good.

@@ -8,6 +8,7 @@ use libc::{
 
 use super::Kernel;
 use super::mediate::trapped_calls;
+use crate::ReadMode;
 
 /// `AUDIT_ARCH_*`. Elsewhere no call matches, and the command is killed at its first.
 const ARCHITECTURE: u32 = cfg_select! {
@@ -56,12 +57,17 @@ const FILE_SYSTEM_GROUPS: [u8; 6] = [b'f', b'v', b'X', 0x94, 0xbc, 0xf5];
 const HARMLESS_REQUESTS: [u32; 5] =
     [0x4004_9409, 0x4020_940d, 0xc020_660b, 0x8008_6601, 0x801c_581f];
 
+/// With any of these an `open` does more than read. `O_TMPFILE` includes `O_DIRECTORY`.
+const CHANGING_FLAGS: u32 =
+    (0b11 | libc::O_CREAT | libc::O_TRUNC | (libc::O_TMPFILE & !libc::O_DIRECTORY)) as u32;
+
 type Code = Vec<sock_filter>;
 
-pub fn compile(kernel: &Kernel) -> Code {
+pub fn compile(kernel: &Kernel, mode: &ReadMode) -> Code {
     let traps_sockets = !kernel.restricts_unix_sockets();
     let mut rules: Vec<(c_long, Code)> = vec![
-        (libc::SYS_openat, open(2)),
+        (libc::SYS_openat, open(2, mode)),
+        (libc::SYS_mmap, if *mode == ReadMode::Direct { map() } else { end(ALLOW) }),
         (libc::SYS_faccessat, access(2)),
         (libc::SYS_faccessat2, access(2)),
         (libc::SYS_ioctl, ioctl()),
@@ -72,7 +78,7 @@ pub fn compile(kernel: &Kernel) -> Code {
         (libc::SYS_prlimit64, own_limits()),
     ];
     #[cfg(target_arch = "x86_64")]
-    rules.extend([(libc::SYS_open, open(1)), (libc::SYS_access, access(1))]);
+    rules.extend([(libc::SYS_open, open(1, mode)), (libc::SYS_access, access(1))]);
     rules.push((libc::SYS_socketpair, if traps_sockets { if_datagram(TRAP) } else { end(ALLOW) }));
 
     // The first rule for a call wins, so the special cases above come before the plain traps.
@@ -92,8 +98,25 @@ pub fn compile(kernel: &Kernel) -> Code {
 }
 
 /// A descriptor opened with `O_PATH` gives no access, and each use of it is judged on its own.
-fn open(flags: u32) -> Code {
-    [argument(flags), when(BPF_JSET, libc::O_PATH as u32, end(ALLOW)), end(TRAP)].concat()
+fn open(flags: u32, mode: &ReadMode) -> Code {
+    let only_reads = || when(BPF_JSET, CHANGING_FLAGS, end(TRAP));
+    let rest = match mode {
+        ReadMode::Trapped { .. } => end(TRAP),
+        ReadMode::Directories { .. } => {
+            [only_reads(), when(BPF_JSET, libc::O_DIRECTORY as u32, end(ALLOW)), end(TRAP)].concat()
+        }
+        ReadMode::Direct => [only_reads(), end(ALLOW)].concat(),
+    };
+    [argument(flags), when(BPF_JSET, libc::O_PATH as u32, end(ALLOW)), rest].concat()
+}
+
+/// A file that the kernel opened is on a `noexec` mount, so init is asked to map it as code.
+fn map() -> Code {
+    let trap_if =
+        |index, bit: i32| [argument(index), when(BPF_JSET, bit as u32, end(TRAP))].concat();
+    let of_no_file = [argument(3), when(BPF_JSET, libc::MAP_ANONYMOUS as u32, end(ALLOW))].concat();
+    // The loader's first mapping of a library is not executable, but `noexec` can refuse it too.
+    [of_no_file, trap_if(3, libc::MAP_DENYWRITE), trap_if(2, libc::PROT_EXEC), end(ALLOW)].concat()
 }
 
 fn access(mode: u32) -> Code {

@@ -2,62 +2,68 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixListener;
-use std::sync::Arc;
+use std::thread::{self, Scope};
 
 use ambitgate_core::lease::{Action, Grant, Verdict};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::retry_on_intr;
-use rustix::process::{self, DumpableBehavior, Signal, WaitOptions};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{self, DumpableBehavior, Resource, Rlimit, Signal, WaitOptions};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::command::{Command, Stream, find_program};
 use super::domains::Domain;
 use super::keeper::Keeper;
-use super::mediate::{Inherited, Mediator, Parts, Protected, Turns};
+use super::mediate::{Inherited, Mediator, NameFiles, Parts, Protected, Rules, Turns, Workers};
+use super::outlets::{Copying, Outlets};
 use super::paths::Found;
 use super::sandbox::{Order, Ready};
 use super::standstill::{self, Standstill};
-use super::sys::{self, Listener};
+use super::sys;
 use super::view::{Commands, GitSettings, Root, SUPERVISOR_SOCKET, View};
-use super::{Channel, Kernel, Step, network, terminal};
-use crate::{Ending, Error, Event, OutsideTargets, Plan};
+use super::{Channel, Kernel, Step, filter, network, terminal};
+use crate::{Ending, Error, Event, OutsideTargets, Plan, ReadMode};
 
 /// The three streams, the lock and the supervisor's state.
 const DESCRIPTORS_BEFORE_CGROUPS: usize = 5;
 
 /// Init's whole life.
 pub fn run(control: &Channel, keeper: &Keeper) -> u8 {
-    let ending = match start(control, keeper) {
-        Ok(Start::Running(mut init)) => {
-            let ending = init.serve();
+    let end = |ending| {
+        let _ = control.send(&Event::Ended(ending), &[]);
+        0
+    };
+    match start(control, keeper) {
+        // The workers never end, so the scope cannot.
+        Ok(Start::Running(init, mut standstill)) => thread::scope(|scope| {
+            let ending = init.serve(scope, &mut standstill);
             sys::signal_everyone(Signal::KILL);
             while retry_on_intr(|| process::wait(WaitOptions::empty())).is_ok() {}
+            init.output.finish();
             init.mediator.finish();
-            ending
-        }
-        Ok(Start::Over(ending)) => ending,
+            sys::exit(end(ending))
+        }),
+        Ok(Start::Over(ending)) => end(ending),
         Err(error) => {
             let _ = control.send(&Ready::Err(error), &[]);
-            return 1;
+            1
         }
-    };
-    let _ = control.send(&Event::Ended(ending), &[]);
-    0
+    }
 }
 
 enum Start<'a> {
-    Running(Box<Init<'a>>),
+    Running(Box<Init<'a>>, Standstill),
     /// The sandbox was built, and has no program to run.
     Over(Ending),
 }
 
 struct Init<'a> {
     control: &'a Channel,
-    listener: Arc<Listener>,
+    keeper: &'a Keeper,
     children: OwnedFd,
     command: Command,
     mediator: Mediator<'a>,
-    standstill: Standstill,
+    output: Copying,
+    read_mode: ReadMode,
 }
 
 fn start<'a>(control: &'a Channel, keeper: &'a Keeper) -> Result<Start<'a>, Error> {
@@ -70,7 +76,7 @@ fn start<'a>(control: &'a Channel, keeper: &'a Keeper) -> Result<Start<'a>, Erro
     let cgroups = streams.split_off(streams.len().min(DESCRIPTORS_BEFORE_CGROUPS));
     let stat = streams.pop().ok_or("too many open files").step("watch the supervisor")?;
     let standstill = Standstill::new(stat.into());
-    let turns = Turns::new(streams.pop().ok_or("too many open files").step("take the lock")?);
+    let turns = streams.pop().ok_or(Errno::MFILE).and_then(Turns::new).step("take the lock")?;
     keeper.end_at(plan.expires_at).step("set the deadline")?;
     let kernel = Kernel::detect(plan.landlock_cap);
     kernel.require_landlock()?;
@@ -93,42 +99,55 @@ fn start<'a>(control: &'a Channel, keeper: &'a Keeper) -> Result<Start<'a>, Erro
     }
     launch.environment.insert("PWD".into(), launch.directory.clone().into());
     let terminal = launch.terminal.then(|| terminal::replace(&mut streams)).transpose()?;
-    let streams = streams.into_iter().map(Stream::new).collect::<Result<Vec<_>, _>>()?;
+    let mut streams = streams.into_iter().map(Stream::new).collect::<Result<Vec<_>, _>>()?;
 
-    let command_domain = Domain::of_command(&kernel, &view)?;
+    let (rules, name_files) =
+        (Rules::new(grant, view, protected, control, &plan), NameFiles::default());
+    let (grant, view) = (&rules.grant, &rules.view);
+    let mut read_mode = rules.read_mode(&commands, &Inherited::new(&streams));
+    if read_mode == ReadMode::Direct
+        && let Err(error) = name_files.mount(grant, keeper)
+    {
+        let reason = format!("/etc/hosts or /etc/resolv.conf cannot be covered: {error}");
+        read_mode = ReadMode::Directories { reason };
+    }
+    let outlets = match read_mode {
+        ReadMode::Direct => Outlets::insert(&mut streams)?,
+        _ => Outlets::default(),
+    };
+    let command_domain = Domain::of_command(&kernel, view)?.reading(&read_mode, view, &streams)?;
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable).step("close init's memory")?;
     keep_only(CapabilitySet::SYS_PTRACE)?;
-    Domain::of_init(&kernel, &view, &streams)?.enter()?;
+    Domain::of_init(&kernel, view, &streams)?.enter()?;
     let children = sys::child_signals().step("watch for children")?;
+    let workers = Workers::new().step("watch for calls")?;
 
     // The supervisor makes ready while the command is being confined.
     let sockets = sockets.descriptors().into_iter().chain([supervisor.as_fd()]);
     let attached: Vec<_> = sockets.chain(terminal.as_ref().map(AsFd::as_fd)).collect();
     let notices = [commands.notices(), view.notices()].concat();
-    let ready = Ready::Ok((notices, plan.launch.environment.clone()));
+    let ready = Ready::Ok((notices, plan.launch.environment.clone(), read_mode.clone()));
     control.send(&ready, &attached).step("greet the supervisor")?;
 
     let Some(program) = find_program(&plan.launch) else {
-        return Ok(Start::Over(missing(&grant, &plan, control)));
+        return Ok(Start::Over(missing(grant, &plan, control)));
     };
-    let inherited = Inherited::new(&streams);
-    let (command, listener) =
-        match Command::spawn(&program, &plan.launch, streams, cgroups, command_domain, &kernel) {
-            Ok(spawned) => spawned,
-            Err(error) => return Ok(Start::Over(Ending::NotConfined(error))),
-        };
+    let (inherited, filter) = (Inherited::new(&streams), filter::compile(&kernel, &read_mode));
+    let spawned = Command::spawn(&program, &plan.launch, streams, cgroups, command_domain, &filter);
+    // Threads come only after the fork.
+    sys::expect_interrupts();
+    let ((command, listener), output) = match spawned.and_then(|it| Ok((it, outlets.start()?))) {
+        Ok(spawned) => spawned,
+        Err(error) => return Ok(Start::Over(Ending::NotConfined(error))),
+    };
+    // Each call that waits holds descriptors here.
+    let most = process::getrlimit(Resource::Nofile).maximum;
+    let _ = process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
 
-    let listener = Arc::new(listener);
-    let parts = Parts { grant, view, protected, commands, keeper, libraries, inherited, turns };
-    let mediator = Mediator::new(parts, listener.clone(), control, &plan);
-    Ok(Start::Running(Box::new(Init {
-        control,
-        listener,
-        children,
-        command,
-        mediator,
-        standstill,
-    })))
+    let parts = Parts { rules, commands, keeper, libraries, inherited, name_files, turns, workers };
+    let mediator = Mediator::new(parts, listener, &kernel);
+    let init = Init { control, keeper, children, command, mediator, output, read_mode };
+    Ok(Start::Running(Box::new(init), standstill))
 }
 
 /// A command that is not granted may be out of sight too, and then the denial says more.
@@ -154,27 +173,24 @@ pub fn keep_only(kept: CapabilitySet) -> Result<(), Error> {
 }
 
 impl Init<'_> {
-    fn serve(&mut self) -> Ending {
-        let interval = Timespec::try_from(standstill::INTERVAL).ok();
+    /// Init's first thread performs no call, so that nothing on a disk can keep it from a signal.
+    fn serve<'s>(&'s self, scope: &'s Scope<'s, '_>, standstill: &mut Standstill) -> Ending {
+        let workers = &self.mediator.workers;
+        if !self.mediator.add_worker(scope) {
+            return Ending::NotStarted("the sandbox cannot start a thread".into());
+        }
         loop {
-            self.standstill.hold_if_due();
-            let calls = if self.mediator.is_busy() { PollFlags::empty() } else { PollFlags::IN };
-            let mut ready = [
-                PollFd::new(&*self.listener, calls),
-                PollFd::new(self.control, PollFlags::IN),
-                PollFd::new(&self.children, PollFlags::IN),
-            ];
-            if retry_on_intr(|| poll(&mut ready, interval.as_ref())).is_err() {
+            if standstill.hold_if_due(workers) && self.read_mode == ReadMode::Direct {
+                NameFiles::remount(self.keeper);
+            }
+            let soon = self.mediator.watch(scope).unwrap_or(standstill::INTERVAL);
+            let wait = Timespec::try_from(soon.min(standstill::INTERVAL)).ok();
+            let mut ready = [self.control.as_fd(), self.children.as_fd(), workers.bell()]
+                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+            if retry_on_intr(|| poll(&mut ready, wait.as_ref())).is_err() {
                 return Ending::Killed;
             }
-            let [call, order, child] = ready.map(|fd| fd.revents());
-            // The kernel does not say when a waiting thread dies, so that is looked for.
-            self.mediator.drop_abandoned();
-            if call.contains(PollFlags::IN)
-                && let Ok(notification) = self.listener.receive()
-            {
-                self.mediator.handle(notification);
-            }
+            let [order, child, _] = ready.map(|fd| fd.revents());
             if !order.is_empty() {
                 match self.control.receive() {
                     Ok((order, attached)) => self.obey(&order, attached),
@@ -189,7 +205,7 @@ impl Init<'_> {
         }
     }
 
-    fn obey(&mut self, order: &Order, attached: Vec<OwnedFd>) {
+    fn obey(&self, order: &Order, attached: Vec<OwnedFd>) {
         match *order {
             Order::Answer { exec, allowed } => self.mediator.settle(exec, allowed),
             Order::SendSockets => {
@@ -213,7 +229,7 @@ impl Init<'_> {
     }
 
     /// Collects every child that has ended, orphans included, and says if the command is one.
-    fn reap(&mut self) -> Option<Ending> {
+    fn reap(&self) -> Option<Ending> {
         let _ = rustix::io::read(&self.children, &mut [0; 1024]);
         let options = WaitOptions::NOHANG | WaitOptions::UNTRACED;
         while let Ok(Some((pid, status))) = process::wait(options) {

@@ -11,6 +11,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use ambitgate_core::Time;
+use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::mount::{
@@ -20,6 +21,7 @@ use rustix::process::{Pid, Signal, WaitOptions, getegid, geteuid, kill_process, 
 use serde::{Deserialize, Serialize};
 
 use super::network::Sockets;
+use super::paths::Found;
 use super::sandbox::Ready;
 use super::{Channel, Step, init, kernel, paths, sys};
 use crate::Error;
@@ -29,7 +31,7 @@ const CLOCK_CHECK: Duration = Duration::from_millis(500);
 
 /// Init's line to the keeper. Closing it ends the sandbox.
 #[derive(Debug)]
-pub struct Keeper(Channel);
+pub struct Keeper(Mutex<Channel>);
 
 #[derive(Debug, Serialize, Deserialize)]
 enum Request {
@@ -38,16 +40,18 @@ enum Request {
     MakeExecutable,
     /// Takes such a mount away again.
     Release(OsString),
+    /// Mounts the second attached file over the first.
+    Cover,
 }
 
 impl Keeper {
     /// Call it once, before any request that has an answer.
     pub fn join_network(&self) -> Result<Sockets, Error> {
-        Sockets::join(&self.0)
+        Sockets::join(&self.0.lock())
     }
 
     pub fn end_at(&self, time: Time) -> std::io::Result<()> {
-        self.0.send(&Request::EndAt(time), &[])
+        self.0.lock().send(&Request::EndAt(time), &[])
     }
 
     /// Every mount inside is `noexec`, so this is the only way that a file comes to run.
@@ -59,9 +63,14 @@ impl Keeper {
         self.ask(&Request::Release(path.into()), &[])
     }
 
+    pub fn cover(&self, file: &Found, with: &Found) -> Result<(), Errno> {
+        self.ask(&Request::Cover, &[file.handle.as_fd(), with.handle.as_fd()])
+    }
+
     fn ask(&self, request: &Request, attached: &[BorrowedFd]) -> Result<(), Errno> {
-        self.0.send(request, attached).map_err(|_| Errno::IO)?;
-        let (failure, _) = self.0.receive::<Option<i32>>().map_err(|_| Errno::IO)?;
+        let line = self.0.lock();
+        line.send(request, attached).map_err(|_| Errno::IO)?;
+        let (failure, _) = line.receive::<Option<i32>>().map_err(|_| Errno::IO)?;
         failure.map_or(Ok(()), |errno| Err(Errno::from_raw_os_error(errno)))
     }
 }
@@ -71,7 +80,7 @@ pub fn run(control: Channel, lifeline: Channel) -> u8 {
     let started = enter_namespaces(&control, &lifeline).and_then(|()| {
         let (requests, line) = Channel::pair().step("make a socket")?;
         let init = sys::fork(|| match sys::close_all_but(&kept(&control, &line)) {
-            Ok(()) => init::run(&control, &Keeper(line)),
+            Ok(()) => init::run(&control, &Keeper(line.into())),
             Err(_) => 1,
         });
         Ok((init.step("start a process")?, requests))
@@ -144,7 +153,13 @@ fn serve(requests: &Channel, lifeline: &Channel) {
                 deadline = Some(time);
                 continue;
             }
-            Ok((Request::MakeExecutable, files)) => files.iter().try_for_each(mount_executable),
+            Ok((Request::MakeExecutable, files)) => files
+                .iter()
+                .try_for_each(|file| mount(file, file, MountAttrFlags::MOUNT_ATTR_NOEXEC)),
+            Ok((Request::Cover, files)) => match files.as_slice() {
+                [file, with] => mount(with, file, MountAttrFlags::empty()),
+                _ => Err(Errno::MFILE),
+            },
             Ok((Request::Release(path), _)) => release(path.as_ref()),
             Err(_) => return,
         };
@@ -152,14 +167,14 @@ fn serve(requests: &Channel, lifeline: &Channel) {
     }
 }
 
-fn mount_executable(file: &OwnedFd) -> Result<(), Errno> {
+fn mount(file: &OwnedFd, over: &OwnedFd, without: MountAttrFlags) -> Result<(), Errno> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE
         | OpenTreeFlags::OPEN_TREE_CLOEXEC
         | OpenTreeFlags::AT_EMPTY_PATH;
     let mount = open_tree(file, "", flags)?;
-    sys::change_mounts(mount.as_fd(), MountAttrFlags::empty(), MountAttrFlags::MOUNT_ATTR_NOEXEC)?;
+    sys::change_mounts(mount.as_fd(), MountAttrFlags::empty(), without)?;
     let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
-    move_mount(&mount, "", file, "", flags)
+    move_mount(&mount, "", over, "", flags)
 }
 
 fn release(path: &Path) -> Result<(), Errno> {

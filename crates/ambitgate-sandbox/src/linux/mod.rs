@@ -10,6 +10,7 @@ mod keeper;
 mod kernel;
 mod mediate;
 mod network;
+mod outlets;
 mod paths;
 mod sandbox;
 mod spawn;

@@ -8,7 +8,7 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
 
-use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, Stat, fstat, openat2};
+use rustix::fs::{CWD, Dir, FileType, Mode, OFlags, ResolveFlags, Stat, fstat, openat, openat2};
 use rustix::io::{Errno, Result};
 
 /// The kernel's own limit on links followed for one path.
@@ -135,6 +135,38 @@ pub fn is_executable(stat: &Stat) -> bool {
 /// The paths in a directory, or none if it cannot be read.
 pub fn entries(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     std::fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// Each regular file under `top` that any user can reach and read. No link is followed.
+pub fn public_files(top: &Path) -> impl Iterator<Item = OwnedFd> + use<> {
+    let listing = OFlags::RDONLY | OFlags::DIRECTORY;
+    let top = open_exactly(top, listing, Mode::empty()).and_then(Dir::new);
+    let mut directories = Vec::from_iter(top);
+    let next = |directory: &mut Dir| -> Option<Result<Found>> {
+        let entry = directory.flatten().find(|entry| {
+            entry.file_type() != FileType::Symlink
+                && !matches!(entry.file_name().to_bytes(), b"." | b"..")
+        })?;
+        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let handle =
+            directory.fd().and_then(|at| openat(at, entry.file_name(), flags, Mode::empty()));
+        Some(handle.and_then(Found::of))
+    };
+    std::iter::from_fn(move || {
+        loop {
+            match next(directories.last_mut()?) {
+                None => drop(directories.pop()),
+                Some(Ok(it)) if it.kind().is_file() && it.stat.st_mode & 0o004 != 0 => {
+                    return Some(it.handle);
+                }
+                Some(Ok(it)) if it.kind().is_dir() && it.stat.st_mode & 0o001 != 0 => {
+                    let opened = openat(it.handle, ".", listing | OFlags::CLOEXEC, Mode::empty());
+                    directories.extend(opened.and_then(Dir::new));
+                }
+                Some(_) => {}
+            }
+        }
+    })
 }
 
 #[cfg(test)]

@@ -19,7 +19,7 @@ use super::mediate::Turns;
 use super::network::{self, Sockets};
 use super::view::GitSettings;
 use super::{Cgroups, Channel, Step, kernel, spawn};
-use crate::{Ending, Error, Event, OutsideTargets, Plan};
+use crate::{Ending, Error, Event, OutsideTargets, Plan, ReadMode};
 
 /// One confined command and all that it starts. Dropping it ends them.
 #[derive(Debug)]
@@ -42,10 +42,11 @@ pub struct Started {
     pub notices: Vec<String>,
     /// All that the command starts with.
     pub environment: BTreeMap<String, OsString>,
+    pub read_mode: ReadMode,
 }
 
-/// What init says once: the notices and the command's environment, or why there is no sandbox.
-pub(super) type Ready = Result<(Vec<String>, BTreeMap<String, OsString>), Error>;
+/// What init says once: the notices, the command's environment and its mode, or why there is no sandbox.
+pub(super) type Ready = Result<(Vec<String>, BTreeMap<String, OsString>, ReadMode), Error>;
 
 /// What a supervisor tells a running init.
 #[derive(Debug, Serialize, Deserialize)]
@@ -111,12 +112,19 @@ impl Sandbox {
             Ok(received) => received,
             Err(error) => return Err(sent.err().unwrap_or(error)).step("set up the sandbox"),
         };
-        let (mut notices, environment) = ready.map_err(kernel::blame_gvisor)?;
+        let (mut notices, environment, read_mode) = ready.map_err(kernel::blame_gvisor)?;
         notices.extend(git.notices);
         let mut attached = attached.into_iter();
         let mut listener = || attached.next().ok_or("too many open files").step("take a socket");
         let (sockets, supervisor) = (Sockets::take(&mut listener)?, listener()?.into());
-        Ok(Started { sockets, supervisor, terminal: attached.next(), notices, environment })
+        Ok(Started {
+            sockets,
+            supervisor,
+            terminal: attached.next(),
+            notices,
+            environment,
+            read_mode,
+        })
     }
 
     pub fn loopback(&self) -> Loopback {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
+use super::mediate::Workers;
 use super::sys;
 
 /// How often init looks at the supervisor.
@@ -26,19 +27,23 @@ impl Standstill {
         Self { stat, checked: Instant::now() }
     }
 
-    /// While the supervisor is stopped, stops every process and answers no call.
-    pub fn hold_if_due(&mut self) {
+    /// While the supervisor is stopped, stops every process and answers no call. Returns whether
+    /// it was time to look.
+    pub fn hold_if_due(&mut self, workers: &Workers) -> bool {
         if self.checked.elapsed() < INTERVAL {
-            return;
+            return false;
         }
         if self.is_stopped() {
+            workers.pause(true);
             while self.is_stopped() {
                 sys::signal_everyone(Signal::STOP);
                 std::thread::sleep(REPEAT);
             }
+            workers.pause(false);
             sys::signal_everyone(Signal::CONT);
         }
         self.checked = Instant::now();
+        true
     }
 
     fn is_stopped(&self) -> bool {

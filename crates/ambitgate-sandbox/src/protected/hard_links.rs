@@ -47,6 +47,11 @@ impl ProtectedFiles {
         self.hard_links.denied.get(&id).or(protected).map(PathBuf::as_path)
     }
 
+    /// A denied file that is known to have a second name.
+    pub fn denied_with_twin(&self) -> Option<&Path> {
+        self.hard_links.denied.values().next().map(PathBuf::as_path)
+    }
+
     /// Looks at the denied files of the user's home now, for a caller that is about to lose sight
     /// of them.
     pub fn find_links_outside(&mut self, grant: &Grant) {

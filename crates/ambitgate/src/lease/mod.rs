@@ -30,7 +30,7 @@ pub(crate) use self::activity::quota::charge_held;
 pub use self::activity::spend::{Spend, Spent};
 use self::activity::{definitions, denials, end, presence, published, spend};
 pub use self::authority::Authority;
-pub use self::issue::offline::{Narrow, Narrowed, Validate, Validated};
+pub use self::issue::offline::{Narrow, Narrowed, Validate, Validated, preview};
 pub use self::issue::records::RefusedRecord;
 pub use self::issue::{FindLease, Issue, Issued};
 pub use self::keys::{LeaseKey, LeaseVerification, Verify, rotate_lease_key};

@@ -97,18 +97,23 @@ impl Grant {
 
     /// How much under an absolute directory is denied, whatever files exist.
     pub fn denied_below(&self, directory: &Path) -> Below {
+        let workspace = &self.place.workspace;
+        let in_workspace = below(self.denied_in_workspace(), workspace, directory);
+        let secrets = below(self.secrets(), workspace, directory).min(Below::Some);
+        self.outer_denies_below(directory).max(in_workspace).max(secrets)
+    }
+
+    /// As [`denied_below`](Self::denied_below), less what the workspace's own globs add.
+    pub fn outer_denies_below(&self, directory: &Path) -> Below {
         if self.check_path_not_denied(directory).is_err() {
             return Below::Everything;
         }
-        let Place { workspace, user_home, issuer_home, links, .. } = &self.place;
+        let Place { user_home, issuer_home, links, .. } = &self.place;
         let in_home = user_home.iter().map(|home| below(self.denied_in_home(), home, directory));
         let in_home = in_home.chain(self.names_in_home(directory).map(|name| name.below()));
         let protected = issuer_home.iter().chain(links.values()).chain(self.credential_files());
         let protected = protected.filter(|path| path.starts_with(directory));
-        let in_workspace = below(self.denied_in_workspace(), workspace, directory);
-        let secrets = below(self.secrets(), workspace, directory).min(Below::Some);
-        let in_workspace = in_workspace.max(secrets);
-        in_home.chain(protected.map(|_| Below::Some)).fold(in_workspace, Below::max)
+        in_home.chain(protected.map(|_| Below::Some)).fold(Below::Nothing, Below::max)
     }
 
     /// `allow.read_paths` or `allow.write_paths`, relative to the workspace.
@@ -127,10 +132,13 @@ impl Grant {
     }
 
     /// The entries of `deny.paths` that are relative to the workspace.
-    pub fn denied_in_workspace(&self) -> &Globs {
+    pub fn workspace_denies(&self) -> impl Iterator<Item = &str> {
         let entries = self.manifest.deny.paths.iter().map(|glob| glob.as_str());
-        let entries = entries.filter(|glob| under_home(glob).is_none());
-        self.compiled.denied_in_workspace.get_or_init(|| Globs::denying(entries))
+        entries.filter(|glob| under_home(glob).is_none())
+    }
+
+    fn denied_in_workspace(&self) -> &Globs {
+        self.compiled.denied_in_workspace.get_or_init(|| Globs::denying(self.workspace_denies()))
     }
 
     /// The entries of `deny.paths` under `~`, relative to [`Place::user_home`].

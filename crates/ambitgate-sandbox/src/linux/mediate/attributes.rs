@@ -9,27 +9,30 @@ use super::caller::Tracee;
 use super::locate::locate;
 use super::metadata::{MAX_KEY_LEN, MAX_VALUE_BYTES};
 use super::{Mediator, Reply};
-use crate::linux::sys;
 
 impl Mediator<'_> {
     /// A user's attribute is content, such as the address that a file was downloaded from.
     pub(super) fn get_attribute(
-        &mut self,
+        &self,
         caller: Tracee,
         name: Name,
         key: Address,
         (value, size): (Address, u64),
     ) -> Result<Reply> {
-        let located = locate(caller, name)?;
-        let (found, key) = (located.existing()?, caller.string(key, MAX_KEY_LEN)?);
+        let key = caller.string(key, MAX_KEY_LEN)?;
         let mut bytes = vec![0; size.min(MAX_VALUE_BYTES) as usize];
-        let length = rustix::fs::getxattr(found.link(), &key, &mut bytes[..])?;
-        if key.as_bytes().starts_with(b"user.") {
-            self.rules.read(&located.path, Some(found))?;
-        }
+        let length = self.turns.undisturbed(|| {
+            let located = locate(caller, name)?;
+            let found = located.existing()?;
+            let length = rustix::fs::getxattr(found.link(), &key, &mut bytes[..])?;
+            if key.as_bytes().starts_with(b"user.") {
+                self.rules.read(&located.path, &found.stat)?;
+            }
+            Ok(length)
+        })?;
         // A size of 0 asks only for the length.
         bytes.truncate(length);
-        sys::write_memory(caller.thread, value, &bytes)?;
+        caller.write(value, &bytes)?;
         Ok(Reply::Value(length as i64))
     }
 }

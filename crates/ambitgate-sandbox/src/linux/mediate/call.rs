@@ -23,6 +23,7 @@ pub enum Call {
     Connect { socket: i32, address: Address, length: u32 },
     SocketPair { domain: i32, kind: i32, result: Address },
     Umask(u32),
+    Map { descriptor: i32 },
 }
 
 /// The two lists of strings that a new program gets.
@@ -112,6 +113,7 @@ const CALLS: &[(c_long, Decoder)] = &[
         result: a[3],
     }),
     (libc::SYS_umask, |a| Call::Umask(a[0] as _)),
+    (libc::SYS_mmap, |a| Call::Map { descriptor: a[4] as _ }),
 ];
 
 /// The forms without a base directory, which newer architectures never had.

@@ -1,13 +1,15 @@
 //! The thread that made a trapped call: its memory, its directories and its umask.
 //!
-//! If it dies meanwhile, its id can pass only to another process of the same lease, whose path is
-//! judged like any other. So a call need not be confirmed as still waiting after each read.
+//! If it dies meanwhile, its id can pass to another process of the same lease, whose path is judged
+//! like any other. So a call need not be confirmed as still waiting after each read. The id can also
+//! pass to a new thread of init's, whose memory and descriptors are refused.
 
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
+use parking_lot::{Mutex, RwLock};
 use rustix::fs::Mode;
 use rustix::io::{Errno, Result};
 use rustix::process::umask;
@@ -16,6 +18,14 @@ use super::call::Address;
 use crate::linux::sys;
 
 const MAX_PATH_LEN: usize = 4095;
+
+/// Held to write to a caller's memory, and held alone to start a thread.
+static THREAD_IDS: RwLock<()> = RwLock::new(());
+
+/// Lets `spawn` start a thread, unless its id could become that of a caller being written to.
+pub fn with_new_thread<T>(spawn: impl FnOnce() -> Option<T>) -> Option<T> {
+    THREAD_IDS.try_write().and_then(|_alone| spawn())
+}
 
 #[derive(Debug, Clone, Copy)]
 pub struct Tracee {
@@ -34,6 +44,15 @@ pub struct Process {
     pub started: u64,
 }
 
+/// Whom a signal waits for that the caller does not block.
+#[derive(Debug, Clone, Copy)]
+pub enum Pending {
+    None,
+    ForThread,
+    /// Any thread of the process, of which the caller is the first.
+    ForProcess,
+}
+
 impl Tracee {
     /// The file that the caller is running.
     pub fn program(self) -> Option<PathBuf> {
@@ -44,6 +63,14 @@ impl Tracee {
         let whole =
             buffer.is_empty() || sys::read_memory(self.thread, address, buffer)? == buffer.len();
         if whole { Ok(()) } else { Err(Errno::FAULT) }
+    }
+
+    pub fn write(self, address: Address, bytes: &[u8]) -> Result<()> {
+        let _no_new_thread = THREAD_IDS.read();
+        if sys::is_own_thread(self.thread) {
+            return Err(Errno::SRCH);
+        }
+        sys::write_memory(self.thread, address, bytes)
     }
 
     pub fn path(self, address: Address) -> Result<OsString> {
@@ -76,15 +103,39 @@ impl Tracee {
     }
 
     pub fn process_id(self) -> Result<u32> {
-        self.status("Tgid:", 10)
+        let [id] = self.status([("Tgid:", 10)])?;
+        Some(id as u32).filter(|id| *id != 1).ok_or(Errno::SRCH)
     }
 
-    fn status(self, key: &str, radix: u32) -> Result<u32> {
-        let status = fs::read(format!("/proc/{}/status", self.thread)).map_err(|_| Errno::SRCH)?;
-        let status = String::from_utf8_lossy(&status);
-        let value = status.lines().find_map(|line| line.strip_prefix(key));
-        value.and_then(|value| u32::from_str_radix(value.trim(), radix).ok()).ok_or(Errno::SRCH)
+    pub fn pending_signals(self) -> Pending {
+        let keys =
+            [("SigPnd:", 16), ("ShdPnd:", 16), ("SigBlk:", 16), ("Tgid:", 10), ("Threads:", 10)];
+        let Ok([own, shared, blocked, process, threads]) = self.status(keys) else {
+            return Pending::None;
+        };
+        match (own & !blocked, shared & !blocked) {
+            (1.., _) => Pending::ForThread,
+            (_, 1..) if threads == 1 => Pending::ForThread,
+            (_, 1..) if process == u64::from(self.thread) => Pending::ForProcess,
+            _ => Pending::None,
+        }
     }
+
+    /// Numbers from `/proc/PID/status`, each by its key and radix.
+    fn status<const N: usize>(self, keys: [(&str, u32); N]) -> Result<[u64; N]> {
+        let status = fs::read(format!("/proc/{}/status", self.thread)).map_err(|_| Errno::SRCH)?;
+        let (status, mut numbers) = (String::from_utf8_lossy(&status), [0; N]);
+        for (number, (key, radix)) in numbers.iter_mut().zip(keys) {
+            *number = field(&status, key, radix).ok_or(Errno::SRCH)?;
+        }
+        Ok(numbers)
+    }
+}
+
+/// The number after `key`, in a file of `/proc` that has one on each line.
+pub fn field(text: &str, key: &str, radix: u32) -> Option<u64> {
+    let value = text.lines().find_map(|line| line.strip_prefix(key))?;
+    u64::from_str_radix(value.trim(), radix).ok()
 }
 
 impl Process {
@@ -107,8 +158,12 @@ impl Process {
 /// Keeps init's umask equal to that of the thread it creates a file for.
 ///
 /// Reading it from `/proc` costs as much as the rest of a call, so `umask` is trapped instead.
+/// Init's threads share one, so it is followed only during a turn.
 #[derive(Debug)]
-pub struct Umask {
+pub struct Umask(Mutex<Known>);
+
+#[derive(Debug)]
+struct Known {
     /// What every process has until one of them asks for another.
     inherited: Option<Mode>,
     /// The last thread whose umask init took on, while that is known to hold.
@@ -119,18 +174,21 @@ impl Umask {
     pub fn inherited() -> Self {
         let inherited = umask(Mode::empty());
         umask(inherited);
-        Self { inherited: Some(inherited), following: None }
+        Self(Mutex::new(Known { inherited: Some(inherited), following: None }))
     }
 
-    pub fn note_change(&mut self, mask: u32) {
-        self.inherited = self.inherited.filter(|inherited| inherited.bits() == mask);
-        self.following = None;
+    pub fn note_change(&self, mask: u32) {
+        let mut known = self.0.lock();
+        known.inherited = known.inherited.filter(|inherited| inherited.bits() == mask);
+        known.following = None;
     }
 
-    pub fn follow(&mut self, caller: Tracee) -> Result<()> {
-        if self.inherited.is_none() && self.following != Some(caller.thread) {
-            umask(Mode::from(caller.status("Umask:", 8)?));
-            self.following = Some(caller.thread);
+    pub fn follow(&self, caller: Tracee) -> Result<()> {
+        let mut known = self.0.lock();
+        if known.inherited.is_none() && known.following != Some(caller.thread) {
+            let [mask] = caller.status([("Umask:", 8)])?;
+            umask(Mode::from(mask as u32));
+            known.following = Some(caller.thread);
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use ambitgate_core::lease::{Denial, Grant, Place};
+use ambitgate_core::lease::{Below, Denial, Grant, Place};
 
 use crate::linux::paths::{entries, is_within};
 
@@ -34,6 +34,10 @@ impl FoldedDenies {
             grant: Grant::new(manifest, grant.policy().clone(), place),
             workspace: workspace.clone(),
         }
+    }
+
+    pub fn outer_denies_below(&self, directory: &Path) -> Below {
+        self.grant.outer_denies_below(&fold_path(directory))
     }
 
     /// Judges a path in the workspace that no deny names as it is spelled.

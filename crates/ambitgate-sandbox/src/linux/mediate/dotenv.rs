@@ -6,6 +6,8 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use parking_lot::Mutex;
+
 use super::Mediator;
 use super::caller::{Process, Tracee};
 use crate::linux::view::Area;
@@ -19,16 +21,18 @@ const MAX_REMEMBERED: usize = 4096;
 /// The processes that have opened git's index or settings, each with its start. Whatever commits
 /// files does that first, in whichever language it is written.
 #[derive(Debug, Default)]
-pub struct Committers(HashSet<(u32, u64)>);
+pub struct Committers(Mutex<HashSet<(u32, u64)>>);
 
 impl Committers {
-    pub fn note(&mut self, caller: Tracee, opened: &Path) {
-        let is_gits = ["config", "index", "index.lock"].iter().any(|name| opened.ends_with(name));
+    pub fn note(&self, caller: Tracee, opened: &Path) {
+        let name = opened.as_os_str().as_encoded_bytes().rsplit(|byte| *byte == b'/').next();
+        let is_gits = matches!(name, Some(b"config" | b"index" | b"index.lock"));
         if is_gits && opened.iter().any(|name| name == ".git") {
-            if self.0.len() >= MAX_REMEMBERED {
-                self.0.retain(|(id, start)| Process::of(*id).is_ok_and(|it| it.started == *start));
+            let mut known = self.0.lock();
+            if known.len() >= MAX_REMEMBERED {
+                known.retain(|(id, start)| Process::of(*id).is_ok_and(|it| it.started == *start));
             }
-            self.0.extend(process(caller));
+            known.extend(process(caller));
         }
     }
 }
@@ -49,7 +53,7 @@ impl Mediator<'_> {
             && grant.runs_any_code()
             && view.area(path) == Area::Workspace
             && caller.program().is_some_and(|program| is_loader(&program))
-            && process(caller).is_some_and(|it| !self.committers.0.contains(&it))
+            && process(caller).is_some_and(|it| !self.committers.0.lock().contains(&it))
     }
 }
 

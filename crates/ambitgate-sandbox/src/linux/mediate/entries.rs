@@ -16,7 +16,8 @@ use crate::Use;
 use crate::linux::paths::{entries, is_within, open_parent};
 
 impl Mediator<'_> {
-    pub(super) fn make_directory(&mut self, caller: Tracee, name: Name, mode: u32) -> Result<()> {
+    pub(super) fn make_directory(&self, caller: Tracee, name: Name, mode: u32) -> Result<()> {
+        let _turn = self.take_turn(caller, &[name], false)?;
         let located = locate_entry(caller, name)?;
         let path = located.vacant()?;
         let (parent, name) = open_parent(path)?;
@@ -27,27 +28,28 @@ impl Mediator<'_> {
         Ok(())
     }
 
-    pub(super) fn make_node(&mut self, caller: Tracee, name: Name, mode: u32) -> Result<()> {
+    pub(super) fn make_node(&self, caller: Tracee, name: Name, mode: u32) -> Result<()> {
         let kind = match FileType::from_raw_mode(mode) {
             FileType::Fifo => FileType::Fifo,
             FileType::RegularFile | FileType::Unknown => FileType::RegularFile,
             _ => return Err(Errno::PERM),
         };
-        self.umask.follow(caller)?;
         self.make(caller, name, kind, |parent, name| {
+            self.umask.follow(caller)?;
             fs::mknodat(parent, name, kind, plain_mode(mode), 0)
         })
     }
 
     /// A link may point anywhere, since each use of it is judged by where it leads.
-    pub(super) fn symlink(&mut self, caller: Tracee, target: Address, name: Name) -> Result<()> {
+    pub(super) fn symlink(&self, caller: Tracee, target: Address, name: Name) -> Result<()> {
         let target = caller.path(target)?;
         self.make(caller, name, FileType::Symlink, |parent, name| {
             fs::symlinkat(target, parent, name)
         })
     }
 
-    pub(super) fn link(&mut self, caller: Tracee, from: Name, to: Name) -> Result<()> {
+    pub(super) fn link(&self, caller: Tracee, from: Name, to: Name) -> Result<()> {
+        let _turn = self.take_turn(caller, &[from, to], true)?;
         let (from, to) = (locate(caller, from)?, locate_entry(caller, to)?);
         let (kind, target) = (from.existing()?.kind(), to.vacant()?);
         if kind.is_dir() {
@@ -62,22 +64,17 @@ impl Mediator<'_> {
         // The file keeps its first name, and can then be changed through the second.
         self.rules.write(&from.path, kind)?;
         self.release(&from.path);
-        fs::linkat(old_parent, old, new_parent, new, AtFlags::empty())?;
+        self.turns.moving(|| fs::linkat(old_parent, old, new_parent, new, AtFlags::empty()))?;
         self.rules.renamed(&from.path, target);
         Ok(())
     }
 
-    pub(super) fn rename(
-        &mut self,
-        caller: Tracee,
-        from: Name,
-        to: Name,
-        flags: u32,
-    ) -> Result<()> {
+    pub(super) fn rename(&self, caller: Tracee, from: Name, to: Name, flags: u32) -> Result<()> {
         let flags = RenameFlags::from_bits_retain(flags);
         if !(RenameFlags::EXCHANGE | RenameFlags::NOREPLACE).contains(flags) {
             return Err(Errno::INVAL);
         }
+        let _turn = self.take_turn(caller, &[from, to], true)?;
         let (from, to) = (locate_entry(caller, from)?, locate_entry(caller, to)?);
         let kind = from.existing()?.kind();
         if from.tail == Tail::Dots || to.tail == Tail::Dots {
@@ -100,15 +97,29 @@ impl Mediator<'_> {
         }
         self.release(&from.path);
         self.release(&to.path);
-        fs::renameat_with(old_parent, old, new_parent, new, flags)?;
+        self.turns.moving(|| fs::renameat_with(old_parent, old, new_parent, new, flags))?;
         self.rules.renamed(&from.path, &to.path);
         Ok(())
     }
 
-    pub(super) fn remove(&mut self, caller: Tracee, name: Name, flags: u32) -> Result<()> {
+    pub(super) fn remove(&self, caller: Tracee, name: Name, flags: u32) -> Result<()> {
         let flags = AtFlags::from_bits_retain(flags);
+        // Taking one of several names away hides what else a file is called, so it counts as a move.
+        if !self.remove_as(caller, name, flags, false)? {
+            self.remove_as(caller, name, flags, true)?;
+        }
+        Ok(())
+    }
+
+    /// False if nothing was done, since the removal is a move and `is_move` is not set.
+    fn remove_as(&self, caller: Tracee, name: Name, flags: AtFlags, is_move: bool) -> Result<bool> {
+        let _turn = self.take_turn(caller, &[name], is_move)?;
         let located = locate_entry(caller, name)?;
-        let (path, kind) = (&located.path, located.existing()?.kind());
+        let (path, found) = (&located.path, located.existing()?);
+        let kind = found.kind();
+        if kind.is_file() && found.stat.st_nlink > 1 && !is_move {
+            return Ok(false);
+        }
         match (flags.contains(AtFlags::REMOVEDIR), kind.is_dir()) {
             (true, false) => return Err(Errno::NOTDIR),
             (false, true) => return Err(Errno::ISDIR),
@@ -123,18 +134,20 @@ impl Mediator<'_> {
             self.release(path);
         }
         let (parent, name) = open_parent(path)?;
-        fs::unlinkat(parent, name, flags)?;
+        let unlink = || fs::unlinkat(parent, name, flags);
+        if is_move { self.turns.moving(unlink) } else { unlink() }?;
         self.rules.used(path, Use::Written);
-        Ok(())
+        Ok(true)
     }
 
     fn make(
-        &mut self,
+        &self,
         caller: Tracee,
         name: Name,
         kind: FileType,
         make: impl FnOnce(OwnedFd, &OsStr) -> Result<()>,
     ) -> Result<()> {
+        let _turn = self.take_turn(caller, &[name], false)?;
         let located = locate_entry(caller, name)?;
         let path = located.vacant()?;
         if located.tail != Tail::Name {
@@ -148,8 +161,8 @@ impl Mediator<'_> {
     }
 
     /// A program that has run is a mount point, which can be neither moved nor removed.
-    fn release(&mut self, path: &Path) {
-        for program in self.mounted.extract_if(|program| is_within(program, path)) {
+    fn release(&self, path: &Path) {
+        for program in self.mounted.lock().extract_if(|program| is_within(program, path)) {
             // If it stays, the call that follows fails and says so.
             let _ = self.keeper.release(&program);
         }

@@ -8,8 +8,10 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use ambitgate_core::lease::{Action, ActionKind, CommandName, Reason, Verdict};
+use parking_lot::Mutex;
 use rustix::fs::{Access, AtFlags, StatVfsMountFlags, accessat, fstatvfs};
 use rustix::io::{Errno, Result};
 use serde_json::{Value, json};
@@ -19,7 +21,7 @@ use super::caller::{Process, Tracee};
 use super::identify::{Candidate, Identity, identify};
 use super::locate::{Located, absolute, locate, locate_path, written};
 use super::program::{Needs, needs};
-use super::{Mediator, Reply, reply};
+use super::{Mediator, Reply};
 use crate::linux::paths::{Found, is_executable, read_link};
 use crate::linux::view::Area;
 use crate::{Event, Exec, Invocation, Use};
@@ -39,7 +41,16 @@ const MAX_ENVIRONMENT: usize = 512 << 10;
 
 #[derive(Debug, Default)]
 pub struct Execs {
+    state: Mutex<State>,
+    /// The size of `pending`, which every call looks at.
+    count: AtomicUsize,
+}
+
+#[derive(Debug, Default)]
+struct State {
     pending: HashMap<u64, Pending>,
+    /// Those that are allowed, and wait for a turn to be mounted.
+    allowed: Vec<Pending>,
     approved: Vec<Approved>,
     /// Whether the supervisor has refused any.
     refused: bool,
@@ -49,7 +60,7 @@ pub struct Execs {
 #[derive(Debug)]
 struct Pending {
     caller: Tracee,
-    /// The program, its interpreters and its loader.
+    /// The program, its interpreters and its loader, less those that are mounted for good.
     files: Vec<(PathBuf, Found)>,
     /// What is still to be recorded, last first. The last is being asked now.
     asks: Vec<Ask>,
@@ -73,42 +84,49 @@ struct Approved {
 }
 
 impl Mediator<'_> {
-    /// Whether to leave further calls with the kernel until the supervisor catches up.
-    pub fn is_busy(&self) -> bool {
-        self.execs.pending.len() >= MAX_PENDING
-    }
-
     pub fn denied_a_program(&self) -> bool {
-        self.rules.reporter.has_denied(ActionKind::Command) || self.execs.refused
+        self.rules.reporter.has_denied(ActionKind::Command) || self.execs.state.lock().refused
     }
 
-    /// Lets go of each call whose process has died while it waited for a person.
-    pub fn drop_abandoned(&mut self) {
+    /// Lets go of each call whose process has died while it waited for a person, and starts those
+    /// that waited for a turn. Returns whether any still does.
+    pub(super) fn watch_execs(&self) -> bool {
         let is_abandoned = |id: &u64, pending: &mut Pending| {
             pending.awaits_approval() && !self.listener.is_waiting(*id)
         };
-        for (id, _) in self.execs.pending.extract_if(is_abandoned) {
+        let (abandoned, allowed) = self.execs.change(|state| {
+            (
+                Vec::from_iter(state.pending.extract_if(is_abandoned)),
+                std::mem::take(&mut state.allowed),
+            )
+        });
+        for (id, _) in abandoned {
             self.rules.reporter.send(&Event::Abandoned(id));
         }
+        for pending in allowed {
+            self.reply(pending.caller, self.proceed(pending));
+        }
+        !self.execs.state.lock().allowed.is_empty()
     }
 
     /// Takes the supervisor's answer to an [`Event::Exec`].
-    pub fn settle(&mut self, id: u64, allowed: bool) {
-        let Some(mut pending) = self.execs.pending.remove(&id) else { return };
-        let caller = pending.caller;
+    pub fn settle(&self, id: u64, allowed: bool) {
+        let Some(mut pending) = self.execs.change(|state| state.pending.remove(&id)) else {
+            return;
+        };
         if !allowed {
-            self.execs.refused = true;
-            return reply(&self.listener, caller, Err(Errno::ACCESS));
+            self.execs.state.lock().refused = true;
+            return self.reply(pending.caller, Err(Errno::ACCESS));
         }
         if let Some(Ask { process: Some(approved), .. }) = pending.asks.pop() {
-            self.execs.approved.retain(Approved::is_alive);
-            self.execs.approved.push(approved);
+            let known = &mut self.execs.state.lock().approved;
+            known.retain(Approved::is_alive);
+            known.push(approved);
         }
-        let outcome = self.proceed(pending);
-        reply(&self.listener, caller, outcome);
+        self.reply(pending.caller, self.proceed(pending));
     }
 
-    pub(super) fn exec(&mut self, caller: Tracee, name: Name, vectors: Vectors) -> Result<Reply> {
+    pub(super) fn exec(&self, caller: Tracee, name: Name, vectors: Vectors) -> Result<Reply> {
         let mut invoked = written(caller, name)?;
         let mut located = match &invoked {
             Some(path) => locate_path(caller, path, name.follow)?,
@@ -145,11 +163,15 @@ impl Mediator<'_> {
                 }
                 Needs::Loader(path) => {
                     pending.files.push(self.loader(caller, path)?);
-                    return self.proceed(pending);
+                    break;
                 }
-                Needs::Nothing => return self.proceed(pending),
+                Needs::Nothing => break,
             }
         }
+        pending.files.retain(|(path, found)| {
+            self.rules.view.area(path) != Area::Programs || is_noexec(found) != Ok(false)
+        });
+        self.proceed(pending)
     }
 
     /// Shells and compilers look for programs with `access`, to which a `noexec` mount says no.
@@ -168,24 +190,32 @@ impl Mediator<'_> {
     }
 
     /// Asks the supervisor about the next action or, when none is left, lets the call go on.
-    fn proceed(&mut self, pending: Pending) -> Result<Reply> {
+    fn proceed(&self, pending: Pending) -> Result<Reply> {
         if let Some(Ask { action, to_approve, argv, .. }) = pending.asks.last() {
             let (action, to_approve, argv) = (action.clone(), to_approve.clone(), argv.clone());
             let exec = Exec { id: pending.caller.call, action, to_approve, argv };
+            // The answer may come to another thread at once.
+            self.execs.change(|state| state.pending.insert(exec.id, pending));
             self.rules.reporter.send(&Event::Exec(exec));
-            self.execs.pending.insert(pending.caller.call, pending);
             return Ok(Reply::Later);
         }
+        if pending.files.is_empty() {
+            return Ok(Reply::Pass);
+        }
+        let Some(_turn) = self.turns.try_take_own() else {
+            self.execs.state.lock().allowed.push(pending);
+            return Ok(Reply::Later);
+        };
         for (path, found) in pending.files {
             // Another call may have had it mounted, or replaced it, while this one waited.
             let current = Found::at(&path)?;
             if current.id() != found.id() {
                 return Err(Errno::TXTBSY);
             }
-            if fstatvfs(&current.handle)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+            if is_noexec(&current)? {
                 self.keeper.make_executable(current.handle.as_fd()).map_err(|_| Errno::ACCESS)?;
                 if self.rules.view.area(&path) != Area::Programs {
-                    self.mounted.insert(path);
+                    self.mounted.lock().insert(path);
                 }
             }
         }
@@ -213,7 +243,7 @@ impl Mediator<'_> {
     }
 
     fn ask(
-        &mut self,
+        &self,
         caller: Tracee,
         action: Action,
         vectors: Vectors,
@@ -242,9 +272,10 @@ impl Mediator<'_> {
         if verdict != Verdict::ApprovalRequired {
             return Ok(Ask { action, to_approve: None, argv: Some(arguments), process });
         }
-        let waiting = self.execs.pending.values().filter(|pending| pending.awaits_approval());
+        let waiting =
+            self.execs.state.lock().pending.values().filter(|it| it.awaits_approval()).count();
         let bytes: usize = arguments.iter().map(|argument| argument.len() + 1).sum();
-        let has_room = waiting.count() < MAX_APPROVALS && bytes <= MAX_APPROVAL_BYTES;
+        let has_room = waiting < MAX_APPROVALS && bytes <= MAX_APPROVAL_BYTES;
         let directory = read_link(&caller.link_to(libc::AT_FDCWD))?.unwrap_or_default().into();
         match read_strings(caller, vectors.environment, MAX_ENVIRONMENT) {
             Ok(environment) if has_room => {
@@ -269,6 +300,18 @@ impl Mediator<'_> {
 }
 
 impl Execs {
+    /// Whether to leave further calls with the kernel until the supervisor catches up.
+    pub fn is_busy(&self) -> bool {
+        self.count.load(Ordering::Relaxed) >= MAX_PENDING
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state.lock();
+        let outcome = change(&mut state);
+        self.count.store(state.pending.len(), Ordering::Relaxed);
+        outcome
+    }
+
     /// Whether the caller is, or was started by, a process that was approved to run `command`.
     fn descends_from(&self, caller: Tracee, command: &Action) -> bool {
         let mut next = caller.process_id().ok();
@@ -277,7 +320,7 @@ impl Execs {
                 (approved.process, approved.started, &approved.command)
                     == (id, process.started, command)
             };
-            if self.approved.iter().any(is_it) {
+            if self.state.lock().approved.iter().any(is_it) {
                 return true;
             }
             next = Some(process.parent).filter(|parent| *parent > 1);
@@ -296,6 +339,10 @@ impl Approved {
     fn is_alive(&self) -> bool {
         Process::of(self.process).is_ok_and(|process| process.started == self.started)
     }
+}
+
+fn is_noexec(file: &Found) -> Result<bool> {
+    Ok(fstatvfs(&file.handle)?.f_flag.contains(StatVfsMountFlags::NOEXEC))
 }
 
 /// A command line as the rules take it.

@@ -24,7 +24,7 @@ impl Mediator<'_> {
     /// Performs the rename by which git saves its settings, if the change is harmless.
     ///
     /// The caller may still hold the new file open, so what was judged is written to another.
-    pub(super) fn save_git_settings(&mut self, lock: &Located, config: &Located) -> Result<bool> {
+    pub(super) fn save_git_settings(&self, lock: &Located, config: &Located) -> Result<bool> {
         let is_settings = ["config", "config.worktree"].iter().any(|it| config.path.ends_with(it));
         if !is_settings
             || lock.path != config.path.with_added_extension("lock")
@@ -34,7 +34,7 @@ impl Mediator<'_> {
         }
         let new = lock.existing()?;
         self.rules.remove(&lock.path, new.kind())?;
-        self.rules.read(&lock.path, Some(new))?;
+        self.rules.read(&lock.path, &new.stat)?;
         let before = config.found.as_ref().map_or(Some(Vec::new()), contents);
         let judged = before.zip(contents(new));
         let Some((_, after)) = judged.filter(|(before, after)| is_harmless_change(before, after))

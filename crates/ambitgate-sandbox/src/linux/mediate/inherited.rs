@@ -9,6 +9,7 @@ use std::path::Path;
 
 use rustix::fs::{AtFlags, FileType, OFlags, StatxFlags, statx};
 
+use super::caller::field;
 use super::locate::Located;
 use crate::linux::command::{Direction, Stream};
 use crate::linux::paths::{FileId, Found};
@@ -22,6 +23,7 @@ pub struct Inherited {
     /// More descriptors can arrive over a socket, as from the sandbox that started this one.
     has_socket: bool,
     has_write_only_pipe: bool,
+    can_be_shielded: bool,
 }
 
 /// What becomes of an `open` of a file that exists.
@@ -40,6 +42,11 @@ impl Inherited {
             streams: streams.iter().map(|stream| (stream.id, stream.direction)).collect(),
             has_socket: streams.iter().any(|stream| stream.kind == FileType::Socket),
             has_write_only_pipe: streams.iter().any(|it| !it.has_path && !it.direction.reads),
+            can_be_shielded: streams.iter().all(|it| match it.kind {
+                FileType::Socket => false,
+                FileType::Fifo => it.direction.reads || it.is_output_pipe(),
+                _ => it.direction.reads || it.has_path,
+            }),
         }
     }
 
@@ -80,29 +87,55 @@ impl Inherited {
         !self.has_socket && !self.has_write_only_pipe
     }
 
-    /// A pipe does not tell where it was made. A deleted file does, by its mount.
+    /// Whether Landlock and [outlets](crate::linux::outlets) can keep each stream to its direction.
+    pub fn can_be_shielded(&self) -> bool {
+        self.can_be_shielded
+    }
+
+    /// A pipe does not tell where it was made. A deleted file does, by its mount. One that still has
+    /// another name may be a denied file, so it counts as from outside too.
     fn may_have_arrived(&self, located: &Located, found: &Found) -> bool {
         let is_on_own_mount = || {
             let mut above = located.path.ancestors().skip(1).filter(|path| path.is_absolute());
             let own = above.find_map(|path| mount_of(&Found::at(path).ok()?.handle));
             own.is_some() && own == mount_of(&found.handle)
         };
-        self.has_socket && located.detached && !is_on_own_mount()
+        let has_other_name = found.kind().is_file() && found.stat.st_nlink > 0;
+        located.detached && (has_other_name || self.has_socket && !is_on_own_mount())
+    }
+}
+
+/// One of a process's descriptors, as `/proc` describes it.
+pub struct Descriptor {
+    pub flags: OFlags,
+    pub position: u64,
+    pub inode: u64,
+    mount: u64,
+}
+
+impl Descriptor {
+    pub fn at(link: &Path) -> Option<Self> {
+        let info = link.parent()?.with_file_name("fdinfo").join(link.file_name()?);
+        let info = fs::read_to_string(info).ok()?;
+        Some(Self {
+            flags: OFlags::from_bits_retain(field(&info, "flags:", 8)?.try_into().ok()?),
+            position: field(&info, "pos:", 10)?,
+            inode: field(&info, "ino:", 10)?,
+            mount: field(&info, "mnt_id:", 10)?,
+        })
+    }
+
+    pub fn only_reads(&self) -> bool {
+        let Direction { reads, writes } = Direction::of_descriptor(self.flags);
+        reads && !writes
     }
 }
 
 /// The direction of the descriptor at `link`, unless it has been swapped for another file's.
 fn direction_of(link: &Path, found: &Found) -> Option<Direction> {
-    let info = link.parent()?.with_file_name("fdinfo").join(link.file_name()?);
-    let info = fs::read_to_string(info).ok()?;
-    let field = |key, radix| {
-        let value = info.lines().find_map(|line| line.strip_prefix(key))?;
-        u64::from_str_radix(value.trim(), radix).ok()
-    };
-    let is_same =
-        field("ino:", 10)? == found.stat.st_ino && field("mnt_id:", 10) == mount_of(&found.handle);
-    let flags = OFlags::from_bits_retain(field("flags:", 8)?.try_into().ok()?);
-    is_same.then(|| Direction::of_descriptor(flags))
+    let held = Descriptor::at(link)?;
+    let is_same = held.inode == found.stat.st_ino && Some(held.mount) == mount_of(&found.handle);
+    is_same.then(|| Direction::of_descriptor(held.flags))
 }
 
 fn mount_of(file: impl AsFd) -> Option<u64> {

@@ -1,8 +1,8 @@
 //! From the way that a call names a file to the path that the lease is asked about.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{FileType, Mode, OFlags};
 use rustix::io::{Errno, Result};
@@ -10,6 +10,7 @@ use rustix::io::{Errno, Result};
 use super::call::Name;
 use super::caller::Tracee;
 use crate::linux::paths::{Found, is_within, read_link, resolve};
+use crate::linux::sys;
 
 #[derive(Debug)]
 pub struct Located {
@@ -101,16 +102,20 @@ pub fn tail(written: &Path) -> Tail {
     }
 }
 
-/// The path in its plain spelling, unless a `..` makes that depend on the links in it.
+/// An absolute path in its plain spelling, unless a `..` makes that depend on the links in it.
 pub fn tidy(written: &Path) -> Option<PathBuf> {
-    let mut path = PathBuf::with_capacity(written.as_os_str().len());
-    for part in written.components() {
-        if part == Component::ParentDir {
-            return None;
+    let mut path = Vec::with_capacity(written.as_os_str().len());
+    for name in written.as_os_str().as_bytes().split(|byte| *byte == b'/') {
+        match name {
+            b"" | b"." => {}
+            b".." => return None,
+            _ => {
+                path.push(b'/');
+                path.extend_from_slice(name);
+            }
         }
-        path.push(part);
     }
-    Some(path)
+    Some(if path.is_empty() { "/".into() } else { OsString::from_vec(path).into() })
 }
 
 /// One lookup settles most paths: those with no link in them.
@@ -151,8 +156,9 @@ fn through_links(caller: Tracee, written: &Path, follow: bool) -> Result<Located
 }
 
 fn at(path: PathBuf) -> Result<Located> {
+    let found = Found::at(&path);
     hide_init(&path)?;
-    let found = match Found::at(&path) {
+    let found = match found {
         Err(Errno::NOENT) => None,
         found => Some(found?),
     };
@@ -164,7 +170,7 @@ fn behind(link: &Path) -> Result<Located> {
     // From here on the caller cannot swap the descriptor for another.
     let held = Found::of(rustix::fs::open(link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)?;
     let path = read_link(&held.link())?.ok_or(Errno::NOENT)?;
-    hide_init(&path)?;
+    hide_init(link).and(hide_init(&path))?;
     let (descriptor, tail) = (Some(link.into()), Tail::Name);
     if path.is_absolute()
         && let Ok(found) = Found::at(&path)
@@ -179,12 +185,13 @@ fn behind(link: &Path) -> Result<Located> {
 }
 
 /// Init may open all of its own `/proc`, memory included, so it opens none for anyone else.
+///
+/// It can start a thread at any time and ends none, so this holds for what was opened before it.
 fn hide_init(path: &Path) -> Result<()> {
     let Some(rest) = path.as_os_str().as_bytes().strip_prefix(b"/proc/") else { return Ok(()) };
     let thread = rest.split(|byte| *byte == b'/').next().unwrap_or_default();
-    let is_number = thread.first().is_some_and(u8::is_ascii_digit);
-    if is_number && Path::new("/proc/1/task").join(OsStr::from_bytes(thread)).exists() {
-        return Err(Errno::NOENT);
+    match str::from_utf8(thread).ok().and_then(|number| number.parse().ok()) {
+        Some(thread) if sys::is_own_thread(thread) => Err(Errno::NOENT),
+        _ => Ok(()),
     }
-    Ok(())
 }

@@ -3,16 +3,17 @@
 //! Landlock restricts almost none of this, so none of it is ever left to the kernel.
 
 use std::ffi::OsStr;
+use std::path::Path;
 
 use rustix::fs::{
     self, AtFlags, CWD, FileType, Gid, Mode, OFlags, Timespec, Timestamps, Uid, XattrFlags,
 };
 use rustix::io::{Errno, Result};
 
-use super::Mediator;
 use super::call::{Address, Change, Name, TimeUnit};
 use super::caller::Tracee;
 use super::locate::locate;
+use super::{Mediator, Reply};
 use crate::Use;
 
 /// The kernel's limits on an extended attribute.
@@ -20,7 +21,8 @@ pub const MAX_KEY_LEN: usize = 255;
 pub const MAX_VALUE_BYTES: u64 = 65_536;
 
 impl Mediator<'_> {
-    pub(super) fn change(&mut self, caller: Tracee, name: Name, change: Change) -> Result<()> {
+    pub(super) fn change(&self, caller: Tracee, name: Name, change: Change) -> Result<Reply> {
+        let _turn = self.take_turn(caller, &[name], false)?;
         let located = locate(caller, name)?;
         let found = located.existing()?;
         if self.inherited.is_foreign(&located, found) {
@@ -28,7 +30,7 @@ impl Mediator<'_> {
         }
         self.rules.write(&located.path, found.kind())?;
 
-        let mut check_mode = |mode: u32| match found.kind().is_dir() && mode & 0o500 != 0o500 {
+        let check_mode = |mode: u32| match found.kind().is_dir() && mode & 0o500 != 0o500 {
             true => self.rules.close(&located.path),
             false => Ok(()),
         };
@@ -48,8 +50,19 @@ impl Mediator<'_> {
                 fs::chownat(&found.handle, "", user, group, AtFlags::EMPTY_PATH)
             }
             Change::Length(length) => {
-                let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-                fs::ftruncate(fs::open(file, flags, Mode::empty())?, length)
+                let truncate = move |file: &Path, wait| {
+                    let flags = OFlags::WRONLY | OFlags::NOCTTY | OFlags::CLOEXEC | wait;
+                    fs::ftruncate(fs::open(file, flags, Mode::empty())?, length)
+                };
+                match truncate(&file, OFlags::NONBLOCK) {
+                    // Another process holds a lease on the file.
+                    Err(Errno::AGAIN) => {
+                        let found = located.found.ok_or(Errno::NOENT)?;
+                        let later = move || truncate(&found.link(), OFlags::empty());
+                        return Ok(Reply::Open(Box::new(move || later().map(|()| Reply::Done))));
+                    }
+                    done => done,
+                }
             }
             Change::Times { at, unit } => {
                 fs::utimensat(CWD, file, &read_times(caller, at, unit)?, AtFlags::empty())
@@ -67,7 +80,7 @@ impl Mediator<'_> {
             }
         }?;
         self.rules.used(&located.path, Use::Written);
-        Ok(())
+        Ok(Reply::Done)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Init's work for each trapped call: resolve the path, ask the lease, perform the call.
 //!
-//! One thread does all of it, so no change from inside can come between a check and its act.
+//! Several threads do it at once. [`turns`] keeps any call from coming between a check and its act.
 
 mod attributes;
 mod call;
@@ -12,8 +12,10 @@ mod exec;
 mod git;
 mod identify;
 mod inherited;
+mod libraries;
 mod locate;
 mod metadata;
+mod mode;
 mod names;
 mod open;
 mod program;
@@ -23,61 +25,66 @@ mod rules;
 mod sockets;
 mod tcp;
 mod turns;
+mod waits;
+mod workers;
 
 use std::collections::HashSet;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::LazyLock;
+use std::thread::Scope;
+use std::time::Duration;
 
-use ambitgate_core::lease::Grant;
-use call::Call;
 pub use call::trapped_calls;
+use call::{Call, Name};
 use caller::{Tracee, Umask};
 pub use inherited::Inherited;
+pub use names::NameFiles;
+use parking_lot::Mutex;
 pub use protected::Protected;
-use report::Reporter;
-use rules::Rules;
+pub use rules::Rules;
 use rustix::io::{Errno, Result};
+use turns::Turn;
 pub use turns::Turns;
+pub use workers::Workers;
 
+use super::Kernel;
 use super::keeper::Keeper;
 use super::sys::{Listener, Notification};
-use super::view::{Commands, View};
-use super::{Channel, Kernel};
-use crate::Plan;
-
-/// Calls that may wait at once for another process, such as the opening of a FIFO.
-const MAX_WAITING: usize = 256;
+use super::view::{Commands, mounts};
 
 /// What a mediator is made of.
 pub struct Parts<'a> {
-    pub grant: Grant,
-    pub view: View,
-    pub protected: Protected,
+    pub rules: Rules<'a>,
     pub commands: Commands,
     pub keeper: &'a Keeper,
     /// The twin of the root in which files can be mapped as code.
     pub libraries: OwnedFd,
     pub inherited: Inherited,
+    pub name_files: NameFiles,
     pub turns: Turns,
+    pub workers: Workers,
 }
 
 pub struct Mediator<'a> {
-    listener: Arc<Listener>,
+    pub workers: Workers,
+    listener: Listener,
     rules: Rules<'a>,
     commands: Commands,
     keeper: &'a Keeper,
     libraries: OwnedFd,
     inherited: Inherited,
     turns: Turns,
+    waits: waits::Waits,
     umask: Umask,
-    name_files: names::NameFiles,
+    name_files: NameFiles,
     /// Whether Landlock itself keeps the command from outside Unix sockets.
     kernel_guards_sockets: bool,
+    has_remote_mounts: LazyLock<bool>,
     execs: exec::Execs,
     committers: dotenv::Committers,
     /// The lease's own programs that are mounted over themselves so that they can run.
-    mounted: HashSet<PathBuf>,
+    mounted: Mutex<HashSet<PathBuf>>,
 }
 
 /// How a trapped call ends.
@@ -90,62 +97,71 @@ enum Reply {
     },
     /// The kernel performs it, under the command's own restrictions.
     Pass,
+    /// It is judged, and the rest waits for another process.
+    Wait(Box<dyn FnOnce() -> Result<Reply>>),
+    /// The same for an `open`, which a signal ends and which can be tried again.
+    Open(Box<dyn Fn() -> Result<Reply>>),
     /// Something else will answer.
     Later,
 }
 
 impl<'a> Mediator<'a> {
-    pub fn new(
-        parts: Parts<'a>,
-        listener: Arc<Listener>,
-        control: &'a Channel,
-        plan: &Plan,
-    ) -> Self {
-        let Parts { grant, view, protected, commands, keeper, libraries, inherited, turns } = parts;
-        let reporter = Reporter::new(control, plan.report_use);
+    pub fn new(parts: Parts<'a>, listener: Listener, kernel: &Kernel) -> Self {
+        let Parts { rules, commands, keeper, libraries, inherited, name_files, turns, workers } =
+            parts;
         Self {
-            rules: Rules::new(grant, view, protected, reporter, plan.is_nested),
             umask: Umask::inherited(),
-            name_files: names::NameFiles::default(),
-            kernel_guards_sockets: Kernel::detect(plan.landlock_cap).restricts_unix_sockets(),
+            kernel_guards_sockets: kernel.restricts_unix_sockets(),
+            has_remote_mounts: LazyLock::new(mounts::has_remote),
+            waits: waits::Waits::default(),
             execs: exec::Execs::default(),
             committers: dotenv::Committers::default(),
-            mounted: HashSet::new(),
+            mounted: Mutex::default(),
+            workers,
             listener,
+            rules,
             commands,
             keeper,
             libraries,
             inherited,
+            name_files,
             turns,
         }
     }
 
-    pub fn handle(&mut self, notification: Notification) {
-        let caller = Tracee { call: notification.id, thread: notification.thread };
-        let outcome = match Call::decode(&notification) {
-            Some(call) => self.perform(caller, call),
-            None => Err(Errno::NOSYS),
-        };
-        if let Some(denied) = self.rules.reporter.take_latest() {
-            self.report_git_stop(caller, denied);
-        }
-        reply(&self.listener, caller, outcome);
+    /// Looks for what the kernel does not report: a stall, a dead caller, a signal for one that
+    /// waits. Returns how soon to look again, unless that can be left until the next call.
+    pub fn watch<'s>(&'s self, scope: &'s Scope<'s, '_>) -> Option<Duration> {
+        let mounts = self.watch_execs().then_some(Duration::from_millis(1));
+        [self.watch_workers(scope), self.waits.watch(&self.listener), mounts]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// Sends what is still unsaid.
-    pub fn finish(&mut self) {
+    pub fn finish(&self) {
         self.rules.reporter.flush();
     }
 
-    fn perform(&mut self, caller: Tracee, call: Call) -> Result<Reply> {
-        let _turn = self.turns.take(matches!(call, Call::Link { .. } | Call::Rename { .. }))?;
+    fn handle(&self, caller: Tracee, notification: &Notification) -> Result<Reply> {
+        let outcome = self.perform(caller, Call::decode(notification).ok_or(Errno::NOSYS)?);
+        if let Some(denied) = self.rules.reporter.take_latest() {
+            self.report_git_stop(caller, denied);
+        }
+        outcome
+    }
+
+    fn perform(&self, caller: Tracee, call: Call) -> Result<Reply> {
         match call {
             Call::Open { name, flags, mode } => return self.open(caller, name, flags, mode),
+            Call::Map { descriptor } => return self.map(caller, descriptor),
             Call::Exec { name, vectors } => return self.exec(caller, name, vectors),
             Call::GetAttribute { name, key, value, size } => {
                 return self.get_attribute(caller, name, key, (value, size));
             }
             Call::Access { name, mode } => return self.access(caller, name, mode),
+            Call::Change { name, change } => return self.change(caller, name, change),
             Call::Connect { socket, address, length } => {
                 return self.connect(caller, socket, address, length);
             }
@@ -162,36 +178,29 @@ impl<'a> Mediator<'a> {
             Call::Link { from, to } => self.link(caller, from, to)?,
             Call::Rename { from, to, flags } => self.rename(caller, from, to, flags)?,
             Call::Remove { name, flags } => self.remove(caller, name, flags)?,
-            Call::Change { name, change } => self.change(caller, name, change)?,
         }
         Ok(Reply::Done)
     }
 
-    /// Finishes a call that may block on a thread of its own. All checks come before this.
-    fn in_background(
-        &self,
-        caller: Tracee,
-        finish: impl FnOnce() -> Result<Reply> + Send + 'static,
-    ) -> Result<Reply> {
-        if Arc::strong_count(&self.listener) > MAX_WAITING {
-            return Err(Errno::AGAIN);
+    /// Takes the turn to change `names`. A mount that hangs must do so before, and hold up no other.
+    fn take_turn(&self, caller: Tracee, names: &[Name], is_move: bool) -> Result<Turn<'_>> {
+        for name in names.iter().filter(|_| *self.has_remote_mounts) {
+            let _ = locate::locate(caller, Name { follow: true, ..*name });
         }
-        let listener = self.listener.clone();
-        let thread = std::thread::Builder::new().stack_size(128 << 10);
-        thread.spawn(move || reply(&listener, caller, finish())).map_err(|_| Errno::AGAIN)?;
-        Ok(Reply::Later)
+        self.turns.take(is_move)
     }
-}
 
-fn reply(listener: &Listener, caller: Tracee, outcome: Result<Reply>) {
-    match outcome {
-        Ok(Reply::Done) => listener.answer(caller.call, Ok(())),
-        Ok(Reply::File { file, close_on_exec }) => {
-            listener.answer_with(caller.call, file.as_fd(), close_on_exec);
+    fn reply(&self, caller: Tracee, outcome: Result<Reply>) {
+        let (listener, call) = (&self.listener, caller.call);
+        match outcome {
+            Ok(Reply::Done) => listener.answer(call, Ok(())),
+            Ok(Reply::File { file, close_on_exec }) => {
+                listener.answer_with(call, file.as_fd(), close_on_exec);
+            }
+            Ok(Reply::Value(value)) => listener.answer_value(call, value),
+            Ok(Reply::Pass) => listener.pass(call),
+            Ok(Reply::Wait(_) | Reply::Open(_) | Reply::Later) => {}
+            Err(errno) => listener.answer(call, Err(errno)),
         }
-        Ok(Reply::Value(value)) => listener.answer_value(caller.call, value),
-        Ok(Reply::Pass) => listener.pass(caller.call),
-        Ok(Reply::Later) => {}
-        Err(errno) => listener.answer(caller.call, Err(errno)),
     }
 }

@@ -1,48 +1,71 @@
 //! The sandbox's own `/etc/resolv.conf` and `/etc/hosts`.
 //!
-//! Init answers their opening. A mount would fall off when the machine replaces its own file, as
-//! it does on each change of network.
+//! Init answers their opening, since a mount falls off when the machine replaces its own file, as
+//! it does on each change of network. Where reads are not trapped they are mounted, again and again.
 
-use std::cell::OnceCell;
 use std::fs::{self, File};
 use std::io::{Seek, Write};
 use std::net::IpAddr;
 use std::os::fd::OwnedFd;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use ambitgate_core::lease::{Grant, Target};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 use rustix::io::{Errno, Result};
 
+use crate::linux::keeper::Keeper;
 use crate::linux::network::RESOLVER_ADDRESS;
+use crate::linux::paths::Found;
+use crate::linux::view::{PASSWD, own_file, own_path};
 
 const RESOLVER: &str = "/etc/resolv.conf";
 const HOSTS: &str = "/etc/hosts";
 
 #[derive(Default)]
 pub struct NameFiles {
-    hosts: OnceCell<String>,
+    hosts: OnceLock<String>,
 }
 
 impl NameFiles {
     /// A file to read in place of `path`, if that is one of the two.
     pub fn open(&self, path: &Path, grant: &Grant) -> Option<Result<OwnedFd>> {
-        if path == Path::new(RESOLVER) {
-            // A search domain would turn each denied name into several.
-            return Some(sealed(&format!("nameserver {}\nsearch .\n", RESOLVER_ADDRESS.ip())));
-        }
-        (path == Path::new(HOSTS)).then(|| {
-            sealed(self.hosts.get_or_init(|| {
-                let outside = fs::read(HOSTS).unwrap_or_default();
-                let system = rustix::system::uname();
-                hosts(
-                    &String::from_utf8_lossy(&outside),
-                    &system.nodename().to_string_lossy(),
-                    grant,
-                )
-            }))
-        })
+        let name = [RESOLVER, HOSTS].into_iter().find(|name| path.as_os_str() == *name)?;
+        Some(sealed(&self.text(name, grant)))
     }
+
+    /// Mounts both, for a command whose reads are not trapped.
+    pub fn mount(&self, grant: &Grant, keeper: &Keeper) -> std::io::Result<()> {
+        for name in [RESOLVER, HOSTS] {
+            own_file("/".as_ref(), name.as_ref(), &self.text(name, grant))?;
+            cover(name, keeper)?;
+        }
+        Ok(())
+    }
+
+    /// Mounts again what the machine has replaced. What replaced it cannot be read.
+    pub fn remount(keeper: &Keeper) {
+        for name in [RESOLVER, HOSTS, PASSWD] {
+            let _ = cover(name, keeper);
+        }
+    }
+
+    fn text(&self, name: &str, grant: &Grant) -> String {
+        if name == RESOLVER {
+            // A search domain would turn each denied name into several.
+            return format!("nameserver {}\nsearch .\n", RESOLVER_ADDRESS.ip());
+        }
+        let read = || {
+            let (outside, system) = (fs::read(HOSTS).unwrap_or_default(), rustix::system::uname());
+            hosts(&String::from_utf8_lossy(&outside), &system.nodename().to_string_lossy(), grant)
+        };
+        self.hosts.get_or_init(read).clone()
+    }
+}
+
+fn cover(name: &str, keeper: &Keeper) -> Result<()> {
+    let (own, present) = (Found::at(&own_path(name.as_ref()))?, Found::at(name.as_ref())?);
+    if own.id() == present.id() { Ok(()) } else { keeper.cover(&present, &own) }
 }
 
 /// Keeps the machine's names for loopback. The proxy must see every other name, and a granted one.

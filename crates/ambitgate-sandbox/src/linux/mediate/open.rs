@@ -4,7 +4,7 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use ambitgate_core::lease::{Access, Action, Denial, List, Reason};
-use rustix::fs::{FileType, Mode, OFlags, PROC_SUPER_MAGIC, ResolveFlags, fstatfs, openat2};
+use rustix::fs::{FileType, Mode, OFlags, PROC_SUPER_MAGIC, fcntl_setfl, fstatfs, lstat};
 use rustix::io::{Errno, Result};
 
 use super::call::Name;
@@ -15,7 +15,7 @@ use super::metadata::plain_mode;
 use super::{Mediator, Reply};
 use crate::Use;
 use crate::linux::command::Direction;
-use crate::linux::paths::{Found, open_exactly};
+use crate::linux::paths::{FileId, Found, open_exactly};
 use crate::linux::view::{Area, Role};
 
 /// `open` ignores any other bit, where `openat2` would fail.
@@ -62,21 +62,36 @@ impl Request {
         Reply::File { file, close_on_exec: self.close_on_exec }
     }
 
+    /// Opens a file that exists. If a lease on it means a wait, that is left for later.
+    fn open(self, open: impl Fn(OFlags) -> Result<OwnedFd>) -> Result<Reply> {
+        let flags = self.flags - OFlags::CREATE;
+        match open(flags | OFlags::NONBLOCK) {
+            opened if flags.contains(OFlags::NONBLOCK) => opened.map(|file| self.reply(file)),
+            Err(Errno::AGAIN) => {
+                Ok(self.wait_for(Found::of(open(OFlags::PATH | OFlags::CLOEXEC)?)?))
+            }
+            opened => {
+                let file = opened?;
+                fcntl_setfl(&file, flags)?;
+                Ok(self.reply(file))
+            }
+        }
+    }
+
     /// Opens the very file that was found, which may have no path.
     fn reopen(self, found: &Found) -> Result<Reply> {
+        self.open(|flags| rustix::fs::open(found.link(), flags - OFlags::NOFOLLOW, Mode::empty()))
+    }
+
+    fn wait_for(self, found: Found) -> Reply {
         let flags = self.flags - OFlags::NOFOLLOW - OFlags::CREATE;
-        rustix::fs::open(found.link(), flags, Mode::empty()).map(|file| self.reply(file))
+        let open = move || rustix::fs::open(found.link(), flags, Mode::empty());
+        Reply::Open(Box::new(move || open().map(|file| self.reply(file))))
     }
 }
 
 impl Mediator<'_> {
-    pub(super) fn open(
-        &mut self,
-        caller: Tracee,
-        name: Name,
-        flags: u32,
-        mode: u32,
-    ) -> Result<Reply> {
+    pub(super) fn open(&self, caller: Tracee, name: Name, flags: u32, mode: u32) -> Result<Reply> {
         let asked = OFlags::from_bits_retain(flags);
         // A file without a name has none to judge. Programs fall back, as many file systems lack it.
         if asked.contains(OFlags::TMPFILE) {
@@ -84,30 +99,64 @@ impl Mediator<'_> {
         }
         let request = Request::new(asked);
         let path = written(caller, name)?.ok_or(Errno::NOENT)?;
-        self.committers.note(caller, &path);
-        let exclusive = asked.contains(OFlags::CREATE | OFlags::EXCL);
         let named = tidy(&path).filter(|_| tail(&path) == Tail::Name);
+        let named = named.as_deref();
+        self.committers.note(caller, named.unwrap_or(&path));
         if !request.writes
-            && let Some(file) = self.name_files.open(&path, &self.rules.grant)
+            && let Some(file) = named.and_then(|it| self.name_files.open(it, &self.rules.grant))
         {
             return file.map(|file| request.reply(file));
         }
+        if request.writes || asked.contains(OFlags::CREATE) {
+            let _turn = self.take_turn(caller, &[name], false)?;
+            return self.open_path(caller, &path, named, request, mode);
+        }
+        self.turns.undisturbed(|| match named.and_then(|it| self.read_plain_file(it, request)) {
+            Some(reply) => Ok(reply),
+            None => self.open_path(caller, &path, named, request, mode),
+        })
+    }
+
+    /// What a search does all the time: a readable file with one name, and no link on the way.
+    fn read_plain_file(&self, path: &Path, request: Request) -> Option<Reply> {
+        let area = Area::Workspace;
+        if self.rules.view.area(path) != area || !self.rules.may_read(path) {
+            return None;
+        }
+        // Even a brief open of a FIFO would release its writer. Files in a /proc have no size.
+        let stat = lstat(path).ok().filter(|stat| stat.st_nlink == 1 && stat.st_size > 0)?;
+        FileType::from_raw_mode(stat.st_mode).is_file().then_some(())?;
+        self.keep_denied_program(path, FileId::from(&stat)).ok()?;
+        let reply = request.open(|flags| self.open_to_read(path, area, flags)).ok()?;
+        self.rules.used(path, Use::Read);
+        Some(reply)
+    }
+
+    /// `named` is the plain spelling of `path`, if that ends in a name and has one.
+    fn open_path(
+        &self,
+        caller: Tracee,
+        path: &Path,
+        named: Option<&Path>,
+        request: Request,
+        mode: u32,
+    ) -> Result<Reply> {
+        let asked = request.flags;
+        let exclusive = asked.contains(OFlags::CREATE | OFlags::EXCL);
         // Most files are made this way. The one call settles it, unless the path has a link in it.
-        if let Some(path) =
-            named.as_ref().filter(|path| exclusive && self.rules.is_plainly_writable(path))
-        {
+        if let Some(path) = named.filter(|path| exclusive && self.rules.is_plainly_writable(path)) {
             match self.create(caller, path, request, mode) {
                 Err(Errno::LOOP) => {}
                 settled => return settled,
             }
         }
-        let follow = tail(&path) != Tail::Name || !(exclusive || asked.contains(OFlags::NOFOLLOW));
-        let located = locate_path(caller, &path, follow)?;
+        let follow = tail(path) != Tail::Name || !(exclusive || asked.contains(OFlags::NOFOLLOW));
+        let located = locate_path(caller, path, follow)?;
         if let Some(named) = named.filter(|named| located.found.is_some() && *named != located.path)
         {
             let access = if request.writes { Access::Write } else { Access::Read };
-            if let Err(errno) = self.rules.through_link(access, &named) {
-                return self.withhold(caller, &named, located.existing()?, request).ok_or(errno);
+            if let Err(errno) = self.rules.through_link(access, named) {
+                return self.withhold(caller, named, located.existing()?, request).ok_or(errno);
             }
         }
         match located.found {
@@ -123,13 +172,7 @@ impl Mediator<'_> {
     }
 
     /// Makes a file at a path that may be written.
-    fn create(
-        &mut self,
-        caller: Tracee,
-        path: &Path,
-        request: Request,
-        mode: u32,
-    ) -> Result<Reply> {
+    fn create(&self, caller: Tracee, path: &Path, request: Request, mode: u32) -> Result<Reply> {
         let mut flags = request.flags;
         // A file that is new has nothing to disclose, so it needs no grant to read.
         if request.reads && !self.rules.may_read(path) {
@@ -146,12 +189,7 @@ impl Mediator<'_> {
         Ok(request.reply(file))
     }
 
-    fn open_existing(
-        &mut self,
-        caller: Tracee,
-        located: Located,
-        request: Request,
-    ) -> Result<Reply> {
+    fn open_existing(&self, caller: Tracee, located: Located, request: Request) -> Result<Reply> {
         let found = located.existing()?;
         let opening =
             |reads, writes| self.inherited.opening(&located, found, Direction { reads, writes });
@@ -177,7 +215,7 @@ impl Mediator<'_> {
             _ => {}
         }
         match opening {
-            Opening::Held => return self.open_found(caller, found, request),
+            Opening::Held => return self.open_found(&path, found, request),
             Opening::Refused(name) => {
                 let access = if request.writes { Access::Write } else { Access::Read };
                 let action = Action::path(access, name.as_ref());
@@ -194,7 +232,7 @@ impl Mediator<'_> {
             return Err(Errno::ACCESS);
         }
         if request.reads {
-            if let Err(errno) = self.rules.read(&path, Some(&found)) {
+            if let Err(errno) = self.rules.read(&path, &found.stat) {
                 return self.withhold(caller, &path, &found, request).ok_or(errno);
             }
             self.rules.used(&path, if kind.is_dir() { Use::Listed } else { Use::Read });
@@ -203,30 +241,25 @@ impl Mediator<'_> {
             self.rules.write(&path, kind)?;
             self.rules.used(&path, Use::Written);
         }
-        if detached || kind == FileType::Fifo {
-            return self.open_found(caller, found, request);
+        // In /proc a name can come to mean a thread of init's.
+        if detached || kind == FileType::Fifo || area == Area::Processes {
+            return self.open_found(&path, found, request);
         }
         if kind == FileType::RegularFile && !request.writes {
-            self.keep_denied_program(&path, &found)?;
-            if self.is_code(&path, area) {
-                let inside = path.strip_prefix("/").unwrap_or(&path);
-                let (flags, beneath) = (
-                    request.flags - OFlags::CREATE,
-                    ResolveFlags::NO_SYMLINKS | ResolveFlags::BENEATH,
-                );
-                return openat2(&self.libraries, inside, flags, Mode::empty(), beneath)
-                    .map(|file| request.reply(file));
-            }
-            if area == Area::Programs
+            self.keep_denied_program(&path, found.id())?;
+            let is_left_to_kernel = area == Area::Programs
                 && self.rules.view.kernel_may_read()
                 && self.inherited.kernel_may_read()
-            {
+                && !self.is_code(&path, area);
+            if is_left_to_kernel {
                 return Ok(Reply::Pass);
             }
+            return request.open(|flags| self.open_to_read(&path, area, flags));
         }
         let path = if path == Path::new("/dev/tty") { terminal_of(caller)? } else { path };
-        open_exactly(&path, request.flags - OFlags::CREATE, Mode::empty())
-            .map(|file| request.reply(file))
+        // What was judged as a directory must still be one.
+        let only = if kind.is_dir() { OFlags::DIRECTORY } else { OFlags::empty() };
+        request.open(|flags| open_exactly(&path, flags | only, Mode::empty()))
     }
 
     /// An empty file in place of a denied one, where an error would stop a build.
@@ -244,34 +277,18 @@ impl Mediator<'_> {
         Some(request.reply(empty?.ok()?))
     }
 
-    fn open_found(&self, caller: Tracee, found: Found, request: Request) -> Result<Reply> {
-        if found.kind() == FileType::Fifo && !request.flags.contains(OFlags::NONBLOCK) {
-            return self.in_background(caller, move || request.reopen(&found));
+    fn open_found(&self, path: &Path, found: Found, request: Request) -> Result<Reply> {
+        // A pipe that has no name never waits for its other end.
+        if found.kind() == FileType::Fifo && path.is_absolute() {
+            self.waits.release_dead(&self.listener);
+            return Ok(request.wait_for(found));
         }
         request.reopen(&found)
     }
 
-    /// Whether the file may be mapped as code: a library that the command cannot write, or a file
-    /// where its own programs run. A program in a library directory is neither.
-    fn is_code(&self, path: &Path, area: Area) -> bool {
-        match area {
-            Area::Programs | Area::Public => path.file_name().is_some_and(|name| {
-                let mut extensions = name.as_encoded_bytes().split(|byte| *byte == b'.').skip(1);
-                extensions.any(|extension| matches!(extension, b"so" | b"node"))
-            }),
-            Area::Workspace | Area::Private if self.rules.grant.runs_any_code() => true,
-            Area::Workspace => {
-                let relative = path.strip_prefix(&self.rules.grant.place().workspace);
-                relative
-                    .is_ok_and(|path| self.rules.grant.executable().at(path).matched().is_some())
-            }
-            _ => false,
-        }
-    }
-
     /// Where a copy could be run, a denied program cannot be read.
-    fn keep_denied_program(&mut self, path: &Path, found: &Found) -> Result<()> {
-        match self.commands.role(found.id(), path) {
+    fn keep_denied_program(&self, path: &Path, id: FileId) -> Result<()> {
+        match self.commands.role(id, path) {
             Role::Denied(name) if self.rules.view.runs_workspace_programs() => {
                 let denial =
                     Denial::by(Reason::CommandDenied, List::DenyCommands, name.to_string());

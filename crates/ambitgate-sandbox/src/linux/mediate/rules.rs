@@ -9,16 +9,17 @@ use std::time::SystemTime;
 
 use ambitgate_core::lease::protected::{Change, Disk, Effect};
 use ambitgate_core::lease::{Access, Action, Below, Denial, Grant, Prefix, Reason};
-use rustix::fs::FileType;
+use parking_lot::Mutex;
+use rustix::fs::{FileType, Stat};
 use rustix::io::Errno;
 
 use super::case::FoldedDenies;
 use super::protected::{Protected, removing, writing};
 use super::report::Reporter;
-use crate::Use;
-use crate::linux::paths::Found;
+use crate::linux::Channel;
 use crate::linux::view::{Area, View};
 use crate::protected::{Removal, is_in_store};
+use crate::{Plan, Use};
 
 /// A device, an inode and a time of birth, since inodes are used again.
 type Birth = (u64, u64, Option<SystemTime>);
@@ -28,12 +29,12 @@ pub struct Rules<'a> {
     pub grant: Grant,
     pub view: View,
     pub reporter: Reporter<'a>,
-    protected: Protected,
-    folded: FoldedDenies,
+    pub(super) protected: Mutex<Protected>,
+    pub(super) folded: FoldedDenies,
     /// The directories that write entries begin with, such as `a/b` for `a/b/*.ts`.
     write_prefixes: Vec<PathBuf>,
     /// In a nested run, the files that it made and cannot read.
-    made_unreadable: Option<HashSet<Birth>>,
+    made_unreadable: Option<Mutex<HashSet<Birth>>>,
 }
 
 impl<'a> Rules<'a> {
@@ -41,8 +42,8 @@ impl<'a> Rules<'a> {
         grant: Grant,
         view: View,
         protected: Protected,
-        reporter: Reporter<'a>,
-        is_nested: bool,
+        control: &'a Channel,
+        plan: &Plan,
     ) -> Self {
         let workspace = &grant.place().workspace;
         let directory = |prefix| match prefix {
@@ -52,30 +53,28 @@ impl<'a> Rules<'a> {
         let write_prefixes = grant.allowed(Access::Write).prefixes().into_iter().map(directory);
         Self {
             write_prefixes: write_prefixes.collect(),
-            made_unreadable: is_nested.then(HashSet::new),
+            made_unreadable: plan.is_nested.then(Mutex::default),
             folded: FoldedDenies::new(&grant),
             grant,
             view,
-            protected,
-            reporter,
+            protected: protected.into(),
+            reporter: Reporter::new(control, plan.report_use),
         }
     }
 
     /// Reading a file, or listing a directory.
-    pub fn read(&mut self, path: &Path, found: Option<&Found>) -> Result<(), Errno> {
-        let kind = found.map_or(FileType::RegularFile, Found::kind);
+    pub fn read(&self, path: &Path, found: &Stat) -> Result<(), Errno> {
+        let kind = FileType::from_raw_mode(found.st_mode);
         let judged = match self.view.area(path) {
             Area::Private | Area::Devices | Area::Processes => return Ok(()),
             Area::Workspace | Area::Repository => {
                 self.readable(&self.as_leased(path), kind).and_then(|()| {
-                    let has_twin = kind.is_file() && found.is_some_and(|it| it.stat.st_nlink > 1);
+                    let has_twin = kind.is_file() && found.st_nlink > 1;
                     if has_twin { self.by_other_names(Access::Read, path) } else { Ok(()) }
                 })
             }
             Area::Programs => self.not_hidden(path),
-            Area::Public if found.is_some_and(|found| is_public(path, found)) => {
-                self.not_hidden(path)
-            }
+            Area::Public if is_public(path, found) => self.not_hidden(path),
             Area::Public => return Err(Errno::ACCESS),
         };
         judged.map_err(|denial| self.deny(Access::Read, path, denial))
@@ -88,25 +87,27 @@ impl<'a> Rules<'a> {
     }
 
     /// Making or changing an entry of this kind.
-    pub fn write(&mut self, path: &Path, kind: FileType) -> Result<(), Errno> {
+    pub fn write(&self, path: &Path, kind: FileType) -> Result<(), Errno> {
         self.change(writing(path, kind))?;
         self.by_other_names(Access::Write, path).map_err(|it| self.deny(Access::Write, path, it))
     }
 
-    pub fn remove(&mut self, path: &Path, kind: FileType) -> Result<(), Errno> {
+    pub fn remove(&self, path: &Path, kind: FileType) -> Result<(), Errno> {
         self.change(removing(path, kind))
     }
 
     /// Removing an entry for good, rather than as half of a move.
-    pub fn delete(&mut self, path: &Path, kind: FileType) -> Result<(), Errno> {
+    pub fn delete(&self, path: &Path, kind: FileType) -> Result<(), Errno> {
         if !matches!(self.view.area(path), Area::Workspace | Area::Repository) {
             return self.remove(path, kind);
         }
-        let (leased, files) = (self.as_leased(path), &mut self.protected.files);
-        let judged = match self.protected.worktrees.removal(path) {
+        let (leased, removal) =
+            (self.as_leased(path), self.protected.lock().worktrees.removal(path));
+        let effect = |change: Change| self.protected.lock().files.effect(change);
+        let judged = match removal {
             // Its top must hold nothing that is protected from further out, as `.claude` does.
             Removal::Dismantles(top)
-                if files.effect(removing(top, FileType::Symlink)) == Effect::Harmless =>
+                if effect(removing(top, FileType::Symlink)) == Effect::Harmless =>
             {
                 self.granted(&leased)
             }
@@ -114,7 +115,7 @@ impl<'a> Rules<'a> {
             Removal::Orphans => self.granted(&leased).and(self.grant.check_protected(&leased)),
             // A record that the run has made is not protected.
             Removal::Elsewhere(record)
-                if files.effect(removing(&record.join("gitdir"), FileType::RegularFile))
+                if effect(removing(&record.join("gitdir"), FileType::RegularFile))
                     == Effect::Protected =>
             {
                 self.granted(&leased).and(self.grant.check_protected(&leased))
@@ -125,21 +126,23 @@ impl<'a> Rules<'a> {
     }
 
     /// Whether this file in a git directory could be read and written, but for its protection.
-    pub fn is_only_protected(&mut self, path: &Path) -> bool {
+    pub fn is_only_protected(&self, path: &Path) -> bool {
         let leased = self.as_leased(path);
         let change = writing(&leased, FileType::RegularFile);
         matches!(self.view.area(path), Area::Workspace | Area::Repository)
-            && path.parent().is_some_and(|git| self.protected.files.disk().is_git_directory(git))
+            && path
+                .parent()
+                .is_some_and(|git| self.protected.lock().files.disk().is_git_directory(git))
             && self.may_read(path)
             && self.granted(&leased).is_ok()
-            && self.protected.files.effect(change) == Effect::Protected
+            && self.protected.lock().files.effect(change) == Effect::Protected
             && self.grant.check_protected(&leased).is_err()
     }
 
     /// Making a directory unreadable, which hides what is in it from the walk of any other run.
-    pub fn close(&mut self, directory: &Path) -> Result<(), Errno> {
+    pub fn close(&self, directory: &Path) -> Result<(), Errno> {
         if self.view.area(directory) == Area::Workspace
-            && self.protected.files.must_see_into(&self.grant, directory)
+            && self.protected.lock().files.must_see_into(&self.grant, directory)
         {
             let lifted = self.grant.check_protected(directory);
             return lifted.map_err(|denial| self.deny(Access::Write, directory, denial));
@@ -148,29 +151,29 @@ impl<'a> Rules<'a> {
     }
 
     /// Whether a file may be made at this path in the workspace. No denial is reported.
-    pub fn is_plainly_writable(&mut self, path: &Path) -> bool {
+    pub fn is_plainly_writable(&self, path: &Path) -> bool {
         self.view.area(path) == Area::Workspace
             && self.writable(writing(path, FileType::RegularFile)).is_ok()
     }
 
     /// A deny holds for a path as it is named, as well as for where it leads.
-    pub fn through_link(&mut self, access: Access, named: &Path) -> Result<(), Errno> {
+    pub fn through_link(&self, access: Access, named: &Path) -> Result<(), Errno> {
         self.grant.check_path_not_denied(named).map_err(|denial| self.deny(access, named, denial))
     }
 
     /// A lease that may write `a/b/**` may make `a` on the way there.
-    pub fn make_directory(&mut self, path: &Path) -> Result<(), Errno> {
+    pub fn make_directory(&self, path: &Path) -> Result<(), Errno> {
         let leads_to_grant = self.write_prefixes.iter().any(|prefix| prefix.starts_with(path));
         if leads_to_grant && self.grant.allowed_below(Access::Write, path) != Below::Nothing {
             let change = writing(path, FileType::Directory);
-            let unprotected = self.protected.check(change, &self.grant, &self.reporter);
+            let unprotected = self.protected.lock().check(change, &self.grant, &self.reporter);
             return unprotected.map_err(|denial| self.deny(Access::Write, path, denial));
         }
         self.write(path, FileType::Directory)
     }
 
     /// Giving a file a new name, by a rename or a hard link. A directory carries all that is in it.
-    pub fn carry(&mut self, from: &Path, to: &Path, kind: FileType) -> Result<(), Errno> {
+    pub fn carry(&self, from: &Path, to: &Path, kind: FileType) -> Result<(), Errno> {
         if self.view.is_fixed(from) || self.view.is_fixed(to) {
             return Err(Errno::BUSY);
         }
@@ -211,26 +214,27 @@ impl<'a> Rules<'a> {
     }
 
     /// Notes a new file, which its maker can move even if it cannot read it.
-    pub fn made(&mut self, path: &Path) {
-        if self.made_unreadable.is_some() && !self.may_read(path) {
-            self.made_unreadable.get_or_insert_default().extend(birth(path));
+    pub fn made(&self, path: &Path) {
+        if let Some(made) = self.made_unreadable.as_ref().filter(|_| !self.may_read(path)) {
+            made.lock().extend(birth(path));
         }
     }
 
     /// The run that started this one may read where this one cannot.
     fn may_disclose_to_parent(&self, from: &Path, kind: FileType) -> bool {
-        let is_foreign = |made: &HashSet<Birth>| birth(from).is_none_or(|it| !made.contains(&it));
+        let is_foreign =
+            |made: &Mutex<HashSet<Birth>>| birth(from).is_none_or(|it| !made.lock().contains(&it));
         kind.is_file() && self.made_unreadable.as_ref().is_some_and(is_foreign)
     }
 
     /// Notes something that was done, if the supervisor is learning.
-    pub fn used(&mut self, path: &Path, how: Use) {
+    pub fn used(&self, path: &Path, how: Use) {
         if let Some(relative) = self.learned_name(path) {
             self.reporter.used(&relative, how);
         }
     }
 
-    pub fn renamed(&mut self, from: &Path, to: &Path) {
+    pub fn renamed(&self, from: &Path, to: &Path) {
         if let Some(target) = self.learned_name(to) {
             self.used(from, Use::RenamedTo(target.to_string_lossy().into_owned()));
         }
@@ -241,7 +245,7 @@ impl<'a> Rules<'a> {
         leased.strip_prefix(&self.grant.place().workspace).ok().map(Path::to_owned)
     }
 
-    fn change(&mut self, change: Change) -> Result<(), Errno> {
+    fn change(&self, change: Change) -> Result<(), Errno> {
         match self.view.area(change.path) {
             Area::Private => Ok(()),
             Area::Workspace | Area::Repository => {
@@ -251,10 +255,10 @@ impl<'a> Rules<'a> {
         }
     }
 
-    fn writable(&mut self, change: Change) -> Result<(), Denial> {
+    fn writable(&self, change: Change) -> Result<(), Denial> {
         let leased = self.as_leased(change.path);
         self.granted(&leased)?;
-        self.protected.check(Change { path: &leased, ..change }, &self.grant, &self.reporter)
+        self.protected.lock().check(Change { path: &leased, ..change }, &self.grant, &self.reporter)
     }
 
     fn granted(&self, leased: &Path) -> Result<(), Denial> {
@@ -264,8 +268,9 @@ impl<'a> Rules<'a> {
     }
 
     /// A hard link to a denied or protected file is that file.
-    fn by_other_names(&mut self, access: Access, path: &Path) -> Result<(), Denial> {
-        let twin = self.protected.files.forbidden_twin(&self.grant, access, path);
+    fn by_other_names(&self, access: Access, path: &Path) -> Result<(), Denial> {
+        let mut protected = self.protected.lock();
+        let twin = protected.files.forbidden_twin(&self.grant, access, path);
         let Some(twin) = twin else { return Ok(()) };
         self.grant.check_path_not_denied(twin).and(Err(Reason::PathProtected.into()))
     }
@@ -301,20 +306,20 @@ impl<'a> Rules<'a> {
         }
     }
 
-    fn deny(&mut self, access: Access, path: &Path, denial: Denial) -> Errno {
+    fn deny(&self, access: Access, path: &Path, denial: Denial) -> Errno {
         let action = Action::path(access, &self.as_leased(path));
         self.reporter.deny(action, denial)
     }
 }
 
 /// Whether any user could read the file. Root owns `/etc/shadow` inside just as it does outside.
-fn is_public(path: &Path, found: &Found) -> bool {
+fn is_public(path: &Path, found: &Stat) -> bool {
     let is_open = |directory: &Path| {
         directory.metadata().is_ok_and(|found| found.permissions().mode() & 0o001 != 0)
     };
     // The root and the system's directories right under it are open to all.
     let mut above = path.ancestors().skip(1).filter(|above| above.components().nth(2).is_some());
-    found.stat.st_mode & 0o004 != 0 && above.all(is_open)
+    found.st_mode & 0o004 != 0 && above.all(is_open)
 }
 
 fn birth(path: &Path) -> Option<Birth> {
@@ -342,7 +347,7 @@ mod tests {
         let is_public_with = |folder_mode, file_mode| {
             fs::set_permissions(&folder, fs::Permissions::from_mode(folder_mode)).unwrap();
             fs::set_permissions(&file, fs::Permissions::from_mode(file_mode)).unwrap();
-            is_public(&file, &Found::at(&file).unwrap())
+            is_public(&file, &rustix::fs::stat(&file).unwrap())
         };
         assert!(is_public_with(0o755, 0o644));
         assert!(!is_public_with(0o755, 0o640) && !is_public_with(0o710, 0o644));

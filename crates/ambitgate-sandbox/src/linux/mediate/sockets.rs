@@ -51,7 +51,7 @@ impl Mediator<'_> {
         let may_block = !fcntl_getfl(&socket)?.contains(OFlags::NONBLOCK);
         if let Some(redirect) = redirect.filter(|_| Redirect::applies_to(&socket)) {
             let connect = move || redirect.connect(&socket, &address, may_block);
-            return self.in_background(caller, || connect().map(|()| Reply::Done));
+            return Ok(Reply::Wait(Box::new(|| connect().map(|()| Reply::Done))));
         }
         let connect = move || {
             match &target {
@@ -60,7 +60,7 @@ impl Mediator<'_> {
             }
             .map(|()| Reply::Done)
         };
-        if may_block { self.in_background(caller, connect) } else { connect() }
+        if may_block { Ok(Reply::Wait(Box::new(connect))) } else { connect() }
     }
 
     /// A datagram pair could still send to any path. This kind keeps messages apart too, and cannot.
@@ -81,7 +81,7 @@ impl Mediator<'_> {
             self.listener.give(caller.call, end.as_fd(), kind & libc::SOCK_CLOEXEC != 0)
         };
         let numbers = [give(one)?.to_ne_bytes(), give(other)?.to_ne_bytes()];
-        sys::write_memory(caller.thread, result, numbers.as_flattened())
+        caller.write(result, numbers.as_flattened())
     }
 
     fn inner_socket(&self, caller: Tracee, path: &Path) -> Result<Found> {

@@ -46,7 +46,7 @@ impl Redirect {
             && sockopt::socket_protocol(socket).is_ok_and(|protocol| protocol.is_some_and(is_tcp))
     }
 
-    /// Connects the caller's socket. It waits for the proxy, so it is for a thread of its own.
+    /// Connects the caller's socket. It waits for the proxy.
     pub fn connect(self, socket: &OwnedFd, address: &[u8], may_block: bool) -> Result<()> {
         if self.is_loopback {
             match settled(socket, Some(SETTLE_TIMEOUT), || sys::connect(socket.as_fd(), address)) {

@@ -6,15 +6,21 @@ mod signals;
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
+use std::sync::atomic::AtomicU64;
 
 pub use process::{
-    close_all_but, execute, fork, read_memory, unshare_namespaces, unshare_network, write_memory,
+    close_all_but, execute, exit, fork, read_memory, unshare_namespaces, unshare_network,
+    write_memory,
 };
 use rustix::io::{Errno, Result};
+use rustix::mm::{MapFlags, ProtFlags, mmap};
 use rustix::mount::MountAttrFlags;
 use rustix::net::{AddressFamily, SocketType};
 pub use seccomp::{Listener, Notification};
-pub use signals::{Signals, child_signals, reset_signals, signal_everyone, without_terminal_stop};
+pub use signals::{
+    Signals, child_signals, expect_interrupts, interrupt, interruptibly, is_own_thread,
+    reset_signals, signal_everyone, without_terminal_stop,
+};
 
 /// Turns the C convention, -1 and `errno`, into a result.
 fn checked(returned: impl Into<i64>) -> Result<i64> {
@@ -35,6 +41,15 @@ pub fn change_mounts(mount: BorrowedFd, set: MountAttrFlags, clear: MountAttrFla
         libc::syscall(libc::SYS_mount_setattr, mount, c"".as_ptr(), flags, &attributes, size)
     })
     .map(drop)
+}
+
+/// A counter in `file`, the same one in every process that asks. It starts at 0.
+pub fn shared_counter(file: BorrowedFd) -> Result<&'static AtomicU64> {
+    const SIZE: usize = size_of::<AtomicU64>();
+    rustix::fs::ftruncate(file, SIZE as u64)?;
+    let access = ProtFlags::READ | ProtFlags::WRITE;
+    // SAFETY: the mapping is new, aligned, never removed, and used through this type alone.
+    unsafe { Ok(&*mmap(std::ptr::null_mut(), SIZE, access, MapFlags::SHARED, file, 0)?.cast()) }
 }
 
 /// The Landlock ABI of this kernel, or 0 if it has none.

@@ -38,7 +38,7 @@ pub fn fork(child: impl FnOnce() -> u8) -> Result<Pid> {
 }
 
 /// Exits without running the handlers that a forked process shares with its parent.
-fn exit(status: u8) -> ! {
+pub fn exit(status: u8) -> ! {
     // SAFETY: `_exit` has no precondition.
     unsafe { libc::_exit(status.into()) }
 }

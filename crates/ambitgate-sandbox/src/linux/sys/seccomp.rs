@@ -2,6 +2,7 @@
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, Result};
 
 use super::checked;
@@ -56,6 +57,13 @@ impl Listener {
         Ok(Notification { id: call.id, thread: call.pid, number, arguments })
     }
 
+    /// Whether every process under the filter has ended.
+    pub fn is_deserted(&self) -> bool {
+        let mut state = [PollFd::new(&self.0, PollFlags::empty())];
+        poll(&mut state, Some(&Timespec::default())) == Ok(1)
+            && state[0].revents().contains(PollFlags::HUP)
+    }
+
     /// Whether the call's thread is still alive and unanswered.
     pub fn is_waiting(&self, id: u64) -> bool {
         // SAFETY: this request reads one `u64`.
@@ -82,21 +90,39 @@ impl Listener {
 
     /// Ends the call with a copy of `file` as its result.
     pub fn answer_with(&self, id: u64, file: BorrowedFd, close_on_exec: bool) {
-        if let Err(errno) = self.add(id, file, close_on_exec, libc::SECCOMP_ADDFD_FLAG_SEND as u32)
-        {
+        let flags = libc::SECCOMP_ADDFD_FLAG_SEND as u32;
+        if let Err(errno) = self.add(id, file, close_on_exec, (flags, 0)) {
             self.answer(id, Err(errno));
         }
     }
 
     /// Gives the caller a copy of `file`, and returns its number there. The call goes on waiting.
     pub fn give(&self, id: u64, file: BorrowedFd, close_on_exec: bool) -> Result<i32> {
-        self.add(id, file, close_on_exec, 0)
+        self.add(id, file, close_on_exec, (0, 0))
     }
 
-    fn add(&self, id: u64, file: BorrowedFd, close_on_exec: bool, flags: u32) -> Result<i32> {
+    /// As [`give`](Self::give), in place of the caller's descriptor `number`.
+    pub fn replace(
+        &self,
+        id: u64,
+        number: i32,
+        file: BorrowedFd,
+        close_on_exec: bool,
+    ) -> Result<i32> {
+        let flags = libc::SECCOMP_ADDFD_FLAG_SETFD as u32;
+        self.add(id, file, close_on_exec, (flags, number.cast_unsigned()))
+    }
+
+    fn add(
+        &self,
+        id: u64,
+        file: BorrowedFd,
+        close_on_exec: bool,
+        (flags, newfd): (u32, u32),
+    ) -> Result<i32> {
         let newfd_flags = if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 };
         let srcfd = file.as_raw_fd().cast_unsigned();
-        let request = libc::seccomp_notif_addfd { id, flags, srcfd, newfd: 0, newfd_flags };
+        let request = libc::seccomp_notif_addfd { id, flags, srcfd, newfd, newfd_flags };
         // SAFETY: this request reads one `seccomp_notif_addfd`.
         let number = checked(unsafe {
             libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request)

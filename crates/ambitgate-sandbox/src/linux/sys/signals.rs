@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicI32, Ordering};
 
 use rustix::io::Result;
 use rustix::pipe::{PipeFlags, pipe_with};
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal};
 
 use super::checked;
 
@@ -24,6 +24,9 @@ const FORWARDED: [Signal; 9] = [
     Signal::CONT,
     Signal::WINCH,
 ];
+
+/// Ends the wait of one of init's threads.
+const INTERRUPT: i32 = libc::SIGURG;
 
 /// Where the handler writes. It is never closed, so a late signal cannot hit another file.
 static CAUGHT: AtomicI32 = AtomicI32::new(-1);
@@ -102,6 +105,49 @@ pub fn child_signals() -> Result<OwnedFd> {
         let fd = checked(libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK))?;
         Ok(OwnedFd::from_raw_fd(fd as i32))
     }
+}
+
+/// Makes [`interrupt`] end a call that is made [`interruptibly`], and no other, in this thread and
+/// those that it starts.
+pub fn expect_interrupts() {
+    extern "C" fn nothing(_: i32) {}
+    mask_interrupts(libc::SIG_BLOCK);
+    // SAFETY: zeroes are a valid `sigaction`, and the handler does nothing.
+    unsafe {
+        let mut action: libc::sigaction = zeroed();
+        action.sa_sigaction = nothing as extern "C" fn(i32) as usize;
+        libc::sigaction(INTERRUPT, &action, ptr::null_mut());
+    }
+}
+
+pub fn interruptibly<T>(call: impl FnOnce() -> T) -> T {
+    mask_interrupts(libc::SIG_UNBLOCK);
+    let outcome = call();
+    mask_interrupts(libc::SIG_BLOCK);
+    outcome
+}
+
+fn mask_interrupts(how: i32) {
+    // SAFETY: zeroes are an empty set of signals, which is valid throughout.
+    unsafe {
+        let mut set: libc::sigset_t = zeroed();
+        libc::sigaddset(&mut set, INTERRUPT);
+        libc::pthread_sigmask(how, &set, ptr::null_mut());
+    }
+}
+
+pub fn interrupt(thread: Pid) {
+    signal_own_thread(thread.as_raw_pid(), INTERRUPT);
+}
+
+/// Whether `thread` is one of init's. Only init may ask.
+pub fn is_own_thread(thread: u32) -> bool {
+    signal_own_thread(thread.cast_signed(), 0)
+}
+
+fn signal_own_thread(thread: i32, signal: i32) -> bool {
+    // SAFETY: `tgkill` touches no memory.
+    unsafe { libc::syscall(libc::SYS_tgkill, Pid::INIT.as_raw_pid(), thread, signal) == 0 }
 }
 
 /// Signals every other process in the sandbox. It does nothing unless this is the sandbox's init.

@@ -3,6 +3,7 @@
 mod commands;
 mod git;
 mod home;
+pub mod mounts;
 mod package;
 mod root;
 mod search;
@@ -16,7 +17,7 @@ use ambitgate_core::lease::{Access, Below, Grant};
 use ambitgate_core::text::quote;
 pub use commands::{Commands, Role};
 pub use git::GitSettings;
-pub use root::Root;
+pub use root::{Root, own_file, own_path};
 use search::SearchPath;
 
 use super::paths::{entries, is_within};
@@ -26,7 +27,8 @@ use crate::{CACHE, Error, HOME, InHome, Plan};
 pub const SUPERVISOR_SOCKET: &str = "/run/ambitgate/socket";
 /// Holds the certificates that clients of the proxy trust.
 pub const TRUST_DIRECTORY: &str = "/run/ambitgate/trust";
-const OWN_DIRECTORY: &str = "/run/ambitgate";
+pub const PASSWD: &str = "/etc/passwd";
+pub const OWN_DIRECTORY: &str = "/run/ambitgate";
 const OWN_BIN: &str = "/run/ambitgate/bin";
 const GIT_CONFIG: &str = "/run/ambitgate/gitconfig";
 /// The temporary directory when the workspace itself is under `/tmp`.
@@ -52,27 +54,22 @@ const SYSTEM: [&str; 11] = [
 const NOT_PROGRAMS: [&str; 5] = ["etc", "home", "local", "src", "var"];
 
 /// Credentials in a user's home. They stay unreadable even in a directory that is made visible.
-const SECRETS: [&str; 20] = [
-    ".aws",
-    ".azure",
+const SECRET_DIRECTORIES: [&str; 7] =
+    [".aws", ".azure", ".config/gcloud", ".config/gh", ".gnupg", ".kube", ".ssh"];
+const SECRET_FILES: [&str; 13] = [
     ".cargo/credentials",
     ".cargo/credentials.toml",
     ".claude/.credentials.json",
     ".codex/auth.json",
-    ".config/gcloud",
-    ".config/gh",
     ".config/git/credentials",
     ".docker/config.json",
     ".gem/credentials",
     ".git-credentials",
-    ".gnupg",
     ".gradle/gradle.properties",
-    ".kube",
     ".m2/settings.xml",
     ".netrc",
     ".npmrc",
     ".pypirc",
-    ".ssh",
 ];
 
 /// A part of the file system with one set of rules.
@@ -109,7 +106,8 @@ pub struct View {
     mounts: Vec<Mount>,
     /// Symbolic links on the way to something that is mounted.
     links: Vec<(PathBuf, PathBuf)>,
-    secrets: Vec<PathBuf>,
+    secret_directories: Vec<PathBuf>,
+    secret_files: Vec<PathBuf>,
     /// Listed apart, since it may be in the workspace.
     own_program: Option<PathBuf>,
     runs_workspace_programs: bool,
@@ -124,14 +122,17 @@ impl View {
         let workspace = grant.place().workspace.clone();
         check_workspace(&workspace)?;
         let user_home = grant.place().user_home.as_deref();
-        let secrets = user_home.iter().flat_map(|home| SECRETS.map(|name| home.join(name)));
-        let secrets = secrets.chain(grant.credential_files().iter().cloned());
-        let secrets = secrets.flat_map(|path| path.canonicalize().into_iter().chain([path]));
+        let in_home = |name: &&str| Some(user_home?.join(name));
+        let with_real = |path: PathBuf| path.canonicalize().into_iter().chain([path]);
+        let directories = SECRET_DIRECTORIES.iter().filter_map(in_home).flat_map(with_real);
+        let files = SECRET_FILES.iter().filter_map(in_home);
+        let files = files.chain(grant.credential_files().iter().cloned()).flat_map(with_real);
         let mut view = Self {
             areas: vec![("/dev".into(), Area::Devices), ("/proc".into(), Area::Processes)],
             mounts: Vec::new(),
             links: commands.links().to_vec(),
-            secrets: secrets.chain(commands.hidden()).collect(),
+            secret_directories: directories.chain(commands.hidden()).collect(),
+            secret_files: files.collect(),
             own_program: plan.own_program.clone(),
             runs_workspace_programs: grant.runs_any_code()
                 || !grant.policy().sandbox.executable.is_empty(),
@@ -177,9 +178,10 @@ impl View {
         );
 
         let holds_nothing_hidden = |tree: &Path| {
-            let guarded = view.areas.iter().filter(|(_, area)| *area != Area::Programs);
-            let mut hidden = guarded.map(|(path, _)| path).chain(&view.secrets);
-            !hidden.any(|path| is_within(path, tree)) && grant.denied_below(tree) == Below::Nothing
+            let mut guarded = view.areas().filter(|(_, area)| *area != Area::Programs);
+            !guarded.any(|(path, _)| is_within(path, tree))
+                && !view.has_secret_in(tree)
+                && grant.denied_below(tree) == Below::Nothing
         };
         let kernel_may_read = view.program_trees().all(holds_nothing_hidden);
         Ok(Self { kernel_may_read, ..view })
@@ -208,8 +210,25 @@ impl View {
         is_system(path) || self.mounts.iter().any(|mount| is_within(path, &mount.path))
     }
 
+    /// The top of each part of the host's file system that appears inside.
+    pub fn shown(&self) -> impl Iterator<Item = &Path> {
+        SYSTEM.iter().map(Path::new).chain(self.mounts.iter().map(|mount| mount.path.as_path()))
+    }
+
     pub fn is_secret(&self, path: &Path) -> bool {
-        self.secrets.iter().any(|secret| is_within(path, secret))
+        self.secrets().any(|secret| is_within(path, secret))
+    }
+
+    pub fn has_secret_in(&self, tree: &Path) -> bool {
+        self.secrets().any(|secret| overlaps(secret, tree))
+    }
+
+    pub fn has_secret_directory_in(&self, tree: &Path) -> bool {
+        self.secret_directories.iter().any(|secret| overlaps(secret, tree))
+    }
+
+    fn secrets(&self) -> impl Iterator<Item = &PathBuf> {
+        self.secret_directories.iter().chain(&self.secret_files)
     }
 
     /// Where the command's own Landlock domain may read, as it must to start a program.
@@ -288,6 +307,10 @@ impl View {
         self.areas.retain(|(root, area)| *area != Area::Private || !is_within(root, &path));
         self.areas.push((path, Area::Programs));
     }
+}
+
+fn overlaps(one: &Path, other: &Path) -> bool {
+    is_within(one, other) || is_within(other, one)
 }
 
 fn is_system(path: &Path) -> bool {

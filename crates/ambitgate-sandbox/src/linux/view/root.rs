@@ -16,7 +16,9 @@ use rustix::mount::{
 };
 use rustix::process::{chdir, pivot_root};
 
-use super::{GitSettings, OWN_BIN, OWN_DIRECTORY, PRIVATE, SYSTEM, TRUST_DIRECTORY, View, home};
+use super::{
+    GitSettings, OWN_BIN, OWN_DIRECTORY, PASSWD, PRIVATE, SYSTEM, TRUST_DIRECTORY, View, home,
+};
 use crate::linux::paths::{open_exactly, read_link};
 use crate::linux::{Step, kernel, sys};
 use crate::{CACHE, Error, HOME, InHome, Plan};
@@ -102,7 +104,7 @@ impl Root {
         }
         let name = plan.launch.environment.get("USER").map(|name| name.as_os_str());
         if let Ok(users) = home::passwd(name) {
-            cover("/etc/passwd".as_ref(), &users)?;
+            cover(PASSWD.as_ref(), &users)?;
         }
         git.install(STAGE).step("add your git settings to the sandbox's ~/.gitconfig")?;
 
@@ -140,24 +142,31 @@ fn put_in_home(number: usize, path: &Path, entry: &InHome) -> io::Result<()> {
         InHome::Copy(text) => home::copy(&top, path, text),
         InHome::Text(text) => {
             let name = path.file_name().unwrap_or_default().display();
-            home::link(&top, path, &own_file(&format!("{number}.{name}"), text)?, true)
+            let file = own_file(STAGE.as_ref(), format!("{number}.{name}").as_ref(), text)?;
+            home::link(&top, path, &file, true)
         }
     }
 }
 
 /// Lays a read-only text over one of the system's files.
 fn cover(path: &Path, text: &str) -> Result<(), Error> {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let file = own_file(&name, text).step(format_args!("write {}", path.display()))?;
+    let file =
+        own_file(STAGE.as_ref(), path, text).step(format_args!("write {}", path.display()))?;
     let real = path.canonicalize().step(format_args!("find {}", path.display()))?;
     show(&staged(file), &real, READ_ONLY | NO_DEVICES)
 }
 
-/// Writes a file that can only be read inside, and returns its path there.
-fn own_file(name: &str, text: &str) -> io::Result<PathBuf> {
-    let path = Path::new(OWN_DIRECTORY).join(name);
-    fs::write(staged(&path), text)?;
-    rustix::fs::chmod(staged(&path), Mode::from(0o444))?;
+/// Where the sandbox keeps its own file of the same name as `like`.
+pub fn own_path(like: &Path) -> PathBuf {
+    Path::new(OWN_DIRECTORY).join(like.file_name().unwrap_or_default())
+}
+
+/// Writes that file under `root`, so that it can only be read inside, and returns its path there.
+pub fn own_file(root: &Path, like: &Path, text: &str) -> io::Result<PathBuf> {
+    let path = own_path(like);
+    let written = root.join(path.strip_prefix("/").unwrap_or(&path));
+    fs::write(&written, text)?;
+    rustix::fs::chmod(written, Mode::from(0o444))?;
     Ok(path)
 }
 

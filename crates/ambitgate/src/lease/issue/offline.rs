@@ -1,15 +1,19 @@
 //! Operations that read and record nothing.
 
+use std::sync::Arc;
+
 use ambitgate_core::lease::{Validation, Validator, narrow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::engine::{Caller, Operation, Outcome, Role};
+use crate::lease::issue::links::with_links;
 use crate::lease::issue::ruling::{self, Refusals};
 use crate::lease::issue::strict;
-use crate::lease::{Finding, Manifest, Shape};
-use crate::{Engine, Error, Result};
+use crate::lease::paths::place;
+use crate::lease::{Finding, Grant, Issue, Manifest, Policy, Shape};
+use crate::{Engine, Error, Home, Result};
 
 const ANYONE: &[Role] = &[Role::Retriever, Role::Approver, Role::Auditor, Role::Holder];
 
@@ -83,6 +87,18 @@ impl Operation for Narrow {
     fn outcome(narrowed: &Narrowed) -> Outcome {
         matches!(narrowed, Narrowed::Granted { .. }).into()
     }
+}
+
+/// What a root lease would hold if it were issued under `policy` in this home. Nothing is recorded.
+pub fn preview(issue: &Issue, policy: Arc<Policy>, home: &Home) -> Result<Grant> {
+    let parent = policy.as_parent();
+    let granted = ruling::declared(&issue.manifest).and_then(|declared| {
+        narrow(&declared, &parent).map_err(|refusals| Refusals { refusals, findings: vec![] })
+    });
+    let granted = granted.map_err(|it| Error::refused("lease_refused", it.explanation()))?;
+    let place = place(issue.workspace.as_deref(), issue.user_home.as_deref(), Some(home.path()))?;
+    let place = with_links(place, &granted, &policy);
+    Ok(Grant::new(granted, policy, place))
 }
 
 /// Check one document against its schema and rules L1 and L2.

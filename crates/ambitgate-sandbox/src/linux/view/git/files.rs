@@ -12,7 +12,7 @@ use ambitgate_core::text::quote;
 use super::config::Setting;
 use super::{Reader, SIGNING, is_granted};
 use crate::linux::paths::{entries, is_program, is_within, read_link, resolve};
-use crate::linux::view::{SECRETS, is_reserved, is_system};
+use crate::linux::view::{SECRET_DIRECTORIES, SECRET_FILES, is_reserved, is_system};
 
 const HOOKS: &str = "core.hookspath";
 const TEMPLATE: &str = "init.templatedir";
@@ -190,7 +190,12 @@ impl Reader<'_> {
     }
 
     fn check_readable(&self, real: &Path) -> Result<(), Denial> {
-        let is_secret = |home: &Path| SECRETS.iter().any(|name| is_within(real, &home.join(name)));
+        let is_secret = |home: &Path| {
+            SECRET_DIRECTORIES
+                .iter()
+                .chain(&SECRET_FILES)
+                .any(|name| is_within(real, &home.join(name)))
+        };
         if is_within(real, self.workspace) && real.is_file() {
             self.grant.check_path(Access::Read, real)?;
         }
