@@ -6,11 +6,9 @@ use std::path::{Path, PathBuf};
 use super::git_config::text_of;
 use super::walk::entries;
 
-/// What taking an entry away does to a linked worktree.
+/// What taking an entry away does to git's record of a linked worktree.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Removal<'a> {
-    /// It is in the worktree that has this top, in the workspace.
-    Dismantles(&'a Path),
     /// It is part of git's record of a worktree that is gone.
     Prunes,
     /// It is part of the record of a worktree that git cannot see, and so would prune.
@@ -68,11 +66,14 @@ impl Worktrees {
                 return Removal::Elsewhere(record);
             }
         }
+        Removal::Unrelated
+    }
+
+    /// The top of the linked worktree in the workspace that `path` is in, if there is one.
+    pub fn around<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         let is_below = |top: &&Path| top.starts_with(&self.workspace) && *top != self.workspace;
         let mut tops = path.ancestors().skip(1).take_while(is_below);
-        let top = tops.find(|top| !is_absent(&top.join(".git")));
-        top.filter(|top| is_linked(&top.join(".git")))
-            .map_or(Removal::Unrelated, Removal::Dismantles)
+        tops.find(|top| !is_absent(&top.join(".git"))).filter(|top| is_linked(&top.join(".git")))
     }
 }
 

@@ -12,6 +12,7 @@ use super::call::{Address, Name};
 use super::caller::Tracee;
 use super::locate::{Tail, locate, locate_entry};
 use super::metadata::plain_mode;
+use super::rules::has_twin;
 use crate::Use;
 use crate::linux::paths::{entries, is_within, open_parent};
 
@@ -62,7 +63,7 @@ impl Mediator<'_> {
             (open_parent(&from.path)?, open_parent(target)?);
         self.rules.carry(&from.path, target, kind)?;
         // The file keeps its first name, and can then be changed through the second.
-        self.rules.write(&from.path, kind)?;
+        self.rules.write(&from.path, &from.existing()?.stat)?;
         self.release(&from.path);
         self.turns.moving(|| fs::linkat(old_parent, old, new_parent, new, AtFlags::empty()))?;
         self.rules.renamed(&from.path, target);
@@ -117,7 +118,7 @@ impl Mediator<'_> {
         let located = locate_entry(caller, name)?;
         let (path, found) = (&located.path, located.existing()?);
         let kind = found.kind();
-        if kind.is_file() && found.stat.st_nlink > 1 && !is_move {
+        if has_twin(&found.stat) && !is_move {
             return Ok(false);
         }
         match (flags.contains(AtFlags::REMOVEDIR), kind.is_dir()) {
@@ -154,7 +155,7 @@ impl Mediator<'_> {
             return Err(Errno::NOENT);
         }
         let (parent, name) = open_parent(path)?;
-        self.rules.write(path, kind)?;
+        self.rules.make(path, kind)?;
         make(parent, name)?;
         self.rules.used(path, Use::Written);
         Ok(())

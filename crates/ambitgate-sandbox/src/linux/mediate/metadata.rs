@@ -28,7 +28,7 @@ impl Mediator<'_> {
         if self.inherited.is_foreign(&located, found) {
             return Err(Errno::PERM);
         }
-        self.rules.write(&located.path, found.kind())?;
+        self.rules.write(&located.path, &found.stat)?;
 
         let check_mode = |mode: u32| match found.kind().is_dir() && mode & 0o500 != 0o500 {
             true => self.rules.close(&located.path),

@@ -165,7 +165,7 @@ impl Mediator<'_> {
             None if !asked.contains(OFlags::CREATE) => Err(Errno::NOENT),
             None if located.tail != Tail::Name => Err(Errno::ISDIR),
             None => {
-                self.rules.write(&located.path, FileType::RegularFile)?;
+                self.rules.make(&located.path, FileType::RegularFile)?;
                 self.create(caller, &located.path, request, mode)
             }
         }
@@ -238,7 +238,7 @@ impl Mediator<'_> {
             self.rules.used(&path, if kind.is_dir() { Use::Listed } else { Use::Read });
         }
         if request.writes && area != Area::Devices {
-            self.rules.write(&path, kind)?;
+            self.rules.write(&path, &found.stat)?;
             self.rules.used(&path, Use::Written);
         }
         // In /proc a name can come to mean a thread of init's.

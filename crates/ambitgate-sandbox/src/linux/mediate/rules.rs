@@ -69,8 +69,7 @@ impl<'a> Rules<'a> {
             Area::Private | Area::Devices | Area::Processes => return Ok(()),
             Area::Workspace | Area::Repository => {
                 self.readable(&self.as_leased(path), kind).and_then(|()| {
-                    let has_twin = kind.is_file() && found.st_nlink > 1;
-                    if has_twin { self.by_other_names(Access::Read, path) } else { Ok(()) }
+                    if has_twin(found) { self.by_other_names(Access::Read, path) } else { Ok(()) }
                 })
             }
             Area::Programs => self.not_hidden(path),
@@ -86,10 +85,17 @@ impl<'a> Rules<'a> {
             || self.readable(&self.as_leased(path), FileType::RegularFile).is_ok()
     }
 
-    /// Making or changing an entry of this kind.
-    pub fn write(&self, path: &Path, kind: FileType) -> Result<(), Errno> {
-        self.change(writing(path, kind))?;
-        self.by_other_names(Access::Write, path).map_err(|it| self.deny(Access::Write, path, it))
+    /// Making an entry of this kind.
+    pub fn make(&self, path: &Path, kind: FileType) -> Result<(), Errno> {
+        self.change(writing(path, kind))
+    }
+
+    /// Changing the file that is at `path`.
+    pub fn write(&self, path: &Path, found: &Stat) -> Result<(), Errno> {
+        self.make(path, FileType::from_raw_mode(found.st_mode))?;
+        let judged =
+            if has_twin(found) { self.by_other_names(Access::Write, path) } else { Ok(()) };
+        judged.map_err(|denial| self.deny(Access::Write, path, denial))
     }
 
     pub fn remove(&self, path: &Path, kind: FileType) -> Result<(), Errno> {
@@ -104,13 +110,12 @@ impl<'a> Rules<'a> {
         let (leased, removal) =
             (self.as_leased(path), self.protected.lock().worktrees.removal(path));
         let effect = |change: Change| self.protected.lock().files.effect(change);
-        let judged = match removal {
+        let is_dismantling = || {
+            let top = self.protected.lock().worktrees.around(path);
             // Its top must hold nothing that is protected from further out, as `.claude` does.
-            Removal::Dismantles(top)
-                if effect(removing(top, FileType::Symlink)) == Effect::Harmless =>
-            {
-                self.granted(&leased)
-            }
+            top.is_some_and(|top| effect(removing(top, FileType::Symlink)) == Effect::Harmless)
+        };
+        let judged = match removal {
             Removal::Prunes => self.granted(&leased),
             Removal::Orphans => self.granted(&leased).and(self.grant.check_protected(&leased)),
             // A record that the run has made is not protected.
@@ -119,6 +124,9 @@ impl<'a> Rules<'a> {
                     == Effect::Protected =>
             {
                 self.granted(&leased).and(self.grant.check_protected(&leased))
+            }
+            _ if effect(removing(&leased, kind)) == Effect::Harmless || is_dismantling() => {
+                self.granted(&leased)
             }
             _ => return self.remove(path, kind),
         };
@@ -169,7 +177,7 @@ impl<'a> Rules<'a> {
             let unprotected = self.protected.lock().check(change, &self.grant, &self.reporter);
             return unprotected.map_err(|denial| self.deny(Access::Write, path, denial));
         }
-        self.write(path, FileType::Directory)
+        self.make(path, FileType::Directory)
     }
 
     /// Giving a file a new name, by a rename or a hard link. A directory carries all that is in it.
@@ -320,6 +328,11 @@ fn is_public(path: &Path, found: &Stat) -> bool {
     // The root and the system's directories right under it are open to all.
     let mut above = path.ancestors().skip(1).filter(|above| above.components().nth(2).is_some());
     found.st_mode & 0o004 != 0 && above.all(is_open)
+}
+
+/// Whether it is a regular file with a second hard link.
+pub fn has_twin(found: &Stat) -> bool {
+    FileType::from_raw_mode(found.st_mode).is_file() && found.st_nlink > 1
 }
 
 fn birth(path: &Path) -> Option<Birth> {
