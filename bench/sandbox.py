@@ -1,12 +1,9 @@
-"""`ambitgate run` against bubblewrap and npm's sandbox-runtime, and against no sandbox at all.
+"""`ambitgate run` against bubblewrap, nono and npm's sandbox-runtime, and against no sandbox.
 
-Every run of ours issues a lease under the default policy, which denies `**/.env`, and keeps its
-evidence. Name parts on the command line to run only those.
+Every run of ours issues a lease and keeps its evidence. The policy has the default denies, such as
+`**/.env`, unless a column says otherwise. Name parts on the command line to run only those.
 """
 
-import functools
-import itertools
-import json
 import os
 import shutil
 import statistics
@@ -14,12 +11,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 from harness import ambitgate, medians, peer, report, report_times, seconds
+from sandbox_work import everyday_work
+from sandboxes import Bench, fill
 
-WHOLE_WORKSPACE = ["--read", "**", "--write", "**"]
 HEADERS = ["ctype", "errno", "math", "pthread", "signal", "stdio", "stdlib", "string", "unistd"]
 FUNCTION = """
 double step_{n}(const char *text, int rounds) {{
@@ -31,53 +28,25 @@ double step_{n}(const char *text, int rounds) {{
     return sum;
 }}
 """
-
-
-class Bench:
-    """A home for ambitgate, and the workspaces that the commands run in."""
-
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self.env = {
-            "PATH": "/usr/local/bin:/usr/bin:/bin",
-            "HOME": str(self.folder("user")),
-            "AMBITGATE_HOME": str(root / "home"),
-        }
-        (root / "user/.gitconfig").write_text("[user]\nname = Bench\nemail = bench@example.test\n")
-
-    def folder(self, name: str) -> Path:
-        (self.root / name).mkdir()
-        return self.root / name
-
-    def command(self, workspace: Path, *words: str | Path, **env: str) -> Callable[[], object]:
-        return functools.partial(
-            subprocess.run, words, cwd=workspace, env=self.env | env, check=True
-        )
-
-    def confined(self, workspace: Path, granted: list[str], *words: str) -> Callable[[], object]:
-        flags = [word for name in granted for word in ("--command", name)]
-        return self.command(workspace, ambitgate(), "run", *flags, *WHOLE_WORKSPACE, "--", *words)
-
-    def sandbox_runtime(self, workspace: Path) -> Callable[[], object]:
-        """Its command line, with the same access to the workspace and the same deny."""
-        denied = ["**/.env"]
-        settings = {
-            "network": {"allowedDomains": [], "deniedDomains": []},
-            "filesystem": {"allowWrite": ["."], "denyRead": denied, "denyWrite": denied},
-        }
-        file = self.root / "srt.json"
-        file.write_text(json.dumps(settings))
-        path = f"{peer('node')}/bin:{peer('bubblewrap')}/bin:{self.env['PATH']}"
-        program = peer("sandbox-runtime") / "node_modules/.bin/srt"
-        return self.command(workspace, program, "--settings", file, "true", PATH=path)
-
-
-def fill(workspace: Path, files: int, line: str) -> None:
-    for number in range(files):
-        path = workspace / f"src/{number // 1000}/{number // 50 % 20}/file{number}.c"
-        if number % 50 == 0:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(line.format(number) * 100)
+INTERRUPTED = """
+import os, signal
+failed = calls = signals = 0
+def count(*_):
+    global signals
+    signals += 1
+signal.signal(signal.SIGALRM, count)
+signal.setitimer(signal.ITIMER_REAL, 1e-3, 1e-3)
+for call in [os.mkdir, os.rmdir] * 25_000:
+    while True:
+        calls += 1
+        try:
+            call("a")
+            break
+        except InterruptedError:
+            failed += 1
+signal.setitimer(signal.ITIMER_REAL, 0)
+print(failed, calls, signals)
+"""
 
 
 def start_up(bench: Bench) -> None:
@@ -123,32 +92,21 @@ def compile_c(bench: Bench) -> None:
         (workspace / f"unit{unit}.c").write_text(includes + "".join(functions))
     script = ["sh", "-ec", "cc -O2 -fPIC -c *.c; cc -shared -o all.so *.o"]
     confined = bench.confined(workspace, ["sh", "cc", "as", "ld"], *script)
-    against_unconfined("A C compile of 8 files", confined, bench.command(workspace, *script), 1.05)
+    took = medians({"confined": confined, "plain": bench.command(workspace, *script)}, 11)
+    what = "A C compile of 8 files, times unconfined"
+    report_times(what, took["confined"], "unconfined", took["plain"], at_most=1.05)
 
 
-def checkout(bench: Bench) -> None:
-    """Each rival has its own repository, in which it switches between two branches."""
-    workspace = bench.folder("plain")
-    bench.command(workspace, "git", "init", "-qb", "one")()
-    for branch in ("one", "two"):
-        fill(workspace, 3000, f"// {branch} {{}}\n")
-        script = f"git checkout -qB {branch} && git add . && git commit -qm {branch} && git gc -q"
-        bench.command(workspace, "sh", "-c", script)()
-    other = Path(shutil.copytree(workspace, bench.root / "confined"))
-    switches = [["git", "checkout", "-q", branch] for branch in ("one", "two")]
-    plain = itertools.cycle([bench.command(workspace, *switch) for switch in switches])
-    confined = itertools.cycle([bench.confined(other, [], *switch) for switch in switches])
-    os.sync()
-    what = "`git checkout` that replaces 3,000 files"
-    against_unconfined(what, lambda: next(confined)(), lambda: next(plain)(), 1.4)
-
-
-def against_unconfined(
-    what: str, confined: Callable[[], object], plain: Callable[[], object], at_most: float
-) -> None:
-    took = medians({"confined": confined, "plain": plain}, 11)
-    what = f"{what}, times unconfined"
-    report_times(what, took["confined"], "unconfined", took["plain"], at_most=at_most)
+def interruptions(bench: Bench) -> None:
+    """A signal that comes before a trapped call is received fails it, which outside it would not."""
+    line = [str(ambitgate()), "run", "--write", "**", "--", "python3", "-c", INTERRUPTED]
+    env = bench.env | {"PATH": f"{Path(sys.base_prefix, 'bin')}:{bench.env['PATH']}"}
+    ran = subprocess.run(
+        line, cwd=bench.folder("timer"), env=env, check=True, stdout=subprocess.PIPE
+    )
+    failed, calls, signals = map(int, ran.stdout.split())
+    what = "`mkdir` and `rmdir` under a 1 ms timer, percent that fail with EINTR"
+    report(what, f"{failed} of {calls:,}", f"{signals:,} signals", 100 * failed / calls)
 
 
 def revocation(bench: Bench) -> None:
@@ -176,7 +134,7 @@ def revocation(bench: Bench) -> None:
 
 
 def main() -> None:
-    parts = [start_up, large_workspace, compile_c, checkout, revocation]
+    parts = [start_up, large_workspace, compile_c, interruptions, revocation, everyday_work]
     named = [part for part in parts if part.__name__ in sys.argv[1:]]
     with tempfile.TemporaryDirectory() as root:
         bench = Bench(Path(root).resolve())
