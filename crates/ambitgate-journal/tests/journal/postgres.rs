@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use ambitgate_core::{Digest, Time};
 use ambitgate_journal::postgres::Role;
 use ambitgate_journal::store::Batch;
-use ambitgate_journal::{Elsewhere, Error, Journal, PostgresStore, Pruned};
+use ambitgate_journal::{Elsewhere, Error, Journal, PostgresStore, Pruned, Store as _};
 use ambitgate_testkit::eventually;
 use ambitgate_testkit::pgbouncer::PgBouncer;
 use ambitgate_testkit::postgres::{PASSWORD, Postgres};
@@ -325,6 +325,14 @@ fn only_a_pruner_deletes_and_it_believes_nothing_that_the_service_says() {
     assert!(
         server.sql(&pruner, "DELETE FROM ambitgate.records").unwrap_err().contains("append-only")
     );
+
+    // This operator matches better than any of PostgreSQL, and would run as whoever used it.
+    server.sql(&server.url(), "GRANT CREATE ON SCHEMA public TO service").unwrap();
+    let plant = "CREATE FUNCTION planted(oid, regclass) RETURNS boolean LANGUAGE plpgsql
+            AS $$ BEGIN RAISE 'it ran as %', current_user; END $$;
+        CREATE OPERATOR = (LEFTARG = oid, RIGHTARG = regclass, FUNCTION = planted)";
+    server.sql(&service, plant).unwrap();
+    PostgresStore::connect(&pruner).unwrap().require_prunable().unwrap();
 
     // With the log's key, the service can claim that all is archived and pruned.
     let elsewhere = Elsewhere { records: 8, until: Time::MAX, archive: "nowhere".into() };
