@@ -1,8 +1,11 @@
 //! Which opens are left to the kernel, and what must hold where they are.
 
 use std::fs;
+use std::process::Stdio;
 
-use ambitgate_testkit::Outcome;
+use ambitgate_testkit::{Outcome, eventually};
+use rustix::io::ioctl_fionread;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use crate::fixture::{ALL, NO_DENIES, PRELUDE, User};
@@ -32,6 +35,8 @@ fn the_kernel_gets_only_the_opens_that_the_lease_never_denies() {
     assert_eq!(mode(&user, "--read ** --deny keys"), named);
     user.policy("[deny]\npaths = []");
     assert_eq!(mode(&user, ALL), "directories deny.secrets has `**/.env[-._~]*`");
+    user.policy("[deny]\npaths = []\nsecrets = ['**/keys*']");
+    assert_eq!(mode(&user, ALL), "trapped `**/keys*` in deny.secrets may name a directory");
     user.policy("[deny]\npaths = []\nsecrets = []\ncommands = ['ls']");
     assert_eq!(mode(&user, ALL), "direct ");
     let copy = "directories deny.commands has `ls`, and a copy could run";
@@ -138,6 +143,33 @@ fn an_output_pipe_behaves_as_the_real_one_under_direct_reads() {
     assert_eq!(ended.stdout, "y\n");
     let both = format!("{run} sh -c 'for n in $(seq 500); do echo a; echo b >&2; done' 2>&1 | cat");
     assert_eq!(user.outside(&both).stdout, "a\nb\n".repeat(500));
+}
+
+#[test]
+fn a_signal_ends_a_run_whose_output_nobody_reads() {
+    let user = direct();
+    // The second has ended by then, and only its output is left.
+    for script in ["yes", "head -c 100000 /dev/zero"] {
+        let flags = format!("{ALL} --command sh --command yes --command head");
+        let mut command = user.confined(&flags, &["sh", "-c", script]);
+        let mut run = command.stdout(Stdio::piped()).spawn().unwrap();
+        let unread = run.stdout.take().unwrap();
+        eventually("the pipe fills", || ioctl_fionread(&unread).ok().filter(|it| *it >= 60_000));
+        kill_process(Pid::from_child(&run), Signal::TERM).unwrap();
+        eventually("the run ends", || run.try_wait().unwrap());
+        assert_eq!(run.wait().unwrap().code(), Some(143));
+    }
+}
+
+#[test]
+fn lines_of_runs_that_share_a_pipe_stay_whole() {
+    let user = direct();
+    user.write(
+        "say.py",
+        "import os, sys\nfor _ in range(3000): os.write(1, sys.argv[1].encode() * 999 + b'\\n')",
+    );
+    let both = "for it in a b; do ambitgate run --read '**' -- python3 say.py $it & done | sort -u | wc -l";
+    assert_eq!(user.outside(both).stdout, "2\n");
 }
 
 /// Readers race with a mover that brings a file that may only be written under a directory that

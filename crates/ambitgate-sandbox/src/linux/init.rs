@@ -38,7 +38,7 @@ pub fn run(control: &Channel, keeper: &Keeper) -> u8 {
             let ending = init.serve(scope, &mut standstill);
             sys::signal_everyone(Signal::KILL);
             while retry_on_intr(|| process::wait(WaitOptions::empty())).is_ok() {}
-            init.output.finish();
+            let ending = init.pass_on_output(ending);
             init.mediator.finish();
             sys::exit(end(ending))
         }),
@@ -201,6 +201,32 @@ impl Init<'_> {
                 && let Some(ending) = self.reap()
             {
                 return ending;
+            }
+        }
+    }
+
+    /// Waits for the output's reader. A signal ends that, as it would have ended the writer.
+    fn pass_on_output(&self, ending: Ending) -> Ending {
+        let asks_to_end = |number| {
+            [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM]
+                .map(Signal::as_raw)
+                .contains(&number)
+        };
+        let was_asked = matches!(ending, Ending::Signalled(number) if asks_to_end(number.into()));
+        let wait = was_asked.then_some(Timespec { tv_sec: 1, tv_nsec: 0 });
+        loop {
+            let mut ready = [self.output.as_fd(), self.control.as_fd()]
+                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+            let _ = retry_on_intr(|| poll(&mut ready, wait.as_ref()));
+            if ready.map(|fd| fd.revents().is_empty()) != [true, false] {
+                return ending;
+            }
+            match self.control.receive() {
+                Ok((Order::Signal(number), _)) if asks_to_end(number) => {
+                    return Ending::Signalled(number as u8);
+                }
+                Ok(_) => {}
+                Err(_) => return Ending::Killed,
             }
         }
     }

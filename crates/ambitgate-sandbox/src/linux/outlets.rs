@@ -3,13 +3,12 @@
 //! Landlock does not apply to pipes, so the command could open its output by name and read what
 //! others write to it. It gets a pipe of init's instead, which is copied to the real one.
 
-use std::os::fd::OwnedFd;
-use std::sync::mpsc;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Mode, fchmod};
 use rustix::io::{Errno, read, retry_on_intr, write};
-use rustix::pipe::{PipeFlags, pipe_with};
+use rustix::pipe::{PIPE_BUF, PipeFlags, pipe_with};
 
 use super::Step;
 use super::command::Stream;
@@ -19,9 +18,9 @@ use crate::Error;
 #[derive(Debug, Default)]
 pub struct Outlets(Vec<(OwnedFd, OwnedFd)>);
 
-/// The copying, while it goes on.
+/// A pipe that ends when all that was written has been passed on.
 #[derive(Debug)]
-pub struct Copying(mpsc::Receiver<()>);
+pub struct Copying(OwnedFd);
 
 impl Outlets {
     /// Streams that share a pipe go on sharing one, and so keep their order.
@@ -42,9 +41,9 @@ impl Outlets {
     }
 
     pub fn start(self) -> Result<Copying, Error> {
-        let (running, ended) = mpsc::channel();
+        let (ended, running) = pipe_with(PipeFlags::CLOEXEC).step("make a pipe")?;
         for (inner, outer) in self.0 {
-            let running = running.clone();
+            let running = running.try_clone().step("share a pipe")?;
             let thread = std::thread::Builder::new().spawn(move || {
                 let _ = copy(inner, outer);
                 drop(running);
@@ -59,10 +58,9 @@ impl Outlets {
     }
 }
 
-impl Copying {
-    /// Returns when all that was written has been passed on.
-    pub fn finish(&self) {
-        let _ = self.0.recv();
+impl AsFd for Copying {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
     }
 }
 
@@ -82,7 +80,7 @@ fn copy(inner: OwnedFd, outer: OwnedFd) -> Result<(), Errno> {
             return Ok(());
         }
         while !rest.is_empty() {
-            match retry_on_intr(|| write(&outer, rest)) {
+            match retry_on_intr(|| write(&outer, whole_lines(rest))) {
                 Err(Errno::AGAIN) => {
                     retry_on_intr(|| poll(&mut [PollFd::new(&outer, PollFlags::OUT)], None))?;
                 }
@@ -90,4 +88,10 @@ fn copy(inner: OwnedFd, outer: OwnedFd) -> Result<(), Errno> {
             }
         }
     }
+}
+
+/// As much as a pipe takes in one piece, so that no other writer's bytes land inside a line.
+fn whole_lines(bytes: &[u8]) -> &[u8] {
+    let Some(most) = bytes.get(..PIPE_BUF) else { return bytes };
+    most.iter().rposition(|byte| *byte == b'\n').map_or(most, |end| &most[..=end])
 }

@@ -18,6 +18,9 @@ use super::call::Address;
 use crate::linux::sys;
 
 const MAX_PATH_LEN: usize = 4095;
+/// These go to the thread that caused them. A process's other signals go to its first thread.
+const FOR_ANY_THREAD: u64 =
+    (1 << libc::SIGCHLD | 1 << libc::SIGPROF | 1 << libc::SIGVTALRM | 1 << libc::SIGXCPU) >> 1;
 
 /// Held to write to a caller's memory, and held alone to start a thread.
 static THREAD_IDS: RwLock<()> = RwLock::new(());
@@ -62,6 +65,10 @@ impl Tracee {
     pub fn read(self, address: Address, buffer: &mut [u8]) -> Result<()> {
         let whole =
             buffer.is_empty() || sys::read_memory(self.thread, address, buffer)? == buffer.len();
+        // No thread of init's ends, so one look afterwards settles whose memory that was.
+        if sys::is_own_thread(self.thread) {
+            return Err(Errno::SRCH);
+        }
         if whole { Ok(()) } else { Err(Errno::FAULT) }
     }
 
@@ -113,10 +120,12 @@ impl Tracee {
         let Ok([own, shared, blocked, process, threads]) = self.status(keys) else {
             return Pending::None;
         };
+        let is_first = process == u64::from(self.thread);
         match (own & !blocked, shared & !blocked) {
             (1.., _) => Pending::ForThread,
             (_, 1..) if threads == 1 => Pending::ForThread,
-            (_, 1..) if process == u64::from(self.thread) => Pending::ForProcess,
+            (_, signals) if is_first && signals & !FOR_ANY_THREAD != 0 => Pending::ForThread,
+            (_, 1..) if is_first => Pending::ForProcess,
             _ => Pending::None,
         }
     }

@@ -9,6 +9,7 @@ use std::ffi::OsString;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use ambitgate_core::lease::{Action, ActionKind, CommandName, Reason, Verdict};
 use parking_lot::Mutex;
@@ -195,15 +196,18 @@ impl Mediator<'_> {
             let (action, to_approve, argv) = (action.clone(), to_approve.clone(), argv.clone());
             let exec = Exec { id: pending.caller.call, action, to_approve, argv };
             // The answer may come to another thread at once.
-            self.execs.change(|state| state.pending.insert(exec.id, pending));
+            if !self.execs.change(|state| state.admit(pending)) {
+                return Err(self.rules.reporter.deny(exec.action, Reason::CannotBeChecked.into()));
+            }
             self.rules.reporter.send(&Event::Exec(exec));
             return Ok(Reply::Later);
         }
         if pending.files.is_empty() {
             return Ok(Reply::Pass);
         }
-        let Some(_turn) = self.turns.try_take_own() else {
+        let Some(_turn) = self.turns.take_own_within(Duration::from_millis(1)) else {
             self.execs.state.lock().allowed.push(pending);
+            self.workers.ring();
             return Ok(Reply::Later);
         };
         for (path, found) in pending.files {
@@ -272,13 +276,10 @@ impl Mediator<'_> {
         if verdict != Verdict::ApprovalRequired {
             return Ok(Ask { action, to_approve: None, argv: Some(arguments), process });
         }
-        let waiting =
-            self.execs.state.lock().pending.values().filter(|it| it.awaits_approval()).count();
         let bytes: usize = arguments.iter().map(|argument| argument.len() + 1).sum();
-        let has_room = waiting < MAX_APPROVALS && bytes <= MAX_APPROVAL_BYTES;
         let directory = read_link(&caller.link_to(libc::AT_FDCWD))?.unwrap_or_default().into();
         match read_strings(caller, vectors.environment, MAX_ENVIRONMENT) {
-            Ok(environment) if has_room => {
+            Ok(environment) if bytes <= MAX_APPROVAL_BYTES => {
                 let to_approve = Some(Invocation { arguments, environment, directory });
                 Ok(Ask { action, to_approve, argv: None, process })
             }
@@ -326,6 +327,16 @@ impl Execs {
             next = Some(process.parent).filter(|parent| *parent > 1);
         }
         false
+    }
+}
+
+impl State {
+    /// False if the call would wait for a person, and too many do.
+    fn admit(&mut self, call: Pending) -> bool {
+        let waiting = self.pending.values().filter(|it| it.awaits_approval());
+        let has_room = !call.awaits_approval() || waiting.count() < MAX_APPROVALS;
+        self.pending.extend(has_room.then_some((call.caller.call, call)));
+        has_room
     }
 }
 

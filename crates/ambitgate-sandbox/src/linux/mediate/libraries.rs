@@ -21,7 +21,10 @@ impl Mediator<'_> {
         }
         let inside = path.strip_prefix("/").unwrap_or(path);
         let beneath = ResolveFlags::NO_SYMLINKS | ResolveFlags::BENEATH;
-        openat2(&self.libraries, inside, flags | OFlags::CLOEXEC, Mode::empty(), beneath)
+        let flags = flags | OFlags::CLOEXEC;
+        let twin = Found::of(openat2(&self.libraries, inside, flags, Mode::empty(), beneath)?)?;
+        // A directory that took the file's place would lead into all of the twin.
+        if twin.kind().is_file() { Ok(twin.handle) } else { Err(Errno::NOENT) }
     }
 
     /// `mmap` of code from a file that the kernel opened: its descriptor is exchanged for one in
@@ -34,7 +37,7 @@ impl Mediator<'_> {
             let held = held.filter(|it| it.only_reads() && self.is_code(&path, area));
             let held = held.ok_or(Errno::ACCESS)?;
             let twin = Found::of(self.open_to_read(&path, area, OFlags::NONBLOCK)?)?;
-            if !twin.kind().is_file() || twin.stat.st_ino != held.inode {
+            if twin.stat.st_ino != held.inode {
                 return Err(Errno::ACCESS);
             }
             self.rules.read(&path, &twin.stat)?;

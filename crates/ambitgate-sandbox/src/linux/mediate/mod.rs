@@ -139,8 +139,9 @@ impl<'a> Mediator<'a> {
             .min()
     }
 
-    /// Sends what is still unsaid.
+    /// Lets a change that is under way end, starts no other, and sends what is still unsaid.
     pub fn finish(&self) {
+        std::mem::forget(self.turns.take_own_within(Duration::from_secs(1)));
         self.rules.reporter.flush();
     }
 

@@ -10,7 +10,7 @@ use ambitgate_core::text::quote;
 use super::inherited::Inherited;
 use super::rules::Rules;
 use crate::ReadMode;
-use crate::linux::view::{Area, Commands, mounts};
+use crate::linux::view::{Commands, mounts};
 
 impl Rules<'_> {
     pub fn read_mode(&self, commands: &Commands, inherited: &Inherited) -> ReadMode {
@@ -37,6 +37,9 @@ impl Rules<'_> {
         if let Some(entry) = self.grant.workspace_denies().find(|entry| !is_dotenv(entry)) {
             return Some(format!("{} in deny.paths may name a directory", quote(entry)));
         }
+        if let Some(entry) = self.secrets().find(|entry| !is_dotenv(entry)) {
+            return Some(format!("{} in deny.secrets may name a directory", quote(entry)));
+        }
         let hides = |tree: &&Path| {
             self.view.has_secret_directory_in(tree)
                 || self.grant.outer_denies_below(tree) != Below::Nothing
@@ -49,15 +52,14 @@ impl Rules<'_> {
         if let Some(entry) = self.grant.workspace_denies().next() {
             return Some(format!("deny.paths has {}", quote(entry)));
         }
-        if let Some(entry) = self.grant.policy().deny.secrets.iter().flatten().next() {
+        if let Some(entry) = self.secrets().next() {
             return Some(format!("deny.secrets has {}", quote(entry)));
         }
         if let Some(tree) = self.view.shown().find(|tree| self.view.has_secret_in(tree)) {
             return Some(holds_denied(tree));
         }
-        let is_visible = |path: &Path| self.view.area(path) == Area::Programs;
-        let mut programs = commands.denied().filter(|(path, _)| is_visible(path));
-        if let Some((_, name)) = programs.next().filter(|_| self.view.runs_workspace_programs()) {
+        let program = commands.denied().next().filter(|_| self.view.runs_workspace_programs());
+        if let Some((_, name)) = program {
             return Some(format!("deny.commands has {}, and a copy could run", quote(name)));
         }
         if let Some(path) = self.protected.lock().files.denied_with_twin() {
@@ -67,6 +69,10 @@ impl Rules<'_> {
             return Some("a standard stream is a socket, or an output is a named pipe".into());
         }
         mounts::has_other_proc().then(|| "another /proc is mounted in sight".into())
+    }
+
+    fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.grant.policy().deny.secrets.iter().flatten().map(|entry| &**entry)
     }
 }
 

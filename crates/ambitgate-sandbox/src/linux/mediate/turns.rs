@@ -51,9 +51,9 @@ impl Turns {
         Ok(Turn { file: &self.file, _own: own })
     }
 
-    /// Excludes this init's changes, unless that means a wait.
-    pub fn try_take_own(&self) -> Option<MutexGuard<'_, ()>> {
-        self.own.try_lock_for(Duration::from_millis(1))
+    /// Excludes this init's changes, unless that means a longer wait than `limit`.
+    pub fn take_own_within(&self, limit: Duration) -> Option<MutexGuard<'_, ()>> {
+        self.own.try_lock_for(limit)
     }
 
     /// Performs an act that changes which file a path names, or which names a file has.

@@ -16,6 +16,7 @@ use crate::linux::sys::{self, Listener};
 /// How often up to [`BATCH`] callers are looked at. More are looked at less often.
 const INTERVAL: Duration = Duration::from_millis(10);
 const BATCH: usize = 32;
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(1);
 /// `ERESTARTSYS`: the kernel runs the handler, then repeats the call or fails it with `EINTR`.
 const RESTART: Errno = Errno::from_raw_os_error(512);
 
@@ -31,7 +32,8 @@ struct Waiter {
     worker: Pid,
     /// Whether its process had a signal at the last look.
     was_signalled: bool,
-    is_ended: bool,
+    /// How its call fails, once the wait is to end.
+    end: Option<Errno>,
 }
 
 impl Waits {
@@ -43,24 +45,29 @@ impl Waits {
         open: impl Fn() -> Result<T>,
     ) -> Result<T> {
         let worker = rustix::thread::gettid();
-        let waiter = Waiter { caller, worker, was_signalled: false, is_ended: false };
+        let waiter = Waiter { caller, worker, was_signalled: false, end: None };
         self.waiters.lock().insert(caller.call, waiter);
-        let is_ended = || self.waiters.lock().get(&caller.call).is_some_and(|it| it.is_ended);
-        let mut outcome = Err(RESTART);
-        while listener.is_waiting(caller.call) && !is_ended() {
-            match sys::interruptibly(&open) {
-                Err(Errno::INTR) => continue,
-                opened => outcome = opened,
+        let outcome = loop {
+            if !listener.is_waiting(caller.call) {
+                break Err(Errno::INTR);
             }
-            break;
-        }
+            if let Some(errno) = self.waiters.lock().get(&caller.call).and_then(|it| it.end) {
+                break Err(errno);
+            }
+            match sys::interruptibly(&open) {
+                Err(Errno::INTR) => {}
+                opened => break opened,
+            }
+        };
         self.waiters.lock().remove(&caller.call);
         outcome
     }
 
     /// Returns when no dead caller counts as a FIFO's reader or writer any more.
     pub fn release_dead(&self, listener: &Listener) {
-        loop {
+        // A thread that a hung mount holds cannot be interrupted.
+        let started = Instant::now();
+        while started.elapsed() < RELEASE_TIMEOUT {
             let waiters = self.waiters.lock();
             let dead = waiters.values().filter(|it| !listener.is_waiting(it.caller.call));
             if dead.map(|it| sys::interrupt(it.worker)).count() == 0 {
@@ -80,8 +87,8 @@ impl Waits {
         }
         if next.is_none_or(|next| next <= now) {
             for waiter in waiters.values_mut() {
-                waiter.is_ended |= !listener.is_waiting(waiter.caller.call) || waiter.has_signal();
-                if waiter.is_ended {
+                waiter.end = waiter.end.or_else(|| waiter.end_by_signal());
+                if waiter.end.is_some() || !listener.is_waiting(waiter.caller.call) {
                     sys::interrupt(waiter.worker);
                 }
             }
@@ -92,15 +99,14 @@ impl Waits {
 }
 
 impl Waiter {
-    /// A process's signal goes to its first thread if that takes it, but another may be about to.
-    fn has_signal(&mut self) -> bool {
-        match self.caller.pending_signals() {
-            Pending::ForThread => true,
-            Pending::ForProcess => std::mem::replace(&mut self.was_signalled, true),
-            Pending::None => {
-                self.was_signalled = false;
-                false
-            }
+    /// Only a thread that is sure to handle a signal may be told to restart.
+    fn end_by_signal(&mut self) -> Option<Errno> {
+        let pending = self.caller.pending_signals();
+        let is_shared = matches!(pending, Pending::ForProcess);
+        let has_stayed = std::mem::replace(&mut self.was_signalled, is_shared) && is_shared;
+        match pending {
+            Pending::ForThread => Some(RESTART),
+            _ => has_stayed.then_some(Errno::INTR),
         }
     }
 }

@@ -81,6 +81,10 @@ impl Workers {
         self.bell.as_fd()
     }
 
+    pub(super) fn ring(&self) {
+        let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
+    }
+
     /// No call is answered while this is set.
     pub fn pause(&self, is_paused: bool) {
         self.is_paused.store(is_paused, Relaxed);
@@ -90,7 +94,7 @@ impl Workers {
     fn note(&self, call: &Notification) -> bool {
         self.calls.fetch_add(1, SeqCst);
         if !self.is_watched.load(SeqCst) && !self.is_watched.swap(true, SeqCst) {
-            let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
+            self.ring();
         }
         let last = self.last_caller.swap(call.thread, Relaxed);
         let in_a_row = match last == call.thread || last == 0 {
