@@ -98,7 +98,7 @@ def compile_c(bench: Bench) -> None:
 
 
 def interruptions(bench: Bench) -> None:
-    """A signal that comes before a trapped call is received fails it, which outside it would not."""
+    """A signal fails a trapped call that is not yet received. Outside, it would not."""
     line = [str(ambitgate()), "run", "--write", "**", "--", "python3", "-c", INTERRUPTED]
     env = bench.env | {"PATH": f"{Path(sys.base_prefix, 'bin')}:{bench.env['PATH']}"}
     ran = subprocess.run(

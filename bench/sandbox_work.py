@@ -16,7 +16,7 @@ from sandboxes import Bench, fill
 COLUMNS = ["bubblewrap", "nono", "bare trap", "default", "no deny"]
 PACKAGES, MODULES = 20, 100
 NPM = "npm install --offline --silent --no-audit --no-fund --no-update-notifier --no-save"
-PIP = "python3 -m pip install --quiet --no-index --disable-pip-version-check --root-user-action ignore"
+PIP = "python3 -m pip install -q --no-index --disable-pip-version-check --root-user-action ignore"
 # Each round leaves the other branch checked out.
 SWITCH = ["git", "checkout", "-q", "-"]
 

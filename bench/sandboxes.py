@@ -11,7 +11,7 @@ from harness import SHARED, ambitgate, peer
 WHOLE_WORKSPACE = ["--read", "**", "--write", "**"]
 NO_DENIES = "paths = ['~/.ssh/**']\nsecrets = []\ncommands = []\n"
 BARE_TRAP = SHARED / "baselines/trap_floor.c"
-COMMANDS = "as cat cc find git grep ld mkdir node npm python3 rg rm sh tar true".split()
+COMMANDS = "as cat cc find git grep ld mkdir node npm python3 rg rm sh tar true"
 
 Run = Callable[[], object]
 
@@ -29,7 +29,7 @@ class Bench:
         (root / "user/.gitconfig").write_text("[user]\nname = Bench\nemail = bench@example.test\n")
         for home, denies in {"home": "", "no-deny": NO_DENIES}.items():
             (root / home).mkdir(mode=0o700)
-            policy = f"[allow]\ncommands = {COMMANDS}\n[deny]\n{denies}"
+            policy = f"[allow]\ncommands = {COMMANDS.split()}\n[deny]\n{denies}"
             (root / home / "policy.toml").write_text(policy)
 
     def folder(self, name: str) -> Path:
