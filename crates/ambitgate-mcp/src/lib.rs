@@ -102,8 +102,8 @@ fn open(
     let listener = Arc::new(move |received| receiver.receive(received));
     match (server, confinement) {
         (server, None) => server.open(listener),
-        (Server::Command(command), Some(Confinement { launcher, variables, state })) => {
-            let job = Job { variables, state, ..Job::new(guard.lease()?.id, command) };
+        (Server::Command { line, .. }, Some(Confinement { launcher, variables, state })) => {
+            let job = Job { variables, state, ..Job::new(guard.lease()?.id, line) };
             confined::open(launcher, &guard.backend, job, listener, move |line| logger.log(line))
         }
         (Server::Http(_), Some(_)) => {

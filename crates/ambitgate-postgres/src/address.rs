@@ -160,6 +160,8 @@ mod tests {
         for (url, cause) in [
             ("mysql://u:hunter2@h/x", "postgres://"),
             ("postgres://u:a@hunter2@h/x", "%40"),
+            ("postgres://h?user=me@corp&password=hunter2", "%40"),
+            ("postgres://h?password=a@hunter2", "%40"),
             ("postgres://u:a/b?hunter2@h/x?sslmode=disable", "name=value"),
             ("postgres://u:hunter2/x", "port"),
             ("postgres://u:hunter2@h:port/x", "port"),

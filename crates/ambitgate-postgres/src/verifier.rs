@@ -11,8 +11,8 @@ use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use x509_cert::der::oid::db::rfc4519::COMMON_NAME;
 use x509_cert::der::{Decode as _, Encode as _};
-use x509_cert::ext::pkix::SubjectAltName;
 use x509_cert::ext::pkix::name::GeneralName;
+use x509_cert::ext::pkix::{NameConstraints, SubjectAltName};
 use x509_cert::{Certificate, TbsCertificate, Version};
 
 type Revoked = Vec<CertificateRevocationListDer<'static>>;
@@ -102,7 +102,9 @@ impl ServerCertVerifier for Verifier {
                 Err(error) => return Err(advise(error, "check it against sslrootcert")),
             }
         }
-        if checks_name && !has_common_name(&fields, name) {
+        // The library holds only subjectAltNames to an authority's constraints.
+        let is_constrained = || roots.iter().chain(intermediates).any(has_name_constraints);
+        if checks_name && (!has_common_name(&fields, name) || is_constrained()) {
             let parsed = ParsedCertificate::try_from(leaf)
                 .map_err(|_| CertificateError::NotValidForName.into());
             let named = parsed.and_then(|parsed| verify_server_name(&parsed, name));
@@ -164,6 +166,10 @@ fn check_dates(fields: &TbsCertificate, now: UnixTime) -> Result<(), Certificate
         }
         _ => Ok(()),
     }
+}
+
+fn has_name_constraints(authority: &CertificateDer<'_>) -> bool {
+    parse(authority).is_ok_and(|fields| !matches!(fields.get::<NameConstraints>(), Ok(None)))
 }
 
 /// The CN counts only if no subjectAltName is of the host's kind, a name or an address.

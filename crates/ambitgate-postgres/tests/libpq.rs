@@ -323,6 +323,12 @@ fn a_private_authority_vouches_for_names_and_clients_and_revokes() {
     present(&server, "first");
     compare(&server, &[(&url("a.db.test", ""), OnlyPsql("version 1"))]);
 
+    let limited = "-addext nameConstraints=permitted;DNS:team.test";
+    issue(&server, "team", &format!("-subj /CN=team {AS_CA} {limited}"));
+    issue(&server, "beyond", "-CA team.crt -CAkey team.key -subj /CN=a.db.test");
+    present(&server, "beyond");
+    compare(&server, &[(&url("a.db.test", "&sslrootcert=$D/team.crt"), Neither("certificate"))]);
+
     server.configure("ssl_ca_file = '../ca.crt'");
     server.write("data/pg_hba.conf", "hostssl all all all cert");
     present(&server, "wild");

@@ -100,13 +100,18 @@ impl Forgotten {
 fn finished_trees(state: &dyn State, time: Time) -> journal::Result<Vec<Vec<LeaseId>>> {
     let mut busy = leases_with_open_calls(state)?;
     busy.extend(approval::Request::all(state)?.iter().map(|request| request.call.lease_id));
+    let mut keyed = BTreeSet::new();
+    KEYED.each(state, |_, lease| {
+        keyed.insert(lease);
+        Ok(())
+    })?;
     let mut trees = BTreeMap::<LeaseId, Option<Vec<LeaseId>>>::new();
     LeaseState::each(state, |lease| {
         // A key whose lease was taken away must never get another, as an unknown key would.
         let taken_away = |status| matches!(status, Status::Revoked | Status::Stopped);
-        let is_finished = lease.ending.as_ref().is_some_and(|ending| {
-            ending.at < time && !(lease.parent().is_none() && taken_away(ending.status))
-        });
+        let has_key = lease.parent().is_none() && keyed.contains(&lease.id);
+        let is_finished = (lease.ending.as_ref())
+            .is_some_and(|ending| ending.at < time && !(has_key && taken_away(ending.status)));
         let tree = trees.entry(lease.root()).or_insert(Some(Vec::new()));
         match tree {
             Some(leases) if is_finished && !busy.contains(&lease.id) => leases.push(lease.id),

@@ -41,6 +41,9 @@ impl List {
         let Self { live, parent, search, denials, .. } = self;
         let filter = ListLeases { live, search, denials, ..ListLeases::default() };
         let mut tree = Tree { backend: context.searcher()?, filter, stream, is_read: true };
+        if denials {
+            crate::journal::note_pruned(&tree.backend, None);
+        }
         let mut level = tree.level(parent);
         let mut shown = 0;
         while tree.is_read

@@ -96,7 +96,7 @@ impl Mcp {
                 Authority::own(issue)?
             }
         };
-        let (name, server, timeout) = self.server.into_parts()?;
+        let (name, server, timeout) = self.server.into_parts(context)?;
         // It forks, so it comes before the journal is opened and any thread starts.
         let launcher = self.confine.then(Launcher::new).transpose()?;
         let (variables, state) = (self.env, self.state);

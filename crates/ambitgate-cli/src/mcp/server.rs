@@ -8,6 +8,12 @@ use ambitgate::{Error, Period, Result};
 use ambitgate_mcp::{Endpoint, Server, ServerName, TokenSource};
 use clap::Args;
 
+use crate::context::Context;
+
+/// With the journal in PostgreSQL, these would let the server write to it.
+const DATABASE_LOGIN: &[&str] =
+    &["PGPASSFILE", "PGPASSWORD", "PGSERVICE", "PGSERVICEFILE", "PGSSLKEY"];
+
 #[derive(Args)]
 pub(super) struct ServerArgs {
     /// What the lease calls the server: its tools are granted as SERVER/TOOL
@@ -44,11 +50,14 @@ struct Bearer {
 }
 
 impl ServerArgs {
-    pub fn into_parts(self) -> Result<(ServerName, Server, Duration)> {
+    pub fn into_parts(self, context: &Context) -> Result<(ServerName, Server, Duration)> {
         let now = ambitgate::now();
         let timeout = self.timeout.after(now).saturating_since(now);
         let server = match (&self.url, self.command.is_empty()) {
-            (None, _) => Server::Command(self.command),
+            (None, _) => {
+                let withheld = if context.store().is_some() { DATABASE_LOGIN } else { &[] };
+                Server::Command { line: self.command, withheld }
+            }
             (Some(url), true) => Server::Http(self.endpoint(url)?),
             (Some(_), false) => {
                 return Err(usage("--url and the command both name the MCP server")

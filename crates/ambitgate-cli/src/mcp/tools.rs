@@ -30,7 +30,7 @@ pub(super) struct Tools {
 
 impl Tools {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let (name, server, timeout) = self.server.into_parts()?;
+        let (name, server, timeout) = self.server.into_parts(context)?;
         let offer = survey(server, &name, timeout)?;
         for tool in &offer.unusable {
             let _ = writeln!(io::stderr(), "left out {}: {}", quote(&tool.name), tool.reason);

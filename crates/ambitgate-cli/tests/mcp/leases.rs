@@ -34,7 +34,7 @@ fn calls_outlive_a_restart_of_the_database_and_fail_closed_in_a_longer_outage() 
     let (fixture, url) = (Fixture::new(), database.url());
     let ask = |line: &[&str]| fixture.json(0, &[&["--store", &url], line].concat());
     let mut command = fixture.gateway(&MOCK);
-    command.env("AMBITGATE_STORE", &url);
+    command.env("AMBITGATE_STORE", &url).env("PGPASSWORD", "the journal's");
     let mut session = Session::start(command);
     session.send(order(1, "hold"));
     session.send(call(2, "danger", json!({})));
@@ -46,13 +46,14 @@ fn calls_outlive_a_restart_of_the_database_and_fail_closed_in_a_longer_outage() 
     assert_eq!(session.answers::<2>().each_ref().map(text), ["released", "done"]);
     ask(&["approvals", "approve", waiting["id"].as_str().unwrap()]);
     assert!(session.next()["result"]["isError"] != true);
+    assert!(!text(&session.ask(order(6, "environment"))).contains("PGPASSWORD"));
 
     session.send(order(4, "hold"));
     session.ping();
     database.stop();
     assert_error(&session.next(), 403, "the lease cannot be shown to be live");
     session.ask(call(5, "echo", json!({})));
-    assert_eq!(fixture.calls_received(), [1, 3, 2, 4]);
+    assert_eq!(fixture.calls_received(), [1, 3, 2, 6, 4]);
     std::thread::scope(|scope| {
         scope.spawn(|| database.resume());
         assert_eq!(session.close(), Some(0));

@@ -86,7 +86,7 @@ fn each_reader_says_what_is_elsewhere_and_reads_it_there_when_asked() {
 }
 
 #[test]
-fn leases_that_ended_are_forgotten_but_live_and_revoked_ones_are_not() {
+fn leases_that_ended_are_forgotten_but_live_ones_are_not() {
     let site = site();
     let issue = |more: &str| site.printed(&format!("lease issue -q {more}"));
     let [live, done, revoked] = [(); 3].map(|()| issue("agent.json"));
@@ -99,7 +99,7 @@ fn leases_that_ended_are_forgotten_but_live_and_revoked_ones_are_not() {
     // The policy that the live tree was issued under is no longer in force.
     site.run("policy allow --host example.test").exits(0);
 
-    assert_eq!(site.prune_all()["forgotten_leases"], 2);
+    assert_eq!(site.prune_all()["forgotten_leases"], 3);
     for _ in 0..2 {
         site.run(&format!("lease spend {child} --tokens 5")).exits(0);
         let check = site.evidence(&format!("lease check {sibling} --read a.md"));
@@ -111,7 +111,7 @@ fn leases_that_ended_are_forgotten_but_live_and_revoked_ones_are_not() {
         site.run(&format!("{only} --archive archive")).exits(0);
         assert_eq!(
             site.json(1, &format!("lease check {revoked} --tool Read"))["code"],
-            "lease_revoked"
+            "lease_unknown"
         );
         site.assert_sound();
         assert_eq!(site.prune_all()["forgotten_leases"], 0);
@@ -121,8 +121,24 @@ fn leases_that_ended_are_forgotten_but_live_and_revoked_ones_are_not() {
     let is_stored = |grant: &&serde_json::Value| {
         site.run(&format!("explain {}", grant["id"].as_str().unwrap())).status == Some(0)
     };
-    assert_eq!(grants.as_array().unwrap().iter().filter(is_stored).count(), 4);
-    site.run("lease list --search handbook").exits(0).says(&live).says(&revoked);
+    assert_eq!(grants.as_array().unwrap().iter().filter(is_stored).count(), 3);
+    site.run("lease list --search handbook").exits(0).says(&live);
+    site.run("lease list --denials").exits(0).says("pruned");
+}
+
+#[test]
+fn a_process_that_knew_a_forgotten_lease_takes_it_for_unknown() {
+    let site = site();
+    let (engine, parent) = (site.engine(), site.printed("lease issue -q agent.json"));
+    let child = Issue::from_file(&site.home.path("worker.json")).unwrap();
+    let child = Issue { parent: Some(parent.parse().unwrap()), ..child };
+    engine.call(child.clone()).unwrap();
+    site.run(&format!("lease complete {parent}")).exits(0);
+    site.run("gate r1.json").exits(0);
+    assert_eq!(site.prune_all()["forgotten_leases"], 2);
+    let answer = serde_json::to_string(&engine.call(child).unwrap()).unwrap();
+    assert!(answer.contains("parent_unknown"), "{answer}");
+    site.assert_sound();
 }
 
 #[test]

@@ -148,8 +148,14 @@ pub(super) fn put_blob(session: &Session<'_>, digest: Digest, bytes: &[u8]) -> R
     store::require_digest(bytes, digest)?;
     // Part 0 goes last, and marks the blob as complete.
     let (first, rest) = bytes.split_at(bytes.len().min(PART_BYTES));
-    for (part, bytes) in (1_i64..).zip(rest.chunks(PART_BYTES)).chain([(0, first)]) {
-        session.query(sql, &[&digest.0.as_slice(), &part, &bytes])?;
+    let parts = Vec::from_iter((1_i64..).zip(rest.chunks(PART_BYTES)).chain([(0, first)]));
+    let (digest, count) =
+        (digest.0.as_slice(), "SELECT count(*) FROM ambitgate.blobs WHERE digest = $1");
+    // A prune may take another writer's copy meanwhile, and with it the parts that were there.
+    while session.value(count, &[&digest])?.map_or(0, i64::unsigned_abs) < parts.len() as u64 {
+        for (part, bytes) in &parts {
+            session.query(sql, &[&digest, part, bytes])?;
+        }
     }
     Ok(())
 }

@@ -15,6 +15,9 @@ use crate::{
     scan,
 };
 
+/// Decisions wait while blobs are deleted, so the rest are left for the next prune.
+const MAX_BLOB_BYTES: usize = 1 << 30;
+
 pub(super) struct Plan {
     /// As it was found.
     pub mark: Option<Mark>,
@@ -77,7 +80,7 @@ impl Plan {
             let stored: BTreeSet<_> = view.blobs()?.into_iter().collect();
             let mut blobs = &(&blobs & &stored) - &base.blobs(kinds, snapshot)?;
             spare_cited(kinds, view, end..snapshot.size(), &mut blobs)?;
-            blobs.iter().try_for_each(|&digest| require_blob(archive, digest))?;
+            let blobs = first_archived(archive, blobs)?;
             advance = Some(Advance { base, blobs, read_to: snapshot.size() });
         }
         let mark = snapshot.border()?.map(|border| border.mark);
@@ -147,12 +150,20 @@ fn require_archived(archive: &ArchiveStore, row: &Row) -> Result<()> {
     }
 }
 
-fn require_blob(archive: &ArchiveStore, digest: Digest) -> Result<()> {
-    let lacks = |error| lacks(archive, &format!("blob {digest}"), error);
-    match blobs::read_checked(&archive, digest, |_| ()).map_err(lacks)? {
-        true => Ok(()),
-        false => Err(lacks(Error::Damaged("it is missing".into()))),
+/// As many of `blobs` as one commit removes. Each is read back from the archive.
+fn first_archived(archive: &ArchiveStore, blobs: BTreeSet<Digest>) -> Result<BTreeSet<Digest>> {
+    let (mut taken, mut bytes) = (BTreeSet::new(), 0);
+    for digest in blobs {
+        if bytes >= MAX_BLOB_BYTES {
+            break;
+        }
+        let lacks = |error| lacks(archive, &format!("blob {digest}"), error);
+        if !blobs::read_checked(&archive, digest, |part| bytes += part.len()).map_err(lacks)? {
+            return Err(lacks(Error::Damaged("it is missing".into())));
+        }
+        taken.insert(digest);
     }
+    Ok(taken)
 }
 
 /// Damage to the archive is not the journal's.

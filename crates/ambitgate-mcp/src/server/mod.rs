@@ -23,8 +23,13 @@ use super::names::Unusable;
 
 /// How to reach an MCP server.
 pub enum Server {
-    /// A program to start, and its arguments. It speaks on its standard input and output.
-    Command(Vec<OsString>),
+    /// A program that speaks on its standard input and output.
+    Command {
+        /// The program and its arguments.
+        line: Vec<OsString>,
+        /// Variables that it must not inherit, besides ambitgate's own.
+        withheld: &'static [&'static str],
+    },
     /// Streamable HTTP.
     Http(Endpoint),
 }
@@ -58,7 +63,9 @@ pub struct Stalled;
 impl Server {
     pub(super) fn open(self, listener: Listener) -> Result<Box<dyn Link>> {
         Ok(match self {
-            Self::Command(command) => Box::new(stdio::Stdio::start(&command, listener)?),
+            Self::Command { line, withheld } => {
+                Box::new(stdio::Stdio::start(&line, withheld, listener)?)
+            }
             Self::Http(endpoint) => Box::new(http::Http::start(endpoint, listener)?),
         })
     }

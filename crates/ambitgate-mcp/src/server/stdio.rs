@@ -39,14 +39,14 @@ pub(super) trait Process: Send + Sync {
 }
 
 impl Stdio {
-    pub fn start(command: &[OsString], listener: Listener) -> Result<Self> {
+    pub fn start(command: &[OsString], withheld: &[&str], listener: Listener) -> Result<Self> {
         let (program, arguments) = command.split_first().ok_or_else(|| {
             Error::invalid("usage", "there is no command to start the MCP server with")
         })?;
         let start = || {
             let ((its_input, input), (output, its_output)) = (io::pipe()?, io::pipe()?);
             let mut command = Command::new(program);
-            for variable in WITHHELD {
+            for variable in WITHHELD.iter().chain(withheld) {
                 command.env_remove(variable);
             }
             command.args(arguments).stdin(its_input).stdout(its_output).process_group(0);

@@ -12,7 +12,7 @@ use crate::gate::GateRecord;
 use crate::release::{ExclusionReason, Listed, Selection, watch};
 use crate::{Engine, EvidenceId, Result, Time};
 
-/// List the sources that were denied in the most gate decisions, over the whole journal.
+/// List the sources that were denied in the most gate decisions, among all that are not pruned.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ListFailures {
@@ -37,7 +37,7 @@ pub struct FailingSource {
     pub owners: Vec<String>,
     /// Why that release's build left it out, if it did.
     pub left_out: Vec<ExclusionReason>,
-    /// How many, in the whole journal.
+    /// How many, among the decisions that are not pruned.
     pub failed_requests: u64,
     /// The last of them.
     pub latest: Option<Failure>,

@@ -113,7 +113,7 @@ struct Pending {
 }
 
 enum Attempt {
-    Recorded(Time, Vec<(EvidenceId, Pending)>),
+    Recorded(Time, Vec<(Result<EvidenceId>, Pending)>),
     /// Another release was activated since this one was loaded.
     Outdated(Vec<Pending>),
 }
@@ -137,7 +137,7 @@ fn record_all(
     source: &Result<Source>,
     mut all: Vec<Pending>,
 ) -> Result<Vec<Decision>> {
-    let mut outdated = None;
+    let (quota, mut outdated) = (quota::quota(engine, caller, None)?, None);
     loop {
         let held = source.as_ref().map_err(Error::clone);
         let held = held.and_then(|source| watch::hold(engine, source, outdated.as_ref()));
@@ -148,13 +148,21 @@ fn record_all(
         };
         let (text_faults, by) = (Vec::from_iter(all.iter().map(text_faults)), caller.clone());
         // One transaction decides and appends, so the release and the lease cannot change between.
-        let attempt = quota::write_for(engine, caller, None, move |tx| {
-            let held = match held.and_then(|held| Ok((held.confirm(tx, &by)?, held))) {
+        let attempt = engine.journal().write(move |tx| -> Result<Attempt> {
+            let confirm =
+                |tx: &mut Tx<'_>| held.and_then(|held| Ok((held.confirm(tx, &by)?, held)));
+            let held = match quota.charge(tx, confirm) {
                 Ok((false, _)) => return Ok(Attempt::Outdated(all)),
                 confirmed => confirmed.map(|(_, held)| held),
             };
             let recorded = all.into_iter().zip(text_faults).map(|(mut pending, faults)| {
-                Ok((pending.record_in(tx, &by, &held, &faults)?, pending))
+                let id = match quota.require_room(tx) {
+                    Ok(()) => {
+                        Ok(quota.charge(tx, |tx| pending.record_in(tx, &by, &held, &faults))?)
+                    }
+                    Err(refusal) => Err(refusal),
+                };
+                Ok((id, pending))
             });
             let recorded = recorded.collect::<Result<_>>()?;
             Ok(Attempt::Recorded(tx.now(), recorded))
@@ -162,10 +170,13 @@ fn record_all(
         match attempt? {
             Attempt::Outdated(again) => all = again,
             Attempt::Recorded(at, recorded) => {
-                let answer = |(id, Pending { record, fault })| {
-                    let decision = record.decision(id, at, fault, engine, outdated.as_deref());
-                    engine.cache::<RecentPasses>().keep(id, record);
-                    decision
+                let answer = |(id, Pending { record, fault })| match id {
+                    Ok(id) => {
+                        let decision = record.decision(id, at, fault, engine, outdated.as_deref());
+                        engine.cache::<RecentPasses>().keep(id, record);
+                        decision
+                    }
+                    Err(refusal) => Decision::unrecorded(record.request_id, refusal),
                 };
                 return Ok(recorded.into_iter().map(answer).collect());
             }

@@ -3,6 +3,7 @@
 use ambitgate::api::{Caller, Operation};
 use ambitgate::approval::Arguments;
 use ambitgate::check::{Check, CheckAll, permit_each};
+use ambitgate::gate::{GateRequest, decide_each};
 use ambitgate::lease::{
     Action, ActionKind, Attach, Attachment, Containment, Heartbeat, Issue, LeaseId, Observed,
     Origin, Reason, RecordDenials, Spend, Status,
@@ -52,6 +53,19 @@ fn a_flood_stops_its_own_tree_and_no_other() {
     assert_eq!(site.show(sibling).summary.status, Status::Revoked);
     assert_eq!(site.use_tool(other), "allow");
     site.audit();
+}
+
+#[test]
+fn gate_requests_that_are_decided_together_stop_at_the_quota() {
+    let site = site();
+    let lease_id = site.root(json!({}));
+    let chunk = |n| json!({"chunk_id": format!("{n:0>900}"), "source_id": "a", "source_sha256": "0".repeat(64), "index_release_id": "r"});
+    let request =
+        GateRequest::parse(json!(Vec::from_iter((0..140).map(chunk))).to_string().as_bytes());
+    let decisions = decide_each(&site.engine, &holder(lease_id), vec![request; 20]).unwrap();
+    let recorded = decisions.iter().filter(|it| it.evidence().is_some()).count();
+    assert!((1..=8).contains(&recorded), "{recorded}");
+    assert_eq!(site.show(lease_id).summary.status, Status::Stopped);
 }
 
 #[test]

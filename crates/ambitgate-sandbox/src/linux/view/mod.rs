@@ -54,9 +54,9 @@ const SYSTEM: [&str; 11] = [
 const NOT_PROGRAMS: [&str; 5] = ["etc", "home", "local", "src", "var"];
 
 /// Credentials in a user's home. They stay unreadable even in a directory that is made visible.
-const SECRET_DIRECTORIES: [&str; 7] =
-    [".aws", ".azure", ".config/gcloud", ".config/gh", ".gnupg", ".kube", ".ssh"];
-const SECRET_FILES: [&str; 13] = [
+const SECRET_DIRECTORIES: [&str; 8] =
+    [".aws", ".azure", ".config/gcloud", ".config/gh", ".gnupg", ".kube", ".postgresql", ".ssh"];
+const SECRET_FILES: [&str; 15] = [
     ".cargo/credentials",
     ".cargo/credentials.toml",
     ".claude/.credentials.json",
@@ -69,6 +69,8 @@ const SECRET_FILES: [&str; 13] = [
     ".m2/settings.xml",
     ".netrc",
     ".npmrc",
+    ".pg_service.conf",
+    ".pgpass",
     ".pypirc",
 ];
 

@@ -45,6 +45,10 @@ impl Quota {
         work: impl FnOnce(&mut Tx<'_>) -> Result<T>,
     ) -> Result<T> {
         let Some(Tree { root, mib }) = self.0 else { return work(tx) };
+        // A tree that a prune has forgotten must not get a row again.
+        if account::used(tx, &root.to_string())? == 0 && LeaseState::find(tx, root)?.is_none() {
+            return work(tx);
+        }
         self.require_room(tx)?;
         let done = tx.on_account(&root.to_string(), work)?;
         if self.require_room(tx).is_err() {

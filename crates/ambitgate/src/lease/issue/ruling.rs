@@ -69,17 +69,16 @@ pub(crate) fn rule(
         Parent::Lease(id, _) if declared.parent_lease_id.is_some_and(|named| named != *id) => {
             Err(Refusal::ParentMismatch)
         }
-        Parent::Lease(_, None) => Err(Refusal::ParentUnknown),
-        Parent::Lease(id, Some(terms)) => {
-            let (lease_state, granted) = (LeaseState::get(state, *id)?, terms.grant.manifest());
-            let budget = lease_state.remaining(state, &granted.budget, issued_at)?;
-            match lease_state.status(now) {
-                Status::Live => {
-                    Ok((Manifest { budget, ..granted.clone() }, lease_state.expires_at))
-                }
-                _ => Err(Refusal::ParentEnded),
+        // A prune may have forgotten a lease whose terms are still in memory.
+        Parent::Lease(id, terms) => match (terms, LeaseState::find(state, *id)?) {
+            (Some(terms), Some(lease_state)) if lease_state.status(now) == Status::Live => {
+                let granted = terms.grant.manifest();
+                let budget = lease_state.remaining(state, &granted.budget, issued_at)?;
+                Ok((Manifest { budget, ..granted.clone() }, lease_state.expires_at))
             }
-        }
+            (Some(_), Some(_)) => Err(Refusal::ParentEnded),
+            _ => Err(Refusal::ParentUnknown),
+        },
     };
     let narrowed = bounds.map_err(|refusal| vec![refusal]).and_then(|(parent, latest)| {
         let manifest = narrow(declared, &parent)?;
