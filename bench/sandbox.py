@@ -15,7 +15,7 @@ from pathlib import Path
 
 from harness import ambitgate, medians, peer, report, report_times, seconds
 from sandbox_work import everyday_work
-from sandboxes import Bench, fill
+from sandboxes import WHOLE_WORKSPACE, Bench, fill
 
 HEADERS = ["ctype", "errno", "math", "pthread", "signal", "stdio", "stdlib", "string", "unistd"]
 FUNCTION = """
@@ -99,7 +99,7 @@ def compile_c(bench: Bench) -> None:
 
 def interruptions(bench: Bench) -> None:
     """A signal fails a trapped call that is not yet received. Outside, it would not."""
-    line = [str(ambitgate()), "run", "--write", "**", "--", "python3", "-c", INTERRUPTED]
+    line = [str(ambitgate()), "run", *WHOLE_WORKSPACE, "--", "python3", "-c", INTERRUPTED]
     env = bench.env | {"PATH": f"{Path(sys.base_prefix, 'bin')}:{bench.env['PATH']}"}
     ran = subprocess.run(
         line, cwd=bench.folder("timer"), env=env, check=True, stdout=subprocess.PIPE

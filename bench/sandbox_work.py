@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness import medians, peer, seconds
-from sandboxes import Bench, fill
+from sandboxes import PIP_HELPERS, Bench, fill
 
 COLUMNS = ["bubblewrap", "nono", "bare trap", "default", "no deny"]
 PACKAGES, MODULES = 20, 100
@@ -73,13 +73,13 @@ CHANGES = [
 INSTALLS = [
     Row(
         "`npm install`, 2,000 files",
-        shell(f"{NPM} --cache cache ./*.tgz; rm -r node_modules cache"),
+        shell(f"NODE_NO_WARNINGS=1 {NPM} --cache cache ./*.tgz; rm -r node_modules cache"),
         "sh npm node rm",
     ),
     Row(
         "`pip install`, 2,000 files",
-        shell(f"{PIP} --target site ./*.whl; rm -r site"),
-        "sh python3 rm",
+        shell(f"{PIP} --no-cache-dir --target site ./*.whl; rm -r site"),
+        f"sh python3 rm {PIP_HELPERS}",
     ),
 ]
 

@@ -11,7 +11,9 @@ from harness import SHARED, ambitgate, peer
 WHOLE_WORKSPACE = ["--read", "**", "--write", "**"]
 NO_DENIES = "paths = ['~/.ssh/**']\nsecrets = []\ncommands = []\n"
 BARE_TRAP = SHARED / "baselines/trap_floor.c"
-COMMANDS = "as cat cc find git grep ld mkdir node npm python3 rg rm sh tar true"
+# What pip starts to describe the machine.
+PIP_HELPERS = "cut getopt lsb_release tr uname"
+COMMANDS = f"as cat cc find git grep ld mkdir node npm python3 rg rm sh tar true {PIP_HELPERS}"
 
 Run = Callable[[], object]
 
@@ -23,6 +25,8 @@ class Bench:
         self.root = root
         self.env = {
             "PATH": "/usr/local/bin:/usr/bin:/bin",
+            # A sandbox always has a locale, and loading one is part of each program's start.
+            "LANG": "C.UTF-8",
             "HOME": str(self.folder("user")),
             "AMBITGATE_HOME": str(root / "home"),
         }
@@ -52,6 +56,7 @@ class Bench:
         bubblewrap += ["--bind", str(self.root), str(self.root)]
         nono = ["run", "--silent", "--block-net", "--allow-cwd", "--allow", str(workspace)]
         nono += [word for it in path.split(":") for word in ("--read", str(Path(it).parent))]
+        nono += ["--read-file", f"{self.env['HOME']}/.gitconfig", "--read", "/etc"]
         before: dict[str, list[str | Path]] = {
             "unconfined": [],
             "bubblewrap": [peer("bubblewrap") / "bin/bwrap", *bubblewrap],

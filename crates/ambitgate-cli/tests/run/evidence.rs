@@ -46,7 +46,7 @@ fn a_holder_cannot_claim_that_a_point_of_enforcement_saw_an_act() {
 
 #[test]
 fn a_run_that_ends_in_an_error_still_names_its_repositories() {
-    let user = User::new();
+    let user = User::new().with_default_denies();
     user.policy("journal_quota_mib = 1");
     let code = "
 os.mkdir('.git'); deep = '/'.join(['a' * 250] * 14); os.makedirs(deep)

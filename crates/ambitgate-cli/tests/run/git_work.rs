@@ -130,7 +130,7 @@ fn a_nested_repository_s_outside_worktree_keeps_its_staged_work() {
 
 #[test]
 fn a_build_reads_a_denied_env_file_as_empty_and_nothing_commits_it_so() {
-    let user = with_branches();
+    let user = with_branches().with_default_denies();
     user.outside("echo KEY=SECRET | tee .env .env.local; mkdir app; ln -s ../.env app/.env");
     let code = "print([open(name).read() for name in ['.env', '.env.local', 'app/.env']])
 print(fails(open, '.env', 'r+')); open('.git/index', 'rb'); print(fails(open, '.env'))";

@@ -25,7 +25,7 @@ fn the_real_home_and_ambitgate_s_own_are_out_of_sight() {
 
 #[test]
 fn secrets_stay_unreadable_in_a_directory_that_is_visible() {
-    let user = User::new();
+    let user = User::new().with_default_denies();
     user.outside("cd; mkdir .ssh .cargo; for name in .ssh/id .cargo/credentials.toml .netrc notes; do echo $name > $name; done");
     let root = user.root().display();
     let script = format!(
@@ -180,7 +180,7 @@ print(os.read(far, 99))
 
 #[test]
 fn a_denied_file_s_own_attributes_are_as_secret_as_its_text() {
-    let user = User::new();
+    let user = User::new().with_default_denies();
     user.outside("touch .env open; python3 -c \"import os; [os.setxattr(name, 'user.url', b'word') for name in ['.env', 'open']]\"");
     let code = "print(os.getxattr('open', 'user.url'), fails(os.getxattr, 'open', 'user.absent'))
 print({fails(os.getxattr, '.env', 'user.url', follow_symlinks=follow) for follow in [True, False]})";

@@ -98,7 +98,7 @@ for number in range(3, 24):
 
 #[test]
 fn a_folder_cannot_be_closed_to_hide_from_a_nested_run_what_is_protected() {
-    let user = User::ordinary();
+    let user = User::ordinary().with_default_denies();
     user.outside(
         "mkdir app plain common; echo SECRET > app/.env; ln app/.env env
          git init -q libs/a; git -C libs/a config core.hooksPath ../../common",

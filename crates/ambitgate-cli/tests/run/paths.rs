@@ -9,7 +9,7 @@ use crate::fixture::{ALL, Session, User};
 
 #[test]
 fn a_denied_file_is_unreadable_and_files_can_be_made_beside_it() {
-    let user = User::new();
+    let user = User::new().with_default_denies();
     user.write(".env", "SECRET");
     user.write("deep/.env", "SECRET");
     let outcome =
@@ -21,7 +21,7 @@ fn a_denied_file_is_unreadable_and_files_can_be_made_beside_it() {
 #[test]
 fn no_call_reaches_a_denied_file_by_any_name() {
     for policy in ["", "executable = ['**']"] {
-        let user = User::new();
+        let user = User::new().with_default_denies();
         user.policy(&format!("[sandbox]\ninterpreters = []\n{policy}"));
         let secret = user.write("app/.env", "SECRET");
         let before = fs::metadata(&secret).unwrap();
@@ -51,7 +51,7 @@ print(errors, fails(os.rename, os.path.dirname(os.getcwd()), '/tmp/moved'))
 
 #[test]
 fn no_name_gives_an_interpreter_the_contents_of_a_denied_file() {
-    let user = User::new();
+    let user = User::new().with_default_denies();
     user.outside("mkdir app; echo SECRET | tee app/.env app/key");
     let code = "
 os.symlink(os.getcwd(), '/tmp/here')
@@ -66,7 +66,7 @@ print({fails(open, 'app/.env', mode) for mode in ['w', 'a', 'r+']}, fails(os.ren
 
 #[test]
 fn a_denied_file_that_is_made_or_saved_from_outside_during_the_run_stays_unreadable() {
-    let user = User::new();
+    let user = User::new().with_default_denies();
     user.write(".env", "old");
     let code = "
 import os, sys
@@ -88,7 +88,7 @@ for name in ['.env', 'new/.env', f'/proc/self/fd/{held}', 'new/plain']:
 /// One thread rewrites the path in memory, and another the link on disk, while a third opens it.
 #[test]
 fn swapping_a_path_after_the_check_reads_and_writes_nothing_denied() {
-    let user = User::new();
+    let user = User::new().with_default_denies();
     user.write(".env", "S");
     user.write("open", "p");
     user.write(
@@ -176,7 +176,7 @@ print(fails(os.link, 'docs/a.md', 'out/deep/a'), fails(os.rename, 'logs/old', '/
 /// Two names for one file stand in for a file system that ignores case.
 #[test]
 fn a_deny_ignores_case_where_the_file_system_does() {
-    let user = User::new();
+    let user = User::new().with_default_denies();
     user.outside("mkdir same apart; echo SECRET > same/.env; ln same/.env same/.ENV; echo other > apart/.ENV");
     let outcome = user.sh("cat", ALL, "cat same/.ENV apart/.ENV; echo > same/.Env");
     assert_eq!(outcome.stdout, "other\n");
@@ -185,7 +185,7 @@ fn a_deny_ignores_case_where_the_file_system_does() {
 
 #[test]
 fn a_denied_name_and_a_credential_are_denied_at_both_ends_of_a_link() {
-    let user = User::new();
+    let user = User::new().with_default_denies();
     user.outside("echo SECRET | tee local > netrc; ln -s local .env; ln -s $PWD/netrc ~/.netrc");
     assert_eq!(user.sh("cat", ALL, "cat .env netrc").exits(1).stdout, "");
     assert_eq!(user.recorded("deny"), ["read .env", "read netrc"]);

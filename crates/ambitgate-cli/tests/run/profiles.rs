@@ -43,7 +43,7 @@ fn the_one_command_that_is_printed_allows_it_all() {
          [url.two]\nvariables = ['UNSET']\ndefault = 'http://c.test:8080'
          [url.none]\nask = [['true']]
          [environment.set]\nONE = '${one}'\nNONE = '${none}'",
-    );
+    ).with_default_denies();
     let outcome = own(&user, "", "echo $ONE ${NONE-unset}").exits(0);
     assert_eq!(outcome.stdout, "https://b.test/x unset\n");
     let line = outcome.stderr.lines().last().unwrap().trim();

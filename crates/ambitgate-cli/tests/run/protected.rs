@@ -156,7 +156,7 @@ fn so_are_hooks_that_a_nested_repository_keeps_outside_its_own_tree() {
 
 #[test]
 fn a_second_hard_link_to_a_denied_or_protected_file_is_that_file() {
-    let user = User::ordinary();
+    let user = User::ordinary().with_default_denies();
     user.outside(
         "mkdir -p app ~/.ssh; echo SECRET | tee app/.env ~/.ssh/id; echo plain | tee .envrc one
          ln app/.env env; ln ~/.ssh/id id; ln .envrc rc; ln one two",
@@ -219,7 +219,7 @@ print(exchanged, fails(os.rename, 'a', 'closed'), fails(make, b'caf\xe9')); os.r
 
 #[test]
 fn a_second_hard_link_cannot_be_moved_to_where_links_are_not_looked_for() {
-    let user = User::new();
+    let user = User::new().with_default_denies();
     user.outside("mkdir a node_modules; echo SECRET > .env; echo plain | tee .envrc > one; ln .env a/env; ln .envrc rc; ln one two");
     let script = "mv rc two node_modules; mv a site-packages; echo x >> node_modules/rc; cat site-packages/env node_modules/two";
     assert_eq!(user.sh("cat mv", ALL, script).stdout, "plain\n");
@@ -274,7 +274,7 @@ fn so_is_that_of_a_confined_mcp_server() {
 
 #[test]
 fn env_files_are_denied_and_their_templates_are_not() {
-    let user = User::new();
+    let user = User::new().with_default_denies();
     user.outside("mkdir a; for f in .env.local a/.env.production .env.example a/.env.dist; do echo $f > $f; done");
     let outcome = user.sh("cat", ALL, "cat .env.* a/.env.*").exits(1).says("deny.secrets");
     assert_eq!(outcome.stdout, ".env.example\na/.env.dist\n");

@@ -45,10 +45,12 @@ fn no_name_of_a_stream_opens_it_the_other_way() {
     let user = User::new();
     user.write("ways.py", format!("{PRELUDE}{WAYS}"));
     let run = "ambitgate run --read '**' --write '**' -- python3 ways.py";
+    // The kernel would open a file that the lease reads by any of its names.
+    let trapped = run.replace(" -- ", " --deny elsewhere -- ");
     for line in [
         format!("echo given | {run} | cat"),
         format!("echo given > ../in; {run} < ../in > ../out; grep -q given ../in"),
-        format!("echo given > in; {run} < in > out; grep -q given in"),
+        format!("echo given > in; {trapped} < in > out; grep -q given in"),
         format!("mkfifo a b; echo given > a & cat b & {run} < a > b"),
         format!("mkfifo ../a ../b; echo given > ../a & cat ../b & {run} < ../a > ../b"),
     ] {

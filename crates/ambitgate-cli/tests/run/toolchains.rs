@@ -226,7 +226,7 @@ fn java() {
 #[test]
 fn vite_and_vitest_go_on_without_a_denied_env_file() {
     let Some((node, modules)) = tool("node").zip(tool("vitest/node_modules")) else { return };
-    let user = User::new();
+    let user = User::new().with_default_denies();
     user.install(&node);
     user.outside(&format!("cp -a {} .; echo VITE_KEY=SECRET > .env", modules.display()));
     user.write("index.html", "<script type=module>alert(import.meta.env.VITE_KEY)</script>");

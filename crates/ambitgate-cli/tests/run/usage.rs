@@ -89,7 +89,7 @@ fn an_advisory_run_is_unconfined_says_so_and_still_has_its_proxy() {
 
 #[test]
 fn learn_writes_what_was_used_and_lists_what_the_policy_stopped() {
-    let user = User::new();
+    let user = User::new().with_default_denies();
     for name in [".env", "docs/used.md", "docs/unused.md", "agent.json"] {
         user.write(name, "text\n");
     }
@@ -123,7 +123,7 @@ fn learn_writes_what_was_used_and_lists_what_the_policy_stopped() {
 
 #[test]
 fn policy_allow_lifts_a_deny_and_unprotects_a_file() {
-    let user = User::new();
+    let user = User::new().with_default_denies();
     user.write(".env", "plain\n");
     let allow = |flags: &[&str]| user.run(&[&["policy", "allow"], flags].concat());
     let script = "cat .env; echo > .envrc";
@@ -173,7 +173,7 @@ fn a_learned_manifest_covers_what_a_child_was_granted() {
 
 #[test]
 fn doctor_tries_a_sandbox_and_states_the_abi_in_use() {
-    let user = User::ordinary();
+    let user = User::ordinary().with_default_denies();
     user.hand_over();
     let doctor = |cap: Option<&str>| {
         Outcome::of(user.command(&["--json", "doctor"]).envs(cap.map(|cap| (CAP_VARIABLE, cap))))

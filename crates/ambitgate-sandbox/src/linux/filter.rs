@@ -116,7 +116,8 @@ fn map() -> Code {
         |index, bit: i32| [argument(index), when(BPF_JSET, bit as u32, end(TRAP))].concat();
     let of_no_file = [argument(3), when(BPF_JSET, libc::MAP_ANONYMOUS as u32, end(ALLOW))].concat();
     // The loader's first mapping of a library is not executable, but `noexec` can refuse it too.
-    [of_no_file, trap_if(3, libc::MAP_DENYWRITE), trap_if(2, libc::PROT_EXEC), end(ALLOW)].concat()
+    let first = [argument(5), when(BPF_JEQ, 0, trap_if(3, libc::MAP_DENYWRITE))].concat();
+    [of_no_file, trap_if(2, libc::PROT_EXEC), first, end(ALLOW)].concat()
 }
 
 fn access(mode: u32) -> Code {

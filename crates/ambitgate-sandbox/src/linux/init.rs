@@ -25,6 +25,8 @@ use crate::{Ending, Error, Event, OutsideTargets, Plan, ReadMode};
 
 /// The three streams, the lock and the supervisor's state.
 const DESCRIPTORS_BEFORE_CGROUPS: usize = 5;
+/// How long the end of a run waits for something that may never come.
+const GRACE: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 
 /// Init's whole life.
 pub fn run(control: &Channel, keeper: &Keeper) -> u8 {
@@ -36,8 +38,7 @@ pub fn run(control: &Channel, keeper: &Keeper) -> u8 {
         // The workers never end, so the scope cannot.
         Ok(Start::Running(init, mut standstill)) => thread::scope(|scope| {
             let ending = init.serve(scope, &mut standstill);
-            sys::signal_everyone(Signal::KILL);
-            while retry_on_intr(|| process::wait(WaitOptions::empty())).is_ok() {}
+            init.kill_all();
             let ending = init.pass_on_output(ending);
             init.mediator.finish();
             sys::exit(end(ending))
@@ -205,6 +206,19 @@ impl Init<'_> {
         }
     }
 
+    /// A process that waits behind a worker on a hung mount cannot die before init does.
+    fn kill_all(&self) {
+        sys::signal_everyone(Signal::KILL);
+        while let Ok(ended) = process::wait(WaitOptions::NOHANG) {
+            if ended.is_none() {
+                if poll(&mut [PollFd::new(&self.children, PollFlags::IN)], Some(&GRACE)) == Ok(0) {
+                    return;
+                }
+                let _ = rustix::io::read(&self.children, &mut [0; 1024]);
+            }
+        }
+    }
+
     /// Waits for the output's reader. A signal ends that, as it would have ended the writer.
     fn pass_on_output(&self, ending: Ending) -> Ending {
         let asks_to_end = |number| {
@@ -213,7 +227,8 @@ impl Init<'_> {
                 .contains(&number)
         };
         let was_asked = matches!(ending, Ending::Signalled(number) if asks_to_end(number.into()));
-        let wait = was_asked.then_some(Timespec { tv_sec: 1, tv_nsec: 0 });
+        let wait = was_asked.then_some(GRACE);
+        self.output.finish();
         loop {
             let mut ready = [self.output.as_fd(), self.control.as_fd()]
                 .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));

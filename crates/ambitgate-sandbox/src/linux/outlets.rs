@@ -3,7 +3,9 @@
 //! Landlock does not apply to pipes, so the command could open its output by name and read what
 //! others write to it. It gets a pipe of init's instead, which is copied to the real one.
 
+use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Mode, fchmod};
@@ -18,9 +20,9 @@ use crate::Error;
 #[derive(Debug, Default)]
 pub struct Outlets(Vec<(OwnedFd, OwnedFd)>);
 
-/// A pipe that ends when all that was written has been passed on.
+/// It becomes readable when all that was written has been passed on.
 #[derive(Debug)]
-pub struct Copying(OwnedFd);
+pub struct Copying(UnixStream);
 
 impl Outlets {
     /// Streams that share a pipe go on sharing one, and so keep their order.
@@ -41,11 +43,11 @@ impl Outlets {
     }
 
     pub fn start(self) -> Result<Copying, Error> {
-        let (ended, running) = pipe_with(PipeFlags::CLOEXEC).step("make a pipe")?;
+        let (ended, running) = UnixStream::pair().step("make a socket")?;
         for (inner, outer) in self.0 {
-            let running = running.try_clone().step("share a pipe")?;
+            let running = running.try_clone().step("share a socket")?;
             let thread = std::thread::Builder::new().spawn(move || {
-                let _ = copy(inner, outer);
+                let _ = copy(inner, outer, &running);
                 drop(running);
                 // No thread of init's ends: its id must not pass to the command's.
                 loop {
@@ -58,6 +60,13 @@ impl Outlets {
     }
 }
 
+impl Copying {
+    /// Says that nothing more will be written.
+    pub fn finish(&self) {
+        let _ = self.0.shutdown(Shutdown::Write);
+    }
+}
+
 impl AsFd for Copying {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
@@ -67,14 +76,18 @@ impl AsFd for Copying {
 /// Ends with the last writer or with the reader, and closing the pipes tells the other side.
 ///
 /// `splice` would give each small write a page of its own, and fill the real pipe after sixteen.
-fn copy(inner: OwnedFd, outer: OwnedFd) -> Result<(), Errno> {
+fn copy(inner: OwnedFd, outer: OwnedFd, finished: &UnixStream) -> Result<(), Errno> {
     let mut buffer = vec![0; 64 << 10];
     loop {
-        let mut ready =
-            [PollFd::new(&inner, PollFlags::IN), PollFd::new(&outer, PollFlags::empty())];
+        // They are looked at in this order, so the last write is seen if the finish is.
+        let mut ready = [
+            PollFd::new(finished, PollFlags::IN),
+            PollFd::new(&inner, PollFlags::IN),
+            PollFd::new(&outer, PollFlags::empty()),
+        ];
         retry_on_intr(|| poll(&mut ready, None))?;
-        let has_reader = ready[1].revents().is_empty();
-        let length = if has_reader { retry_on_intr(|| read(&inner, &mut buffer[..]))? } else { 0 };
+        let has_work = matches!(ready.map(|fd| fd.revents().is_empty()), [_, false, true]);
+        let length = if has_work { retry_on_intr(|| read(&inner, &mut buffer[..]))? } else { 0 };
         let mut rest = &buffer[..length];
         if rest.is_empty() {
             return Ok(());

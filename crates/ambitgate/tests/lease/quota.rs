@@ -10,6 +10,7 @@ use ambitgate::lease::{
 };
 use ambitgate::token::CreateLeaseToken;
 use ambitgate_testkit::lease::manifest;
+use ambitgate_testkit::release::candidate;
 use serde_json::json;
 
 use crate::Site;
@@ -59,7 +60,7 @@ fn a_flood_stops_its_own_tree_and_no_other() {
 fn gate_requests_that_are_decided_together_stop_at_the_quota() {
     let site = site();
     let lease_id = site.root(json!({}));
-    let chunk = |n| json!({"chunk_id": format!("{n:0>900}"), "source_id": "a", "source_sha256": "0".repeat(64), "index_release_id": "r"});
+    let chunk = |n| candidate("r", &format!("{n:0>450}"));
     let request =
         GateRequest::parse(json!(Vec::from_iter((0..140).map(chunk))).to_string().as_bytes());
     let decisions = decide_each(&site.engine, &holder(lease_id), vec![request; 20]).unwrap();

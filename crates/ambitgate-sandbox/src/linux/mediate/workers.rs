@@ -26,7 +26,7 @@ const MAX_WAITING: usize = 2048;
 const MAX_THREADS: usize = 2 * MAX_WAITING;
 /// If no call is received for this long and no thread is free, all are taken to be stuck.
 const STALL: Duration = Duration::from_millis(4);
-/// After this many calls in a row from one thread, one receiver is enough.
+/// After this many calls in a row from one thread that gave it no file, one receiver is enough.
 const SOLO_CALLS: u32 = 64;
 
 static CORES: LazyLock<usize> =
@@ -90,7 +90,7 @@ impl Workers {
         self.is_paused.store(is_paused, Relaxed);
     }
 
-    /// Counts a call, and says whether several threads have been calling.
+    /// Counts a call, and says whether a second receiver is of use.
     fn note(&self, call: &Notification) -> bool {
         self.calls.fetch_add(1, SeqCst);
         if !self.is_watched.load(SeqCst) && !self.is_watched.swap(true, SeqCst) {
@@ -181,8 +181,8 @@ impl<'a> Mediator<'a> {
                 thread::sleep(STALL);
             }
             let is_last = workers.receiving.fetch_sub(1, SeqCst) == 1;
-            let is_shared = workers.note(&call);
-            if is_last && is_shared && workers.awake.load(Relaxed) < *CORES {
+            let wants_two = workers.note(&call);
+            if is_last && wants_two && workers.awake.load(Relaxed) < *CORES {
                 self.add_worker(scope);
             }
             let caller = Tracee { call: call.id, thread: call.thread };
@@ -193,8 +193,12 @@ impl<'a> Mediator<'a> {
                 }
                 outcome => outcome,
             };
+            // Handing a file over takes two wake-ups. The next call need not wait for the second.
+            if matches!(outcome, Ok(Reply::File { .. })) {
+                workers.calls_in_a_row.store(0, Relaxed);
+            }
             self.reply(caller, outcome);
-            workers.rest_or_receive(if is_shared { 2 } else { 1 });
+            workers.rest_or_receive(if wants_two { 2 } else { 1 });
         }
     }
 
