@@ -142,7 +142,7 @@ def throughput(folder: Path) -> None:
             for store, (rate, p99) in zip(("SQLite", "PostgreSQL"), figures, strict=True):
                 what, aims = f"`serve` on {store}, {candidates} candidates", store == "SQLite"
                 mine, other = f"{rate:,.0f} a second", f"OPA: {its_rate:,.0f} a second"
-                report(what, mine, other, rate / its_rate, at_least=5 if aims else None)
+                report(what, mine, other, rate / its_rate, at_least=10 if aims else None)
                 mine, other = seconds(p99), f"OPA: {seconds(its_p99)}"
                 report(f"{what}, p99", mine, other, p99 / its_p99, at_most=1 if aims else None)
 
