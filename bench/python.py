@@ -3,6 +3,7 @@
 python3 bench/python.py [ROUNDS]    by default 200, for each figure
 """
 
+import functools
 import itertools
 import os
 import sys
@@ -40,6 +41,9 @@ def main(rounds: int) -> None:
         ours = configured(folder, signed)
         listing = reference.load(SHARED, signed.manifest, signed.signature, signed.key)
         reference.with_cosign(listing, peer("cosign3") / "bin/cosign")
+        cached = reference.load(SHARED, signed.manifest, signed.signature, signed.key)
+        reference.with_cosign(cached, None)
+        cached.load_verified_manifest = functools.cache(cached.load_verified_manifest)
         requests = itertools.cycle(signed.requests(1000, CANDIDATES))
 
         def enforcing(module: Any) -> Callable[[], Any]:
@@ -58,17 +62,20 @@ def main(rounds: int) -> None:
                 file.write(record)
                 getattr(os, "fdatasync", os.fsync)(file.fileno())
 
-            # The listing takes its turns between bursts, so that all three share the same noise.
+            # The listings take their turns between bursts, so that all share the same noise.
             rivals = {"ours": enforcing(ours), "bare": append}
             bursts = [
-                medians(rivals, rounds) | medians({"listing": enforcing(listing)}, 1)
+                medians(rivals, rounds)
+                | medians({"listing": enforcing(listing)}, 1)
+                | medians({"cached": enforcing(cached)}, rounds)
                 for _ in range(21)
             ]
 
-        took, bare, theirs = (sorted(burst[it] for burst in bursts)[10] for it in bursts[0])
+        took, bare, theirs, warm = (sorted(burst[it] for burst in bursts)[10] for it in bursts[0])
         what = f"Python `enforce`, durable, {SOURCES:,} sources, {CANDIDATES} candidates"
         other = f"listing with cosign: {seconds(theirs)}"
         report(what, seconds(took), other, theirs / took, at_least=100)
+        report(what, seconds(took), f"listing, manifest cached: {seconds(warm)}", warm / took)
         other = f"append and fdatasync of its {len(record):,} bytes: {seconds(bare)}"
         report(what, seconds(took), other, took / bare, at_most=2)
 
