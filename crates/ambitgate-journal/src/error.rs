@@ -34,7 +34,7 @@ pub enum Error {
     #[error("the journal has no blob `{0}`")]
     NoSuchBlob(Digest),
     /// What was asked for is no longer in the store.
-    #[error("that is no longer in the store: {0}")]
+    #[error("the records asked for have been pruned: {0}")]
     Pruned(Elsewhere),
     #[error("this database role may not prune the journal")]
     MayNotPrune,

@@ -38,7 +38,7 @@ impl Doctor {
         if diagnosis.sandbox && ambitgate_client::supervisor::socket().is_none() {
             diagnosis.reads = match self.reads(context) {
                 // The machine can be looked at from anywhere, such as a folder that is no workspace.
-                Err(_) if self.is_bare() => None,
+                Err(error) if self.is_bare() && error.code != "policy_invalid" => None,
                 reads => Some(reads?),
             };
         }

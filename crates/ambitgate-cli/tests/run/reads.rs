@@ -63,6 +63,8 @@ fn doctor_says_what_a_run_would_do() {
     assert!(doctor(&["--lease", &user.issue("narrow.json")]).starts_with("trapped "));
     user.policy(NO_DENIES);
     assert_eq!(doctor(&[]), "direct ");
+    user.policy("[deny]\n[deny]");
+    Outcome::of(&mut user.command(&["doctor"])).exits(2).says("policy.toml");
 }
 
 #[test]

@@ -76,6 +76,18 @@ for flags in [os.O_RDONLY, os.O_WRONLY]:
 }
 
 #[test]
+fn a_file_that_was_written_and_closed_is_open_nowhere() {
+    let code = "
+open('file', 'w').close(); held = os.open('file', os.O_RDONLY)
+for _ in range(3000):
+    os.close(os.open('file', os.O_WRONLY))
+    for lease in [fcntl.F_RDLCK, fcntl.F_UNLCK]: fcntl.fcntl(held, fcntl.F_SETLEASE, lease)
+print('closed')
+";
+    as_outside(code, "closed\n");
+}
+
+#[test]
 fn a_hung_mount_holds_up_only_its_own_callers_and_not_the_end_of_the_run() {
     let device = std::fs::File::options().read(true).write(true).open("/dev/fuse");
     if !device.and_then(|it| it.metadata()).is_ok_and(|it| it.file_type().is_char_device()) {

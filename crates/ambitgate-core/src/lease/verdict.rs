@@ -256,7 +256,7 @@ impl Reason {
             Self::LeaseCompleted => "the lease is completed",
             Self::StepsExhausted => "the budget of steps is used up",
             Self::TokensExhausted => "the budget of tokens is used up",
-            Self::CostExhausted => "the budget of cost is used up",
+            Self::CostExhausted => "the budget of cost cannot cover it",
             Self::NoRuleMatches => "the root policy has rules for it, and none matches this call",
             Self::ToolChanged => "the tool's definition is not the one that is pinned",
             Self::RuleNeedsTool => "a rule asks for a tool that is not granted",

@@ -34,7 +34,9 @@ impl Bucket {
         let objects: Arc<dyn ObjectStore> = match &archive.place {
             Place::Bucket(objects) => Arc::clone(objects),
             Place::Folder(path) if !path.is_dir() => {
-                return Err(Error::Invalid(format!("{name} is not a folder")));
+                return Err(Error::Invalid(format!(
+                    "{name} is not a folder; `journal archive` makes an archive"
+                )));
             }
             Place::Folder(path) => {
                 let folder =

@@ -56,7 +56,7 @@ impl Journal {
         if let Some(elsewhere) = snapshot.elsewhere()?.filter(|_| archived.size < first_left) {
             return Err(Error::Invalid(format!(
                 "the archive at {} lacks records that the store no longer has, so start it as a \
-                 copy of the other: {elsewhere}",
+                 copy of the one that was last pruned against: {elsewhere}",
                 bucket.name
             )));
         }

@@ -9,7 +9,7 @@ use super::Keep;
 use crate::pruned::{Base, Mark};
 use crate::rotation::retired_keys;
 use crate::store::{Row, View};
-use crate::tree::Frontier;
+use crate::tree::{Frontier, leaf_hash};
 use crate::{
     ArchiveStore, Elsewhere, Entry, Error, Journal, Kinds, MemoryTables, Result, Snapshot, blobs,
     scan,
@@ -59,6 +59,9 @@ impl Plan {
         let (mut base, mut elsewhere) = (snapshot.base()?, snapshot.elsewhere()?);
         let mut blobs = BTreeSet::new();
         if start < end {
+            if elsewhere.as_ref().is_some_and(|it| it.archive != archive.location()) {
+                require_pruned(kinds, view, archive, start)?;
+            }
             let mut tables = MemoryTables(base.tables);
             let until = fold(kinds, snapshot, archive, start..end, &mut tables, &mut blobs)?;
             base = Base { kept: keep(snapshot, &tables)?, tables: tables.0 };
@@ -123,6 +126,27 @@ fn fold(
     Ok(last)
 }
 
+/// A prune says that its archive has all that was ever pruned, so a new one is read from the start.
+fn require_pruned(
+    kinds: &Kinds,
+    view: &dyn View,
+    archive: &ArchiveStore,
+    start: u64,
+) -> Result<()> {
+    let lacks = |error| lacks(archive, "what was pruned before", error);
+    let (mut tree, mut cited) = (Frontier::default(), BTreeSet::new());
+    for page in scan::pages(&archive, 0..start) {
+        for row in page.map_err(lacks)? {
+            tree.push(leaf_hash(&row.leaf));
+            cited.extend(kinds.blobs(&Entry::from_row(row).map_err(lacks)?)?);
+        }
+    }
+    if tree != Frontier::default().grown_to(start, view)? {
+        return Err(lacks(Error::Damaged("its records differ, or some are missing".into())));
+    }
+    cited.into_iter().try_for_each(|digest| archived_size(archive, digest).map(drop))
+}
+
 /// Takes out of `blobs` those that a record in `range` cites. It stops when none is left.
 pub(super) fn spare_cited(
     kinds: &Kinds,
@@ -157,13 +181,19 @@ fn first_archived(archive: &ArchiveStore, blobs: BTreeSet<Digest>) -> Result<BTr
         if bytes >= MAX_BLOB_BYTES {
             break;
         }
-        let lacks = |error| lacks(archive, &format!("blob {digest}"), error);
-        if !blobs::read_checked(&archive, digest, |part| bytes += part.len()).map_err(lacks)? {
-            return Err(lacks(Error::Damaged("it is missing".into())));
-        }
+        bytes += archived_size(archive, digest)?;
         taken.insert(digest);
     }
     Ok(taken)
+}
+
+/// Fails unless the archive has the blob, whole.
+fn archived_size(archive: &ArchiveStore, digest: Digest) -> Result<usize> {
+    let (lacks, mut bytes) = (|error| lacks(archive, &format!("blob {digest}"), error), 0);
+    match blobs::read_checked(&archive, digest, |part| bytes += part.len()).map_err(lacks)? {
+        true => Ok(bytes),
+        false => Err(lacks(Error::Damaged("it is missing".into()))),
+    }
 }
 
 /// Damage to the archive is not the journal's.

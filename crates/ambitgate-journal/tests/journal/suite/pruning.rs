@@ -185,6 +185,21 @@ pub fn an_archive_that_does_not_hold_a_record_or_a_blob_lets_nothing_go(place: &
     let fresh = Archive::new(place.folder.path().join("fresh").to_str().unwrap()).unwrap();
     let error = journal.archive(&fresh, &[place.key.verifier()]).unwrap_err().to_string();
     assert!(error.contains("start it as a copy"), "{error}");
+
+    fill(&journal, 3);
+    archive(place, &journal);
+    let moved = place.folder.path().join("moved");
+    fs::rename(folder(place), &moved).unwrap();
+    let copy = Archive::new(moved.to_str().unwrap()).unwrap();
+    let prune_by_copy = || journal.prune(Time::MAX, &copy, &|_, _| Ok(BTreeSet::new()));
+    for (name, edit, _) in [edits[0], edits[1], edits[3], edits[4], edits[5]] {
+        let path = moved.join(name);
+        let text = fs::read_to_string(&path).unwrap();
+        edit(&text).map_or_else(|| fs::remove_file(&path), |text| fs::write(&path, text)).unwrap();
+        assert!(prune_by_copy().unwrap_err().to_string().contains("does not hold"), "{name}");
+        fs::write(path, text).unwrap();
+    }
+    assert_eq!(prune_by_copy().unwrap().removed_records, 4);
 }
 
 pub fn a_blob_goes_only_when_nothing_that_stays_cites_it(place: &Place) {

@@ -94,6 +94,9 @@ enum Reply {
     File {
         file: OwnedFd,
         close_on_exec: bool,
+        /// Whether init may close its own copy after the caller goes on, which is quicker. Where
+        /// that could show, as a busy program, a lock or a FIFO's reader, it may not.
+        may_linger: bool,
     },
     /// The kernel performs it, under the command's own restrictions.
     Pass,
@@ -195,8 +198,13 @@ impl<'a> Mediator<'a> {
         let (listener, call) = (&self.listener, caller.call);
         match outcome {
             Ok(Reply::Done) => listener.answer(call, Ok(())),
-            Ok(Reply::File { file, close_on_exec }) => {
+            Ok(Reply::File { file, close_on_exec, may_linger: true }) => {
                 listener.answer_with(call, file.as_fd(), close_on_exec);
+            }
+            Ok(Reply::File { file, close_on_exec, may_linger: false }) => {
+                let number = listener.give(call, file.as_fd(), close_on_exec);
+                drop(file);
+                self.reply(caller, number.map(|number| Reply::Value(number.into())));
             }
             Ok(Reply::Value(value)) => listener.answer_value(call, value),
             Ok(Reply::Pass) => listener.pass(call),

@@ -40,6 +40,7 @@ struct Request {
     reads: bool,
     writes: bool,
     close_on_exec: bool,
+    may_linger: bool,
 }
 
 impl Request {
@@ -51,6 +52,7 @@ impl Request {
             reads: access != OFlags::WRONLY,
             writes: access != OFlags::RDONLY || asked.contains(OFlags::TRUNC),
             close_on_exec: asked.contains(OFlags::CLOEXEC),
+            may_linger: !asked.intersects(OFlags::RWMODE | OFlags::CREATE),
         }
     }
 
@@ -59,7 +61,7 @@ impl Request {
     }
 
     fn reply(self, file: OwnedFd) -> Reply {
-        Reply::File { file, close_on_exec: self.close_on_exec }
+        Reply::File { file, close_on_exec: self.close_on_exec, may_linger: self.may_linger }
     }
 
     /// Opens a file that exists. If a lease on it means a wait, that is left for later.
@@ -86,7 +88,8 @@ impl Request {
     fn wait_for(self, found: Found) -> Reply {
         let flags = self.flags - OFlags::NOFOLLOW - OFlags::CREATE;
         let open = move || rustix::fs::open(found.link(), flags, Mode::empty());
-        Reply::Open(Box::new(move || open().map(|file| self.reply(file))))
+        let request = Self { may_linger: false, ..self };
+        Reply::Open(Box::new(move || open().map(|file| request.reply(file))))
     }
 }
 

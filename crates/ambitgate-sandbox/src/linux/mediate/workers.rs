@@ -194,7 +194,7 @@ impl<'a> Mediator<'a> {
                 outcome => outcome,
             };
             // Handing a file over takes two wake-ups. The next call need not wait for the second.
-            if matches!(outcome, Ok(Reply::File { .. })) {
+            if matches!(outcome, Ok(Reply::File { may_linger: true, .. })) {
                 workers.calls_in_a_row.store(0, Relaxed);
             }
             self.reply(caller, outcome);
