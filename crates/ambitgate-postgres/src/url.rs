@@ -12,7 +12,7 @@ pub fn parse(url: &str) -> Result<Vec<(String, String)>, String> {
     let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
     let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
     // Part of the password would be taken for the host, and shown in messages.
-    if place.contains('@') || credentials.split_once('?').is_some_and(|it| it.1.contains('=')) {
+    if place.contains('@') || credentials.contains('?') && url.contains("password=") {
         return Err("in a name or password, write an @ as %40 and a ? as %3F".into());
     }
     let (servers, dbname) = place.split_once('/').unwrap_or((place, ""));

@@ -103,7 +103,8 @@ impl ServerCertVerifier for Verifier {
             }
         }
         // The library holds only subjectAltNames to an authority's constraints.
-        let is_constrained = || roots.iter().chain(intermediates).any(has_name_constraints);
+        let is_constrained =
+            || !roots.contains(leaf) && has_name_constraints(&fields, intermediates, roots);
         if checks_name && (!has_common_name(&fields, name) || is_constrained()) {
             let parsed = ParsedCertificate::try_from(leaf)
                 .map_err(|_| CertificateError::NotValidForName.into());
@@ -168,8 +169,17 @@ fn check_dates(fields: &TbsCertificate, now: UnixTime) -> Result<(), Certificate
     }
 }
 
-fn has_name_constraints(authority: &CertificateDer<'_>) -> bool {
-    parse(authority).is_ok_and(|fields| !matches!(fields.get::<NameConstraints>(), Ok(None)))
+/// Whether an authority that may be above `leaf` has them. One that cannot be read is taken to.
+fn has_name_constraints(
+    leaf: &TbsCertificate,
+    intermediates: &[CertificateDer<'_>],
+    roots: &[CertificateDer<'_>],
+) -> bool {
+    let all = intermediates.iter().chain(roots).map(parse).collect::<Result<Vec<_>, _>>();
+    let Ok(all) = all else { return true };
+    let issued = || all[..intermediates.len()].iter().chain([leaf]);
+    let mut above = all.iter().filter(|it| issued().any(|below| below.issuer == it.subject));
+    above.any(|it| !matches!(it.get::<NameConstraints>(), Ok(None)))
 }
 
 /// The CN counts only if no subjectAltName is of the host's kind, a name or an address.

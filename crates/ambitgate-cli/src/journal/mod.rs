@@ -14,7 +14,7 @@ use ambitgate::evidence::{Checkpoint, Key};
 use clap::Subcommand;
 
 pub(crate) use self::log::line as log_line;
-pub(crate) use self::prune::{Reach, note_pruned};
+pub(crate) use self::prune::Reach;
 pub(crate) use self::storage::not_remote;
 use crate::{Context, Exit};
 

@@ -1,7 +1,10 @@
 //! `lease list`: the tree of delegation.
 
+use std::io::{self, Write as _};
+
 use ambitgate::Result;
 use ambitgate::api::Backend;
+use ambitgate::evidence::ShowPruned;
 use ambitgate::lease::{Budget, LeaseId, ListLeases, Listed, Status};
 use ambitgate_core::text::{Printable, counted, shorten};
 use clap::Args;
@@ -41,8 +44,8 @@ impl List {
         let Self { live, parent, search, denials, .. } = self;
         let filter = ListLeases { live, search, denials, ..ListLeases::default() };
         let mut tree = Tree { backend: context.searcher()?, filter, stream, is_read: true };
-        if denials {
-            crate::journal::note_pruned(&tree.backend, None);
+        if denials && let Ok(Some(pruned)) = tree.backend.call(ShowPruned {}) {
+            let _ = writeln!(io::stderr(), "note: {pruned}; their denials are not counted");
         }
         let mut level = tree.level(parent);
         let mut shown = 0;

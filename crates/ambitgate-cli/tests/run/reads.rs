@@ -164,6 +164,13 @@ fn a_signal_ends_a_run_whose_output_nobody_reads() {
 }
 
 #[test]
+fn a_slow_reader_gets_all_that_a_command_wrote_before_it_died() {
+    let run = "ambitgate run --command sh --command head --read '**' -- sh -c";
+    let line = format!("{run} 'head -c 100000 /dev/zero; kill $$' | (sleep 2; wc -c)");
+    assert_eq!(direct().outside(&line).stdout, "100000\n");
+}
+
+#[test]
 fn lines_of_runs_that_share_a_pipe_stay_whole() {
     let user = direct();
     user.write(

@@ -2,6 +2,8 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixListener;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, Scope};
 
 use ambitgate_core::lease::{Action, Grant, Verdict};
@@ -65,6 +67,7 @@ struct Init<'a> {
     mediator: Mediator<'a>,
     output: Copying,
     read_mode: ReadMode,
+    was_asked_to_end: AtomicBool,
 }
 
 fn start<'a>(control: &'a Channel, keeper: &'a Keeper) -> Result<Start<'a>, Error> {
@@ -147,7 +150,9 @@ fn start<'a>(control: &'a Channel, keeper: &'a Keeper) -> Result<Start<'a>, Erro
 
     let parts = Parts { rules, commands, keeper, libraries, inherited, name_files, turns, workers };
     let mediator = Mediator::new(parts, listener, &kernel);
-    let init = Init { control, keeper, children, command, mediator, output, read_mode };
+    let was_asked_to_end = false.into();
+    let init =
+        Init { control, keeper, children, command, mediator, output, read_mode, was_asked_to_end };
     Ok(Start::Running(Box::new(init), standstill))
 }
 
@@ -162,6 +167,10 @@ fn missing(grant: &Grant, plan: &Plan, control: &Channel) -> Ending {
         }
         _ => Ending::NotFound,
     }
+}
+
+fn asks_to_end(signal: i32) -> bool {
+    [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM].map(Signal::as_raw).contains(&signal)
 }
 
 /// Gives up every other capability. With no new privileges, not even root regains one by `execve`.
@@ -221,13 +230,7 @@ impl Init<'_> {
 
     /// Waits for the output's reader. A signal ends that, as it would have ended the writer.
     fn pass_on_output(&self, ending: Ending) -> Ending {
-        let asks_to_end = |number| {
-            [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM]
-                .map(Signal::as_raw)
-                .contains(&number)
-        };
-        let was_asked = matches!(ending, Ending::Signalled(number) if asks_to_end(number.into()));
-        let wait = was_asked.then_some(GRACE);
+        let wait = self.was_asked_to_end.load(Relaxed).then_some(GRACE);
         self.output.finish();
         loop {
             let mut ready = [self.output.as_fd(), self.control.as_fd()]
@@ -247,6 +250,9 @@ impl Init<'_> {
     }
 
     fn obey(&self, order: &Order, attached: Vec<OwnedFd>) {
+        if matches!(*order, Order::Signal(number) if asks_to_end(number)) {
+            self.was_asked_to_end.store(true, Relaxed);
+        }
         match *order {
             Order::Answer { exec, allowed } => self.mediator.settle(exec, allowed),
             Order::SendSockets => {

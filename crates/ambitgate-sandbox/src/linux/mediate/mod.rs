@@ -135,6 +135,7 @@ impl<'a> Mediator<'a> {
     /// Looks for what the kernel does not report: a stall, a dead caller, a signal for one that
     /// waits. Returns how soon to look again, unless that can be left until the next call.
     pub fn watch<'s>(&'s self, scope: &'s Scope<'s, '_>) -> Option<Duration> {
+        let _ = rustix::io::read(self.workers.bell(), &mut [0; 8]);
         let mounts = self.watch_execs().then_some(Duration::from_millis(1));
         [self.watch_workers(scope), self.waits.watch(&self.listener), mounts]
             .into_iter()

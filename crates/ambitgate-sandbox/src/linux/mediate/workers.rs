@@ -149,7 +149,6 @@ impl<'a> Mediator<'a> {
     pub(super) fn watch_workers<'s>(&'s self, scope: &'s Scope<'s, '_>) -> Option<Duration> {
         let workers = &self.workers;
         let (looked, calls) = &mut *workers.looked.lock();
-        let _ = rustix::io::read(&workers.bell, &mut [0; 8]);
         if let Some(left) = STALL.checked_sub(looked.elapsed()) {
             return Some(left);
         }
