@@ -112,7 +112,7 @@ fn what_a_budget_cannot_count_or_cover_is_refused_in_the_providers_form() {
         spent.contains("billing_error") && spent.contains("99 are left, and the call needs 100")
     );
     assert!(
-        refusal(json!({"cost_usd": 0.001}), MESSAGES, "priced", 402).contains("of cost is used")
+        refusal(json!({"cost_usd": 0.001}), MESSAGES, "priced", 402).contains("of cost cannot")
     );
     assert!(refusal(json!({"cost_usd": 9}), MESSAGES, "other", 400).contains("no price"));
     let batch = format!("{MESSAGES}/batches");
