@@ -135,7 +135,7 @@ def test_a_lease_shows_its_model_calls_credentials_and_rules(scene, page, consol
     expect(events).to_have_text([re.compile("^model call.*used 3000 tokens")] * 2)
 
     events.first.get_by_role("link").click()
-    about = page.get_by_role("main").locator(".facts")
+    about = page.get_by_role("main").locator(".facts").first
     expect(about).to_contain_text("Modelsome-modelCharged3,000 tokens, $0.033")
     about.locator("div", has_text="Allowed by").get_by_role("link").click()
     expect(about).to_contain_text("Credentialsmodel")
