@@ -70,10 +70,7 @@ pub(super) fn decide_each(
                 Some(question) => question.record(tx, check),
                 None => check.record(tx, None),
             };
-            match quota.require_room(tx) {
-                Ok(()) => quota.charge(tx, record).map(Ok),
-                Err(refusal) => Ok(Err(refusal)),
-            }
+            quota.charge_if_room(tx, record)
         };
         all.into_iter().map(decide).collect::<Result<Vec<_>>>()
     })?;

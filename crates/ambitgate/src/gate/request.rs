@@ -156,12 +156,8 @@ fn record_all(
                 confirmed => confirmed.map(|(_, held)| held),
             };
             let recorded = all.into_iter().zip(text_faults).map(|(mut pending, faults)| {
-                let id = match quota.require_room(tx) {
-                    Ok(()) => {
-                        Ok(quota.charge(tx, |tx| pending.record_in(tx, &by, &held, &faults))?)
-                    }
-                    Err(refusal) => Err(refusal),
-                };
+                let id =
+                    quota.charge_if_room(tx, |tx| pending.record_in(tx, &by, &held, &faults))?;
                 Ok((id, pending))
             });
             let recorded = recorded.collect::<Result<_>>()?;

@@ -57,6 +57,18 @@ impl Quota {
         Ok(done)
     }
 
+    /// For one of several writes in a commit. A lack of room is its own answer, and fails no other.
+    pub fn charge_if_room<T>(
+        self,
+        tx: &mut Tx<'_>,
+        work: impl FnOnce(&mut Tx<'_>) -> Result<T>,
+    ) -> Result<Result<T>> {
+        match self.require_room(tx) {
+            Ok(()) => self.charge(tx, work).map(Ok),
+            Err(refusal) => Ok(Err(refusal)),
+        }
+    }
+
     pub fn require_room(self, tx: &Tx<'_>) -> Result<()> {
         let Some(Tree { root, mib }) = self.0 else { return Ok(()) };
         if account::used(tx, &root.to_string())? < mib.saturating_mul(1 << 20) {
