@@ -15,6 +15,8 @@ fn the_status_tells_the_command_s_failures_from_ambitgate_s() {
     let run = |flags: &str, program: &[&str]| Outcome::of(&mut user.confined(flags, program));
     assert_eq!(run("", &["sh", "-c", "exit 125"]).exits(125).stderr, "");
     run("", &["absent"]).exits(127).says("`absent` was not found");
+    let mistyped = run("", &["pyhton"]).exits(127);
+    assert_eq!(mistyped.stderr, "ambitgate: `pyhton` was not found\n");
     run("", &["cat"])
         .exits(126)
         .says("`cat` was not allowed to start")

@@ -88,6 +88,7 @@ fn start<'a>(control: &'a Channel, keeper: &'a Keeper) -> Result<Start<'a>, Erro
     let mut commands = Commands::resolve(&grant, &plan, &git);
     let view = View::new(&grant, &plan, &commands)?;
     commands.note_absent_arguments(&plan, &view);
+    let may_be_installed = commands.may_have_program(&plan);
     let protected = Protected::new(&grant, &view, outside);
     let libraries = root.enter(&view, &plan, &git)?;
     let sockets = keeper.join_network()?;
@@ -134,7 +135,8 @@ fn start<'a>(control: &'a Channel, keeper: &'a Keeper) -> Result<Start<'a>, Erro
     control.send(&ready, &attached).step("greet the supervisor")?;
 
     let Some(program) = find_program(&plan.launch) else {
-        return Ok(Start::Over(missing(grant, &plan, control)));
+        let ending = may_be_installed.then(|| missing(grant, &plan, control));
+        return Ok(Start::Over(ending.unwrap_or(Ending::NotFound)));
     };
     let (inherited, filter) = (Inherited::new(&streams), filter::compile(&kernel, &read_mode));
     let spawned = Command::spawn(&program, &plan.launch, streams, cgroups, command_domain, &filter);

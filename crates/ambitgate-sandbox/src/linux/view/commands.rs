@@ -114,6 +114,12 @@ impl Commands {
         path.parent().is_some_and(|directory| self.search.has(directory))
     }
 
+    /// Whether the machine has the program that the run starts. An agent is always told that it may.
+    pub fn may_have_program(&self, plan: &Plan) -> bool {
+        let name = plan.launch.arguments.first().map(|name| name.to_string_lossy());
+        plan.is_nested || self.search.programs(&name.unwrap_or_default()).next().is_some()
+    }
+
     pub fn environment(&self) -> Vec<(String, OsString)> {
         let directories = [Path::new(OWN_BIN)].into_iter().chain(self.search.directories());
         let path = std::env::join_paths(directories).unwrap_or_else(|_| "/usr/bin:/bin".into());
