@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use ambitgate::Result;
 use ambitgate::api::{Operation as _, Outcome};
 use ambitgate::lease::{self, Finding, Issued, Lease, LeaseId, Manifest, Narrowed, Refusal, Shape};
+use ambitgate::{Error, Result};
 use ambitgate_core::text::{Printable, quote};
 use clap::Args;
 use serde_json::json;
@@ -149,6 +149,11 @@ pub(crate) struct Verify {
 impl Verify {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let saved = Saved::read(&self.file)?;
+        if saved.value["lease"]["signature"].is_string() {
+            let reason = "this is a report on a lease, and only its `lease` member is signed";
+            let help = "save that alone, as `jq .lease` does, and verify it";
+            return Err(Error::invalid("request_invalid", reason).about(&saved.name).help(help));
+        }
         let verify = lease::Verify { lease: saved.value.clone(), live: self.live };
         context.answer(&context.searcher()?, verify, |verified, out| match verified.status {
             _ if !verified.valid => saved.source().write_all(&verified.errors, out),

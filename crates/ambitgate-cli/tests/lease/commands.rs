@@ -64,6 +64,8 @@ fn the_examples_delegate_check_and_end() {
     again.says("nothing changed").says("already revoked, by operator at").says(": `x` (record");
     home.run(&["lease", "verify", "lease.json"]).exits(0).says("the lease is revoked");
     home.run(&["lease", "verify", "lease.json", "--live"]).exits(1);
+    home.write("shown.json", home.json(0, &["lease", "show", agent]).to_string());
+    home.run(&["lease", "verify", "shown.json"]).exits(2).says("`jq .lease`");
     assert_eq!(home.json(0, &["lease", "list"]).as_array().unwrap().len(), 2);
     assert_eq!(home.json(0, &["lease", "list", "--live"]), json!([]));
 
