@@ -82,10 +82,11 @@ impl Watch {
         loop {
             let started = Instant::now();
             match backend.persist(|| backend.call(Complete { lease_id: *lease_id })) {
-                Err(error) if backend.is_outage(&error, started) && crate::now() < *expires_at => {
-                    if !keep_trying() {
+                Err(error) if backend.is_outage(&error, started) => {
+                    if crate::now() >= *expires_at || !keep_trying() {
                         return Err(error.help(format!(
-                            "the lease is still live; end it with `ambitgate lease revoke {lease_id}`"
+                            "the lease is live until it expires; end it with \
+                             `ambitgate lease revoke {lease_id}`"
                         )));
                     }
                 }
