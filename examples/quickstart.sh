@@ -4,7 +4,7 @@
 #   examples/quickstart.sh [FOLDER]
 #
 # The folder is only read. Keys, the release and the journal go in target/quickstart.
-# Away from a checkout, as in a release's archive, it uses the ambitgate on the PATH.
+# Without Rust, or away from a checkout, as in a release's archive, it uses the ambitgate on the PATH.
 set -euo pipefail
 examples=$(cd "$(dirname "$0")" && pwd)
 sources=$(cd "${1:-$examples/handbook}" && pwd)
@@ -12,7 +12,7 @@ sources=$(cd "${1:-$examples/handbook}" && pwd)
 cd "$examples/.."
 mkdir -p "${CARGO_TARGET_DIR:-target}"
 target=$(cd "${CARGO_TARGET_DIR:-target}" && pwd)
-if [ -d crates/ambitgate-cli ]; then
+if [ -d crates/ambitgate-cli ] && command -v cargo > /dev/null; then
     scripts/build
     PATH=$target/debug:$PATH
 fi
