@@ -35,6 +35,17 @@ fn each_use_waits_for_a_person_who_sees_its_arguments() {
 }
 
 #[test]
+fn one_rejection_ends_a_search_of_the_path() {
+    let user = User::new();
+    let script = "PATH=$PATH:$PATH; touch a; echo $?; touch a; echo $?";
+    let mut session = start(&user, "touch", script);
+    user.run(&["approvals", "reject", &next_request(&user).0]).exits(0);
+    assert_eq!(session.line(), "126");
+    user.run(&["approvals", "approve", &next_request(&user).0]).exits(0);
+    assert_eq!(session.line(), "0");
+}
+
+#[test]
 fn what_the_agent_did_to_the_variables_is_shown_and_never_recorded() {
     let user = User::new();
     let script =

@@ -53,6 +53,9 @@ struct State {
     /// Those that are allowed, and wait for a turn to be mounted.
     allowed: Vec<Pending>,
     approved: Vec<Approved>,
+    /// Uses that were not approved. A search of the `PATH` goes on to the next directory, and must
+    /// not ask the person again.
+    rejected: Vec<(Approved, Invocation)>,
     /// Whether the supervisor has refused any.
     refused: bool,
 }
@@ -77,7 +80,7 @@ struct Ask {
 }
 
 /// A process that a person or a rule let run a command.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 struct Approved {
     process: u32,
     started: u64,
@@ -116,7 +119,7 @@ impl Mediator<'_> {
             return;
         };
         if !allowed {
-            self.execs.state.lock().refused = true;
+            self.execs.state.lock().note_refusal(pending.asks.pop());
             return self.reply(pending.caller, Err(Errno::ACCESS));
         }
         if let Some(Ask { process: Some(approved), .. }) = pending.asks.pop() {
@@ -192,7 +195,10 @@ impl Mediator<'_> {
 
     /// Asks the supervisor about the next action or, when none is left, lets the call go on.
     fn proceed(&self, pending: Pending) -> Result<Reply> {
-        if let Some(Ask { action, to_approve, argv, .. }) = pending.asks.last() {
+        if let Some(ask @ Ask { action, to_approve, argv, .. }) = pending.asks.last() {
+            if self.execs.state.lock().has_rejected(ask) {
+                return Err(Errno::ACCESS);
+            }
             let (action, to_approve, argv) = (action.clone(), to_approve.clone(), argv.clone());
             let exec = Exec { id: pending.caller.call, action, to_approve, argv };
             // The answer may come to another thread at once.
@@ -331,6 +337,19 @@ impl Execs {
 }
 
 impl State {
+    fn note_refusal(&mut self, ask: Option<Ask>) {
+        self.refused = true;
+        if let Some(Ask { process: Some(process), to_approve: Some(invocation), .. }) = ask {
+            self.rejected.retain(|(other, _)| *other != process && other.is_alive());
+            self.rejected.push((process, invocation));
+        }
+    }
+
+    fn has_rejected(&self, ask: &Ask) -> bool {
+        let asked = ask.process.as_ref().zip(ask.to_approve.as_ref());
+        self.rejected.iter().any(|(process, invocation)| asked == Some((process, invocation)))
+    }
+
     /// False if the call would wait for a person, and too many do.
     fn admit(&mut self, call: Pending) -> bool {
         let waiting = self.pending.values().filter(|it| it.awaits_approval());
