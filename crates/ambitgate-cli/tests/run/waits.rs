@@ -88,6 +88,39 @@ print('closed')
 }
 
 #[test]
+fn a_program_that_was_written_and_closed_is_not_busy() {
+    let code = "
+program = open('/usr/bin/true', 'rb').read()
+for number in range(100):
+    path = f'{os.environ[\"HOME\"]}/program{number}'
+    if not os.fork():
+        file = os.open(path, os.O_WRONLY | os.O_CREAT, 0o755); os.write(file, program); os.close(file)
+        os.execv(path, [path])
+    assert os.wait()[1] == 0
+print('ran')
+";
+    as_outside(code, "ran\n");
+}
+
+#[test]
+fn a_lock_ends_when_its_file_is_closed() {
+    let code = "
+import struct
+open('file', 'w').write('text'); other = os.open('file', os.O_RDWR)
+def flock(file, kind): fcntl.flock(file, {'r': fcntl.LOCK_SH, 'w': fcntl.LOCK_EX, 'u': fcntl.LOCK_UN}[kind] | fcntl.LOCK_NB)
+def ofd(file, kind):
+    kind = {'r': fcntl.F_RDLCK, 'w': fcntl.F_WRLCK, 'u': fcntl.F_UNLCK}[kind]
+    fcntl.fcntl(file, fcntl.F_OFD_SETLK, struct.pack('hhqqi4x', kind, 0, 0, 0, 0))
+for lock in [flock, ofd] * 500:
+    for flags, kind in [(os.O_RDONLY, 'r'), (os.O_WRONLY, 'w')]:
+        file = os.open('file', flags); lock(file, kind); os.close(file)
+        lock(other, 'w'); lock(other, 'u')
+print('free')
+";
+    as_outside(code, "free\n");
+}
+
+#[test]
 fn a_hung_mount_holds_up_only_its_own_callers_and_not_the_end_of_the_run() {
     let device = std::fs::File::options().read(true).write(true).open("/dev/fuse");
     if !device.and_then(|it| it.metadata()).is_ok_and(|it| it.file_type().is_char_device()) {

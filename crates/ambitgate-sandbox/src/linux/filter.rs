@@ -70,6 +70,8 @@ pub fn compile(kernel: &Kernel, mode: &ReadMode) -> Code {
         (libc::SYS_mmap, if *mode == ReadMode::Direct { map() } else { end(ALLOW) }),
         (libc::SYS_faccessat, access(2)),
         (libc::SYS_faccessat2, access(2)),
+        (libc::SYS_fcntl, fcntl()),
+        (libc::SYS_flock, flock()),
         (libc::SYS_ioctl, ioctl()),
         (libc::SYS_clone, no_user_namespace()),
         (libc::SYS_unshare, no_user_namespace()),
@@ -122,6 +124,16 @@ fn map() -> Code {
 
 fn access(mode: u32) -> Code {
     [argument(mode), when(BPF_JSET, libc::X_OK as u32, end(TRAP)), end(ALLOW)].concat()
+}
+
+/// These locks last until the last copy of a descriptor is closed, so init closes its own first.
+fn fcntl() -> Code {
+    let locks = [libc::F_SETLEASE, libc::F_OFD_SETLK, libc::F_OFD_SETLKW].map(i32::cast_unsigned);
+    [argument(1), any_of(locks, TRAP), end(ALLOW)].concat()
+}
+
+fn flock() -> Code {
+    [argument(1), when(BPF_JSET, libc::LOCK_UN as u32, end(ALLOW)), end(TRAP)].concat()
 }
 
 fn ioctl() -> Code {

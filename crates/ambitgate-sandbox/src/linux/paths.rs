@@ -4,12 +4,14 @@
 //! Whatever changes in between, the file that it opens is at the path that was judged.
 
 use std::ffi::{OsStr, OsString};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
 
 use rustix::fs::{CWD, Dir, FileType, Mode, OFlags, ResolveFlags, Stat, fstat, openat, openat2};
 use rustix::io::{Errno, Result};
+use rustix::path::{Arg, DecInt};
 
 /// The kernel's own limit on links followed for one path.
 const MAX_LINKS: usize = 40;
@@ -52,6 +54,13 @@ impl Found {
     /// A name for this very file, for the calls that take no descriptor.
     pub fn link(&self) -> PathBuf {
         format!("/proc/self/fd/{}", self.handle.as_fd().as_raw_fd()).into()
+    }
+
+    /// The same as a directory and a name in it, which is quicker to look up. Only init may ask.
+    pub fn link_at(&self) -> Result<(BorrowedFd<'static>, DecInt)> {
+        static OWN: LazyLock<Result<OwnedFd>> =
+            LazyLock::new(|| open_exactly("/proc/1/fd".as_ref(), OFlags::PATH, Mode::empty()));
+        Ok((OWN.as_ref().map_err(|errno| *errno)?.as_fd(), DecInt::from_fd(&self.handle)))
     }
 }
 
@@ -109,7 +118,11 @@ fn names_backwards(path: &Path) -> impl Iterator<Item = OsString> {
 
 /// The target of `path`, or `None` if it is not a link.
 pub fn read_link(path: &Path) -> Result<Option<PathBuf>> {
-    match rustix::fs::readlink(path, Vec::new()) {
+    read_link_at(CWD, path)
+}
+
+pub fn read_link_at(directory: BorrowedFd, name: impl Arg) -> Result<Option<PathBuf>> {
+    match rustix::fs::readlinkat(directory, name, Vec::new()) {
         Ok(target) => Ok(Some(OsString::from_vec(target.into_bytes()).into())),
         Err(Errno::INVAL) => Ok(None),
         Err(errno) => Err(errno),

@@ -62,7 +62,8 @@ impl Grant {
             return Err(Reason::PathProtected.into());
         }
         let denied = |entry| Err(Denial::by(Reason::PathDenied, List::DenyPaths, entry));
-        if let Some(relative) = self.in_workspace(path)
+        let relative = self.in_workspace(path);
+        if let Some(relative) = relative
             && let Some(entry) = self.denied_in_workspace().at(relative).matched()
         {
             return denied(entry.to_owned());
@@ -70,7 +71,7 @@ impl Grant {
         if let Some(entry) = self.names_in_home(path).find_map(|position| position.matched()) {
             return denied(format!("~{entry}"));
         }
-        let secret = self.in_workspace(path).and_then(|relative| {
+        let secret = relative.and_then(|relative| {
             let entry = self.secrets().at(relative).matched()?;
             self.templates().at(relative).matched().is_none().then_some(entry)
         });

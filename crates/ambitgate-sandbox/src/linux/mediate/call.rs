@@ -24,6 +24,7 @@ pub enum Call {
     SocketPair { domain: i32, kind: i32, result: Address },
     Umask(u32),
     Map { descriptor: i32 },
+    Lock,
 }
 
 /// The two lists of strings that a new program gets.
@@ -114,6 +115,8 @@ const CALLS: &[(c_long, Decoder)] = &[
     }),
     (libc::SYS_umask, |a| Call::Umask(a[0] as _)),
     (libc::SYS_mmap, |a| Call::Map { descriptor: a[4] as _ }),
+    (libc::SYS_flock, |_| Call::Lock),
+    (libc::SYS_fcntl, |_| Call::Lock),
 ];
 
 /// The forms without a base directory, which newer architectures never had.

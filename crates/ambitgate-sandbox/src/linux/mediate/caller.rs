@@ -4,17 +4,21 @@
 //! like any other. So a call need not be confirmed as still waiting after each read. The id can also
 //! pass to a new thread of init's, whose memory and descriptors are refused.
 
-use std::ffi::OsString;
+use std::ffi::{CStr, OsString};
 use std::fs;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
-use rustix::fs::Mode;
+use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result};
+use rustix::path::DecInt;
 use rustix::process::umask;
 
 use super::call::Address;
+use crate::linux::paths::open_exactly;
 use crate::linux::sys;
 
 const MAX_PATH_LEN: usize = 4095;
@@ -24,6 +28,12 @@ const FOR_ANY_THREAD: u64 =
 
 /// Held to write to a caller's memory, and held alone to start a thread.
 static THREAD_IDS: RwLock<()> = RwLock::new(());
+
+/// Recent callers' directories in `/proc`, where each name costs as much as opening a file.
+static LINK_DIRECTORIES: [[Mutex<Option<Arc<ThreadDirectory>>>; 2]; 32] =
+    [const { [const { Mutex::new(None) }; 2] }; 32];
+
+type ThreadDirectory = (u32, OwnedFd);
 
 /// Lets `spawn` start a thread, unless its id could become that of a caller being written to.
 pub fn with_new_thread<T>(spawn: impl FnOnce() -> Option<T>) -> Option<T> {
@@ -107,6 +117,28 @@ impl Tracee {
             libc::AT_FDCWD => format!("/proc/{}/cwd", self.thread).into(),
             number => format!("/proc/{}/fd/{number}", self.thread).into(),
         }
+    }
+
+    /// Calls `use_link` with the directory that has that link, and its name there.
+    pub fn with_link<T>(
+        self,
+        base: i32,
+        use_link: impl Fn(BorrowedFd, &CStr) -> Result<T>,
+    ) -> Result<T> {
+        let number = DecInt::new(base);
+        let is_cwd = base == libc::AT_FDCWD;
+        let (inside, name) = if is_cwd { ("", c"cwd") } else { ("fd", number.as_c_str()) };
+        let slot = &LINK_DIRECTORIES[self.thread as usize % 32][usize::from(is_cwd)];
+        let known = slot.lock().clone().filter(|it| it.0 == self.thread);
+        // It is of no use if its thread has ended, and the id has passed to another.
+        if let Some(Ok(outcome)) = known.map(|it| use_link(it.1.as_fd(), name)) {
+            return Ok(outcome);
+        }
+        let path = format!("/proc/{}/{inside}", self.thread);
+        let opened =
+            Arc::new((self.thread, open_exactly(path.as_ref(), OFlags::PATH, Mode::empty())?));
+        *slot.lock() = Some(opened.clone());
+        use_link(opened.1.as_fd(), name)
     }
 
     pub fn process_id(self) -> Result<u32> {

@@ -1,16 +1,19 @@
 //! From the way that a call names a file to the path that the lease is asked about.
 
 use std::ffi::{OsStr, OsString};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{FileType, Mode, OFlags};
+use rustix::fs::{FileType, Mode, OFlags, open, openat};
 use rustix::io::{Errno, Result};
 
 use super::call::Name;
 use super::caller::Tracee;
-use crate::linux::paths::{Found, is_within, read_link, resolve};
+use crate::linux::paths::{Found, is_within, read_link, read_link_at, resolve};
 use crate::linux::sys;
+
+const HOLD: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
 #[derive(Debug)]
 pub struct Located {
@@ -62,7 +65,8 @@ pub fn absolute(caller: Tracee, base: i32, path: PathBuf) -> Result<PathBuf> {
     if path.is_absolute() {
         return Ok(path);
     }
-    let directory = read_link(&caller.link_to(base)).map_err(|_| Errno::BADF)?;
+    let directory = caller.with_link(base, |at, name| read_link_at(at, name));
+    let directory = directory.map_err(|_| Errno::BADF)?;
     let mut directory = directory.filter(|path| path.is_absolute()).ok_or(Errno::NOTDIR)?;
     directory.push(path);
     Ok(directory)
@@ -72,7 +76,10 @@ pub fn absolute(caller: Tracee, base: i32, path: PathBuf) -> Result<PathBuf> {
 pub fn locate(caller: Tracee, name: Name) -> Result<Located> {
     match written(caller, name)? {
         Some(path) => locate_path(caller, &path, name.follow || tail(&path) != Tail::Name),
-        None => behind(&caller.link_to(name.base)).map_err(|_| Errno::BADF),
+        None => caller
+            .with_link(name.base, |at, link| openat(at, link, HOLD, Mode::empty()))
+            .and_then(|held| behind(&caller.link_to(name.base), held))
+            .map_err(|_| Errno::BADF),
     }
 }
 
@@ -152,7 +159,7 @@ fn through_links(caller: Tracee, written: &Path, follow: bool) -> Result<Located
             _ => read_link(path),
         }
     })?;
-    if ends_in_descriptor { behind(&path) } else { at(path) }
+    if ends_in_descriptor { behind(&path, open(&path, HOLD, Mode::empty())?) } else { at(path) }
 }
 
 fn at(path: PathBuf) -> Result<Located> {
@@ -165,11 +172,11 @@ fn at(path: PathBuf) -> Result<Located> {
     Ok(Located { path, found, detached: false, descriptor: None, tail: Tail::Name })
 }
 
-/// The file behind a descriptor's link in `/proc`.
-fn behind(link: &Path) -> Result<Located> {
-    // From here on the caller cannot swap the descriptor for another.
-    let held = Found::of(rustix::fs::open(link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)?;
-    let path = read_link(&held.link())?.ok_or(Errno::NOENT)?;
+/// The file behind a descriptor's link in `/proc`. Once it is `held`, the caller cannot swap it.
+fn behind(link: &Path, held: OwnedFd) -> Result<Located> {
+    let held = Found::of(held)?;
+    let (own, number) = held.link_at()?;
+    let path = read_link_at(own, number)?.ok_or(Errno::NOENT)?;
     hide_init(link).and(hide_init(&path))?;
     let (descriptor, tail) = (Some(link.into()), Tail::Name);
     if path.is_absolute()

@@ -6,7 +6,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use rustix::fs::{
-    self, AtFlags, CWD, FileType, Gid, Mode, OFlags, Timespec, Timestamps, Uid, XattrFlags,
+    self, AtFlags, FileType, Gid, Mode, OFlags, Timespec, Timestamps, Uid, XattrFlags,
 };
 use rustix::io::{Errno, Result};
 
@@ -36,13 +36,17 @@ impl Mediator<'_> {
         };
 
         let file = found.link();
+        let chmod = |mode| {
+            let (own, number) = found.link_at()?;
+            fs::chmodat(own, number, mode, AtFlags::empty())
+        };
         match change {
             Change::Mode(_) if found.kind() == FileType::Symlink => Err(Errno::OPNOTSUPP),
             Change::Mode(mode) if found.kind().is_dir() => {
                 check_mode(mode)?;
-                fs::chmod(file, Mode::from(mode))
+                chmod(Mode::from(mode))
             }
-            Change::Mode(mode) => fs::chmod(file, plain_mode(mode)),
+            Change::Mode(mode) => chmod(plain_mode(mode)),
             Change::Owner { user, group } => {
                 let given = |id| Some(id).filter(|id| *id != u32::MAX);
                 let (user, group) =
@@ -65,7 +69,8 @@ impl Mediator<'_> {
                 }
             }
             Change::Times { at, unit } => {
-                fs::utimensat(CWD, file, &read_times(caller, at, unit)?, AtFlags::empty())
+                let times = read_times(caller, at, unit)?;
+                fs::utimensat(&found.handle, "", &times, AtFlags::EMPTY_PATH)
             }
             Change::SetAttribute { size, .. } if size > MAX_VALUE_BYTES => Err(Errno::TOOBIG),
             Change::SetAttribute { key, value, size, flags } => {

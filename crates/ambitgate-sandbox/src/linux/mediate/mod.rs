@@ -40,7 +40,7 @@ use call::{Call, Name};
 use caller::{Tracee, Umask};
 pub use inherited::Inherited;
 pub use names::NameFiles;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 pub use protected::Protected;
 pub use rules::Rules;
 use rustix::io::{Errno, Result};
@@ -81,6 +81,8 @@ pub struct Mediator<'a> {
     /// Whether Landlock itself keeps the command from outside Unix sockets.
     kernel_guards_sockets: bool,
     has_remote_mounts: LazyLock<bool>,
+    /// Shared by the threads whose copy of a file lingers.
+    lingering: RwLock<()>,
     execs: exec::Execs,
     committers: dotenv::Committers,
     /// The lease's own programs that are mounted over themselves so that they can run.
@@ -94,8 +96,8 @@ enum Reply {
     File {
         file: OwnedFd,
         close_on_exec: bool,
-        /// Whether init may close its own copy after the caller goes on, which is quicker. Where
-        /// that could show, as a busy program, a lock or a FIFO's reader, it may not.
+        /// Whether init may close its own copy after the caller goes on, which is quicker. The
+        /// other end of a FIFO or a terminal would notice.
         may_linger: bool,
     },
     /// The kernel performs it, under the command's own restrictions.
@@ -116,6 +118,7 @@ impl<'a> Mediator<'a> {
             umask: Umask::inherited(),
             kernel_guards_sockets: kernel.restricts_unix_sockets(),
             has_remote_mounts: LazyLock::new(mounts::has_remote),
+            lingering: RwLock::default(),
             waits: waits::Waits::default(),
             execs: exec::Execs::default(),
             committers: dotenv::Committers::default(),
@@ -158,7 +161,12 @@ impl<'a> Mediator<'a> {
     }
 
     fn perform(&self, caller: Tracee, call: Call) -> Result<Reply> {
+        // A lingering copy would keep a program busy, or a lock, or a watcher's event till later.
+        if matches!(call, Call::Exec { .. } | Call::Lock | Call::Rename { .. }) {
+            drop(self.lingering.write());
+        }
         match call {
+            Call::Lock => return Ok(Reply::Pass),
             Call::Open { name, flags, mode } => return self.open(caller, name, flags, mode),
             Call::Map { descriptor } => return self.map(caller, descriptor),
             Call::Exec { name, vectors } => return self.exec(caller, name, vectors),
@@ -199,10 +207,15 @@ impl<'a> Mediator<'a> {
         let (listener, call) = (&self.listener, caller.call);
         match outcome {
             Ok(Reply::Done) => listener.answer(call, Ok(())),
-            Ok(Reply::File { file, close_on_exec, may_linger: true }) => {
+            // On a mount that hangs, closing must hold up this caller alone.
+            Ok(Reply::File { file, close_on_exec, may_linger: true })
+                if !*self.has_remote_mounts =>
+            {
+                let _lingering = self.lingering.read();
                 listener.answer_with(call, file.as_fd(), close_on_exec);
+                drop(file);
             }
-            Ok(Reply::File { file, close_on_exec, may_linger: false }) => {
+            Ok(Reply::File { file, close_on_exec, .. }) => {
                 let number = listener.give(call, file.as_fd(), close_on_exec);
                 drop(file);
                 self.reply(caller, number.map(|number| Reply::Value(number.into())));

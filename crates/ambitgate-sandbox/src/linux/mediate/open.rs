@@ -52,7 +52,7 @@ impl Request {
             reads: access != OFlags::WRONLY,
             writes: access != OFlags::RDONLY || asked.contains(OFlags::TRUNC),
             close_on_exec: asked.contains(OFlags::CLOEXEC),
-            may_linger: !asked.intersects(OFlags::RWMODE | OFlags::CREATE),
+            may_linger: true,
         }
     }
 
@@ -207,6 +207,7 @@ impl Mediator<'_> {
             return Err(Errno::NOENT);
         };
         let kind = found.kind();
+        let request = Request { may_linger: kind.is_file() || !request.writes, ..request };
         if request.flags.contains(OFlags::DIRECTORY) && !kind.is_dir() {
             return Err(Errno::NOTDIR);
         }

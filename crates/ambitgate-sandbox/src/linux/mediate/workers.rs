@@ -169,6 +169,8 @@ impl<'a> Mediator<'a> {
     /// Returns when no process is left to make a call.
     fn work<'s>(&'s self, scope: &'s Scope<'s, '_>) {
         let workers = &self.workers;
+        // A caller that has its file wakes this thread only to close a copy, which can wait.
+        sys::never_preempt();
         loop {
             let call = match self.listener.receive() {
                 Ok(call) => call,

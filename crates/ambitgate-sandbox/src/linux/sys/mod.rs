@@ -9,8 +9,8 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::atomic::AtomicU64;
 
 pub use process::{
-    close_all_but, execute, exit, fork, read_memory, unshare_namespaces, unshare_network,
-    write_memory,
+    close_all_but, execute, exit, fork, never_preempt, read_memory, unshare_namespaces,
+    unshare_network, write_memory,
 };
 use rustix::io::{Errno, Result};
 use rustix::mm::{MapFlags, ProtFlags, mmap};

@@ -84,6 +84,17 @@ pub fn execute(program: &CStr, arguments: &[CString], environment: &[CString]) -
     checked(failed).err().unwrap_or(Errno::IO)
 }
 
+/// Lets this thread wake without preempting another, unless the user chose a policy.
+pub fn never_preempt() {
+    let priority = libc::sched_param { sched_priority: 0 };
+    // SAFETY: the kernel only reads `priority`.
+    unsafe {
+        if libc::sched_getscheduler(0) == libc::SCHED_OTHER {
+            libc::sched_setscheduler(0, libc::SCHED_BATCH, &priority);
+        }
+    }
+}
+
 /// Copies from another thread's memory, and returns how many bytes were mapped there.
 pub fn read_memory(thread: u32, address: u64, buffer: &mut [u8]) -> Result<usize> {
     let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
