@@ -12,7 +12,7 @@ use super::call::{Address, Name};
 use super::caller::Tracee;
 use super::locate::{Tail, locate, locate_entry};
 use super::metadata::plain_mode;
-use super::rules::has_twin;
+use super::rules::is_hard_linked;
 use crate::Use;
 use crate::linux::paths::{entries, is_within, open_parent};
 
@@ -118,7 +118,7 @@ impl Mediator<'_> {
         let located = locate_entry(caller, name)?;
         let (path, found) = (&located.path, located.existing()?);
         let kind = found.kind();
-        if has_twin(&found.stat) && !is_move {
+        if is_hard_linked(&found.stat) && !is_move {
             return Ok(false);
         }
         match (flags.contains(AtFlags::REMOVEDIR), kind.is_dir()) {

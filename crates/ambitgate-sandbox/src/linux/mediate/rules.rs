@@ -69,7 +69,11 @@ impl<'a> Rules<'a> {
             Area::Private | Area::Devices | Area::Processes => return Ok(()),
             Area::Workspace | Area::Repository => {
                 self.readable(&self.as_leased(path), kind).and_then(|()| {
-                    if has_twin(found) { self.by_other_names(Access::Read, path) } else { Ok(()) }
+                    if is_hard_linked(found) {
+                        self.by_other_names(Access::Read, path)
+                    } else {
+                        Ok(())
+                    }
                 })
             }
             Area::Programs => self.not_hidden(path),
@@ -94,7 +98,7 @@ impl<'a> Rules<'a> {
     pub fn write(&self, path: &Path, found: &Stat) -> Result<(), Errno> {
         self.make(path, FileType::from_raw_mode(found.st_mode))?;
         let judged =
-            if has_twin(found) { self.by_other_names(Access::Write, path) } else { Ok(()) };
+            if is_hard_linked(found) { self.by_other_names(Access::Write, path) } else { Ok(()) };
         judged.map_err(|denial| self.deny(Access::Write, path, denial))
     }
 
@@ -331,7 +335,7 @@ fn is_public(path: &Path, found: &Stat) -> bool {
 }
 
 /// Whether it is a regular file with a second hard link.
-pub fn has_twin(found: &Stat) -> bool {
+pub fn is_hard_linked(found: &Stat) -> bool {
     FileType::from_raw_mode(found.st_mode).is_file() && found.st_nlink > 1
 }
 
