@@ -76,7 +76,7 @@ impl Build {
         let (csv, at) = (self.csv.wanted(context)?, corpus::Build::time(self.at, self.reviewed)?);
         let out = self.out.as_deref().filter(|_| !self.dry_run);
         if out.is_some() && at > ambitgate::now() {
-            note(format_args!("a gate that takes this release refuses any built before {at}"));
+            note(format_args!("this release is dated {at}, and a gate refuses it until then"));
         }
         let key = out.and(self.key.as_deref()).map(signing_key).transpose()?;
         let survey = self.survey(at)?;

@@ -134,7 +134,7 @@ fn adopt(
     {
         adoption.corpus = gate.adoption.corpus;
     }
-    if let Some(error) = adoption.objection(tx)? {
+    if let Some(error) = adoption.objection(tx, tx.now())? {
         tx.append(&Refusal::new(adoption.corpus, manifest, &error, adoption.by))?;
         return Ok(Some(Err(error)));
     }

@@ -1,5 +1,7 @@
 //! What the journal remembers of each corpus, and the rule against going back.
 
+use std::time::Duration;
+
 use ambitgate_core::text::{counted, quote};
 use ambitgate_journal::{self as journal, Event, State, Table, Tables};
 use serde::{Deserialize, Serialize};
@@ -11,6 +13,8 @@ use crate::{Digest, Error, EvidenceId, Result, Time};
 pub(super) const CORPORA: Table<Current> = Table::new("corpora");
 /// Every manifest that a corpus has had, by [`seen_key`].
 const SEEN: Table<EvidenceId> = Table::new("releases_seen");
+/// How far the clock of the machine that builds may be ahead of ours.
+const CLOCK_SKEW: Duration = Duration::from_secs(5 * 60);
 
 /// The release that a corpus has now.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -70,32 +74,56 @@ impl Adoption {
         }
     }
 
+    /// Why the corpus may not take this release at the time `now`, if it may not.
+    pub fn objection(&self, state: &dyn State, now: Time) -> Result<Option<Error>> {
+        let built = self.build.map(|build| build.built_at);
+        // Once taken, it would make every honest build until then look older.
+        let Some(built) = built.filter(|built| *built > now.saturating_add(CLOCK_SKEW)) else {
+            return self.step_back(state);
+        };
+        let reason = format!(
+            "release {} is dated {built:.0}, which has not come yet: it is {now:.0} here",
+            self.release
+        );
+        let help = "build it again without `--at` or SOURCE_DATE_EPOCH, or correct the clock \
+            that is wrong";
+        Ok(Some(Error::refused("release_from_future", reason).help(help)))
+    }
+
     /// Why this would take the corpus back, if it would and that was not asked for.
-    pub fn objection(&self, state: &dyn State) -> Result<Option<Error>> {
+    pub fn step_back(&self, state: &dyn State) -> Result<Option<Error>> {
+        const GO_BACK: &str = "use the corpus's current release or build a new one, or go back on \
+            purpose with `release activate --rollback`";
         let manifest = self.release.manifest_sha256;
         let Some(now) = current(state, &self.corpus)? else { return Ok(None) };
         if self.rollback || now.adoption.release.manifest_sha256 == manifest {
             return Ok(None);
         }
         let seen = SEEN.get(state, &seen_key(&self.corpus, manifest))?.is_some();
-        let why = match (now.newest_build, self.build.map(|build| build.built_at)) {
-            _ if seen => {
-                let current = &now.adoption.release;
-                format!("was replaced; the corpus took {current} at {:.0}", now.adopted_at)
-            }
-            (Some(newest), Some(built)) if built < newest => {
+        let (current, since) = (&now.adoption.release, now.adopted_at);
+        let (why, help) = match (now.newest_build, self.build.map(|build| build.built_at)) {
+            _ if seen && now.adoption.rollback => (
+                format!("was replaced; the corpus was rolled back to {current} at {since:.0}"),
+                "undoing a rollback takes `release activate --rollback` too; a new build needs no \
+                 flag",
+            ),
+            _ if seen => (format!("was replaced; the corpus took {current} at {since:.0}"), GO_BACK),
+            (Some(newest), Some(built)) if built < newest => (
                 format!(
                     "is older: it was built at {built}, and the corpus has had one from {newest}"
-                )
-            }
-            (Some(_), None) => "lacks the freshness report that its digest covers, so it cannot \
-                be shown to be newer"
-                .into(),
+                ),
+                GO_BACK,
+            ),
+            (Some(_), None) => (
+                "lacks the freshness report that its digest covers, so it cannot be shown to be \
+                 newer"
+                    .into(),
+                "put its own freshness-report.json beside the manifest, or take it without one \
+                 with `release activate --rollback`",
+            ),
             _ => return Ok(None),
         };
         let reason = format!("release {} {why}", self.release);
-        let help = "put the newest release back, whole, or go back on purpose with \
-            `release activate --rollback`";
         Ok(Some(Error::refused("release_superseded", reason).help(help)))
     }
 }

@@ -61,7 +61,7 @@ impl LoadedRelease {
             return are_stored(tx, &self.release.reference().blobs());
         }
         let adoption = Adoption::new(self.corpus.clone(), &self.release, false, caller);
-        if let Some(objection) = adoption.objection(tx)? {
+        if let Some(objection) = adoption.objection(tx, tx.now())? {
             return Err(objection);
         }
         let are_stored = are_stored(tx, &adoption.blobs())?;
@@ -158,7 +158,7 @@ pub(crate) fn current_release(engine: &Engine, corpus: Option<&str>) -> Result<A
         return hold(engine, &source, Some(&held));
     }
     let adoption = Adoption::new(held.corpus.clone(), &held.release, false, &Caller::Operator);
-    engine.journal().read(|state| adoption.objection(state))?.map_or(Ok(held), Err)
+    engine.journal().read(|state| adoption.objection(state, state.now()))?.map_or(Ok(held), Err)
 }
 
 /// As [`current_release`], for a corpus as records and reports name it: the engine's own files go

@@ -2,12 +2,13 @@
 
 use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use ambitgate::Engine;
 use ambitgate::api::Backend;
 use ambitgate::evidence::Log;
 use ambitgate::gate::{Decision, GateRequest, Status};
-use ambitgate::release::ReleaseSettings;
+use ambitgate::release::{ReleaseSettings, ShowRelease};
 use ambitgate_testkit::release::{FRESH, Signer, manifest};
 use serde_json::Value;
 
@@ -75,6 +76,42 @@ fn an_older_build_or_one_without_its_report_is_refused_though_never_seen() {
 
     site.publish_built("release", 3, 21);
     assert!(site.passes("r3"));
+}
+
+#[test]
+fn a_release_from_the_future_is_refused_and_holds_up_no_later_one() {
+    let site = Site::new();
+    let publish = |n, seconds_ahead| {
+        let built_at = ambitgate::now().saturating_add(Duration::from_secs(seconds_ahead));
+        site.signer.publish_dated(&site.path("release"), numbered(n), &built_at.to_string());
+    };
+    publish(2, 3600);
+    site.refuses("ERROR", "release_from_future");
+    assert_eq!(site.engine.call(ShowRelease::default()).unwrap_err().code, "release_from_future");
+    for rollback in [false, true] {
+        let refusal = site.activate("release", Some("docs"), rollback).unwrap_err();
+        assert_eq!(refusal.code, "release_from_future");
+    }
+    // The second is from a builder whose clock is a little fast.
+    for (n, seconds_ahead) in [(3, 0), (4, 120)] {
+        publish(n, seconds_ahead);
+        assert!(site.passes(&format!("r{n}")));
+        site.activate("release", Some("docs"), false).unwrap();
+    }
+}
+
+#[test]
+fn a_rollback_is_undone_as_the_refusal_says() {
+    let site = Site::new();
+    site.publish_built("old", 1, 10);
+    site.publish_built("new", 2, 20);
+    site.activate("new", Some("docs"), false).unwrap();
+    site.activate("old", Some("docs"), true).unwrap();
+    let refusal = site.activate("new", Some("docs"), false).unwrap_err();
+    assert!(refusal.reason.contains("was rolled back to `r1`"), "{refusal}");
+    assert!(refusal.help.unwrap().contains("undoing a rollback takes"));
+    site.activate("new", Some("docs"), true).unwrap();
+    assert_eq!(site.decide_in("docs", "r2").status(), Status::Pass);
 }
 
 #[cfg(unix)]

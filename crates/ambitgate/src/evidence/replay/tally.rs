@@ -121,7 +121,7 @@ impl<'a> Tally<'a> {
             self.note(entry.id, replayed);
         }
         if let Some(adoption) = entry.event::<Adoption>()? {
-            if let Some(objection) = adoption.objection(&self.tables)?.filter(|_| wanted) {
+            if let Some(objection) = adoption.step_back(&self.tables)?.filter(|_| wanted) {
                 self.mismatch(entry.id, objection.reason);
             }
             self.current.insert(adoption.corpus, adoption.release.manifest_sha256);
