@@ -261,11 +261,16 @@ fn rotating_a_servers_keys_does_not_rotate_local_ones_instead() {
 }
 
 #[test]
-fn an_id_that_differs_only_in_its_unicode_form_is_explained_as_such() {
+fn an_id_that_differs_only_in_its_spelling_is_explained_as_such() {
     let site = Site::new();
     site.signer
         .publish(&site.path("release"), manifest("r1", &[("caf\u{e9}.md", FRESH)]).to_string());
-    for (source, remedy) in [("cafe\u{301}.md", "Unicode NFC"), ("cafe.md", "delete the chunk")] {
+    for (source, remedy) in [
+        ("cafe\u{301}.md", "Unicode NFC"),
+        ("./caf\u{e9}.md", "has this id as `caf\u{e9}.md`"),
+        (".\\caf\u{e9}.md", "has this id as"),
+        ("cafe.md", "delete the chunk"),
+    ] {
         site.write("asked.json", json!([candidate("r1", source)]).to_string());
         site.run(&["explain", &site.decided(1, "asked.json")]).exits(0).says(remedy);
     }

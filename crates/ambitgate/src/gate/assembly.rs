@@ -356,4 +356,5 @@ pub(super) fn pruned() -> Error {
 
 fn unknown() -> Error {
     Error::refused("decision_unknown", "this caller has no gate decision with that id")
+        .help("give the whole evidence id that the gate answered with, and use the same token")
 }

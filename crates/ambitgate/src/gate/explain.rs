@@ -248,6 +248,12 @@ impl<'a> Pages<'a> {
             {
                 "the release has this id in Unicode NFC; stamp the chunk with that form of it"
             }
+            Reason::SourceNotInSignedRelease if let Some(id) = self.respelled(source_id) => {
+                return format!(
+                    "the release has this id as {}; stamp the chunk with that",
+                    quote(id)
+                );
+            }
             Reason::SourceNotInSignedRelease => {
                 "delete the chunk with `index sync`, or make its source eligible and release again"
             }
@@ -267,6 +273,13 @@ impl<'a> Pages<'a> {
             }
         };
         remedy.into()
+    }
+
+    /// The id in the release that is the same path, such as `hr/a.md` for `./hr\a.md`.
+    fn respelled(self, source_id: &str) -> Option<&'a str> {
+        let parts = source_id.split(['/', '\\']).filter(|part| !matches!(*part, "" | "."));
+        let plain = String::from_iter(Vec::from_iter(parts).join("/").nfc());
+        Some(self.manifest.source(&plain)?.source_id)
     }
 
     fn finding(self, chunk: Candidate<'_>, reason: Reason, at: Time) -> Finding {

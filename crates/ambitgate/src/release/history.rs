@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Release, ReleaseRef};
 use crate::engine::{Caller, Evidence};
+use crate::source::corpus_name;
 use crate::{Digest, Error, EvidenceId, Result, Time};
 
-pub(super) const CORPORA: Table<Current> = Table::new("corpora");
+const CORPORA: Table<Current> = Table::new("corpora");
 /// Every manifest that a corpus has had, by [`seen_key`].
 const SEEN: Table<EvidenceId> = Table::new("releases_seen");
 /// How far the clock of the machine that builds may be ahead of ours.
@@ -33,6 +34,12 @@ pub(crate) fn current(state: &dyn State, corpus: &str) -> Result<Option<Current>
 /// Of every corpus, and of every manifest that a gate has read from a file.
 pub(crate) fn all_current(state: &dyn State) -> journal::Result<Vec<Current>> {
     Ok(CORPORA.scan(state, "", None, usize::MAX)?.into_iter().map(|(_, now)| now).collect())
+}
+
+/// Without the paths under which gates on files are remembered.
+pub(super) fn corpus_names(state: &dyn State) -> journal::Result<Vec<String>> {
+    let all = CORPORA.scan(state, "", None, usize::MAX)?;
+    Ok(all.into_iter().filter_map(|(name, _)| corpus_name(&name).ok()).collect())
 }
 
 fn seen_key(corpus: &str, manifest: Digest) -> String {
@@ -107,7 +114,9 @@ impl Adoption {
                 "undoing a rollback takes `release activate --rollback` too; a new build needs no \
                  flag",
             ),
-            _ if seen => (format!("was replaced; the corpus took {current} at {since:.0}"), GO_BACK),
+            _ if seen => {
+                (format!("was replaced; the corpus took {current} at {since:.0}"), GO_BACK)
+            }
             (Some(newest), Some(built)) if built < newest => (
                 format!(
                     "is older: it was built at {built}, and the corpus has had one from {newest}"

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::history::{CORPORA, current};
+use super::history::{corpus_names, current};
 use super::{LoadedRelease, ReleaseRef};
 use crate::engine::{Caller, Operation, Role};
 use crate::release::watch;
@@ -114,7 +114,6 @@ impl Operation for ListCorpora {
     type Output = Vec<String>;
 
     fn run(self, engine: &Engine, _: &Caller) -> Result<Vec<String>> {
-        let all = engine.journal().read(|state| CORPORA.scan(state, "", None, usize::MAX))?;
-        Ok(all.into_iter().filter_map(|(name, _)| crate::source::corpus_name(&name).ok()).collect())
+        Ok(engine.journal().read(|state| corpus_names(state))?)
     }
 }

@@ -39,9 +39,14 @@ impl ReleaseFiles {
                 (false, true) => "is not a regular file",
                 (false, false) => "no such file",
             };
-            return Err(Error::insufficient("artifact_missing", reason)
-                .about(files::shown(missing))
-                .help("a release needs its manifest and its signature bundle"));
+            let help = match missing == manifest {
+                true => "name a folder that `release build` wrote, or the manifest in it",
+                false => {
+                    "sign the release with `release sign` or cosign, or name its bundle with `--signature`"
+                }
+            };
+            let error = Error::insufficient("artifact_missing", reason);
+            return Err(error.about(files::shown(missing)).help(help));
         }
         let report = manifest.with_file_name(names::FRESHNESS_REPORT);
         let read = |path: &Path, limit, code: &'static str| {

@@ -9,12 +9,13 @@ use ambitgate_core::text::quote;
 use ambitgate_journal::{self as journal, Event as _, Journal, State, Tx};
 use parking_lot::Mutex;
 
-use super::history::{Adoption, Current, current};
+use super::history::{Adoption, Current, corpus_names, current};
 use super::owners::Owners;
 use super::stamp::{Stamp, Stamps};
 use super::{Anchor, Release, ReleaseFiles, ReleaseRef};
 use crate::engine::Caller;
 use crate::source::{Place, Signer, Source};
+use crate::suggest::nearest;
 use crate::{Digest, Engine, Error, ErrorKind, EvidenceId, Result, files};
 
 /// One slot for each source, so that loading one corpus holds up no other.
@@ -288,8 +289,17 @@ impl Source {
 }
 
 fn active(journal: &Journal, corpus: &str) -> Result<Current> {
-    journal.read(|state| current(state, corpus))?.ok_or_else(|| {
-        Error::insufficient("artifact_missing", format!("corpus {} has no release", quote(corpus)))
-            .help("run `release activate`, or give a manifest, its signature and a key")
-    })
+    if let Some(now) = journal.read(|state| current(state, corpus))? {
+        return Ok(now);
+    }
+    let names = journal.read(|state| corpus_names(state))?;
+    let help = match nearest(corpus, names.iter().map(String::as_str)) {
+        Some(name) => format!("did you mean {}?", quote(name)),
+        None if names.is_empty() => {
+            "run `release activate`, or give a manifest, its signature and a key".into()
+        }
+        None => "name the corpus that you gave to `release activate`, or activate a release for this one".into(),
+    };
+    let reason = format!("corpus {} has no release", quote(corpus));
+    Err(Error::insufficient("artifact_missing", reason).help(help))
 }

@@ -139,7 +139,9 @@ fn a_retriever_reaches_only_its_own_evidence() {
     assert_eq!(site.engine.call_as(&other, Log::default()).unwrap_err().kind, ErrorKind::Forbidden);
     assert!(site.engine.call_as(&other, Abandon { evidence_id, reason: "x".into() }).is_err());
     let refusal = site.engine.call_as(&other, assemble(evidence_id, "a.md#0")).unwrap().refusal;
-    assert_eq!(refusal.unwrap().code, "decision_unknown");
+    let refusal = refusal.unwrap();
+    assert_eq!(refusal.code, "decision_unknown");
+    assert!(refusal.help.unwrap().contains("the same token"));
 
     assert_eq!(site.engine.call_as(&own, assemble(evidence_id, "a.md#0")).unwrap().refusal, None);
     let explained = site.engine.call_as(&own, Explain { evidence_id }).unwrap();
