@@ -95,6 +95,9 @@ impl Written {
             Regex::new(&[clock, zone].concat()).expect("a valid pattern")
         });
         let text = text.trim();
+        // Org writes `<2026-12-01 Tue>`, or the same in square brackets.
+        let inside = |open, close| text.strip_prefix(open)?.strip_suffix(close);
+        let text = inside('<', '>').or_else(|| inside('[', ']')).unwrap_or(text);
         if let Ok(time) = text.parse::<Time>() {
             let day = When::Day(time.to_utc().date());
             return Some(Self::Plain(if day.start() == time { day } else { When::Instant(time) }));
@@ -106,8 +109,8 @@ impl Written {
 
     fn day(text: &str) -> Option<Self> {
         let words = text.split([' ', ',', '-', '/', '.']);
-        let mut words = words.filter(|word| !matches!(*word, "" | "of")).peekable();
-        words.next_if(|word| position(&WEEKDAYS, word).is_some());
+        let mut words =
+            words.filter(|word| !matches!(*word, "" | "of") && position(&WEEKDAYS, word).is_none());
         let (first, second, third) = match [(); 4].map(|()| words.next()) {
             [Some(all), None, ..] if all.len() == 8 && all.bytes().all(|b| b.is_ascii_digit()) => {
                 // Outside these centuries it is more likely DDMMYYYY.
@@ -240,6 +243,7 @@ mod tests {
         let spellings = "2026-10-27|2026/10/27|2026.10.27|20261027|10/27/2026|27/10/2026|10/27/26|\
             ２０２６/１０/２７|27.10.2026|27. 10. 2026|27-10-2026|27 Oct 2026|27-Oct-26|Oct. 27, 2026|2026-Oct-27|\
             27th of October 2026|Tuesday, October 27, 2026|2026-10-27 14:30|2026-10-27T14:30:00|\
+            <2026-10-27 Tue>|[2026-10-27 Tue 14:30]|\
             10/27/2026 2:30\u{202f}PM|2026-10-27T00:00:00Z|2026-10-27 09:00:00 +0100| 2026-10-27 ";
         for text in spellings.split('|') {
             assert_eq!(read(text, None), Some(Ok(When::Day(date(2026, 10, 27)))), "{text}");

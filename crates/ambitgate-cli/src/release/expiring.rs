@@ -129,6 +129,9 @@ fn list<'a>(out: &mut dyn Write, rows: Vec<Row<'a>>, only: Option<&'a str>) -> i
                 Row::LeftOut(source) => {
                     let id = Printable(&source.source_id);
                     writeln!(out, "  left out            {id} ({})", reasons(source))?;
+                    for detail in &source.details {
+                        writeln!(out, "{:24}{}", "", Printable(detail))?;
+                    }
                 }
             }
         }

@@ -74,6 +74,7 @@ fn expiring_fails_while_anything_is_due() {
 fn expiring_says_the_same_of_an_active_release_as_of_its_folder() {
     let home = two_releases();
     run(&home, "release keygen --out docs").exits(0);
+    run(&home, "release activate old --key docs.pub").exits(3).says("`release sign`");
     run(&home, "release sign old --key docs.key").exits(0);
     run(&home, "release activate old --key docs.pub --corpus handbook").exits(0);
     let of_folder = json(&home, 1, "release expiring old --at 2025-06-20");
@@ -81,4 +82,21 @@ fn expiring_says_the_same_of_an_active_release_as_of_its_folder() {
     fs::remove_dir_all(home.path("old")).unwrap();
     assert_eq!(json(&home, 1, "release expiring --corpus handbook --at 2025-06-20"), of_folder);
     run(&home, "release expiring").exits(3).says("corpus `default` has no release");
+    run(&home, "release show").exits(3).says("name the corpus that you gave");
+    run(&home, "release show --corpus hadnbook").exits(3).says("did you mean `handbook`?");
+}
+
+#[test]
+fn expiring_names_the_place_in_a_page_that_could_not_be_read() {
+    let home = crate::home();
+    home.write("docs/b.md", "---\nstatus: archivd\n---\n");
+    home.write("docs/c.md", "---\ntitle: Leave\nowner: @hr\n---\n");
+    home.write("docs/d.md", "---\nlast_reviewed: soon\n---\n");
+    run(&home, crate::BUILD).exits(0);
+    run(&home, "release expiring out")
+        .exits(0)
+        .says("front matter, `status`: `archivd`")
+        .says("front matter: line 3: ")
+        .says("put the value in quotes")
+        .says("front matter, `last_reviewed`: `soon`");
 }

@@ -16,6 +16,7 @@ use serde::Serialize;
 use self::precedence::Policy;
 pub(crate) use self::publish::replace_file;
 pub use self::published::Published;
+use crate::stated::Page;
 use crate::{Edition, Error, Reason, Survey};
 
 const SOURCES_SCHEMA: &str = "ambitgate.sources.v1";
@@ -106,7 +107,7 @@ struct Report {
 
 /// The row of a source that is left out.
 ///
-/// It has no detail, which names rows and values: how a register was saved must not show here.
+/// Only the page's own faults have details, since how a register was saved must not show here.
 #[derive(Serialize)]
 struct Row<'a> {
     source_id: &'a str,
@@ -114,6 +115,8 @@ struct Row<'a> {
     reason: Reason,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     also: Vec<Reason>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    details: Vec<&'a str>,
 }
 
 fn list_sources(survey: &Survey) -> Vec<u8> {
@@ -122,6 +125,7 @@ fn list_sources(survey: &Survey) -> Vec<u8> {
         owner: excluded.owner.as_deref(),
         reason: excluded.objection.reason,
         also: excluded.also.iter().map(|objection| objection.reason).collect(),
+        details: excluded.objections().map(|it| &*it.detail).filter(|it| Page::has(it)).collect(),
     });
     let mut bytes = format!("{{\n  \"schema_version\": \"{SOURCES_SCHEMA}\"").into_bytes();
     write_rows(&mut bytes, "sources", survey.sources.iter());

@@ -50,7 +50,10 @@ pub(super) fn read<'a>(name: &str, text: &'a str) -> Result<Option<Pairs<'a>>, S
     if !keys.any(|key| Key::of(key).is_some() || fold(key) == "title") {
         return Ok(None);
     }
-    Err(format!("line {}: {problem}", line_of(text, text.len() - start.len()) + line - 1))
+    let failed = block.lines().nth(line.saturating_sub(1)).filter(|_| format == Format::Yaml);
+    let is_bare = failed.is_some_and(|it| it.contains('@') || it.matches(": ").count() > 1);
+    let hint = if is_bare { "; put the value in quotes" } else { "" };
+    Err(format!("line {}: {problem}{hint}", line_of(text, text.len() - start.len()) + line - 1))
 }
 
 /// The block between two fences, the first of which may name its format, as `---json` does.

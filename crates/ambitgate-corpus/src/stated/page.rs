@@ -9,6 +9,9 @@ use super::front_matter::{self, Pairs};
 use super::{Field, Key, Reading, Stated, Status, Value, fold};
 use crate::stated::settings::Settings;
 
+const FRONT_MATTER: &str = "front matter";
+const COMMENT: &str = "freshness comment";
+
 /// The statements of one page. Front matter comes first and overrides the comment.
 #[derive(Debug, Default)]
 pub(crate) struct Page {
@@ -19,19 +22,24 @@ pub(crate) struct Page {
 impl Page {
     pub fn read(name: &str, text: &str, settings: &Settings) -> Self {
         let mut front_matter = match front_matter::read(name, text) {
-            Ok(pairs) => pairs.map(|pairs| Stated::of("front matter", &pairs, settings)),
-            Err(problem) => Some(Stated::faulty(format!("front matter: {}", Printable(&problem)))),
+            Ok(pairs) => pairs.map(|pairs| Stated::of(FRONT_MATTER, &pairs, settings)),
+            Err(problem) => {
+                Some(Stated::faulty(format!("{FRONT_MATTER}: {}", Printable(&problem))))
+            }
         };
         if let Some(broken) = front_matter.as_mut().filter(|stated| stated.fault.is_some()) {
             broken.critical = looks_critical(text).then_some(Ok(true));
         }
         let comment = comment(text).map(|pairs| match pairs.is_empty() {
-            true => {
-                Stated::faulty("freshness comment: expected `{ owner: '…' reviewed: '…' }`".into())
-            }
-            false => Stated::of("freshness comment", &pairs, settings),
+            true => Stated::faulty(format!("{COMMENT}: expected `{{ owner: '…' reviewed: '…' }}`")),
+            false => Stated::of(COMMENT, &pairs, settings),
         });
         Self { front_matter, comment }
+    }
+
+    /// Whether the place that an objection's `detail` starts with is in a page.
+    pub fn has(detail: &str) -> bool {
+        detail.split([':', ',']).next().is_some_and(|it| [FRONT_MATTER, COMMENT].contains(&it))
     }
 }
 

@@ -78,7 +78,7 @@ impl ExclusionReason {
                 "write YYYY-MM-DD, or set `date_order` (`--date-order`) to day-first or month-first"
             }
             Self::UnreadableDate => "write dates as YYYY-MM-DD, and intervals like `6 months`",
-            Self::UnreadableMetadata => "correct it at the place named",
+            Self::UnreadableMetadata => "correct it at the place that `release build` names",
             Self::UnreadableFile => "make it a readable file, or name it in .ambitgateignore",
             Self::Missing => {
                 "give the path from the corpus root, or an Id and a Digest if it is not a file"

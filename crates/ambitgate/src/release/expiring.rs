@@ -71,6 +71,9 @@ pub struct LeftOutSource {
     pub owners: Vec<String>,
     /// All that keeps it out.
     pub reasons: Vec<ExclusionReason>,
+    /// What the build could not read in the page itself, each with its line or field.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub details: Vec<String>,
     /// It needs a review, and is not a draft, archived or untrusted.
     pub overdue: bool,
     /// How it gets in.
@@ -145,6 +148,7 @@ impl LeftOutSource {
             owner: source.owner().map(Into::into),
             owners: source.owners().into(),
             reasons: source.reasons.into(),
+            details: source.details.into(),
             overdue: source.is_overdue(),
             remedy: ExclusionReason::remedies(source.reasons),
         }

@@ -33,6 +33,7 @@ struct Excluded {
     source_id: String,
     owner: Option<u32>,
     reasons: Vec<ExclusionReason>,
+    details: Vec<String>,
 }
 
 /// A source that the build saw, whether or not it let it in.
@@ -42,6 +43,8 @@ pub(crate) struct Listed<'a> {
     pub ownership: Option<&'a Ownership>,
     /// Empty unless it was left out.
     pub reasons: &'a [ExclusionReason],
+    /// What the build could not read in the page itself, and where.
+    pub details: &'a [String],
     /// Renewing it changes its bytes.
     pub date_in_page: bool,
 }
@@ -72,6 +75,8 @@ struct Row<'a> {
     reason: Option<String>,
     #[serde(default)]
     also: Vec<String>,
+    #[serde(default)]
+    details: Vec<String>,
 }
 
 impl Owners {
@@ -103,6 +108,7 @@ impl Owners {
             owner: place(row.owner),
             // A reason that a later version wrote must not cost the list its owners.
             reasons: row.reason.iter().chain(&row.also).flat_map(|it| it.parse()).collect(),
+            details: row.details,
         }));
         Some(Self { ownerships, released, excluded })
     }
@@ -139,6 +145,7 @@ impl Owners {
         self.excluded.iter().map(|it| Listed {
             ownership: self.ownership(it.owner),
             reasons: &it.reasons,
+            details: &it.details,
             ..Listed::unknown(&it.source_id)
         })
     }
@@ -168,7 +175,8 @@ impl<'a> Listed<'a> {
             return Self::unknown(source_id);
         };
         let ownership = owners.ownership(excluded.owner);
-        Self { ownership, reasons: &excluded.reasons, ..Self::unknown(source_id) }
+        let Excluded { reasons, details, .. } = excluded;
+        Self { ownership, reasons, details, ..Self::unknown(source_id) }
     }
 
     /// The source at `position` in the manifest.
@@ -182,7 +190,7 @@ impl<'a> Listed<'a> {
     }
 
     pub fn unknown(source_id: &'a str) -> Self {
-        Self { source_id, ownership: None, reasons: &[], date_in_page: false }
+        Self { source_id, ownership: None, reasons: &[], details: &[], date_in_page: false }
     }
 
     /// All its owners in one line, as the release has them.
