@@ -85,7 +85,11 @@ impl Endpoint {
             }
             _ if reason.contains("InvalidContentType") => "it does not speak TLS; try http://",
             _ if reason.contains("certificate") => "AMBITGATE_CA_FILE names the CA to trust",
-            _ => "check that `ambitgate serve` is running there",
+            // This is how a TLS alert reads as HTTP.
+            _ if reason.contains("invalid HTTP version") => "it may speak only TLS; try https://",
+            _ => {
+                "check that `ambitgate serve` is running there; to use this machine's home, unset AMBITGATE_URL and give no URL"
+            }
         };
         Error::unavailable(code, reason).about(self).help(help)
     }

@@ -43,7 +43,9 @@ fn a_denial_is_an_answer_and_a_refusal_is_an_error() {
     let metrics = fixture.connect().get("/metrics").text();
     assert!(metrics.contains("\nambitgate_connections 2\n"), "the client kept one connection");
     // Last, since a call that is refused before its body arrives may lose its connection.
-    assert_eq!(backend.call(ListTokens {}).unwrap_err().kind, ErrorKind::Forbidden);
+    let refusal = backend.call(ListTokens {}).unwrap_err();
+    assert_eq!(refusal.kind, ErrorKind::Forbidden);
+    assert_eq!(refusal.help.unwrap(), "use the auditor role's or the admin role's token");
 }
 
 #[test]
@@ -80,6 +82,7 @@ fn a_unix_socket_serves_across_restarts_and_is_never_taken_from_its_owner() {
         assert!(!path.exists());
     }
     assert_eq!(backend.decide(request("fresh.md")).status(), Status::Error);
+    assert!(backend.call(ListTokens {}).unwrap_err().help.unwrap().contains("unset AMBITGATE_URL"));
 }
 
 /// Writes `NAME.pem` and `NAME.key`, for 127.0.0.1.
@@ -114,7 +117,8 @@ fn tls_is_verified_and_its_certificate_can_be_renewed() {
         assert!(error.help.unwrap().contains("AMBITGATE_CA_FILE"), "{}", error.reason);
     }
     call(&server.url().replace("127.0.0.1", "localhost"), Some(&live)).unwrap_err();
-    call(&server.url().replace("https", "http"), None).unwrap_err();
+    let secured = call(&server.url().replace("https", "http"), None).unwrap_err();
+    assert!(secured.help.unwrap().contains("https://"), "{}", secured.reason);
     let plain = call(&fixture.server.url().replace("http", "https"), None).unwrap_err();
     assert!(plain.help.unwrap().contains("http://"), "{}", plain.reason);
 

@@ -66,7 +66,13 @@ impl Caller {
         if role == Role::Admin || O::ROLES.contains(&role) {
             return Ok(());
         }
-        Err(Error::forbidden(format!("the {role} role may not call `{}`", O::NAME)))
+        let token = |role: &Role| match role {
+            Role::Holder => "a lease's".into(),
+            role => format!("the {role} role's"),
+        };
+        let tokens = Vec::from_iter(O::ROLES.iter().chain([&Role::Admin]).map(token));
+        Err(Error::forbidden(format!("the {role} role may not call `{}`", O::NAME))
+            .help(format!("use {} token", tokens.join(" or "))))
     }
 
     /// Whether this caller may touch evidence that was recorded for `owner`.
