@@ -55,7 +55,7 @@ pub(super) fn link_invalid() -> Error {
 
 fn signed_out(code: &'static str, reason: &str) -> Error {
     Error::new(ErrorKind::Unauthenticated, code, reason)
-        .help("press Enter where `ambitgate console` runs, for a new link")
+        .help("for a new link, restart `ambitgate console`, or press Enter there if it offers that")
 }
 
 fn secret() -> Result<String> {

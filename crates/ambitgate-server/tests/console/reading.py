@@ -39,3 +39,20 @@ def call_each(page: Page, operation: str, requests: list[Any]) -> list[Any]:
         return answers;
     }"""
     return page.evaluate(each, [operation, requests])
+
+
+def broken_words(page: Page) -> list[str]:
+    """The words of ordinary length that start on one line and end on another."""
+    find = """() => {
+        const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+        const [range, broken] = [new Range(), []];
+        for (let text; (text = texts.nextNode()); ) {
+            for (const { 0: word, index } of text.data.matchAll(/\\b[a-z]{2,20}\\b/gi)) {
+                range.setStart(text, index);
+                range.setEnd(text, index + word.length);
+                if (range.getClientRects().length > 1) broken.push(word);
+            }
+        }
+        return broken;
+    }"""
+    return list(page.evaluate(find))

@@ -46,6 +46,7 @@ def test_a_link_signs_in_once_and_is_in_no_request(scene, page, new_page):
         stranger = new_page()
         stranger.goto(announced["link"])
         expect(stranger.get_by_role("alert")).to_contain_text("The link has been used")
+        expect(stranger.get_by_role("alert")).to_contain_text("restart `ambitgate console`")
 
         session, new_tab = session_of(page), page.context.new_page()
         new_tab.goto(announced["url"])

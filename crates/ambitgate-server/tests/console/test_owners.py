@@ -6,7 +6,7 @@ from typing import Any
 
 from corpus import Corpus
 from playwright.sync_api import Locator, Page, expect
-from reading import rows, visit
+from reading import broken_words, rows, visit
 
 Open = Callable[[str], None]
 FAILING = "Sources that fail the most requests"
@@ -165,3 +165,34 @@ def test_an_owner_or_a_source_is_searched_for_and_a_month_is_a_range(
         expect(page.get_by_role("status")).to_contain_text(f"that match “{text.strip()}”")
         expect(sources(page, "Next to renew")).to_have_text(expected)
     expect(page.get_by_text("No owner or source matches")).to_be_visible()
+
+
+def test_a_corpus_that_is_activated_later_is_offered(scene: Any, page: Page, console: Open) -> None:
+    first, later = Corpus(scene), Corpus(scene, "wiki")
+    for corpus in (first, later):
+        corpus.write("leave.md", owner="people")
+    first.release()
+    console("Freshness")
+    later.release()
+    page.get_by_role("group", name="corpus").get_by_role("link", name="wiki").click()
+    expect(fact(page, "Corpus")).to_have_text("wiki")
+
+
+def test_a_page_that_was_left_out_reads_plainly_at_any_width(
+    scene: Any, page: Page, console: Open
+) -> None:
+    corpus = Corpus(scene)
+    corpus.write("leave.md", owner="people")
+    corpus.write("expenses.md", owner="Accounting", status="archivd")
+    corpus.write("w" * 90 + ".md", owner="Communications", status="draft", last_reviewed="soon")
+    corpus.write("welcome.md")
+    corpus.release()
+    corpus.gate(page, "question", "expenses.md", "welcome.md")
+    console("Freshness")
+    left_out = rows(page, "Left out of the release")
+    expect(left_out.first).to_contain_text("Front matter, `status`: `archivd`")
+    expect(left_out.filter(has_text="welcome.md")).to_contain_text("No owner")
+    for width in (1280, 1030, 800, 360):
+        page.set_viewport_size({"width": width, "height": 700})
+        assert broken_words(page) == [], width
+        assert page.evaluate("document.documentElement.scrollWidth") == width

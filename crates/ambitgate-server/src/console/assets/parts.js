@@ -91,8 +91,13 @@ export function facts(pairs) {
 export function table(columns, rows = []) {
   const titles = columns.map((column) => column.replace("#", ""));
   const kind = (index) => (columns[index].startsWith("#") ? ".number" : "");
-  const cell = (content, index) =>
-    h(`td${kind(index)}`, { "data-label": titles[index] }, h("div", content));
+  const cell = (content, index) => {
+    const box = h("div", content);
+    // Text may break anywhere, so a long neighbour would squeeze a column below its words' width.
+    const longest = box.textContent.split(/\s/).reduce((most, it) => Math.max(most, it.length), 0);
+    box.style.minWidth = `min(${longest}ch, ${70 / columns.length}vw)`;
+    return h(`td${kind(index)}`, { "data-label": titles[index] }, box);
+  };
   const head = titles.map((title, index) => h(`th${kind(index)}`, { scope: "col" }, title));
   const body = h("tbody");
   const add = (rows) =>

@@ -84,7 +84,7 @@ export function corpusName(corpus) {
 /** Each owner, as a link to `address(owner)`. */
 export function ownerLinks(owners, address) {
   const link = (owner) => h("a", { href: address(owner) }, words(owner));
-  return owners.length > 0 ? h("span.names", owners.map(link)) : h("span.quiet", "nobody");
+  return owners.length > 0 ? h("span.names", owners.map(link)) : h("span.quiet", "No owner");
 }
 
 /** Says that an answer leaves out the records that are pruned, if there are any. */

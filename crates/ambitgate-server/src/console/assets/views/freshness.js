@@ -2,7 +2,7 @@
 // that fail requests.
 
 import { call } from "../api.js";
-import { fill, go, h, route } from "../dom.js";
+import { fill, go, h, route, update } from "../dom.js";
 import { DAY, count, day, number, relative } from "../format.js";
 import {
   badge,
@@ -17,6 +17,7 @@ import {
   prose,
   recordLink,
   section,
+  sentence,
   sourceLink,
   table,
   words,
@@ -51,7 +52,6 @@ export async function freshness({ params, follow }) {
     shown.failures = text;
   };
   const load = async () => {
-    const corpora = await call("release/corpora");
     try {
       const until = periods(range);
       const release = await call("release/freshness", { corpus, owner, search, until });
@@ -73,13 +73,16 @@ export async function freshness({ params, follow }) {
       shown = undefined;
       fill(body, cause(error, asked));
     }
-    fill(switcher, corpusChoices(corpora, shown?.corpus ?? corpus, asked));
   };
+  const loadCorpora = async () =>
+    update(switcher, corpusChoices(await call("release/corpora"), shown?.corpus ?? corpus, asked));
   await load();
+  await loadCorpora();
   // Counting a large release is slow, so it is done again only when the release has changed.
   follow(async () => {
     const status = shown && (await call("release/show", { corpus: shown.corpus }).catch(() => {}));
     await (status && state(status) === shown.state ? loadFailures() : load());
+    await loadCorpora();
   });
   const lede = "What the gate will stop admitting, and who can renew it.";
   return [heading("Freshness", lede, searchForm(asked)), switcher, body];
@@ -227,11 +230,11 @@ function expiringTable({ sources, count: all }, asked) {
 }
 
 function leftOutTable({ left_out, left_out_count }, asked) {
-  const row = ({ source_id, owners, reasons, overdue, remedy }) => [
+  const row = ({ source_id, owners, reasons, details = [], overdue, remedy }) => [
     sourceLink(source_id, asked.corpus),
     owned(owners, asked),
     reasons.map((reason) => badge(overdue ? "deny" : reason, reason.replaceAll("_", " "))),
-    prose(capitalised(remedy)),
+    [details.map((detail) => h("p", sentence(detail))), prose(capitalised(remedy))],
   ];
   return [
     h("p.quiet.lead", "The gate denies their chunks. Once one is back in, ingest it again."),
