@@ -7,6 +7,7 @@ mod digest;
 pub mod json;
 pub mod lease;
 pub mod redirect;
+pub mod suggest;
 pub mod text;
 mod time;
 

@@ -7,8 +7,8 @@ use ambitgate::api::Backend;
 use ambitgate::check::Check;
 use ambitgate::check::watch::Watch;
 use ambitgate::lease::{
-    Action, ActionKind, Authority, GetStatus, Grant, LeaseId, Origin, Reason, Show, Status,
-    ToolName, Verdict,
+    Action, ActionKind, Authority, GetStatus, Grant, LeaseId, Manifest, Origin, Reason, Show,
+    Status, Verdict,
 };
 use ambitgate::{Digest, Error, Result, Time};
 use parking_lot::Mutex;
@@ -27,7 +27,7 @@ pub(super) struct Guard {
 pub(super) struct Terms {
     pub id: LeaseId,
     pub grant: Grant,
-    declared: Vec<ToolName>,
+    declared: Manifest,
     pub expires_at: Time,
 }
 
@@ -64,7 +64,7 @@ impl Guard {
     /// Why the client will see fewer tools than the operator may expect.
     pub fn shortfall(&self) -> Option<String> {
         let (lease, prefix) = (self.lease.lock(), self.name.entry(""));
-        let asked = || lease.declared.iter().filter(|entry| entry.starts_with(&prefix));
+        let asked = || lease.declared.allow.tools.iter().filter(|entry| entry.starts_with(&prefix));
         let mut withheld = asked().filter(|entry| !lease.grant.grants_tool(entry));
         match (asked().next(), withheld.next()) {
             (None, _) => {
@@ -77,6 +77,11 @@ impl Guard {
             )),
             (_, None) => None,
         }
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let lease = self.lease.lock();
+        lease.declared.warnings(&lease.grant)
     }
 
     /// Whether the tool has a pin, and `digest` is not it.
@@ -141,7 +146,7 @@ impl Terms {
         Ok(Self {
             id,
             grant: shown.grant(),
-            declared: shown.declared.allow.tools,
+            declared: shown.declared,
             expires_at: shown.summary.expires_at,
         })
     }

@@ -82,6 +82,7 @@ impl Gateway {
         let guard = Arc::new(Guard::new(self.backend, self.authority, self.name)?);
         let client = Arc::new(Client::new(guard.clone(), Box::new(output), self.timeout));
         guard.shortfall().inspect(|shortfall| client.log(shortfall));
+        guard.warnings().iter().for_each(|it| client.log(format_args!("warning: {it}")));
         let served = open(self.server, self.confinement, &guard, &client).and_then(|link| {
             let relay = Arc::new(Relay::new(guard.clone(), client.clone(), link));
             let served = watch(&relay, &client, input, stop);

@@ -51,7 +51,6 @@ pub mod release;
 mod retention;
 mod source;
 mod store;
-mod suggest;
 pub mod token;
 
 pub use ambitgate_core::{Digest, Period, Time, context};

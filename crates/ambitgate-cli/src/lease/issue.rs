@@ -59,7 +59,14 @@ impl Issue {
         let issue = lease::Issue { parent: self.parent, ..lease::Issue::new(manifest) };
         let issue = file.into_iter().fold(issue, |issue, file| issue.saved_in(file));
         let issue = issue.in_workspace(self.workspace.as_deref().unwrap_or(Path::new(".")))?;
-        context.answer(&context.backend()?, issue, |issued, out| match issued {
+        let backend = context.backend()?;
+        let issued = backend.call(issue)?;
+        if let (Issued::Granted(lease), Some(declared)) = (&issued, &declared) {
+            for warning in lease::warnings(&backend, lease.lease_id, declared) {
+                let _ = writeln!(io::stderr(), "warning: {warning}");
+            }
+        }
+        context.print(&issued, |out| match &issued {
             Issued::Granted(lease) if self.quiet => writeln!(out, "{}", lease.lease_id),
             Issued::Granted(lease) => granted(lease, declared.as_ref(), out),
             Issued::Refused(record) => {
@@ -78,7 +85,8 @@ impl Issue {
                 }
                 writeln!(out, "  record {}", record.evidence.id)
             }
-        })
+        })?;
+        Ok(lease::Issue::outcome(&issued).into())
     }
 }
 

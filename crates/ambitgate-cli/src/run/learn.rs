@@ -50,9 +50,8 @@ impl Learn {
         let mut credentials = credentials_for(&profiles, &*ambitgate::lease::policy(engine)?);
         credentials.extend(self.credentials.iter().map(|name| name.tool().clone()));
         let widest = widest_manifest(engine, agent.name, intent.purpose, &credentials)?;
-        let issue = Issue::new(widest.to_json());
-        let lease = engine.call(issue.in_workspace(self.command.workspace())?)?.into_lease()?;
-        let job = Job { completes: true, learns: true, ..job(lease.lease_id) };
+        let lease_id = self.command.issue(&backend, Issue::new(widest.to_json()))?;
+        let job = Job { completes: true, learns: true, ..job(lease_id) };
         let outputs = Outputs::find(self.command.workspace());
         let outcome = launcher.run(&backend, job, tell)?;
 

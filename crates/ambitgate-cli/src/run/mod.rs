@@ -11,11 +11,13 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use ambitgate::lease::{LeaseId, Policy, ToolName};
+use ambitgate::api::Backend;
+use ambitgate::lease::{self, Issue, LeaseId, Manifest, Policy, ToolName};
 use ambitgate::{Error, ErrorKind, Result};
 use ambitgate_core::text::Printable;
 use ambitgate_run::{Catalogue, Job, Outcome, Profiles, Variable};
 use clap::{Args, Subcommand};
+use serde::Deserialize as _;
 
 use crate::{Context, Exit};
 
@@ -86,6 +88,16 @@ impl CommandArgs {
             return Ok(Profiles::default());
         }
         Profiles::resolve(&Catalogue::new(&context.home()?), &self.profiles, self.workspace())
+    }
+
+    /// Issues the command's lease, and warns of entries that do not do what they seem to.
+    fn issue(&self, backend: &Backend, issue: Issue) -> Result<LeaseId> {
+        let declared = Manifest::deserialize(&issue.manifest);
+        let lease_id = backend.call(issue.in_workspace(self.workspace())?)?.into_lease()?.lease_id;
+        for warning in declared.iter().flat_map(|it| lease::warnings(backend, lease_id, it)) {
+            tell(&format!("warning: {warning}"));
+        }
+        Ok(lease_id)
     }
 
     /// The job for a lease that is still to be issued, so that a fault here leaves none behind.

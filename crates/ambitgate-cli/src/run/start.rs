@@ -133,8 +133,7 @@ impl Run {
         }
         add_entries(&mut issue.manifest, &allow, &deny);
         profiles.add_to(&mut issue.manifest);
-        let lease = backend.call(issue.in_workspace(self.command.workspace())?)?.into_lease()?;
-        Ok(lease.lease_id)
+        self.command.issue(backend, issue)
     }
 }
 

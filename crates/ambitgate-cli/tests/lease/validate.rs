@@ -134,3 +134,52 @@ fn a_misspelt_or_unenforced_restriction_is_valid_but_warned_of_and_never_issued(
         .exits(0)
         .says("`exports` grants and limits nothing");
 }
+
+#[test]
+fn an_approval_that_matches_nothing_is_warned_of_wherever_its_manifest_is_used() {
+    let home = home();
+    let save = |approvals: Value| {
+        let allow = json!({"tools": ["Read", "s/drop"], "commands": ["true", "git"]});
+        let changes = json!({"allow": allow, "deny": {"commands": ["rm"]}, "approvals": approvals});
+        home.write("agent.json", manifest(changes).to_string());
+    };
+    let uses = [
+        "validate agent.json",
+        "lease issue agent.json --quiet",
+        "lease issue agent.json --json",
+        "run agent.json -- true",
+        "mcp --manifest agent.json --name s -- cat",
+    ];
+    let run = |line: &str| home.run(&Vec::from_iter(line.split(' '))).exits(0);
+    save(json!(["gti", "drop"]));
+    for line in uses {
+        let warned = run(line).says("`gti` in approvals is not in allow.tools");
+        assert!(warned.says("did you mean `git`?").stderr.contains("did you mean `s/drop`?"));
+    }
+    save(json!(["git", "s/drop", "rm"]));
+    for line in uses {
+        assert!(!run(line).stderr.contains("warning"), "{line}");
+    }
+    fs::write(home.home().join("policy.toml"), "approvals = ['bash', 'Wirte']").unwrap();
+    run(uses[1]).says("warning: the root policy: `Wirte` in approvals").says("`Write`?");
+}
+
+#[test]
+fn a_credential_that_cannot_be_used_is_warned_of() {
+    let home = home();
+    home.run(&["init"]).exits(0);
+    let policy =
+        "allow.hosts = ['*']\ncredentials.forge = { env = 'KEY', hosts = ['*.forge.test'] }";
+    fs::write(home.home().join("policy.toml"), policy).unwrap();
+    let run = |tool: &str, host: &str| {
+        let mut run = home.command(&["run", "--tool", tool, "--host", host, "--", "true"]);
+        Outcome::of(run.env("KEY", "made-up-key")).exits(0)
+    };
+    for misspelt in ["credential:froge", "credentials:forge"] {
+        run(misspelt, "api.forge.test").says("no such credential; did you mean `credential:forge`");
+    }
+    run("credential:forge", "forge.test").says("granted none of its hosts, `*.forge.test`");
+    for host in ["api.forge.test", "*.forge.test", "*"] {
+        assert_eq!(run("credential:forge", host).stderr, "");
+    }
+}

@@ -22,6 +22,7 @@ mod spelling;
 mod target;
 mod trace;
 mod verdict;
+mod warnings;
 
 pub use action::{Access, Action, ActionKind};
 pub use credential::{Credential, CredentialName, SecretCommand};

@@ -6,6 +6,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
+use ambitgate_core::suggest::nearest;
 use ambitgate_core::text::quote;
 use ambitgate_journal::{self as journal, Elsewhere, Entry, Query};
 use schemars::JsonSchema;
@@ -16,7 +17,6 @@ use crate::csv::csv_line;
 use crate::engine::{Caller, Operation, Role};
 use crate::gate::{ACCEPTED, AssemblyRecord, GateRecord, Status};
 use crate::release::{ListCorpora, Listed, ReleaseRef, watch};
-use crate::suggest::nearest;
 use crate::{Digest, Engine, Error, EvidenceId, Result, Time};
 
 /// List the model calls that were sent a chunk of one source, the latest first. A chunk that was

@@ -41,7 +41,7 @@ pub(crate) use self::state::LeaseState;
 pub use self::state::amount::Amount;
 pub use self::state::cache::grant;
 pub use self::state::list::{ListLeases, Listed, Page};
-pub use self::state::show::{GetStatus, Liveness, Show, Shown, Summary};
+pub use self::state::show::{GetStatus, Liveness, Show, Shown, Summary, warnings};
 pub use self::state::{Ending, Status};
 use crate::engine::{Caller, Catalogue, Registry};
 use crate::{Error, Result, Time};

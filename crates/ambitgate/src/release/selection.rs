@@ -1,9 +1,9 @@
 //! Narrowing a report to one owner, or by a search.
 
+use ambitgate_core::suggest::{fold, nearest};
 use ambitgate_core::text::quote;
 
 use super::owners::{Listed, Owners};
-use crate::suggest::{fold, nearest};
 use crate::{Error, Result};
 
 /// Which sources a report is about.

@@ -32,6 +32,15 @@ impl Node<'_> {
         }
     }
 
+    /// The strings in the list that `path` leads to.
+    pub fn texts(&self, path: &[&str]) -> impl Iterator<Item = &str> + Clone {
+        let items = match path.iter().try_fold(self, |node, name| node.get(name)) {
+            Some(Self::List(items)) => &items[..],
+            _ => &[],
+        };
+        items.iter().filter_map(|item| if let Self::Text(it) = item { Some(&**it) } else { None })
+    }
+
     pub fn noun(&self) -> &'static str {
         match self {
             Self::Null => "null",

@@ -7,6 +7,7 @@ use super::{Finding, Shape};
 use crate::Time;
 use crate::json::JsonError;
 use crate::lease::LeaseId;
+use crate::lease::warnings::unmatched_approvals;
 
 /// Validates documents in order. It remembers who issued whom, since rule L3 needs the ancestors.
 #[derive(Debug, Default)]
@@ -23,7 +24,7 @@ pub struct Validation {
     /// Absent if the text was not JSON.
     pub shape: Option<Shape>,
     pub findings: Vec<Finding>,
-    /// Members that are valid but do nothing. The issuer refuses some of them.
+    /// Members and entries that are valid but do nothing. The issuer refuses some of them.
     pub warnings: Vec<Finding>,
 }
 
@@ -53,7 +54,13 @@ impl Validator {
             }
             Shape::Manifest | Shape::Plugin | Shape::Marketplace => {}
         }
-        let warnings = shape.unknown_in(&document).into_iter().map(|it| it.finding).collect();
+        let mut warnings =
+            Vec::from_iter(shape.unknown_in(&document).into_iter().map(|it| it.finding));
+        if shape == Shape::Manifest && findings.is_empty() {
+            let lists = [&["allow", "tools"], &["allow", "commands"], &["deny", "commands"]];
+            let listed = lists.into_iter().flat_map(|path| document.texts(path));
+            warnings.extend(unmatched_approvals(document.texts(&["approvals"]), listed));
+        }
         Validation { shape: Some(shape), findings, warnings }
     }
 

@@ -6,7 +6,7 @@ use ambitgate_journal::{self as journal, State};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{Caller, EvidenceRef, Operation, Role};
+use crate::engine::{Backend, Caller, EvidenceRef, Operation, Role};
 use crate::lease::activity::end;
 use crate::lease::issue::records::Granted;
 use crate::lease::state::{LABELS, Label, cache};
@@ -164,6 +164,16 @@ impl Operation for Show {
             Ok(Shown { summary, ancestors, left, lease, declared, place, policy })
         })
     }
+}
+
+/// [`Manifest::warnings`] for a lease that was just issued. The lease stands even if it cannot be
+/// read back, so that is a warning too.
+pub fn warnings(backend: &Backend, lease_id: LeaseId, declared: &Manifest) -> Vec<String> {
+    let grant = match backend {
+        Backend::Embedded(engine) => cache::grant(engine, lease_id),
+        Backend::Remote(_) => backend.call(Show { lease_id }).map(|shown| shown.grant().into()),
+    };
+    grant.map_or_else(|error| vec![error.to_string()], |grant| declared.warnings(&grant))
 }
 
 /// An operator who sees a lease as expired finds that in the journal too.

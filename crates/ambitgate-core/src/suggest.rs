@@ -4,7 +4,7 @@ use unicode_normalization::UnicodeNormalization as _;
 
 /// The one of `known` that is nearest to `given`, if any is near: the same but for a slip or two,
 /// letter case, an `@` or the folders in front.
-pub(crate) fn nearest<'a>(given: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+pub fn nearest<'a>(given: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     const SLIPS: usize = 2;
     let plain = |name: &str| fold(name.trim().trim_start_matches('@')).replace('\\', "/");
     let ends_in =
@@ -23,6 +23,6 @@ pub(crate) fn nearest<'a>(given: &str, known: impl Iterator<Item = &'a str>) -> 
 }
 
 /// Text as a search compares it.
-pub(crate) fn fold(text: &str) -> String {
+pub fn fold(text: &str) -> String {
     if text.is_ascii() { text.to_ascii_lowercase() } else { text.to_lowercase().nfc().collect() }
 }
