@@ -338,6 +338,7 @@ impl Holder {
 
     pub fn denied(&self, action: Action, denial: Denial) -> Refusal {
         (self.server.settings.on_denial)(&action, &denial);
-        Refusal::Denied(Box::new(Denied { action, denial, detail: None, form: None }))
+        let reason = self.session.grant.explain(&action, &denial);
+        Refusal::Denied(Box::new(Denied { action, code: denial.code, reason, form: None }))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ambitgate::lease::{Action, CredentialName, Denial, Host};
+use ambitgate::lease::{Action, CredentialName, Host, Reason};
 use ambitgate::{Error, ErrorKind};
 use ambitgate_core::lease::meter::Meter;
 use hyper::header::{HeaderName, HeaderValue};
@@ -41,11 +41,12 @@ pub(super) enum Refusal {
 }
 
 #[derive(Debug, Clone, derive_more::Display)]
-#[display("{action}: {denial}{}", detail.as_ref().map_or(String::new(), |it| format!(": {it}")))]
+#[display("{action}: {reason}")]
 pub(super) struct Denied {
     pub action: Action,
-    pub denial: Denial,
-    pub detail: Option<String>,
+    pub code: Reason,
+    /// In words, safe for a terminal.
+    pub reason: String,
     /// The provider whose form of error the client expects.
     pub form: Option<Meter>,
 }
@@ -57,7 +58,7 @@ impl Refusal {
 
     pub fn with_detail(mut self, detail: Option<String>) -> Self {
         if let Self::Denied(denied) = &mut self {
-            denied.detail = detail;
+            denied.reason.extend(detail.map(|detail| format!(": {detail}")));
         }
         self
     }
@@ -75,7 +76,7 @@ impl Refusal {
         if let Self::Denied(denied) = self
             && let Some(form) = denied.form
         {
-            let (code, error) = form.error(denied.denial.code, body.trim_end());
+            let (code, error) = form.error(denied.code, body.trim_end());
             (status, body) = (StatusCode::from_u16(code).unwrap_or(status), error.to_string());
             fields.push(("Content-Type", "application/json".into()));
             fields.push(("X-Should-Retry", "false".into()));
@@ -137,7 +138,7 @@ impl Refusal {
 
     fn code(&self) -> String {
         match self {
-            Self::Denied(denied) => denied.denial.code.to_string(),
+            Self::Denied(denied) => denied.code.to_string(),
             Self::Malformed(_) => "malformed_request".into(),
             Self::TooLarge | Self::BodyTooLarge => "too_large".into(),
             Self::UseHttp => "use_http".into(),

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use ambitgate::lease::{Action, Amount, Denial, Grant, LeaseId, Show, Status, Verdict};
+use ambitgate::lease::{Action, Amount, Denial, Grant, LeaseId, Show, Status};
 use ambitgate::{Engine, Result};
 use ambitgate_sandbox::{GitStop, ReadMode, Use, is_repository};
 use serde::{Deserialize, Serialize};
@@ -106,12 +106,8 @@ impl Tally {
     ) -> Result<Outcome> {
         let is_metered = grant.credentials().any(|(_, credential)| credential.meter.is_some());
         let shown = is_metered.then(|| engine.call(Show { lease_id })).transpose()?;
-        let policy = std::cell::LazyCell::new(|| {
-            Grant::new(grant.policy().as_parent(), grant.policy().clone(), grant.place().clone())
-        });
         let judged = |(action, denial): (Action, Denial)| Denied {
-            beyond_policy: denial.would_allow.is_some()
-                && matches!(policy.decide(&action), Verdict::Deny(_)),
+            beyond_policy: grant.is_beyond_policy(&action, &denial),
             action,
             denial,
         };

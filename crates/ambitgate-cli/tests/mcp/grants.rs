@@ -26,7 +26,8 @@ fn a_call_is_checked_without_a_listing_and_recorded_by_digest() {
     let fixture = Fixture::new().with_budget(json!({"steps": 2}));
     let mut session = fixture.mock();
     assert_eq!(text(&session.ask(call(1, "echo", json!({"word": "swordfish", "a": 1})))), "done");
-    assert_denied(&session.ask(call(2, "secret", json!({}))), "`s/secret` in allow.tools");
+    let lacking = "`s/secret` in allow.tools, and the root policy must allow it first";
+    assert_denied(&session.ask(call(2, "secret", json!({}))), lacking);
     let other_case = session.ask(stateless(call(3, "Echo", json!({}))));
     assert_denied(&other_case, "not granted");
     assert_eq!(other_case["result"]["resultType"], "complete");

@@ -33,8 +33,9 @@ pub(crate) fn open(
     thread::spawn(move || {
         let outcome = watched.process.wait(|notice| log(&Printable(notice)));
         let denied = outcome.iter().flat_map(|outcome| &outcome.denied);
-        for Denied { action, denial, .. } in denied.take(MAX_LOGGED) {
-            log(&format_args!("the server was denied {action}: {denial}"));
+        for Denied { action, denial, beyond_policy } in denied.take(MAX_LOGGED) {
+            let first = if *beyond_policy { "; see `ambitgate policy allow`" } else { "" };
+            log(&format_args!("the server was denied {action}: {denial}{first}"));
         }
         for path in outcome.iter().flat_map(|outcome| &outcome.new_repositories) {
             let path = Printable(path);

@@ -116,3 +116,11 @@ fn a_request_that_is_not_for_a_proxy_says_so() {
     assert!(rig.client().get("https://ok.test/", "ok.test").answered(400).contains("CONNECT"));
     assert!(rig.network.queries().is_empty());
 }
+
+#[test]
+fn a_denial_says_if_the_root_policy_lacks_the_host_too() {
+    let rig = Rig::under("allow.hosts = ['ok.test']", ambitgate_proxy::Proxy::for_lease);
+    let denial = |host: &str| rig.client().get(&format!("http://{host}/"), host).answered(403);
+    assert!(denial("ok.test:81").ends_with("it needs `ok.test` in allow.hosts\n"));
+    assert!(denial("other.test").ends_with("hosts, and the root policy must allow it first\n"));
+}

@@ -44,6 +44,8 @@ pub(super) struct Prepared {
     origin: Origin,
     /// What the matcher says.
     pub granted: Verdict,
+    /// Its denial in words.
+    explained: Option<String>,
 }
 
 impl Prepared {
@@ -59,11 +61,23 @@ impl Prepared {
         let action = subject.clone().action(grant.as_deref());
         let protected = matches!(subject, Subject::Path { protected: true, .. });
         let rules = grant.as_deref().and_then(|grant| match_rules(grant, &action, check));
-        let granted = grant.map_or(Verdict::Deny(Reason::LeaseUnknown.into()), |grant| {
-            grant.apply_rules(&action, grant.decide_with(&action, protected), rules.as_ref())
-        });
+        let granted =
+            grant.as_deref().map_or(Verdict::Deny(Reason::LeaseUnknown.into()), |grant| {
+                grant.apply_rules(&action, grant.decide_with(&action, protected), rules.as_ref())
+            });
+        let explained = grant.zip(granted.denial()).map(|(grant, it)| grant.explain(&action, it));
         let (lease_id, origin, caller) = (*lease_id, origin.vouched_by(caller), caller.clone());
-        Ok(Self { caller, lease_id, action, arguments_sha256, rules, protected, origin, granted })
+        Ok(Self {
+            caller,
+            lease_id,
+            action,
+            arguments_sha256,
+            rules,
+            protected,
+            origin,
+            granted,
+            explained,
+        })
     }
 
     /// What [`record`](Self::record) would decide now with no consent. It appends nothing.
@@ -74,12 +88,22 @@ impl Prepared {
 
     /// Decides and appends. `consent` counts only where an approval is all that is lacking.
     pub fn record(self, tx: &mut Tx<'_>, consent: Option<Consent>) -> Result<LeaseDecision> {
-        let Self { caller, lease_id, action, arguments_sha256, rules, protected, origin, granted } =
-            self;
+        let Self {
+            caller,
+            lease_id,
+            action,
+            arguments_sha256,
+            rules,
+            protected,
+            origin,
+            granted,
+            explained,
+        } = self;
         let lease_state = LeaseState::find_for(tx, &caller, lease_id)?;
         end::note_expiry(tx, lease_state.as_ref())?;
         let consent = consent.filter(|_| granted == Verdict::ApprovalRequired);
-        let verdict = judge(tx, lease_state.as_ref(), &action, granted, consent, tx.now())?;
+        let verdict = judge(tx, lease_state.as_ref(), &action, granted.clone(), consent, tx.now())?;
+        let reason = explained.filter(|_| verdict == granted).unwrap_or_else(|| reason(&verdict));
         let (origin, caller) = (Some(origin), caller.to_string());
         let record = CheckRecord {
             lease_id,
@@ -94,14 +118,7 @@ impl Prepared {
         };
         let evidence = EvidenceRef { id: tx.append(&record)? };
         let CheckRecord { action, verdict, rules, .. } = record;
-        Ok(LeaseDecision {
-            reason: reason(&verdict),
-            verdict,
-            action,
-            rules,
-            evidence,
-            approval: None,
-        })
+        Ok(LeaseDecision { reason, verdict, action, rules, evidence, approval: None })
     }
 }
 

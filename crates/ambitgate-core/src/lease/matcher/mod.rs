@@ -21,8 +21,8 @@ pub(super) use programs::in_system_directory;
 
 use self::hosts::Hosts;
 use super::{
-    Access, Action, CommandName, Denial, Host, List, Manifest, Policy, Reason, Target, ToolName,
-    Verdict,
+    Access, Action, CommandName, Denial, Entry, Host, List, Manifest, Policy, Reason, Target,
+    ToolName, Verdict,
 };
 
 /// A granted manifest, ready to be asked. Each list is compiled when it is first needed.
@@ -53,6 +53,7 @@ struct Compiled {
     templates: OnceLock<Globs>,
     unprotected: OnceLock<Globs>,
     runs_any_code: OnceLock<bool>,
+    root: OnceLock<Box<Grant>>,
 }
 
 impl Grant {
@@ -127,6 +128,31 @@ impl Grant {
     /// The commands that are allowed and not denied, in the manifest's order.
     pub fn commands(&self) -> impl Iterator<Item = &CommandName> {
         self.manifest.allow.commands.iter().filter(|name| self.check_not_denied(name).is_ok())
+    }
+
+    /// Whether the root policy lacks the entry that would allow `action`, so that no manifest alone
+    /// can get it.
+    pub fn is_beyond_policy(&self, action: &Action, denial: &Denial) -> bool {
+        let Some(Entry { list, value }) = &denial.would_allow else { return false };
+        let root = self.compiled.root.get_or_init(|| {
+            Self::new(self.policy.as_parent(), self.policy.clone(), self.place.clone()).into()
+        });
+        match list {
+            // A rule may need a tool for another kind of action.
+            List::Tools => !root.grants_tool(value),
+            List::Hosts => root.decide(&Action::host(value)).denial().is_some(),
+            _ => root.decide(action).denial().is_some(),
+        }
+    }
+
+    /// The denial in words. A manifest may have the entry that it names, and not have been granted it.
+    pub fn explain(&self, action: &Action, denial: &Denial) -> String {
+        let is_a_manifests =
+            denial.would_allow.as_ref().is_some_and(|it| !it.list.is_policy_only());
+        match is_a_manifests && self.is_beyond_policy(action, denial) {
+            true => format!("{denial}, and the root policy must allow it first"),
+            false => denial.to_string(),
+        }
     }
 
     fn hosts(&self) -> &Hosts {
