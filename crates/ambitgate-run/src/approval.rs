@@ -38,12 +38,19 @@ pub(super) fn decide(
         Subject::Action(_) => None,
     };
     let check = Check { arguments: Some((&call).try_into().map_err(failed)?), ..check };
-    backend.permit(check, |pending| {
+    let checked = backend.permit(check, |pending| {
         if let Some(command) = unannounced.take() {
             tell(&format!("{command} is {pending}"));
         }
         is_wanted()
-    })
+    })?;
+    // The process that asked gets only an error number.
+    if let Err(decision) = &checked
+        && decision.rejected_because().is_some()
+    {
+        tell(&format!("{}: {}", decision.action, decision.reason));
+    }
+    Ok(checked)
 }
 
 /// The check with the command line that the policy's rules are to match, if there is one.

@@ -25,11 +25,11 @@ fn each_use_waits_for_a_person_who_sees_its_arguments() {
     assert_eq!(arguments, json!({"argv": ["touch", "a b"], "cwd": user.root().join("work")}));
     assert!(!user.path("a b").exists());
     user.run(&["approvals", "approve", &id]).exits(0);
-    for _ in 0..2 {
-        user.run(&["approvals", "reject", &next_request(&user).0]).exits(0);
+    for reason in ["", "not that file"] {
+        user.run(&["approvals", "reject", &next_request(&user).0, "--reason", reason]).exits(0);
     }
-    let outcome =
-        session.finish().says("`touch` is waiting for a person").says("a person rejected");
+    let outcome = session.finish().says("`touch` is waiting for a person");
+    let outcome = outcome.says("command touch: a person rejected the action: not that file");
     assert_eq!(outcome.stdout, "0\n126\n126\n");
     assert!(user.path("a b").exists() && !user.path("c").exists());
 }

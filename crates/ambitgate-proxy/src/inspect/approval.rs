@@ -50,7 +50,13 @@ impl Route {
         };
         thread::Builder::new().name("proxy approval".into()).spawn(wait).map_err(failed)?;
         let Err(decision) = answered.await.map_err(failed)?? else { return Ok(()) };
-        let denial = decision.verdict.denial().cloned();
-        Err(self.holder.denied(decision.action, denial.unwrap_or(Reason::ApprovalExpired.into())))
+        let denial = decision.verdict.denial().cloned().unwrap_or(Reason::ApprovalExpired.into());
+        let detail = decision.rejected_because().map(String::from);
+        let refusal = self.holder.denied(decision.action, denial).with_detail(detail.clone());
+        // Some clients, such as git, do not show a refusal's body.
+        if detail.is_some() {
+            self.holder.server.notify(&refusal.to_string());
+        }
+        Err(refusal)
     }
 }

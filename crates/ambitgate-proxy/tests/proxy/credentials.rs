@@ -5,7 +5,7 @@ use std::io::{Read as _, Write as _};
 use std::net::TcpListener;
 use std::ops::Deref;
 
-use ambitgate::approval::{Approve, ListApprovals};
+use ambitgate::approval::{Approve, ListApprovals, Reject};
 use ambitgate::evidence::{Log, LogEntry, Replay, Verify};
 use ambitgate::lease::{Issue, LeaseId, Revoke};
 use ambitgate::token::{CreateLeaseToken, RevokeToken};
@@ -386,4 +386,15 @@ fn a_credential_in_approvals_waits_for_a_person() {
     site.engine.call(approve).unwrap();
     assert!(Wire::accept(&site.server).message().contains(SECRET));
     site.audit();
+}
+
+#[test]
+fn the_client_reads_why_a_person_rejected_its_request() {
+    let site = Site::new();
+    let agent = site.agent(None, json!({"approvals": ["credential:api"]}));
+    let mut client = agent.send("GET http://api.test/", &format!("X-Api-Key: {STAND_IN}\r\n"), "");
+    let waiting =
+        eventually("a request", || site.engine.call(ListApprovals::default()).unwrap().pop());
+    site.engine.call(Reject { id: waiting.id, reason: Some("use\nstaging".into()) }).unwrap();
+    assert!(client.answered(403).ends_with("a person rejected the action: use\\nstaging\n"));
 }

@@ -11,7 +11,7 @@ use crate::approval::Pending;
 use crate::engine::{Caller, EvidenceRef, Operation, Outcome, Role};
 use crate::lease::activity::quota;
 use crate::lease::rules::Matched;
-use crate::lease::{Action, ActionKind, Verdict};
+use crate::lease::{Action, ActionKind, Reason, Verdict};
 use crate::{Engine, Error, Result};
 
 /// The recorded answer to a check.
@@ -31,6 +31,13 @@ pub struct LeaseDecision {
     pub evidence: EvidenceRef,
     /// The request that now waits for a person.
     pub approval: Option<Pending>,
+}
+
+impl LeaseDecision {
+    /// The reason that a person gave for rejecting the call, safe for a terminal.
+    pub fn rejected_because(&self) -> Option<&str> {
+        self.reason.strip_prefix(Reason::ApprovalRejected.explanation())?.strip_prefix(": ")
+    }
 }
 
 impl Operation for Check {
