@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 
+use ambitgate_core::text::quote;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use hyper::header::{self, HeaderMap, HeaderValue};
@@ -55,8 +56,8 @@ const HINTS: [&str; 15] = [
 const FILLERS: [&str; 5] = ["", "x", "X", "api_token", "x-oauth-basic"];
 const MAX_SCHEME_LENGTH: usize = 24;
 
-/// The request has a credential that is not a stand-in of these.
-pub(crate) struct Foreign;
+/// The request has a credential that is not a stand-in of these. It says where, never what.
+pub(crate) struct Foreign(pub String);
 
 /// The credentials whose stand-ins the request has. Two may be used together.
 pub(crate) fn presented<'h>(
@@ -65,25 +66,30 @@ pub(crate) fn presented<'h>(
     query: &str,
 ) -> Result<Vec<&'h Held>, Foreign> {
     let mut used: Vec<&Held> = Vec::new();
-    let mut note = |name: &str, token: Option<&str>| {
+    let mut note = |place: &str, name: &str, token: Option<&str>| {
         match held.iter().find(|held| token == Some(&held.stand_in)) {
             Some(found) if used.iter().any(|it| it.name == found.name) => {}
             Some(found) => used.push(found),
-            None if token != Some("") && is_credential(name) => return Err(Foreign),
+            None if token != Some("") && is_credential(name) => {
+                return Err(Foreign(format!(
+                    "the {place} {} holds no stand-in for this host",
+                    quote(name)
+                )));
+            }
             None => {}
         }
         Ok(())
     };
     for (name, value) in fields {
         if name == header::COOKIE {
-            cookies(value).try_for_each(|(_, value)| note("", Some(value)))?;
+            cookies(value).try_for_each(|(_, value)| note("cookie", "", Some(value)))?;
         } else if may_carry(name.as_str()) {
             let value = Value::of(value);
-            note(name.as_str(), value.as_ref().map(Value::token))?;
+            note("header", name.as_str(), value.as_ref().map(Value::token))?;
         }
     }
     for Parameter { name, value, .. } in parameters(query).filter(|it| has_hint(&it.name)) {
-        note(&name, Some(&decoded(value)))?;
+        note("parameter", &name, Some(&decoded(value)))?;
     }
     Ok(used)
 }

@@ -107,13 +107,14 @@ impl Route {
         }
         let address = self.holder.session.grant.known_address(&self.target.host);
         let is_private = self.is_tls || address.is_some_and(|address| address.is_loopback());
-        let reason =
+        let (reason, detail) =
             match swap::presented(held, &head.headers, head.uri.query().unwrap_or_default()) {
                 Ok(used) if used.is_empty() || is_private => return Ok(used),
-                Ok(_) => Reason::CredentialNeedsTls,
-                Err(swap::Foreign) => Reason::ForeignCredential,
+                Ok(_) => (Reason::CredentialNeedsTls, None),
+                Err(swap::Foreign(place)) => (Reason::ForeignCredential, Some(place)),
             };
-        Err(self.holder.deny_observed(Action::Host(self.target.clone()), reason).await)
+        let refusal = self.holder.deny_observed(Action::Host(self.target.clone()), reason).await;
+        Err(refusal.with_detail(detail))
     }
 
     async fn record(&self, request: HttpRequest) -> Result<Admitted, Refusal> {

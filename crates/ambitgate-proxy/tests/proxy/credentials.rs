@@ -236,7 +236,12 @@ fn any_other_credential_is_refused_before_anything_is_dialled() {
     for (query, field) in &cases {
         let mut client =
             agent.send(&format!("GET http://api.test/{query}"), &format!("{field}\r\n"), "");
-        assert!(client.answered(403).contains("foreign_credential"), "{field}");
+        let answer = client.answered(403);
+        assert!(answer.contains("foreign_credential") && !answer.contains("theirs"), "{field}");
+        let name = field.rsplit('\n').next().unwrap().split(':').next().unwrap().to_lowercase();
+        let place =
+            if query.is_empty() { format!("header `{name}`") } else { "parameter `".into() };
+        assert!(answer.contains(&place), "{answer}");
     }
     assert_eq!(site.records(), vec!["deny host api.test:80 (foreign_credential)"; cases.len()]);
     assert!(site.network.dials().is_empty());
