@@ -21,7 +21,7 @@ pub const REQUEST: Target = Target {
     },
     run: |bytes| {
         let left = Budget { tokens: Some(5000), ..Budget::default() };
-        for request in APIS.into_iter().filter_map(|api| ModelRequest::parse(api, PATH, bytes)) {
+        for request in APIS.into_iter().flat_map(|api| ModelRequest::parse(api, PATH, bytes)) {
             let Ok(hold) = request.estimate.hold(None, &left) else { continue };
             let sent = request.within(&hold, bytes).unwrap_or_else(|| bytes.into());
             let sent = ModelRequest::parse(request.api, PATH, &sent).unwrap().estimate;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 const PRICE: Price = Price { input: 3.0, output: 15.0, cache_read: Some(0.3), cache_write: None };
 
 fn parse(api: Api, body: &str) -> Option<ModelRequest> {
-    ModelRequest::parse(api, "/v1beta/models/m:generateContent", body.as_bytes())
+    ModelRequest::parse(api, "/v1beta/models/m:generateContent", body.as_bytes()).ok()
 }
 
 fn tokens(left: u64) -> Budget {

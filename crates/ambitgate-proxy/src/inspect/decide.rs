@@ -69,7 +69,7 @@ impl Route {
             [] => meter.is_some(),
             _ => used.iter().any(|held| held.credential.meter.is_some()),
         };
-        let Reading { cost, body, model } = match is_metered {
+        let Reading { cost, body, model, uncounted } = match is_metered {
             true => metering::read(self, head, body).await?,
             false => Reading::free(body),
         };
@@ -83,13 +83,13 @@ impl Route {
             cost,
         };
         let Some(model) = model else {
-            self.record(request).await.map_err(as_provider)?;
+            self.record(request, uncounted).await.map_err(as_provider)?;
             return Ok(Allowed { used, body, call: None });
         };
         // A task of its own, so that a hold is given back even if the client leaves meanwhile.
         let route = self.clone();
         let recorded = tokio::spawn(async move {
-            let admitted = route.record(request).await?;
+            let admitted = route.record(request, None).await?;
             Ok::<_, Refusal>(model.start(route.holder, &admitted))
         });
         let (call, body) = recorded.await.map_err(Refusal::no_answer)?.map_err(as_provider)?;
@@ -117,7 +117,11 @@ impl Route {
         Err(refusal.with_detail(detail))
     }
 
-    async fn record(&self, request: HttpRequest) -> Result<Admitted, Refusal> {
+    async fn record(
+        &self,
+        request: HttpRequest,
+        uncounted: Option<String>,
+    ) -> Result<Admitted, Refusal> {
         let (session, recorder) = (&self.holder.session, &self.holder.server.recorder);
         let started = Instant::now();
         loop {
@@ -126,7 +130,10 @@ impl Route {
                 Admission::Allow(admitted) => return Ok(admitted),
                 Admission::Wait => tokio::time::sleep(BUDGET_POLL).await,
                 Admission::Deny { denial, left } => {
-                    let detail = shortfall(&request, &denial, &left);
+                    let detail = match denial.code {
+                        Reason::CallNotMetered => uncounted,
+                        _ => shortfall(&request, &denial, &left),
+                    };
                     let refusal = self.holder.denied(Action::Host(request.target), denial);
                     return Err(refusal.with_detail(detail));
                 }

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use ambitgate::check::http::{Admitted, CallEnd, Cost, ModelCall, Settlement};
 use ambitgate::{Digest, EvidenceId};
 use ambitgate_core::lease::meter::{Api, Endpoint, Meter, ModelRequest, UsageReader};
+use ambitgate_core::text::quote;
 use bytes::Bytes;
 use http_body_util::{BodyExt as _, Either, Full};
 use hyper::body::{Body as _, Incoming};
@@ -29,6 +30,8 @@ pub(super) struct Reading {
     pub cost: Option<Cost>,
     pub body: Upload,
     pub model: Option<Unsent>,
+    /// Why its cost cannot be counted.
+    pub uncounted: Option<String>,
 }
 
 /// A model call that is not decided yet.
@@ -39,7 +42,11 @@ pub(super) struct Unsent {
 
 impl Reading {
     pub fn free(body: Incoming) -> Self {
-        Self { cost: None, body: Either::Left(body), model: None }
+        Self { cost: None, body: Either::Left(body), model: None, uncounted: None }
+    }
+
+    fn unmetered(body: Upload, why: String) -> Self {
+        Self { cost: Some(Cost::Unmetered), body, model: None, uncounted: Some(why) }
     }
 }
 
@@ -67,23 +74,31 @@ pub(super) async fn read(
     let api = match Endpoint::of(head.method.as_str(), path) {
         Endpoint::Model(api) if !is_websocket => api,
         Endpoint::Free if !is_websocket && !is_disguised => return Ok(Reading::free(body)),
-        _ => return Ok(Reading { cost: Some(Cost::Unmetered), ..Reading::free(body) }),
+        endpoint => {
+            let why = match endpoint {
+                _ if is_websocket => "it opens a WebSocket".into(),
+                Endpoint::Free => format!("it is a {} with a body", head.method),
+                _ => format!("{} {} is not a call that is metered", head.method, quote(path)),
+            };
+            return Ok(Reading::unmetered(Either::Left(body), why));
+        }
     };
     let body = collect(&route.holder.session, body).await?;
     let (path, bytes) = (path.to_owned(), body.clone());
-    let parse = move || Some((ModelRequest::parse(api, &path, &bytes)?, Digest::of(&bytes)));
+    let parse = move || ModelRequest::parse(api, &path, &bytes).map(|it| (it, Digest::of(&bytes)));
     let parsed = if body.len() > MAX_PARSED_INLINE { off_loop(parse).await? } else { parse() };
     let upload = Either::Right(Full::new(body.clone()));
     Ok(match parsed {
-        Some((request, request_sha256)) => Reading {
+        Ok((request, request_sha256)) => Reading {
             cost: Some(Cost::Metered(ModelCall {
                 estimate: request.estimate.clone(),
                 request_sha256,
             })),
             body: upload,
             model: Some(Unsent { request: request.for_host(&route.target.host), body }),
+            uncounted: None,
         },
-        None => Reading { cost: Some(Cost::Unmetered), body: upload, model: None },
+        Err(why) => Reading::unmetered(upload, why),
     })
 }
 

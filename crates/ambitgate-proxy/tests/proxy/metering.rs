@@ -116,7 +116,14 @@ fn what_a_budget_cannot_count_or_cover_is_refused_in_the_providers_form() {
     );
     assert!(refusal(json!({"cost_usd": 9}), MESSAGES, "other", 400).contains("no price"));
     let batch = format!("{MESSAGES}/batches");
-    assert!(refusal(json!({"tokens": 9000}), &batch, "priced", 400).contains("cannot be counted"));
+    for (line, model, cause) in [
+        (&*batch, "priced", "POST `/v1/messages/batches` is not a call that is metered"),
+        ("GET http://model.test/v1/models", "priced", "it is a GET with a body"),
+        (MESSAGES, "a text", "it has no valid `model`"),
+    ] {
+        let said = refusal(json!({"tokens": 9000}), line, model, 400);
+        assert!(said.contains(&format!("cannot be counted: {cause}")), "{said}");
+    }
     let fields = format!("{KEY}Connection: Upgrade\r\nUpgrade: websocket\r\n");
     site.agent(None, json!({}))
         .send("GET http://model.test/v1/responses", &fields, "")

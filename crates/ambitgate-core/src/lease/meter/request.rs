@@ -45,32 +45,39 @@ pub struct ModelRequest {
 }
 
 impl ModelRequest {
-    /// `None` if the body does not say plainly what it asks for, or its usage will not be stated.
-    pub fn parse(api: Api, path: &str, body: &[u8]) -> Option<Self> {
-        let members: Members = serde_json::from_slice(body).ok()?;
+    /// Fails, with the cause, if the body does not say plainly what it asks for, or its usage will
+    /// not be stated.
+    pub fn parse(api: Api, path: &str, body: &[u8]) -> Result<Self, String> {
+        let members: Members = serde_json::from_slice(body).map_err(|_| {
+            format!("its body is not a plain JSON object of up to {MAX_MEMBERS} distinct members")
+        })?;
+        let unclear = |name: &str| format!("its `{name}` is not valid");
         let model = match api {
             Api::GenerateContent | Api::EmbedContent => {
-                path.rsplit_once('/')?.1.rsplit_once(':')?.0.to_owned()
+                path.rsplit('/').next().and_then(|last| Some(last.rsplit_once(':')?.0.to_owned()))
             }
-            _ => members.get("model")??,
+            _ => members.get("model").flatten(),
         };
         // It is recorded, so it must be a name and not a text.
-        let is_name = (1..=MAX_MODEL_LENGTH).contains(&model.len())
-            && model.bytes().all(|byte| byte.is_ascii_graphic());
-        if !is_name || members.get("background")? == Some(true) {
-            return None;
+        let is_name = |model: &String| {
+            (1..=MAX_MODEL_LENGTH).contains(&model.len())
+                && model.bytes().all(|byte| byte.is_ascii_graphic())
+        };
+        let model = model.filter(is_name).ok_or("it has no valid `model`")?;
+        if members.get("background").ok_or_else(|| unclear("background"))? == Some(true) {
+            return Err("a `background` call does not state its usage".into());
         }
-        let config = members.config(api)?;
+        let config = members.config(api).ok_or_else(|| unclear(GENERATION_CONFIG[0]))?;
         let settings = config.as_ref().map_or(&members, |(_, config)| config);
         let (mut limits, mut stated) = (Vec::new(), None);
         for &name in limit_names(api) {
-            let limit = settings.count(name)?;
+            let limit = settings.count(name).ok_or_else(|| unclear(name))?;
             limits.extend(limit.map(|_| name));
             stated = stated.max(limit);
         }
         let mut choices = 1;
         for name in ["n", "best_of", "candidateCount", "candidate_count"] {
-            choices = choices.max(settings.count(name)?.unwrap_or(1));
+            choices = choices.max(settings.count(name).ok_or_else(|| unclear(name))?.unwrap_or(1));
         }
         if api == Api::Completions {
             choices = choices.saturating_mul(members.prompts());
@@ -78,7 +85,7 @@ impl ModelRequest {
         let (max_output, min_output) = match (api, stated) {
             (Api::Embeddings | Api::EmbedContent, _) => (0, 0),
             // To some servers a limit of zero means none.
-            (_, Some(0)) if api != Api::Messages => return None,
+            (_, Some(0)) if api != Api::Messages => return Err("it limits its output to 0".into()),
             (_, Some(stated)) => (stated, stated.min(MIN_STATED_OUTPUT)),
             (Api::Completions, None) => (16, 16),
             (Api::Chat, None) => (DEFAULT_CHAT_OUTPUT, MIN_UNSTATED_OUTPUT),
@@ -88,12 +95,13 @@ impl ModelRequest {
         let words = body.split(|byte| !is_base64(byte)).map(|word| word.len().min(MAX_WORD) + 1);
         let input = words.sum::<usize>() as u64 / BYTES_PER_TOKEN;
         // Whatever `within` may change must be readable, or the call would go out unchanged.
-        members.object(config.as_ref().map_or("thinking", |(name, _)| name))?;
+        let object = |name| members.object(name).ok_or_else(|| unclear(name));
+        object(config.as_ref().map_or("thinking", |(name, _)| name))?;
         let lacks_usage = matches!(api, Api::Chat | Api::Completions)
-            && members.get("stream")? == Some(true)
-            && members.object("stream_options")?.get("include_usage") != Some(&Value::Bool(true));
+            && members.get("stream").ok_or_else(|| unclear("stream"))? == Some(true)
+            && object("stream_options")?.get("include_usage") != Some(&Value::Bool(true));
         let estimate = Estimate { model, input, max_output, min_output, choices };
-        Some(Self { api, estimate, limits, lacks_usage })
+        Ok(Self { api, estimate, limits, lacks_usage })
     }
 
     /// The same call, as the server at `host` needs it.
