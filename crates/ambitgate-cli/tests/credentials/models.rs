@@ -39,7 +39,7 @@ fn past_the_budget_each_sdk_raises_its_own_error_and_does_not_retry() {
         outcome.stdout,
         "402 billing_error\n429 insufficient_quota\n400 FAILED_PRECONDITION\n"
     );
-    outcome.says("the budget of tokens is used up");
+    outcome.says("the budget of tokens cannot cover it");
     assert_eq!(site.records("lease.request").len(), 3);
     assert!(site.finish().is_empty());
 }

@@ -255,7 +255,7 @@ impl Reason {
             Self::LeaseStopped => "the lease was stopped",
             Self::LeaseCompleted => "the lease is completed",
             Self::StepsExhausted => "the budget of steps is used up",
-            Self::TokensExhausted => "the budget of tokens is used up",
+            Self::TokensExhausted => "the budget of tokens cannot cover it",
             Self::CostExhausted => "the budget of cost cannot cover it",
             Self::NoRuleMatches => "the root policy has rules for it, and none matches this call",
             Self::ToolChanged => "the tool's definition is not the one that is pinned",
