@@ -123,8 +123,13 @@ impl Policy {
     /// Reads a saved `policy.toml`. A key that is left out takes its default.
     pub fn parse(bytes: &[u8]) -> Result<Self, PolicyError> {
         let text = text::decode(bytes).map_err(|error| PolicyError::new("", None, error))?;
-        let failed =
-            |error: toml::de::Error| PolicyError::new(&text, error.span(), error.message());
+        let failed = |error: toml::de::Error| {
+            let message = match (error.message(), error.span().and_then(|span| text.get(span))) {
+                (message @ "duplicate key", Some(key)) => format!("{message} {}", quote(key)),
+                (message, _) => message.into(),
+            };
+            PolicyError::new(&text, error.span(), message)
+        };
         let mut table = DeTable::parse(&text).map_err(failed)?;
         let mut defaults = DeTable::parse(DEFAULT_POLICY).map_err(failed)?.into_inner();
         // A secret is put to use only by a file that says so.

@@ -65,6 +65,7 @@ fn a_fault_names_its_line_and_its_remedy() {
         ("credentials.a = { env = 'A', hosts = ['a.test'], meter = 'x' }", "`anthropic`"),
         ("prices.m = { input = -1, output = 1 }", "dollars for a million"),
         ("prices.m = { input = 1 }", "`output`"),
+        ("prices.m = { input = 1, input = 2 }", "duplicate key `input`"),
         ("[allow", "expected `]`"),
     ] {
         let error = Policy::parse(format!("# mine\n{text}").as_bytes()).unwrap_err();
