@@ -221,3 +221,11 @@ fn the_proxy_alone_writes_its_certificates_and_names_the_stand_ins() {
     unset.says("cannot get the secret of credential:openai");
     late.says("503");
 }
+
+#[test]
+fn a_server_of_an_unknown_authority_is_refused_with_a_remedy_that_works() {
+    let Some(site) = site(&[]) else { return };
+    let mut run = site.sh_command(&format!("{CURL} $URL"));
+    Outcome::of(run.env_remove("SSL_CERT_FILE")).says("start ambitgate with NODE_EXTRA_CA_CERTS");
+    Outcome::of(run.env("NODE_EXTRA_CA_CERTS", site.root().join("ca.pem"))).says(ACCEPTED);
+}

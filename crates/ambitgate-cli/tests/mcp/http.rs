@@ -108,7 +108,7 @@ fn over_https_nothing_is_sent_to_a_server_whose_certificate_does_not_hold() {
         command.env("SSL_CERT_FILE", trusted);
         Session::start(command).ask(request(0, "initialize", json!({})))
     };
-    assert_error(&greeting("IP:127.0.0.1", "other.pem"), -32603, "invalid peer certificate");
+    assert_error(&greeting("IP:127.0.0.1", "other.pem"), -32603, "with SSL_CERT_FILE naming");
     assert_error(&greeting("DNS:wiki.test", "ca.pem"), -32603, "not valid for name");
     assert_eq!(fixture.received().len(), 0);
     assert_eq!(greeting("IP:127.0.0.1", "ca.pem")["result"]["protocolVersion"], "2025-06-18");
@@ -152,4 +152,12 @@ fn a_session_that_the_server_has_forgotten_ends_the_gateway() {
         "ended the session",
     );
     assert_eq!(session.status(), Some(2));
+}
+
+#[test]
+fn a_404_outside_a_session_points_to_the_path() {
+    let fixture = Fixture::new();
+    let server = fixture.mock_over_http();
+    let answer = connect(&fixture, &server, &[]).ask(call(1, "echo", json!({"status": 404})));
+    assert_error(&answer, -32603, "404 Not Found; --url needs the path");
 }

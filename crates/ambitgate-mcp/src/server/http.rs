@@ -149,6 +149,10 @@ impl Session {
             return match body(response).await.map(|body| answer_to(id, body)) {
                 Ok(Ok(answer)) if status.is_success() || answer.error().is_some() => Ok(answer),
                 Err(why) if status == StatusCode::OK => Err(why),
+                _ if matches!(status.as_u16(), 404 | 405) && !in_session => Err(format!(
+                    "the server answered {status}; --url needs the path of its streamable HTTP \
+                     endpoint, which is often `/mcp`"
+                )),
                 _ => Err(format!("the server gave no answer, with HTTP status {status}")),
             };
         }
@@ -286,7 +290,12 @@ fn too_large() -> String {
 }
 
 fn unreachable(error: reqwest::Error) -> String {
-    format!("the connection to the server failed: {}", cause(error))
+    let cause = cause(error);
+    let remedy = match cause.contains("UnknownIssuer") {
+        true => "; to trust its CA, start the gateway with SSL_CERT_FILE naming that PEM file",
+        false => "",
+    };
+    format!("the connection to the server failed: {cause}{remedy}")
 }
 
 /// The innermost error, which is the one that says what happened.

@@ -8,6 +8,7 @@ use ambitgate::lease::Target;
 use hyper::body::Incoming;
 use hyper::{Request, Response, Uri};
 use hyper_util::rt::TokioIo;
+use rustls::CertificateError;
 use rustls::pki_types::ServerName;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
@@ -68,5 +69,13 @@ async fn verified<S: Stream>(
             ServerName::try_from(target.host.as_str().to_owned()).map_err(io::Error::other)?;
         timeout(TLS_TIMEOUT, connector.connect(name, stream)).await?
     };
-    connecting.await.map_err(|error| Refusal::Unreachable(format!("TLS with {target}: {error}")))
+    connecting.await.map_err(|error: io::Error| {
+        let remedy = match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+            Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
+                "; to trust its CA, start ambitgate with NODE_EXTRA_CA_CERTS naming that PEM file"
+            }
+            _ => "",
+        };
+        Refusal::Unreachable(format!("TLS with {target}: {error}{remedy}"))
+    })
 }
