@@ -60,6 +60,12 @@ pub fn shorten(value: &str, most: usize) -> Cow<'_, str> {
     }
 }
 
+/// A token that may have been saved with its scheme, as `Bearer TOKEN`.
+pub fn without_bearer(token: &str) -> &str {
+    let parts = token.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    parts.map_or(token, |(_, rest)| rest.trim_start())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

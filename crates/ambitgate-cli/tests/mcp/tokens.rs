@@ -44,6 +44,7 @@ fn a_token_that_expires_is_renewed_and_the_call_is_decided_once() {
             Session::start(fixture.gateway(&[["--url", &server.url], source].concat()));
         assert_eq!(text(&session.ask(call(1, "echo", json!({})))), "done");
         rotate("second");
+        fixture.write("token", "Bearer second");
         assert_eq!(text(&session.ask(call(2, "echo", json!({})))), "done");
         fixture.write("accepted", "third");
         assert_error(&session.ask(call(3, "echo", json!({}))), -32603, "a token that it accepts");

@@ -103,7 +103,8 @@ impl TokenSource {
                 text::decode(&output.stdout).map_err(|error| failed(&error))?.into()
             }
         };
-        let token = Some(text.trim()).filter(|token| !token.is_empty() && token.is_ascii());
+        let token = Some(text::without_bearer(text.trim()))
+            .filter(|token| !token.is_empty() && token.is_ascii());
         let header = token.and_then(|token| HeaderValue::try_from(format!("Bearer {token}")).ok());
         let mut header = header.ok_or_else(|| failed(&"does not give a token on one line"))?;
         header.set_sensitive(true);

@@ -3,6 +3,7 @@
 use std::ops::{Range, RangeInclusive};
 
 use aho_corasick::{AhoCorasick, MatchKind};
+use ambitgate_core::text::without_bearer;
 use base64::Engine as _;
 use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -28,6 +29,10 @@ impl Secret {
             let (least, most) = LENGTH.into_inner();
             return Err(format!("a secret is one line of {least} to {most} ASCII characters"));
         }
+        let whole = value.to_owned();
+        // A server may echo the token without its scheme.
+        let value =
+            Some(without_bearer(value)).filter(|it| LENGTH.contains(&it.len())).unwrap_or(value);
         let in_json = value.replace('\\', r"\\").replace('"', "\\\"");
         let in_query = utf8_percent_encode(value, RESERVED).to_string();
         let mut spellings = vec![value.into(), in_json.replace('/', r"\/"), in_json];
@@ -44,7 +49,7 @@ impl Secret {
         let mut finder = AhoCorasick::builder();
         let finder = finder.ascii_case_insensitive(true).match_kind(MatchKind::LeftmostLongest);
         let finder = finder.build(&spellings).map_err(|error| error.to_string())?;
-        Ok(Self { value: value.into(), spellings, finder })
+        Ok(Self { value: whole, spellings, finder })
     }
 
     pub fn expose(&self) -> &str {

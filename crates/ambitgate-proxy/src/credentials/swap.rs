@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use ambitgate_core::text::quote;
+use ambitgate_core::text::{quote, without_bearer};
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use hyper::header::{self, HeaderMap, HeaderValue};
@@ -162,7 +162,9 @@ impl Value {
 
     fn with(&self, secret: &Secret) -> String {
         let mut text = self.text.clone();
-        text.replace_range(self.token.clone(), secret.expose());
+        let has_scheme = !self.is_basic && self.token.start > 0;
+        let secret = if has_scheme { without_bearer(secret.expose()) } else { secret.expose() };
+        text.replace_range(self.token.clone(), secret);
         if self.is_basic { format!("Basic {}", BASE64_STANDARD.encode(text)) } else { text }
     }
 }

@@ -403,3 +403,17 @@ fn the_client_reads_why_a_person_rejected_its_request() {
     site.engine.call(Reject { id: waiting.id, reason: Some("use\nstaging".into()) }).unwrap();
     assert!(client.answered(403).ends_with("a person rejected the action: use\\nstaging\n"));
 }
+
+#[test]
+fn a_secret_that_has_its_scheme_is_sent_with_one_and_masked_without_it() {
+    let site = Site::new();
+    fs::write(site.folder.path().join("secret"), format!("Bearer {SECRET}")).unwrap();
+    let agent = site.agent(None, json!({}));
+    for scheme in ["Bearer ", ""] {
+        let arrived = agent.arrives("", &format!("Authorization: {scheme}{STAND_IN}"));
+        assert!(arrived.contains(&format!("Authorization: Bearer {SECRET}\r\n")), "{arrived}");
+    }
+    let (mut client, mut server, _) = agent.reach("GET http://api.test/", "", "");
+    server.send(format!("HTTP/1.1 204 No Content\r\nX-Seen: {SECRET}\r\n\r\n"));
+    assert!(client.answered(204).contains(MASKED));
+}
