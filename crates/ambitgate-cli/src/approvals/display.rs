@@ -30,6 +30,10 @@ pub(super) fn request(approval: &Approval, out: &mut dyn Write) -> io::Result<()
     writeln!(out)
 }
 
+pub(super) fn request_as(json: bool, approval: &Approval, out: &mut dyn Write) -> io::Result<()> {
+    if json { json_line(approval, out) } else { request(approval, out) }
+}
+
 pub(super) fn answer(answered: &Answered, out: &mut dyn Write) -> io::Result<()> {
     let Answered { id, kind, action, status, .. } = answered;
     let word = if *status == Stage::Approved { "approved" } else { "rejected" };

@@ -18,6 +18,12 @@ pub(crate) enum Command {
     /// List the calls that wait, each with its lease's purpose and its exact arguments
     #[command(after_help = "Example:\n  ambitgate approvals list")]
     List,
+    /// Show one call that waits, or say what ended its wait
+    #[command(after_help = "Example:\n  ambitgate approvals show 42-9f86d081884c7d65")]
+    Show {
+        /// The id that `approvals list` shows
+        id: EvidenceId,
+    },
     /// Let one call go ahead, once
     #[command(after_help = "Example:\n  ambitgate approvals approve 42-9f86d081884c7d65")]
     Approve {
@@ -47,6 +53,11 @@ impl Command {
         let backend = &context.backend()?;
         match self {
             Self::List => list(context, backend),
+            Self::Show { id } => {
+                let approval = backend.call(ShowApproval { id })?;
+                output::print(|out| display::request_as(context.json(), &approval, out))?;
+                Ok(Exit::OK)
+            }
             Self::Approve { id } => context.answer(backend, Approve { id }, display::answer),
             Self::Reject { id, reason } => {
                 context.answer(backend, Reject { id, reason }, display::answer)

@@ -32,10 +32,7 @@ pub(super) fn watch(context: &Context, backend: &Backend) -> Result<Exit> {
             continue;
         };
         let Some(approval) = in_full(backend, approval)? else { continue };
-        let is_read = output::print(|out| match context.json() {
-            true => display::json_line(&approval, out),
-            false => display::request(&approval, out),
-        })?;
+        let is_read = output::print(|out| display::request_as(context.json(), &approval, out))?;
         if !is_read || (asks && !ask(backend, &approval)?) {
             return Ok(Exit::OK);
         }

@@ -16,7 +16,12 @@ fn check_list_approve_and_check_again() {
     assert_eq!([&listed[0]["lease_id"], &listed[0]["action"]], [&json!(lease), &json!("deploy")]);
 
     let id = listed[0]["id"].as_str().unwrap();
+    assert_eq!(desk.home.json(0, &["approvals", "show", id]), listed[0]);
+    let record = asked["evidence"]["id"].as_str().unwrap();
+    let mistaken = desk.home.run(&["approvals", "approve", record]).exits(1);
+    mistaken.says("that is a `lease.check` record").says("`approvals list`");
     desk.home.run(&["approvals", "approve", id]).exits(0).says("approved");
+    desk.home.run(&["approvals", "show", id]).exits(1).says("was approved already");
     desk.home.run(&["approvals", "reject", id]).exits(1).says("was approved already");
     desk.home.run(&["approvals", "list"]).exits(0).says("nothing is waiting");
     assert_eq!(desk.home.json(0, &check)["decision"], "allow");

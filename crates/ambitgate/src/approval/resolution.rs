@@ -13,6 +13,8 @@ use crate::engine::{Caller, EvidenceRef, Operation, Role};
 use crate::lease::LeaseState;
 use crate::{Engine, Error, EvidenceId, Result, Time};
 
+const UNKNOWN: &str = "approval_unknown";
+
 /// Show what ended a request's wait, and who did that. The answer is null while it still waits.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -71,9 +73,15 @@ impl Resolution {
     fn of(engine: &Engine, id: EvidenceId) -> Result<Option<Self>> {
         let (entry, now) =
             engine.journal().read(|it| it.entry(id).map(|entry| (entry, it.now())))?;
-        let requested = entry.map(|entry| entry.event::<Requested>()).transpose()?.flatten();
+        let requested = entry.as_ref().map(Entry::event::<Requested>).transpose()?.flatten();
         let Requested { call, expires_at, .. } = requested.ok_or_else(|| {
-            Error::not_found("approval_unknown", format!("there is no request {id}"))
+            let other = entry.map(|it| {
+                format!("; that is a `{}` record, and a request has an id of its own", it.kind)
+            });
+            Error::not_found(
+                UNKNOWN,
+                format!("there is no request {id}{}", other.unwrap_or_default()),
+            )
         })?;
         for kind in [Decided::KIND, Closed::KIND] {
             let terms =
@@ -98,6 +106,7 @@ impl Resolution {
     pub(super) fn explain(engine: &Engine, id: EvidenceId, error: Error) -> Error {
         match (error.code == NOT_PENDING).then(|| Self::of(engine, id)) {
             Some(Ok(Some(it))) => Error { reason: format!("request {id} {it}"), ..error },
+            Some(Err(Error { code, reason, .. })) if code == UNKNOWN => Error { reason, ..error },
             _ => error,
         }
     }
