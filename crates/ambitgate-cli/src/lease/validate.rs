@@ -95,6 +95,7 @@ struct Located<'a> {
 impl Report {
     fn file(&mut self, path: &Path, out: &mut dyn Write) -> io::Result<()> {
         let (name, mut written) = (&input::name(path), Ok(()));
+        let mut is_told = false;
         let read = input::open(path).and_then(|file| {
             let visit = |first_line, document: Result<&str, Unreadable>| {
                 let (text, findings) = match document {
@@ -113,6 +114,14 @@ impl Report {
                         ("", vec![Finding::new("", message)])
                     }
                 };
+                // Every line of another kind of file has this fault.
+                if findings.first().is_some_and(|it| it.message == Validation::OTHER_KIND)
+                    && !self.json
+                    && std::mem::replace(&mut is_told, true)
+                {
+                    self.rejected += 1;
+                    return true;
+                }
                 written = self.count(Source { name, text, first_line }, &findings, out);
                 written.is_ok()
             };

@@ -183,3 +183,20 @@ fn a_credential_that_cannot_be_used_is_warned_of() {
         assert_eq!(run("credential:forge", host).stderr, "");
     }
 }
+
+#[test]
+fn a_host_that_the_issuer_refuses_is_warned_of() {
+    let home = home();
+    let changes = json!({"allow": {"hosts": ["10.0.0.7", "127.1"]}, "deny": {"hosts": ["2.0"]}});
+    home.write("agent.json", manifest(changes).to_string());
+    let outcome = home.run(&["validate", "agent.json"]).exits(0).says("/deny/hosts/0: `2.0`");
+    let outcome = outcome.says("/allow/hosts/1: `127.1` is another spelling of `127.0.0.1`");
+    assert_eq!(outcome.stderr.matches("warning").count(), 2);
+}
+
+#[test]
+fn another_kind_of_file_is_one_error() {
+    let chunks = repository().join("examples/chunks.jsonl");
+    let outcome = home().run(&["validate", chunks.to_str().unwrap()]).exits(1);
+    assert_eq!(outcome.says("not a manifest").stdout.matches("error").count(), 1);
+}

@@ -100,9 +100,9 @@ impl Shape {
     }
 
     /// The shape that a document's members point to, even if some are missing.
-    fn detect(document: &Node) -> Self {
+    fn detect(document: &Node) -> Option<Self> {
         let has_any = |names: &[&str]| names.iter().any(|name| document.get(name).is_some());
-        if has_any(&["allow", "agent", "intent"]) {
+        Some(if has_any(&["allow", "agent", "intent"]) {
             Self::Manifest
         } else if has_any(&["event", "at"]) {
             Self::Record
@@ -112,9 +112,13 @@ impl Shape {
             Self::Marketplace
         } else if has_any(&["name", "version", "description", "cdf"]) {
             Self::Plugin
-        } else {
+        } else if has_any(&["schema_version", "deny", "budget", "approvals"])
+            || !matches!(document, Node::Object(members) if !members.is_empty())
+        {
             Self::Manifest
-        }
+        } else {
+            return None;
+        })
     }
 }
 

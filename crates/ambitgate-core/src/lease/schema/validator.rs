@@ -7,6 +7,7 @@ use super::{Finding, Shape};
 use crate::Time;
 use crate::json::JsonError;
 use crate::lease::LeaseId;
+use crate::lease::refusal::check_host;
 use crate::lease::warnings::unmatched_approvals;
 
 /// Validates documents in order. It remembers who issued whom, since rule L3 needs the ancestors.
@@ -21,11 +22,16 @@ pub struct Validator {
 /// What validating one document found.
 #[derive(Debug)]
 pub struct Validation {
-    /// Absent if the text was not JSON.
+    /// Absent if the text was not JSON, or was another kind of document.
     pub shape: Option<Shape>,
     pub findings: Vec<Finding>,
     /// Members and entries that are valid but do nothing. The issuer refuses some of them.
     pub warnings: Vec<Finding>,
+}
+
+impl Validation {
+    /// The one fault of an object that has no member of any [`Shape`].
+    pub const OTHER_KIND: &str = "not a manifest, a lease, a lease's record or a plugin's file";
 }
 
 impl Validator {
@@ -43,7 +49,10 @@ impl Validator {
                 return Validation { shape: None, findings, warnings: Vec::new() };
             }
         };
-        let shape = self.shape.unwrap_or_else(|| Shape::detect(&document));
+        let Some(shape) = self.shape.or_else(|| Shape::detect(&document)) else {
+            let findings = vec![Finding::new("", Validation::OTHER_KIND)];
+            return Validation { shape: None, findings, warnings: Vec::new() };
+        };
         let mut findings = shape.form().check(&document);
         match shape {
             Shape::Lease => {
@@ -60,6 +69,7 @@ impl Validator {
             let lists = [&["allow", "tools"], &["allow", "commands"], &["deny", "commands"]];
             let listed = lists.into_iter().flat_map(|path| document.texts(path));
             warnings.extend(unmatched_approvals(document.texts(&["approvals"]), listed));
+            warnings.extend(["allow", "deny"].iter().flat_map(|it| ambiguous_hosts(&document, it)));
         }
         Validation { shape: Some(shape), findings, warnings }
     }
@@ -106,6 +116,23 @@ impl Validator {
 
 /// A depth is at most 16, but another issuer's policy may set none.
 const MAX_CHAIN_LEN: usize = 256;
+
+/// The contract's schema takes them, and the issuer does not.
+fn ambiguous_hosts(manifest: &Node, part: &str) -> Vec<Finding> {
+    // Parsing every host would take longer than all the rest.
+    let may_be = |host: &str| {
+        let last = host.rsplit('.').next().unwrap_or_default();
+        last.starts_with(|c: char| c.is_ascii_digit()) || host.contains("xn--")
+    };
+    let path = [part, "hosts"];
+    let hosts = manifest.texts(&path).enumerate().filter(|(_, host)| may_be(host));
+    Vec::from_iter(hosts.filter_map(|(index, host)| {
+        let fault = check_host(&host.parse().ok()?).err()?;
+        let mut finding = Finding::new(format!("/{part}/hosts/{index}"), fault);
+        finding.help = Some("no lease is issued with it".into());
+        Some(finding)
+    }))
+}
 
 fn lifetime(lease: &Node) -> Option<Finding> {
     let time = |name| lease.text(name)?.parse::<Time>().ok();
