@@ -167,3 +167,28 @@ fn a_file_on_the_command_line_that_is_out_of_sight_is_named_with_its_remedy() {
     let outcome = run().exits(0);
     assert_eq!((&*outcome.stdout, &*outcome.stderr), ("seen\n", ""));
 }
+
+#[test]
+fn the_remedy_for_a_virtual_environment_outside_the_workspace_works() {
+    let user = User::new();
+    user.outside(
+        "python3 -m venv --without-pip ~/env; echo 'print(42)' > $(echo ~/env/lib/*/site-packages)/own.py
+        ln -s env ~/current",
+    );
+    let home = user.root().join("user");
+    let script = format!("#!{}/env/bin/python\nimport own", home.display());
+    user.script(&home.join("env/bin/tool"), &script);
+    Outcome::of(&mut user.confined("", &["../user/env/bin/tool"])).says("grant python3 too");
+    let through_link = format!("{}/current/bin/python3", home.display());
+    for line in [&["../user/env/bin/tool"][..], &[&through_link, "-m", "own"]] {
+        user.policy("");
+        let run = || Outcome::of(&mut user.confined("--command python3 --read .", line));
+        let said = run().says("is outside the sandbox").stderr;
+        let entries = said.split_once(", add ").unwrap().1.lines().next().unwrap();
+        for entry in entries.split('`').skip(1).step_by(2) {
+            user.run(&["policy", "allow", "--read-only", entry]).exits(0);
+        }
+        let outcome = run().exits(0);
+        assert_eq!((&*outcome.stdout, &*outcome.stderr), ("42\n", ""));
+    }
+}

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::iter;
+use std::path::{Component, Path, PathBuf};
 
 use ambitgate_core::lease::{CommandName, Grant, Manifest};
 use ambitgate_core::text::{Printable, quote};
 
 use super::search::{SearchPath, follow};
-use super::{GitSettings, OWN_BIN, View, is_reserved, is_system, package, toolchain};
+use super::{Area, GitSettings, OWN_BIN, View, is_reserved, is_system, package, toolchain};
 use crate::Plan;
 use crate::linux::paths::{FileId, entries, is_program, is_within};
 
@@ -136,14 +137,17 @@ impl Commands {
         // An agent must not learn what exists outside.
         let arguments = plan.launch.arguments.iter().filter(|_| !plan.is_nested);
         let named = arguments.filter(|word| word.as_encoded_bytes().contains(&b'/'));
-        let files = named.filter_map(|word| plan.launch.directory.join(word).canonicalize().ok());
-        for file in files.filter(|it| it.is_file() && !view.is_shown(it) && !is_reserved(it)) {
-            let shown = package::modules(&file).unwrap_or(&file);
+        for file in named.filter_map(|word| spelled_out(&plan.launch.directory.join(word))) {
+            let absent = absent_for(&file, plan, view);
+            let shown = |path: &PathBuf| format!("`{}`", Printable(&path.to_string_lossy()));
+            let Some(first) = absent.first() else { continue };
+            let lacks_python = virtual_environment(&file).is_some() && !view.runs_private_programs;
             self.notices.push(format!(
-                "`{}` is outside the sandbox; to show it, add `{}` to the root policy's \
-                 sandbox.read_only",
-                Printable(&file.to_string_lossy()),
-                Printable(&shown.to_string_lossy())
+                "{} is outside the sandbox; to show it, add {} to the root policy's \
+                 sandbox.read_only{}",
+                shown(if view.is_shown(&file) { first } else { &file }),
+                Vec::from_iter(absent.iter().map(shown)).join(" and "),
+                if lacks_python { ", and to run it, grant python3 too" } else { "" }
             ));
         }
     }
@@ -248,6 +252,49 @@ impl Commands {
             self.rustup_home = Some(home);
         }
     }
+}
+
+/// A file's path with no `..` in it. Its links stay where they can, since it is opened through them.
+fn spelled_out(file: &Path) -> Option<PathBuf> {
+    let (directory, name) = (file.parent().filter(|_| file.is_file())?, file.file_name()?);
+    match directory.components().any(|part| part == Component::ParentDir) {
+        true => Some(directory.canonicalize().ok()?.join(name)),
+        false => Some(file.components().collect()),
+    }
+}
+
+/// The entries of `sandbox.read_only` that `file` lacks. A virtual environment's program needs the
+/// whole environment, and the Python that it was made from.
+fn absent_for(file: &Path, plan: &Plan, view: &View) -> Vec<PathBuf> {
+    let environment = virtual_environment(file);
+    let program = environment.map_or_else(|| file.into(), |top| top.join("bin/python"));
+    let Ok(real) = program.canonicalize() else { return Vec::new() };
+    let installation = environment.and(real.ancestors().nth(2)).filter(|top| {
+        let mut private = plan.place.user_home.iter().chain([&view.workspace]);
+        !private.any(|it| is_within(it, top)) && !top.ends_with(".local")
+    });
+    let target = installation.or(package::modules(&real)).unwrap_or(&real);
+    let mut links =
+        iter::successors(Some(program), |it| spelled_out(&it.with_file_name(it.read_link().ok()?)));
+
+    let is_absent = |path: &Path| {
+        !view.is_shown(path)
+            && !view.links.iter().any(|(link, _)| is_within(path, link))
+            && !is_reserved(path)
+            && view.area(path) != Area::Devices
+            && follow(path, &view.workspace, &mut Vec::new()).is_some()
+    };
+    let mut absent = Vec::from_iter(environment.filter(|top| is_absent(top)).map(PathBuf::from));
+    absent.extend(is_absent(&real).then(|| target.to_owned()));
+    // One entry brings every link from there on.
+    let link = links.find(|it| is_absent(it) && !absent.iter().any(|top| is_within(it, top)));
+    absent.extend(link);
+    absent
+}
+
+fn virtual_environment(program: &Path) -> Option<&Path> {
+    let top = program.parent().filter(|directory| directory.ends_with("bin"))?.parent()?;
+    top.join("pyvenv.cfg").is_file().then_some(top)
 }
 
 fn id_of(path: &Path) -> Option<FileId> {
