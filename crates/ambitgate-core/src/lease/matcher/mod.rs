@@ -145,7 +145,7 @@ impl Grant {
         }
     }
 
-    /// The denial in words. A manifest may have the entry that it names, and not have been granted it.
+    /// The denial in words. A manifest may have the entry that it names, and still not get it.
     pub fn explain(&self, action: &Action, denial: &Denial) -> String {
         let is_a_manifests =
             denial.would_allow.as_ref().is_some_and(|it| !it.list.is_policy_only());

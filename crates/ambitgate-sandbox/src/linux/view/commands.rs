@@ -254,7 +254,7 @@ impl Commands {
     }
 }
 
-/// A file's path with no `..` in it. Its links stay where they can, since it is opened through them.
+/// A file's path with no `..`. Its links stay where they can, since it is opened through them.
 fn spelled_out(file: &Path) -> Option<PathBuf> {
     let (directory, name) = (file.parent().filter(|_| file.is_file())?, file.file_name()?);
     match directory.components().any(|part| part == Component::ParentDir) {

@@ -120,7 +120,7 @@ pub struct Validated {
     pub valid: bool,
     /// Each fault, with its place in the document.
     pub errors: Vec<Finding>,
-    /// Members and entries of a manifest that are valid but do nothing. The issuer refuses some of them.
+    /// Parts of a manifest that are valid but do nothing. The issuer refuses some of them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Finding>,
 }
