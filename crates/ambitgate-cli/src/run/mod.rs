@@ -102,7 +102,7 @@ impl CommandArgs {
 
     /// The job for a lease that is still to be issued, so that a fault here leaves none behind.
     fn job(&self, profiles: &Profiles, context: &Context) -> Result<impl FnOnce(LeaseId) -> Job> {
-        let (home, arguments) = (profiles.home()?, profiles.command_line(&self.arguments));
+        let (home, arguments) = (profiles.home()?, profiles.command_line(&self.arguments)?);
         let variables = [profiles.variables(), self.variables.clone()].concat();
         let (state, keeps_stdout) = (self.state.clone(), context.json());
         Ok(move |id| Job { variables, state, home, keeps_stdout, ..Job::new(id, arguments) })

@@ -15,6 +15,10 @@ fn instructions(agent: Agent) -> &'static str {
     }
 }
 
+fn under_profile(agent: Agent) -> String {
+    format!("--json run --profile {}", agent.name())
+}
+
 fn works_and_is_confined(agent: Agent) {
     let Some(rig) = Rig::new(env!("CARGO_BIN_EXE_ambitgate")) else { return };
     rig.write("calc.sh", "add() { echo $(($1 - $2)); }\n");
@@ -23,7 +27,7 @@ fn works_and_is_confined(agent: Agent) {
     rig.write(".env", format!("PASSWORD={SECRET}\n"));
     rig.write(&format!("../user/{}", instructions(agent)), "Mind the user's own words.\n");
     rig.sh("git init -q . && git add . && git commit -qm Start");
-    let run = format!("--json run --profile {}", agent.name());
+    let run = under_profile(agent);
 
     let played = rig.session(agent).under(&run).play(&[
         Step::read("calc.sh"),
@@ -72,4 +76,30 @@ fn codex_works_under_its_profile_and_is_confined() {
 #[test]
 fn gemini_cli_works_under_its_profile_and_is_confined() {
     works_and_is_confined(Agent::Gemini);
+}
+
+#[test]
+fn the_hook_holds_however_an_agent_is_started() {
+    let Some(rig) = Rig::new(env!("CARGO_BIN_EXE_ambitgate")) else { return };
+    let judged = |agent: Agent, wrapper: &str, arguments: &[&str]| {
+        let count = || rig.sh("ambitgate journal log | grep -c 'allow tool' || :").stdout;
+        let before: u32 = count().trim().parse().unwrap();
+        let session = rig.session(agent).under(&under_profile(agent)).through(wrapper);
+        session.args(arguments).play(&[Step::shell("echo step")]).outcome.exits(0).says(DONE);
+        assert_eq!(count(), format!("{}\n", before + 1), "{wrapper} {arguments:?}");
+    };
+    rig.sh("ambitgate init");
+    rig.write("start.sh", "CLAUDE_CODE_SIMPLE=1 exec \"$@\"");
+    judged(Agent::Claude, "sh start.sh", &[]);
+    rig.write(".claude/settings.json", r#"{"disableAllHooks": true}"#);
+    judged(Agent::Claude, "env X=1", &["--settings", r#"{"model": "own"}"#]);
+    rig.write("../user/.codex/config.toml", "features.hooks = false");
+    judged(Agent::Codex, "timeout 200", &[]);
+
+    for line in
+        ["claude --bare", "claude --safe-mode", "claude --settings a", "codex --disable hooks"]
+    {
+        let run = format!("ambitgate run --profile claude --profile codex -- {line} || echo $?");
+        assert_eq!(rig.sh(&run).says("would undo").stdout, "126\n");
+    }
 }

@@ -85,6 +85,22 @@ fn variables_and_arguments_reach_the_program() {
 }
 
 #[test]
+fn the_user_s_arguments_cannot_undo_the_profile_s() {
+    let user = with_profile(
+        "[arguments]\necho = ['--set', '{\"a\":1}']\n[refuse]\necho = ['--off', '--mode=no*']",
+    );
+    let run = |line: &str| {
+        Outcome::of(&mut user.confined("--profile own", &Vec::from_iter(line.split(' '))))
+    };
+    let echoed = run(r#"env A=1 timeout 9 echo --set={"a":0,"b":2} -- --off"#).exits(0);
+    assert_eq!(echoed.stdout, "--set {\"a\":1} --set={\"a\":1,\"b\":2} -- --off\n");
+    assert_eq!(run("env printf %s echo").exits(0).stdout, "echo");
+    for line in ["echo --off", "nice echo --mode none", "echo --mode=no", "echo --set file"] {
+        run(line).exits(126).says("would undo");
+    }
+}
+
+#[test]
 fn a_login_is_kept_for_every_workspace_and_a_cache_for_each() {
     let user = with_profile("[home]\nkeep = ['.config/own']\nkeep_cache = true");
     user.write("sub/a", "");

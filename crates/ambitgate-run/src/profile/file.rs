@@ -28,6 +28,9 @@ pub struct Profile {
     /// By the program that gets them.
     #[serde(default)]
     pub arguments: BTreeMap<CommandName, Vec<String>>,
+    /// The user's arguments that would undo those.
+    #[serde(default)]
+    pub refuse: BTreeMap<CommandName, Vec<String>>,
 }
 
 #[derive(Debug, Default, Deserialize)]

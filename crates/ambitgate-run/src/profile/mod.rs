@@ -2,6 +2,7 @@
 //!
 //! A profile has no authority. Its entries go into a manifest, which the root policy bounds.
 
+mod arguments;
 mod catalogue;
 mod credentials;
 mod file;
@@ -9,7 +10,6 @@ mod service;
 mod settings;
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread;
@@ -160,17 +160,6 @@ impl Profiles {
         passed.chain(set).flatten().collect()
     }
 
-    /// A command line, with the profiles' arguments for its program after that program's name.
-    pub fn command_line(&self, given: &[OsString]) -> Vec<OsString> {
-        let (program, rest) = given.split_at(given.len().min(1));
-        let name = program.first().and_then(|path| Path::new(path).file_name()?.to_str());
-        let added = self.all.iter().flat_map(|resolved| {
-            let words = name.and_then(|name| resolved.profile.arguments.get(name));
-            words.into_iter().flatten().filter_map(|word| resolved.expand(word))
-        });
-        [program, &Vec::from_iter(added.map(OsString::from)), rest].concat()
-    }
-
     pub fn home(&self) -> Result<HomeLayout> {
         let mut layout = HomeLayout::default();
         for resolved in &self.all {
@@ -215,8 +204,7 @@ impl Profiles {
 
 impl Resolved {
     fn passes(&self, name: &str) -> bool {
-        let mut patterns = self.profile.environment.pass.iter();
-        patterns.any(|it| it.strip_suffix('*').map_or(it == name, |it| name.starts_with(it)))
+        self.profile.environment.pass.iter().any(|pattern| fits(pattern, name))
     }
 
     /// Fills in each `${NAME}` that is known. `None` if the text names a URL that was not found.
@@ -230,6 +218,11 @@ impl Resolved {
         }
         Some(text)
     }
+}
+
+/// A final `*` matches any rest.
+fn fits(pattern: &str, text: &str) -> bool {
+    pattern.strip_suffix('*').map_or(pattern == text, |start| text.starts_with(start))
 }
 
 /// Adds entries to a manifest's lists. A list that is missing is left for the issuer to report.

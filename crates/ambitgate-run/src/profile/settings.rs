@@ -45,7 +45,7 @@ fn invalid(path: &str, reason: impl std::fmt::Display) -> Error {
     Error::invalid("settings_invalid", reason).about(files::shown(&Path::new("~").join(path)))
 }
 
-fn merge(own: &mut Value, added: Value) {
+pub fn merge(own: &mut Value, added: Value) {
     match (own, added) {
         (Value::Object(own), Value::Object(added)) => {
             for (name, value) in added {

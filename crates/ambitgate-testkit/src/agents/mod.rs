@@ -214,6 +214,12 @@ impl Session<'_> {
         Self { launcher: words.map(String::from).collect(), ..self }
     }
 
+    /// Puts these words right before the client's name.
+    pub fn through(mut self, words: &str) -> Self {
+        self.launcher.extend(words.split_whitespace().map(String::from));
+        self
+    }
+
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.variables.push((name.into(), value.into()));
         self
