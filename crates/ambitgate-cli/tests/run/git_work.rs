@@ -55,6 +55,15 @@ fn no_other_setting_is_saved_or_dropped_even_through_a_descriptor_that_is_kept()
 }
 
 #[test]
+fn a_second_git_init_changes_no_setting() {
+    let user = with_branches();
+    let before = user.read(".git/config");
+    let outcome = user.sh("git", ALL, "git init -q").exits(0);
+    assert_eq!(user.read(".git/config"), before);
+    assert!(!outcome.stderr.contains("to finish"), "{}", outcome.stderr);
+}
+
+#[test]
 fn a_stash_reports_nothing() {
     let user = with_branches();
     let script = "set -e; echo 3 | tee b c; git stash -qu; git stash pop -q";

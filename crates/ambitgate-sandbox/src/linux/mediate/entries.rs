@@ -89,7 +89,7 @@ impl Mediator<'_> {
         }
         let ((old_parent, old), (new_parent, new)) =
             (open_parent(&from.path)?, open_parent(&to.path)?);
-        if flags.is_empty() && self.save_git_settings(&from, &to)? {
+        if flags.is_empty() && self.save_git_settings(caller, &from, &to)? {
             return Ok(());
         }
         self.rules.carry(&from.path, &to.path, kind)?;

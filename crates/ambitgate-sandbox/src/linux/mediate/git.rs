@@ -24,7 +24,12 @@ impl Mediator<'_> {
     /// Performs the rename by which git saves its settings, if the change is harmless.
     ///
     /// The caller may still hold the new file open, so what was judged is written to another.
-    pub(super) fn save_git_settings(&self, lock: &Located, config: &Located) -> Result<bool> {
+    pub(super) fn save_git_settings(
+        &self,
+        caller: Tracee,
+        lock: &Located,
+        config: &Located,
+    ) -> Result<bool> {
         let is_settings = ["config", "config.worktree"].iter().any(|it| config.path.ends_with(it));
         if !is_settings
             || lock.path != config.path.with_added_extension("lock")
@@ -37,10 +42,11 @@ impl Mediator<'_> {
         self.rules.read(&lock.path, &new.stat)?;
         let before = config.found.as_ref().map_or(Some(Vec::new()), contents);
         let judged = before.zip(contents(new));
-        let Some((_, after)) = judged.filter(|(before, after)| is_harmless_change(before, after))
-        else {
+        let Some((before, after)) = judged.filter(|(old, new)| is_harmless_change(old, new)) else {
             return Ok(false);
         };
+        // `git init` cannot change this file's mode, and would save that the disk has no modes.
+        let after = if subcommand(caller).is_some_and(|it| it == "init") { before } else { after };
         let (directory, name) = open_parent(&config.path)?;
         let _ = unlinkat(&directory, CHECKED_CONFIG, AtFlags::empty());
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
@@ -61,6 +67,7 @@ impl Mediator<'_> {
         let stop = |subcommand: String| {
             let is_in_git = |path: &str| Path::new(path).iter().any(|name| name == ".git");
             Some(match (denied, subcommand.as_str()) {
+                (_, "init") => return None,
                 (Action::Write(path), _) if path.ends_with(".git/config") => {
                     (GitStop::Settings, path)
                 }
