@@ -81,6 +81,10 @@ impl Variable {
         }
         Ok(Self { name: name.into(), value: value.map(String::from) })
     }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
 }
 
 impl FromStr for Variable {

@@ -42,7 +42,7 @@ pub use self::diagnosis::Diagnosis;
 pub use self::environment::{Variable, enclosing_lease};
 pub use self::learn::{Outputs, learned_manifest, widest_manifest};
 pub use self::outcome::{Denied, End, Outcome};
-pub use self::profile::{Catalogue, HomeLayout, Listed, Profiles, add_entries};
+pub use self::profile::{Catalogue, HomeLayout, Listed, Profiles, Withheld, add_entries};
 pub use self::resources::{PortMapping, Resources};
 use ambitgate_proxy::Upstream;
 

@@ -48,6 +48,9 @@ pub(crate) struct Additions {
     /// Vouch for an address that is not public
     #[arg(long, value_name = "NAME=ADDRESS")]
     resolve: Vec<String>,
+    /// Let the proxy send a credential's secret to this host too
+    #[arg(long, value_name = "NAME=HOST")]
+    credential: Vec<String>,
     /// Programs in a workspace that may run
     #[arg(long, value_name = "GLOB")]
     executable: Vec<String>,
@@ -73,6 +76,7 @@ impl Additions {
             (List::Providers, self.provider),
             (List::Ports, self.port),
             (List::Resolve, self.resolve),
+            (List::Credentials, self.credential),
             (List::Executable, self.executable),
             (List::ReadOnly, self.read_only),
             (List::Unprotected, self.unprotect),

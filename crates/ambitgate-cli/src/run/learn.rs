@@ -11,7 +11,7 @@ use ambitgate_run::{End, Job, Launcher, Outputs, learned_manifest, widest_manife
 use clap::Args;
 
 use super::profile::empty_manifest;
-use super::{CommandArgs, credentials_for, summary, tell};
+use super::{CommandArgs, summary, tell};
 use crate::{Context, Exit};
 
 #[derive(Args)]
@@ -47,7 +47,8 @@ impl Learn {
         let profiles = self.command.profiles(context)?;
         let job = self.command.job(&profiles, context)?;
         let Manifest { agent, intent, .. } = empty_manifest(&self.command.program())?;
-        let mut credentials = credentials_for(&profiles, &*ambitgate::lease::policy(engine)?);
+        let mut credentials =
+            self.command.credentials(&profiles, &*ambitgate::lease::policy(engine)?);
         credentials.extend(self.credentials.iter().map(|name| name.tool().clone()));
         let widest = widest_manifest(engine, agent.name, intent.purpose, &credentials)?;
         let lease_id = self.command.issue(&backend, Issue::new(widest.to_json()))?;

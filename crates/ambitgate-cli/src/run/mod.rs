@@ -107,17 +107,12 @@ impl CommandArgs {
         let (state, keeps_stdout) = (self.state.clone(), context.json());
         Ok(move |id| Job { variables, state, home, keeps_stdout, ..Job::new(id, arguments) })
     }
-}
 
-/// The credentials that `profiles` ask for. The user is told of each key that none of them hides.
-fn credentials_for(profiles: &Profiles, policy: &Policy) -> Vec<ToolName> {
-    for name in profiles.exposed_keys(policy) {
-        tell(&format!(
-            "the command gets {name} itself; to keep it out, give the root policy a credential \
-             with that `env` and the model's host"
-        ));
+    /// The credentials that `profiles` ask for. The user is told of each key that none of them holds.
+    fn credentials(&self, profiles: &Profiles, policy: &Policy) -> Vec<ToolName> {
+        profiles.withheld(policy, &self.variables).iter().for_each(summary::tell_withheld);
+        profiles.credentials(policy)
     }
-    profiles.credentials(policy)
 }
 
 /// Standard output is the command's, so whatever ambitgate has to say goes to standard error.

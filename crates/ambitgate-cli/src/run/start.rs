@@ -15,7 +15,7 @@ use clap::Args;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::profile::empty_manifest;
-use super::{CommandArgs, credentials_for, summary, tell};
+use super::{CommandArgs, summary, tell};
 use crate::{Context, Exit};
 
 #[derive(Args)]
@@ -87,7 +87,9 @@ impl Run {
         let profiles = self.command.profiles(context)?;
         let job = self.command.job(&profiles, context)?;
         let lease_id = match self.lease {
-            Some(lease_id) => require_credentials(&backend, lease_id, &profiles).map(|()| lease_id),
+            Some(lease_id) => {
+                require_credentials(&backend, lease_id, &self.command, &profiles).map(|()| lease_id)
+            }
             None => self.issue(&backend, &profiles),
         }?;
         let job =
@@ -122,7 +124,7 @@ impl Run {
                 (Backend::Embedded(engine), _) => {
                     let policy = ambitgate::lease::policy(engine)?;
                     summary::tell_beyond_policy(&profiles.beyond(&policy));
-                    credentials_for(profiles, &policy)
+                    self.command.credentials(profiles, &policy)
                 }
                 // Inside a run, a key's variable already holds its stand-in.
                 (_, Some(lease_id)) => {
@@ -151,14 +153,19 @@ impl Entries {
     }
 }
 
-/// Under a lease that lacks a key's credential, a profile would pass the key itself.
-fn require_credentials(backend: &Backend, lease_id: LeaseId, profiles: &Profiles) -> Result<()> {
+/// Under a lease that lacks a key's credential, the agent's first call would fail.
+fn require_credentials(
+    backend: &Backend,
+    lease_id: LeaseId,
+    command: &CommandArgs,
+    profiles: &Profiles,
+) -> Result<()> {
     // A lease that cannot be read is refused, and that recorded, when the run starts.
     let Backend::Embedded(engine) = backend else { return Ok(()) };
     let Ok(grant) = ambitgate::lease::grant(engine, lease_id) else { return Ok(()) };
-    let wanted = credentials_for(profiles, grant.policy());
+    let wanted = command.credentials(profiles, grant.policy());
     wanted.iter().find(|tool| !grant.grants_tool(tool.as_str())).map_or(Ok(()), |tool| {
-        let reason = format!("the lease lacks `{tool}`, so a profile would hand over the key");
+        let reason = format!("the lease lacks `{tool}`, which a profile needs for your key");
         let help = "issue a lease with that tool, or unset the key's variable";
         Err(Error::refused("credential_not_held", reason).help(help))
     })

@@ -7,7 +7,7 @@ use std::path::Path;
 use ambitgate::Result;
 use ambitgate::lease::{Action, Entry, List, Manifest, Reason};
 use ambitgate_core::text::{Printable, counted, quote, shorten};
-use ambitgate_run::{Denied, End, Outcome};
+use ambitgate_run::{Denied, End, Outcome, Withheld};
 use serde_json::json;
 
 use crate::Context;
@@ -135,6 +135,15 @@ pub(super) fn tell_beyond_policy(entries: &[Entry]) {
     }
 }
 
+/// Says how a secret that stays outside can be used.
+pub(super) fn tell_withheld(Withheld { variable, lacking }: &Withheld) {
+    let name = Printable(variable);
+    let held = policy_command(lacking.iter())
+        .map(|command| format!(" To have the proxy put it in:\n  {command}"));
+    let notice = format!("{name} stays outside, unless you add `--env {name}`.");
+    let _ = writeln!(io::stderr(), "ambitgate: {notice}{}", held.unwrap_or_default());
+}
+
 fn policy_command<'a>(entries: impl Iterator<Item = &'a Entry>) -> Option<String> {
     let mut seen = HashSet::new();
     let flags = Vec::from_iter(entries.filter(|it| seen.insert(*it)).filter_map(policy_flag));
@@ -153,6 +162,7 @@ fn policy_flag(Entry { list, value }: &Entry) -> Option<String> {
         List::Ports => "port",
         List::Providers => "provider",
         List::Resolve => "resolve",
+        List::Credentials => "credential",
         List::Executable => "executable",
         _ => return None,
     };

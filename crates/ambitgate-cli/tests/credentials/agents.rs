@@ -125,7 +125,7 @@ fn codex_turns_from_its_websocket_to_http() {
 }
 
 #[test]
-fn a_profile_says_when_it_must_pass_the_key_itself() {
+fn a_profile_never_passes_a_key_and_says_how_the_proxy_can_hold_it() {
     let Some(rig) = Rig::new(env!("CARGO_BIN_EXE_ambitgate")) else { return };
     let run = "ambitgate run --profile claude -- sh -c 'echo $ANTHROPIC_API_KEY'";
     let with = |variables: &str| rig.sh(&format!("{variables} {run}"));
@@ -135,8 +135,26 @@ fn a_profile_says_when_it_must_pass_the_key_itself() {
     assert!(held.stdout.contains("stand-in-for-anthropic") && held.stderr.is_empty());
     let nested = rig.sh(&format!("{key} ambitgate run --profile claude -- {run}"));
     assert_eq!((nested.stdout, nested.stderr), (held.stdout, held.stderr));
-    let elsewhere = with(&format!("{key} ANTHROPIC_BASE_URL=https://api.deepseek.com"));
-    elsewhere.says(KEY).says("the command gets ANTHROPIC_API_KEY itself");
+    let codex = rig.sh(&format!("OPENAI_API_KEY={KEY} ambitgate run --profile codex -- env"));
+    assert!(codex.stdout.contains("stand-in-for-openai") && codex.stderr.is_empty(), "{codex:?}");
+
+    let local = format!("{key} ANTHROPIC_BASE_URL=http://127.0.0.1:1234");
+    let given = rig.sh(&format!("{local} {}", run.replace("-- ", "--env ANTHROPIC_API_KEY -- ")));
+    assert!(given.stdout.contains(KEY) && given.stderr.is_empty(), "{given:?}");
+    for policy in [":", "echo > ../home/policy.toml"] {
+        rig.sh(policy);
+        for variables in [&local, &format!("{key} ANTHROPIC_BASE_URL=https://api.deepseek.com")] {
+            let outcome = with(variables).says("ANTHROPIC_API_KEY stays outside");
+            assert!(!outcome.stdout.contains(KEY));
+            rig.sh(outcome.stderr.lines().last().unwrap());
+            let outcome = with(variables);
+            assert_eq!((&*outcome.stderr, outcome.stdout.contains("stand-in")), ("", true));
+        }
+    }
+    let others = format!("ANTHROPIC_ADMIN_KEY={KEY} ANTHROPIC_MODEL=some-model");
+    let seen = rig.sh(&format!("{others} ambitgate run --profile claude -- env"));
+    let seen = seen.says("ANTHROPIC_ADMIN_KEY stays outside").stdout;
+    assert!(seen.contains("some-model") && !seen.contains(KEY));
 
     rig.write("agent.json", include_str!("../../../../examples/agent.json"));
     let under = run.replace("run ", "run --lease $(ambitgate lease issue agent.json --quiet) ");

@@ -15,12 +15,20 @@ fn instructions(agent: Agent) -> &'static str {
     }
 }
 
+/// A new home whose keys may go to the model on loopback.
+fn rig() -> Option<Rig> {
+    let rig = Rig::new(env!("CARGO_BIN_EXE_ambitgate"))?;
+    let flags = ["anthropic", "openai", "gemini"].map(|it| format!(" --credential {it}=127.0.0.1"));
+    rig.sh(&format!("ambitgate policy allow{}", flags.concat()));
+    Some(rig)
+}
+
 fn under_profile(agent: Agent) -> String {
     format!("--json run --profile {}", agent.name())
 }
 
 fn works_and_is_confined(agent: Agent) {
-    let Some(rig) = Rig::new(env!("CARGO_BIN_EXE_ambitgate")) else { return };
+    let Some(rig) = rig() else { return };
     rig.write("calc.sh", "add() { echo $(($1 - $2)); }\n");
     rig.write("Makefile", MAKEFILE);
     rig.write(".gitignore", ".env\n");
@@ -80,7 +88,7 @@ fn gemini_cli_works_under_its_profile_and_is_confined() {
 
 #[test]
 fn the_hook_holds_however_an_agent_is_started() {
-    let Some(rig) = Rig::new(env!("CARGO_BIN_EXE_ambitgate")) else { return };
+    let Some(rig) = rig() else { return };
     let judged = |agent: Agent, wrapper: &str, arguments: &[&str]| {
         let count = || rig.sh("ambitgate journal log | grep -c 'allow tool' || :").stdout;
         let before: u32 = count().trim().parse().unwrap();
@@ -88,7 +96,6 @@ fn the_hook_holds_however_an_agent_is_started() {
         session.args(arguments).play(&[Step::shell("echo step")]).outcome.exits(0).says(DONE);
         assert_eq!(count(), format!("{}\n", before + 1), "{wrapper} {arguments:?}");
     };
-    rig.sh("ambitgate init");
     rig.write("start.sh", "CLAUDE_CODE_SIMPLE=1 exec \"$@\"");
     judged(Agent::Claude, "sh start.sh", &[]);
     rig.write(".claude/settings.json", r#"{"disableAllHooks": true}"#);

@@ -155,6 +155,9 @@ pub enum List {
     Pins,
     #[serde(rename = "sandbox.unprotected")]
     Unprotected,
+    /// The credentials' hosts. Its values are written `NAME=HOST`.
+    #[serde(rename = "credentials")]
+    Credentials,
 }
 
 impl List {
@@ -169,6 +172,7 @@ impl List {
                 | Self::Executable
                 | Self::ReadOnly
                 | Self::Pins
+                | Self::Credentials
                 | Self::Unprotected
         )
     }

@@ -24,6 +24,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 pub use self::catalogue::{Catalogue, Listed};
+pub use self::credentials::Withheld;
 use self::file::{HomePath, Profile};
 use crate::environment::Variable;
 
@@ -150,14 +151,11 @@ impl Profiles {
 
     /// In order: a later one wins over an earlier one of the same name.
     pub fn variables(&self) -> Vec<Variable> {
-        let names = Vec::from_iter(std::env::vars_os().filter_map(|it| it.0.into_string().ok()));
-        let is_passed = |name: &&String| self.all.iter().any(|resolved| resolved.passes(name));
-        let passed = names.iter().filter(is_passed).map(|name| Variable::new(name, None));
         let set = self.all.iter().flat_map(|resolved| {
             let set = resolved.profile.environment.set.iter();
             set.filter_map(|(name, text)| Some(Variable::new(name, Some(&resolved.expand(text)?))))
         });
-        passed.chain(set).flatten().collect()
+        self.passed().chain(set.flatten()).collect()
     }
 
     pub fn home(&self) -> Result<HomeLayout> {

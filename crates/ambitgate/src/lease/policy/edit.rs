@@ -129,6 +129,9 @@ fn add(document: &mut DocumentMut, Entry { list, value }: &Entry) -> Result<()> 
         document["pins"].or_insert(toml_edit::table())[tool] = toml_edit::value(digest);
         return Ok(());
     }
+    if *list == List::Credentials {
+        return add_credential_host(document, value);
+    }
     let item = item(document, *list)?;
     match list {
         List::Resolve => {
@@ -144,6 +147,22 @@ fn add(document: &mut DocumentMut, Entry { list, value }: &Entry) -> Result<()> 
         }
         _ => push(item, value.into()),
     }
+    Ok(())
+}
+
+/// A credential of the default policy is written out first, if the file lacks it.
+fn add_credential_host(document: &mut DocumentMut, value: &str) -> Result<()> {
+    let pair = value.split_once('=');
+    let (name, host) = pair.ok_or_else(|| invalid(format!("{} is not NAME=HOST", quote(value))))?;
+    let defaults: DocumentMut = DEFAULT_POLICY.parse().map_err(invalid)?;
+    if document.get("credentials").and_then(|all| all.get(name)).is_none() {
+        let default = defaults["credentials"].get(name).and_then(Item::as_table);
+        let default =
+            default.ok_or_else(|| invalid(format!("there is no credential {}", quote(name))))?;
+        let written = Item::Table(default.iter().map(|(key, it)| (key, it.clone())).collect());
+        document["credentials"].or_insert(toml_edit::table())[name] = written;
+    }
+    push(&mut document["credentials"][name]["hosts"], host.into());
     Ok(())
 }
 
