@@ -82,6 +82,19 @@ fn node() {
 }
 
 #[test]
+fn npm_s_registry_is_kept_when_its_url_has_a_login() {
+    let Some(node) = tool("node") else { return };
+    let user = User::new();
+    user.install(&node);
+    user.write(
+        "../user/.npmrc",
+        "@a:registry=https://a.test\nregistry=https://me:word@own.test/npm/",
+    );
+    let outcome = user.sh("", "--profile node", "echo $npm_config_registry").exits(0);
+    assert_eq!(outcome.says("--host own.test").stdout, "https://own.test/npm/\n");
+}
+
+#[test]
 fn python() {
     let Some(uv) = tool("uv/bin/uv") else { return };
     Project {
