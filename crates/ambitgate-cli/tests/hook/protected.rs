@@ -200,6 +200,28 @@ fn env_files_are_denied_by_any_name_and_to_any_search_and_their_templates_are_no
 }
 
 #[test]
+fn a_pattern_a_message_or_a_name_for_git_s_index_opens_no_file() {
+    let project = Project::wide();
+    project.sh("echo K=1 > .env; echo .env > .gitignore");
+    #[rustfmt::skip]
+    let passed = [
+        "grep -q .env .gitignore", "rg .env README.md", "grep -A 2 -e .env -e b src/a",
+        "git grep -n .env", "git rm --cached .env", "git log --oneline -5 -- .env",
+        "git --no-pager log --all --format=%h .env", "git commit -m \".env\"", "git commit -am .env",
+        "git restore --staged .env", "git reset HEAD .env", "git -C . check-ignore .env",
+    ];
+    #[rustfmt::skip]
+    let blocked = [
+        "grep K .env", "grep .env .env", "grep .env -e K", "grep --regexp=.env .env", "rg -f .env a",
+        "grep {K,.env}", "grep -e {K,.env}", "grep -o .env .gitignore | xargs cat", "git rm .env",
+        "git rm --cached --no-cached .env", "git log -p -- .env", "git log --stat -U1 .env",
+        "git log $x .env", "git commit -m a .env", "git commit -F .env", "git reset -p .env",
+        "git restore --staged -W .env", "git grep K .env",
+    ];
+    project.sorts("the path is denied", &blocked, &passed);
+}
+
+#[test]
 fn a_stored_home_denies_them_too_with_its_policy_file_or_without() {
     let stored = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/format-1/home");
     for change in [":", "rm ../home/policy.toml"] {

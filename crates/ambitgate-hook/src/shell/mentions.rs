@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::directories::Directories;
+use super::texts::{takes_only_names, without_texts};
 use super::word::Word;
 use super::{Known, Shell};
 use crate::need::{Need, Operand};
@@ -26,13 +27,11 @@ impl Shell<'_> {
     /// Reads the arguments of a program.
     pub(super) fn mentions(&mut self, name: &str, words: &[Word], at: &Directories) -> Known<()> {
         self.spend(64 * words.len())?;
-        let only_names = match (name, words) {
-            ("git", [verb, ..]) => {
-                matches!(verb.exact(), Some("check-ignore" | "ls-files" | "status"))
-            }
-            _ => !opens_files(name),
-        };
-        let only_names = only_names && !self.feeds_reader;
+        let only_names =
+            (!opens_files(name) || takes_only_names(name, words)) && !self.feeds_reader;
+        if let Some(words) = without_texts(name, words).filter(|_| !self.feeds_reader) {
+            return words.iter().try_for_each(|word| self.mention(word, at));
+        }
         let chooses = matches!(name, "find" | "grep") && words.iter().all(|it| it.start != "--");
         for (index, word) in words.iter().enumerate() {
             let before = index.checked_sub(1).and_then(|it| words[it].exact());

@@ -20,6 +20,7 @@ mod redirects;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod texts;
 mod variables;
 mod word;
 mod wrappers;

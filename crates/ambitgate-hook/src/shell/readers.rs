@@ -12,14 +12,14 @@ use crate::find::Expression;
 use crate::need::{Need, Operand};
 use crate::search::{Filter, Search, Searcher};
 
-const GREP_VALUES: &str = "-A -B -C -D -d -e -f -m --after-context --before-context --binary-files \
+pub(super) const GREP_VALUES: &str = "-A -B -C -D -d -e -f -m --after-context --before-context --binary-files \
     --context --devices --directories --exclude --exclude-dir --exclude-from --file --include \
     --label --max-count --regexp";
-const RIPGREP_VALUES: &str = "-A -B -C -E -M -T -d -e -f -g -j -m -r -t --after-context \
+pub(super) const RIPGREP_VALUES: &str = "-A -B -C -E -M -T -d -e -f -g -j -m -r -t --after-context \
     --before-context --color --colors --context --encoding --engine --file --glob --iglob \
     --ignore-file --max-columns --max-count --max-depth --max-filesize --regexp --replace --sort \
     --sortr --threads --type --type-add --type-not";
-const GIT_GREP_VALUES: &str = "-A -B -C -e -f -m --after-context --before-context --context \
+pub(super) const GIT_GREP_VALUES: &str = "-A -B -C -e -f -m --after-context --before-context --context \
     --max-count --max-depth --threads";
 
 impl Shell<'_> {
