@@ -30,4 +30,4 @@ pub use plan::{
     CACHE, Ending, Error, Event, Exec, GitStop, HOME, InHome, Invocation, Launch, Plan, ReadMode,
     Use,
 };
-pub use protected::{OutsideTargets, ProtectedFiles, has_twin, is_repository};
+pub use protected::{OutsideTargets, ProtectedFiles, has_twin, is_harmless_setting, is_repository};

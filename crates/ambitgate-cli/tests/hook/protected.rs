@@ -137,6 +137,24 @@ fn plain_changes_are_blocked(project: &Project) {
 }
 
 #[test]
+fn git_config_may_set_what_it_may_in_a_run() {
+    let project = Project::wide();
+    project.sh("git remote add origin ../far");
+    #[rustfmt::skip]
+    let passed = [
+        "git config core.autocrlf input", "git config set merge.conflictStyle diff3",
+        "git -C src config branch.a.b.remote origin", "git config --unset branch.main.remote",
+        "git config user.name \"$name\"",
+    ];
+    #[rustfmt::skip]
+    let blocked = [
+        "git config branch.main.pushRemote ../other", "git config commit.gpgsign false",
+        "git config commit.template a", "git config --rename-section color.a alias",
+    ];
+    project.sorts(PROTECTED, &blocked, &passed);
+}
+
+#[test]
 fn the_root_policy_lifts_it_for_the_hook_too() {
     let project = Project::wide();
     let policy = "sandbox.unprotected = ['.vscode/**', 'agent.json']";

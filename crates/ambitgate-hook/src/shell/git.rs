@@ -1,6 +1,9 @@
 //! For each git command that rewrites a working tree, the one that only lists those files.
 
+use std::fs;
 use std::path::PathBuf;
+
+use ambitgate_sandbox::is_harmless_setting;
 
 use super::arguments::Arguments;
 use super::directories::Directories;
@@ -9,9 +12,6 @@ use super::{Known, Shell, unknown};
 use crate::git::{Listed, Query};
 use crate::need::{Need, Operand, Verb};
 
-/// No key in these sections of git's configuration names a program or another file to read.
-const INERT_SECTIONS: [&str; 9] =
-    ["advice", "branch", "color", "commit", "fetch", "log", "pull", "push", "user"];
 const CHANGED: &str = "diff --name-only -z --no-renames --ignore-submodules --end-of-options";
 const TRACKED: &str = "ls-files -z --full-name";
 
@@ -79,17 +79,26 @@ impl Shell<'_> {
 
     fn git_config(&mut self, words: &[Word], at: &Directories) -> Known<()> {
         let arguments = Arguments::parse(words, "-f -t --default --file --type");
-        let key = match &arguments.operands[..] {
+        let (key, value) = match &arguments.operands[..] {
             _ if arguments.has("--get-all --get-regexp --get-urlmatch --list") => return Ok(()),
             [verb, ..] if matches!(verb.exact(), Some("get" | "list")) => return Ok(()),
-            [verb, key, ..] if matches!(verb.exact(), Some("set" | "unset")) => key,
-            [key] if arguments.has("--remove-section --unset-all") => key,
-            [key, _, ..] => key,
+            [verb, key, value, ..] if verb.exact() == Some("set") => (key, value.exact()),
+            // A key that names a remote can go, as it can be set to this repository.
+            [verb, key, ..] if verb.exact() == Some("unset") => (key, Some(".")),
+            [key] if arguments.has("--remove-section --unset-all") => (key, Some(".")),
+            [key, value, ..] => (key, value.exact()),
             _ => return Ok(()),
         };
-        let section = key.start.split('.').next().unwrap_or_default();
+        let is_harmless = |directory: &PathBuf| {
+            let mut files = directory.ancestors().map(|it| it.join(".git/config"));
+            let before = files.find(|it| it.is_file()).and_then(|it| fs::read(it).ok());
+            let (name, value) = (key.exact().unwrap_or_default(), value.unwrap_or_default());
+            is_harmless_setting(name, value, &before.unwrap_or_default())
+        };
+        let is_harmless =
+            !arguments.has("--rename-section") && self.directories(at).iter().all(is_harmless);
         let file = arguments.values("-f --file").last().cloned();
-        if INERT_SECTIONS.contains(&section) || file.is_some() {
+        if is_harmless || file.is_some() {
             return self.change(&Verb::Write, file.as_slice(), at);
         }
         let files: Vec<PathBuf> = match std::env::home_dir().filter(|_| arguments.has("--global")) {

@@ -12,8 +12,9 @@ const HARMLESS: &[&str] = &[
     "user.email", "user.name",
     "core.autocrlf", "core.eol", "core.filemode", "core.quotepath", "core.safecrlf",
     "core.sparsecheckout", "core.sparsecheckoutcone", "extensions.worktreeconfig", "index.sparse",
-    "advice.", "color.ui", "diff.algorithm", "diff.renames", "fetch.prune", "gc.auto",
-    "init.defaultbranch", "lfs.repositoryformatversion", "maintenance.auto", "merge.conflictstyle",
+    "advice.", "color.", "commit.verbose", "diff.algorithm", "diff.renames", "fetch.prune",
+    "gc.auto", "init.defaultbranch", "lfs.repositoryformatversion", "log.date", "log.decorate",
+    "maintenance.auto", "merge.conflictstyle",
     "merge.ff", "pull.ff", "pull.rebase", "push.autosetupremote", "rebase.autosquash",
     "rebase.autostash", "rerere.autoupdate", "rerere.enabled",
 ];
@@ -21,21 +22,31 @@ const HARMLESS: &[&str] = &[
 /// Harmless if they name a remote of the same file. Git takes any other value for a path or a URL.
 const REMOTES: [&str; 3] = ["branch.*.pushremote", "branch.*.remote", "remote.pushdefault"];
 
+/// For `git config NAME VALUE`, where the settings are now `before`.
+pub fn is_harmless_setting(name: &str, value: &str, before: &[u8]) -> bool {
+    let key = match Vec::from_iter(name.split('.'))[..] {
+        [section, _, .., last] => format!("{section}.*.{last}"),
+        _ => name.into(),
+    };
+    is_harmless(&key.to_ascii_lowercase(), value.as_bytes(), &settings(before).unwrap_or_default())
+}
+
+#[cfg(target_os = "linux")]
 pub fn is_harmless_change(before: &[u8], after: &[u8]) -> bool {
     let (Some(before), Some(after)) = (settings(before), settings(after)) else { return false };
-    let is_remote = |name: &[u8]| {
-        name == b"." || before.iter().any(|it| it.key == "remote.*.url" && it.subsection == name)
-    };
-    let matters = |setting: &&Setting| {
-        let Setting { key, value, .. } = setting;
-        let covers = |it: &&str| it == key || (it.ends_with('.') && key.starts_with(it));
-        !(HARMLESS.iter().any(covers) || (REMOTES.contains(&key.as_str()) && is_remote(value)))
-    };
+    let matters = |it: &&Setting| !is_harmless(&it.key, it.value, &before);
     // A branch whose remote is gone, or is a URL, can still be deleted.
     let may_go = |setting: &Setting| REMOTES.contains(&setting.key.as_str());
     let mut kept = after.iter().filter(matters).peekable();
     before.iter().filter(matters).all(|old| kept.next_if_eq(&old).is_some() || may_go(old))
         && kept.next().is_none()
+}
+
+fn is_harmless(key: &str, value: &[u8], before: &[Setting]) -> bool {
+    let covers = |it: &&str| *it == key || (it.ends_with('.') && key.starts_with(it));
+    let is_named = |it: &Setting| it.key == "remote.*.url" && it.subsection == value;
+    HARMLESS.iter().any(covers)
+        || (REMOTES.contains(&key) && (value == b"." || before.iter().any(is_named)))
 }
 
 #[derive(Debug, PartialEq)]
@@ -96,6 +107,7 @@ fn word(bytes: &[u8]) -> Option<String> {
 }
 
 #[cfg(test)]
+#[cfg(target_os = "linux")]
 mod tests {
     use std::process::Command;
 

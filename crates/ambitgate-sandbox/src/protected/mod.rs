@@ -2,7 +2,6 @@
 //! nothing of Linux.
 
 mod git_config;
-#[cfg(target_os = "linux")]
 mod git_settings;
 mod hard_links;
 mod targets;
@@ -17,6 +16,7 @@ use std::path::{Path, PathBuf};
 use ambitgate_core::lease::protected::{Change, Disk, Effect};
 use ambitgate_core::lease::{Grant, Place};
 
+pub use self::git_settings::is_harmless_setting;
 use self::hard_links::HardLinks;
 pub use self::hard_links::has_twin;
 pub use self::targets::OutsideTargets;
