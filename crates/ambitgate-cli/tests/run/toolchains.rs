@@ -178,6 +178,18 @@ with zipfile.ZipFile(sys.argv[1], "w") as it: [it.write(name) for name in glob.g
 }
 
 #[test]
+fn go_stays_off_its_proxy_if_the_user_says_so() {
+    let Some(go) = tool("go/bin") else { return };
+    let user = User::new();
+    for word in ["off", "direct"] {
+        user.write("../user/.config/go/env", format!("GOPROXY={word}\n"));
+        let run =
+            format!("PATH={}:$PATH ambitgate run --profile go -- printenv GOPROXY", go.display());
+        assert_eq!(user.outside(&run).stdout.trim(), word);
+    }
+}
+
+#[test]
 fn java() {
     let plugins = tool("maven-plugins/usr/share/maven-repo");
     let Some((maven, plugins)) = tool("maven/bin").zip(plugins) else { return };

@@ -88,7 +88,7 @@ impl Profiles {
 impl Resolved {
     /// Those of its services, or with none found, those that the program uses by itself.
     fn hosts(&self) -> Vec<Host> {
-        let found = Vec::from_iter(self.urls.values().filter_map(|it| it.host_str()?.parse().ok()));
+        let found = Vec::from_iter(self.urls().filter_map(|it| it.host_str()?.parse().ok()));
         let listed = self.profile.allow.hosts.iter().filter_map(|it| it.as_str().parse().ok());
         if found.is_empty() { listed.collect() } else { found }
     }

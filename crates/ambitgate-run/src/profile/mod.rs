@@ -39,8 +39,8 @@ pub struct Profiles {
 struct Resolved {
     name: String,
     profile: Profile,
-    /// Without their logins.
-    urls: BTreeMap<String, Url>,
+    /// What was found for each service.
+    answers: BTreeMap<String, String>,
 }
 
 /// What profiles put in a run's private home.
@@ -69,23 +69,20 @@ impl Profiles {
         let workspace = &workspace.canonicalize().map_err(|error| {
             Error::invalid("workspace_invalid", error).about(files::shown(workspace))
         })?;
-        let urls: Vec<BTreeMap<String, Url>> = thread::scope(|scope| {
+        let answers: Vec<BTreeMap<String, String>> = thread::scope(|scope| {
             let asked = Vec::from_iter(profiles.iter().map(|(_, profile)| {
                 let services = profile.url.iter();
                 Vec::from_iter(services.map(|(key, it)| (key, scope.spawn(|| it.find(workspace)))))
             }));
             let found = asked.into_iter().map(|asked| {
-                let found = asked.into_iter().filter_map(|(key, search)| {
-                    let mut url = search.join().ok()??;
-                    url.set_password(None).and_then(|()| url.set_username("")).ok()?;
-                    Some((key.clone(), url))
-                });
+                let found =
+                    asked.into_iter().filter_map(|(key, it)| Some((key.clone(), it.join().ok()??)));
                 found.collect()
             });
             found.collect()
         });
-        let resolved = |((name, profile), urls)| Resolved { name, profile, urls };
-        let all = profiles.into_iter().zip(urls).map(resolved).collect();
+        let resolved = |((name, profile), answers)| Resolved { name, profile, answers };
+        let all = profiles.into_iter().zip(answers).map(resolved).collect();
         Ok(Self { all, workspace: workspace.clone() })
     }
 
@@ -112,7 +109,7 @@ impl Profiles {
             _ => None,
         };
         let mut entries = Vec::new();
-        for url in self.all.iter().flat_map(|resolved| resolved.urls.values()) {
+        for url in self.all.iter().flat_map(Resolved::urls) {
             let Some((host, port)) = url.host_str().zip(url.port_or_known_default()) else {
                 continue;
             };
@@ -185,10 +182,10 @@ impl Profiles {
 
     fn entries(&self) -> (Allow, Deny) {
         let (mut allow, mut deny) = (Allow::default(), Deny::default());
-        for Resolved { profile, urls, .. } in &self.all {
+        for resolved @ Resolved { profile, .. } in &self.all {
             allow.tools.extend_from_slice(&profile.allow.tools);
             allow.commands.extend_from_slice(&profile.allow.commands);
-            allow.hosts.extend(urls.values().filter_map(|url| url.host_str()?.parse().ok()));
+            allow.hosts.extend(resolved.urls().filter_map(|url| url.host_str()?.parse().ok()));
             allow.hosts.extend_from_slice(&profile.allow.hosts);
             allow.read_paths.extend_from_slice(&profile.allow.read_paths);
             allow.write_paths.extend_from_slice(&profile.allow.write_paths);
@@ -201,6 +198,10 @@ impl Profiles {
 }
 
 impl Resolved {
+    fn urls(&self) -> impl Iterator<Item = Url> {
+        self.answers.values().filter_map(|answer| answer.parse().ok())
+    }
+
     fn passes(&self, name: &str) -> bool {
         self.profile.environment.pass.iter().any(|pattern| fits(pattern, name))
     }
@@ -211,7 +212,7 @@ impl Resolved {
         for key in self.profile.url.keys() {
             let placeholder = format!("${{{key}}}");
             if text.contains(&placeholder) {
-                text = text.replace(&placeholder, self.urls.get(key)?.as_str());
+                text = text.replace(&placeholder, self.answers.get(key)?);
             }
         }
         Some(text)

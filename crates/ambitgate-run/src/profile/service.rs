@@ -22,17 +22,32 @@ pub struct Service {
     ask: Vec<Vec<String>>,
     /// What stands before it in their output.
     after: String,
+    /// Answers that stand for no URL, and are passed on in its place.
+    words: Vec<String>,
     default: Option<Url>,
 }
 
 impl Service {
-    pub fn find(&self, workspace: &Path) -> Option<Url> {
-        let set = self.variables.iter().find_map(|name| first_url(&env::var(name).ok()?));
+    /// A URL without its login, or one of `words`.
+    pub fn find(&self, workspace: &Path) -> Option<String> {
+        let set = self.variables.iter().find_map(|name| self.answer_in(&env::var(name).ok()?));
         let answer = |words: &Vec<String>| {
-            first_url(ask(words, workspace).ok()?.split_once(self.after.as_str())?.1)
+            self.answer_in(ask(words, workspace).ok()?.split_once(self.after.as_str())?.1)
         };
-        set.or_else(|| self.ask.iter().find_map(answer)).or_else(|| self.default.clone())
+        set.or_else(|| self.ask.iter().find_map(answer))
+            .or_else(|| without_login(self.default.clone()?))
     }
+
+    fn answer_in(&self, text: &str) -> Option<String> {
+        let first = text.trim().split([',', '|']).next();
+        let word = self.words.iter().find(|word| Some(word.as_str()) == first);
+        word.cloned().or_else(|| without_login(first_url(text)?))
+    }
+}
+
+fn without_login(mut url: Url) -> Option<String> {
+    url.set_password(None).and_then(|()| url.set_username("")).ok()?;
+    Some(url.into())
 }
 
 fn first_url(text: &str) -> Option<Url> {
