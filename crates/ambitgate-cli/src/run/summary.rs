@@ -1,6 +1,6 @@
 //! What is said after a run: how it ended, what was denied, and what would allow it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -60,6 +60,18 @@ fn write(outcome: &Outcome, program: &str, out: &mut dyn Write) -> io::Result<()
         writeln!(out, "ambitgate: {ending}")?;
     }
     write_denials(outcome, out)?;
+    let tops = outcome.denied.iter().filter_map(|it| protected_write(it)?.split_once("/.git/"));
+    let is_gutted = |top: &&str| {
+        let git = Path::new(top).join(".git");
+        git.is_dir() && !git.join("HEAD").exists()
+    };
+    for top in BTreeSet::from_iter(tops.map(|it| it.0)).into_iter().filter(is_gutted) {
+        let top = relative(top, &outcome.workspace);
+        writeln!(
+            out,
+            "ambitgate: the repository in {top} is removed but for its protected files\n  to finish: repeat the removal outside"
+        )?;
+    }
     let stops = outcome.git_stops.iter();
     super::git_stops::write(
         stops.map(|(stop, path)| (*stop, relative(path, &outcome.workspace))),
@@ -104,12 +116,12 @@ fn write_denials(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
             _ => action.to_string(),
         };
         writeln!(out, "  {what}: {denial}")?;
-        if denial.code == Reason::PathProtected && matches!(action, Action::Write(_)) {
-            writeln!(
-                out,
-                "    for hooks and settings, `ambitgate policy allow --unprotect GLOB` lifts this"
-            )?;
-        }
+    }
+    if shown.iter().any(|denied| protected_write(denied).is_some()) {
+        writeln!(
+            out,
+            "  for hooks and settings, `ambitgate policy allow --unprotect GLOB` lifts the protection"
+        )?;
     }
     if total > shown.len() {
         writeln!(
@@ -123,6 +135,13 @@ fn write_denials(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
     match policy_command(beyond.filter_map(|denied| denied.denial.would_allow.as_ref())) {
         Some(command) => writeln!(out, "  the root policy must allow it first: {command}"),
         None => Ok(()),
+    }
+}
+
+fn protected_write(denied: &Denied) -> Option<&str> {
+    match (&denied.action, denied.denial.code) {
+        (Action::Write(path), Reason::PathProtected) => Some(path),
+        _ => None,
     }
 }
 

@@ -107,6 +107,16 @@ fn an_earlier_run_s_worktrees_can_be_removed_and_one_out_of_sight_cannot() {
 }
 
 #[test]
+fn the_summary_says_once_how_to_finish_removing_a_clone() {
+    let user = with_branches();
+    user.outside("git clone -q . inner");
+    let outcome = user.sh("rm", ALL, "rm -rf inner").exits(1);
+    for hint in ["--unprotect", "the repository in inner is removed but for"] {
+        assert_eq!(outcome.stderr.matches(hint).count(), 1, "{}", outcome.stderr);
+    }
+}
+
+#[test]
 fn a_folder_that_is_dressed_as_a_worktree_keeps_its_protection() {
     let user = with_branches();
     let script = "for top in .vscode .git; do
