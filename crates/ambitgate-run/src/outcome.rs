@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use ambitgate::lease::{Action, Amount, Denial, Grant, LeaseId, Show, Status};
+use ambitgate::lease::{Action, Amount, Denial, Entry, Grant, LeaseId, List, Show, Status};
 use ambitgate::{Engine, Result};
 use ambitgate_sandbox::{GitStop, ReadMode, Use, is_repository};
 use serde::{Deserialize, Serialize};
@@ -52,7 +52,7 @@ pub struct Denied {
     pub action: Action,
     #[serde(flatten)]
     pub denial: Denial,
-    /// The root policy lacks the entry too, so a manifest alone cannot get it.
+    /// The root policy lacks the entry too, or denies the command, so a manifest alone cannot get it.
     pub beyond_policy: bool,
 }
 
@@ -106,10 +106,9 @@ impl Tally {
     ) -> Result<Outcome> {
         let is_metered = grant.credentials().any(|(_, credential)| credential.meter.is_some());
         let shown = is_metered.then(|| engine.call(Show { lease_id })).transpose()?;
-        let judged = |(action, denial): (Action, Denial)| Denied {
-            beyond_policy: grant.is_beyond_policy(&action, &denial),
-            action,
-            denial,
+        let judged = |(action, mut denial): (Action, Denial)| {
+            denial.would_allow.iter_mut().for_each(widen_for_git);
+            Denied { beyond_policy: grant.is_beyond_policy(&action, &denial), action, denial }
         };
         self.new_repositories.retain(|path| is_repository(Path::new(path)));
         Ok(Outcome {
@@ -124,5 +123,13 @@ impl Tally {
             reads: None,
             used: std::mem::take(&mut self.used),
         })
+    }
+}
+
+/// Git needs many files in its directory, and stops at the first that is denied.
+fn widen_for_git(Entry { list, value }: &mut Entry) {
+    let top = format!("/{value}").find("/.git/");
+    if let (List::ReadPaths | List::WritePaths, Some(top)) = (list, top) {
+        value.replace_range(top.., ".git/**");
     }
 }

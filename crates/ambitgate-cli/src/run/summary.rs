@@ -132,6 +132,13 @@ fn write_denials(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
     }
     // An agent chose these, so the command has only what the lines above show.
     let beyond = shown.iter().filter(|denied| denied.beyond_policy);
+    let lifts = beyond
+        .clone()
+        .filter_map(|it| it.denial.denied_by.clone())
+        .flat_map(|denied| [Entry { list: List::Commands, value: denied.value.clone() }, denied]);
+    if let Some(command) = policy_command(Vec::from_iter(lifts).iter()) {
+        writeln!(out, "  to lift the root policy's deny: {command}")?;
+    }
     match policy_command(beyond.filter_map(|denied| denied.denial.would_allow.as_ref())) {
         Some(command) => writeln!(out, "  the root policy must allow it first: {command}"),
         None => Ok(()),

@@ -163,3 +163,9 @@ print(fails(open, '.env', 'r+')); open('.git/index', 'rb'); print(fails(open, '.
     user.sh("git python3", ALL, "git add -A").says("git could not read .env");
     assert_eq!(user.outside("git diff --cached --name-only").stdout, "");
 }
+
+#[test]
+fn the_remedy_for_one_of_git_s_files_is_all_of_them() {
+    let user = with_branches();
+    user.sh("git", "--read **", "git add a").says("needs `.git/**` in allow.write_paths");
+}

@@ -223,3 +223,12 @@ fn a_faulty_profile_is_named_with_its_fault() {
     user.run(&["profile", "list"]).exits(0).says("Mine (your own)");
     user.run(&["profile", "show", "--source", "own"]).exits(0).says("description = 'Mine'");
 }
+
+#[test]
+fn the_remedy_for_a_command_that_the_policy_denies_works() {
+    let user = with_profile("");
+    user.write("../home/policy.toml", "deny.commands = ['tsort']");
+    let outcome = user.sh("tsort", "", "tsort /dev/null").exits(126);
+    user.outside(outcome.stderr.split_once("the root policy's deny: ").unwrap().1);
+    user.sh("tsort", "", "tsort /dev/null").exits(0);
+}

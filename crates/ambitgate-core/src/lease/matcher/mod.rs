@@ -130,18 +130,22 @@ impl Grant {
         self.manifest.allow.commands.iter().filter(|name| self.check_not_denied(name).is_ok())
     }
 
-    /// Whether the root policy lacks the entry that would allow `action`, so that no manifest alone
-    /// can get it.
+    /// Whether the denial is the root policy's own, so that no manifest alone can lift it.
     pub fn is_beyond_policy(&self, action: &Action, denial: &Denial) -> bool {
-        let Some(Entry { list, value }) = &denial.would_allow else { return false };
-        let root = self.compiled.root.get_or_init(|| {
-            Self::new(self.policy.as_parent(), self.policy.clone(), self.place.clone()).into()
-        });
+        let root = || {
+            self.compiled.root.get_or_init(|| {
+                Self::new(self.policy.as_parent(), self.policy.clone(), self.place.clone()).into()
+            })
+        };
+        let Some(Entry { list, value }) = &denial.would_allow else {
+            return denial.code == Reason::CommandDenied
+                && root().decide(action).denial() == Some(denial);
+        };
         match list {
             // A rule may need a tool for another kind of action.
-            List::Tools => !root.grants_tool(value),
-            List::Hosts => root.decide(&Action::host(value)).denial().is_some(),
-            _ => root.decide(action).denial().is_some(),
+            List::Tools => !root().grants_tool(value),
+            List::Hosts => root().decide(&Action::host(value)).denial().is_some(),
+            _ => root().decide(action).denial().is_some(),
         }
     }
 
