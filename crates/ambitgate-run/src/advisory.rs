@@ -55,6 +55,8 @@ pub fn run_advisory(
     variables
         .extend(KEPT.iter().filter_map(|name| Some((name.to_string(), std::env::var_os(name)?))));
     variables.insert("AMBITGATE_HOME".into(), engine.home().path().into());
+    // A sandbox redirects Node's connections without this, for which it warns at every start.
+    variables.insert("NODE_USE_ENV_PROXY".into(), "1".into());
     environment::add_proxy(&mut variables, &url, lease_id, &grant);
     let interception = Interception::for_lease(&grant)?;
     let _trust = interception.as_ref().map(|it| trust(it, &mut variables, &grant)).transpose()?;

@@ -164,7 +164,6 @@ pub(super) fn add_proxy(
     grant: &Grant,
 ) {
     environment.extend(proxy::VARIABLES.map(|name| (name.into(), url.into())));
-    environment.insert("NODE_USE_ENV_PROXY".into(), "1".into());
     environment.insert(LEASE_VARIABLE.into(), lease_id.to_string().into());
     // A loopback name means the command's own servers, unless the lease grants the machine's.
     let is_granted =

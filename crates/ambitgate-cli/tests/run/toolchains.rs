@@ -82,6 +82,19 @@ fn node() {
 }
 
 #[test]
+fn node_fetches_with_no_warning() {
+    let Some(node) = tool("node") else { return };
+    let (user, mirror) = (User::new(), Mirror::start());
+    user.install(&node);
+    std::fs::write(mirror.path("a"), "fetched").unwrap();
+    let url = mirror.url.replace("127.0.0.1", "own.test");
+    user.outside(&format!("ambitgate policy allow --provider {url} --resolve own.test=127.0.0.1"));
+    let script = format!("node -e 'fetch(\"{url}/a\").then(it => it.text()).then(console.log)'");
+    let outcome = user.sh("node", "--host own.test --read **", &script).exits(0);
+    assert_eq!((&*outcome.stdout, &*outcome.stderr), ("fetched\n", ""));
+}
+
+#[test]
 fn npm_s_registry_is_kept_when_its_url_has_a_login() {
     let Some(node) = tool("node") else { return };
     let user = User::new();
