@@ -114,8 +114,9 @@ fn python() {
         profile: "python",
         programs: &[],
         publish: &format!(
-            r#"cp {} ~/../bin; mkdir -p ~/.config/pip simple/demo demo-1.0.dist-info
+            r#"cp {} ~/../bin; mkdir -p ~/.config/pip ~/.config/uv simple/demo demo-1.0.dist-info
             printf '[global]\nindex-url = %s/simple' $URL > ~/.config/pip/pip.conf
+            printf '[[index]]\nurl = "%s/simple"\ndefault = true' $URL > ~/.config/uv/uv.toml
             printf '#include <Python.h>\nstatic PyModuleDef it = {{PyModuleDef_HEAD_INIT, "fast"}};
                 PyMODINIT_FUNC PyInit_fast(void) {{ return PyModule_Create(&it); }}' > fast.c
             cc -shared -fPIC -o fast.so fast.c -I$(python3 -c 'import sysconfig as s; print(s.get_path("include"))')
@@ -139,6 +140,16 @@ fn python() {
         from_cache: "rm -r .venv; uv run --offline demo",
     }
     .works();
+}
+
+#[test]
+fn pip_and_uv_each_keep_their_own_index() {
+    let user = User::new();
+    let run = "PIP_INDEX_URL=https://pip.test ambitgate run --profile python -- \
+        sh -c 'echo $PIP_INDEX_URL $UV_DEFAULT_INDEX'";
+    assert!(!user.outside(run).stdout.contains(" https://pip.test"));
+    let both = user.outside(&format!("UV_INDEX_URL=https://uv.test {run}"));
+    assert_eq!(both.stdout, "https://pip.test/ https://uv.test/\n");
 }
 
 #[test]
