@@ -1,6 +1,7 @@
 //! `hook install` and `hook uninstall`.
 
 use std::env;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use ambitgate::lease::{GetStatus, Issue, Manifest};
@@ -135,7 +136,21 @@ impl SettingsArgs {
     pub fn uninstall(self, context: &Context) -> Result<Exit> {
         let mut files = self.open()?;
         files.settings.uninstall()?;
-        self.finish(context, files, ["the hook is not in", "removed the hook from"])
+        let exit = self.finish(context, files, ["the hook is not in", "removed the hook from"])?;
+        for scope in Scope::value_variants().iter().filter(|_| !self.dry_run) {
+            let other = Self { scope: *scope, settings: None, ..self }.open();
+            if let (Ok(Files { path, settings, .. }), Some(name)) =
+                (other, scope.to_possible_value())
+                && settings.has_hook()
+            {
+                let (path, name) = (files::shown(&path), name.get_name());
+                let _ = writeln!(
+                    io::stderr(),
+                    "the hook is still in {path}; `--scope {name}` removes that"
+                );
+            }
+        }
+        Ok(exit)
     }
 
     fn is_personal(&self) -> bool {

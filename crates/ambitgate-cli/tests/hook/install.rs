@@ -77,6 +77,14 @@ fn uninstalling_gives_back_the_file_byte_for_byte() {
 }
 
 #[test]
+fn uninstalling_names_another_scope_that_has_the_hook() {
+    let project = Project::new();
+    project.home.run(&[&INSTALL[..], &["--scope", "project"]].concat()).exits(0);
+    project.home.run(&["hook", "uninstall"]).exits(0).says("`--scope project` removes that");
+    assert_eq!(project.home.run(&["hook", "uninstall", "--scope", "project"]).exits(0).stderr, "");
+}
+
+#[test]
 fn installing_again_leaves_one_hook_and_every_other() {
     let project = Project::new();
     project.home.write(FILE, SETTINGS);

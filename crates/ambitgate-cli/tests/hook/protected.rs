@@ -189,8 +189,13 @@ fn the_agent_cannot_act_as_the_operator() {
         "ambitgate --url help hook uninstall", "ambitgate run --write '**' -- rm a",
         "ambitgate approvals approve 1", "ambitgate lease issue agent.json", "ambitgate --url $x help",
     ];
-    let passed =
-        ["ambitgate --version", "ambitgate validate *.json", "ambitgate --json policy show"];
+    let passed = [
+        "ambitgate --version",
+        "ambitgate validate *.json",
+        "ambitgate --json policy show",
+        "ambitgate profile list",
+        "ambitgate profile show c",
+    ];
     Project::wide().sorts("would act as the operator", &blocked, &passed);
 }
 

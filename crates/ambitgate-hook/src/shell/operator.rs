@@ -10,9 +10,10 @@ use crate::need::Uncheckable;
 
 /// These issue, approve, end and change nothing.
 #[rustfmt::skip]
-const READ_ONLY: [&str; 13] = [
+const READ_ONLY: [&str; 15] = [
     "completions", "doctor", "explain", "help", "journal log", "journal replay", "journal verify",
-    "lease list", "lease narrow", "lease show", "policy show", "schema", "validate",
+    "lease list", "lease narrow", "lease show", "policy show", "profile list", "profile show",
+    "schema", "validate",
 ];
 
 pub(super) fn check(words: &[Word]) -> Known<()> {
