@@ -214,6 +214,10 @@ fn a_faulty_profile_is_named_with_its_fault() {
         ("[alow]", "line 3: unknown field `alow`"),
         ("[home]\nkeep = ['../up']", "line 4: `../up` is not a path inside `~`"),
         ("[environment.set]\nHOME = '/'", "`HOME`: ambitgate sets this variable itself"),
+        ("[environment.set]\nA = '${HOME}/a'", "`HOME` is not `home`"),
+        ("[home]\nkeep = ['${HOME}/a']", "has a variable"),
+        ("[deny]\npaths = ['$HOME/a']", "has a variable"),
+        ("[url.a]\ndefault = 'a.test:8080'", "needs a scheme"),
     ] {
         own(&with_profile(text), "", "true").exits(125).says("own.toml").says(fault);
     }

@@ -103,6 +103,7 @@ impl Catalogue {
             Variable::new(variable, None)
                 .map_err(|reason| invalid(format!("{}: {reason}", quote(variable))))?;
         }
+        profile.check().map_err(invalid)?;
         Ok(profile)
     }
 

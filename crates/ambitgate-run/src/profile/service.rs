@@ -24,7 +24,7 @@ pub struct Service {
     after: String,
     /// Answers that stand for no URL, and are passed on in its place.
     words: Vec<String>,
-    default: Option<Url>,
+    pub default: Option<Url>,
 }
 
 impl Service {
