@@ -101,7 +101,9 @@ fn the_hook_holds_however_an_agent_is_started() {
     rig.write(".claude/settings.json", r#"{"disableAllHooks": true}"#);
     judged(Agent::Claude, "env X=1", &["--settings", r#"{"model": "own"}"#]);
     rig.write("../user/.codex/config.toml", "features.hooks = false");
-    judged(Agent::Codex, "timeout 200", &[]);
+    judged(Agent::Codex, "timeout 200", &["--ignore-user-config"]);
+    judged(Agent::Codex, "", &[]);
+    judged(Agent::Codex, "sh start.sh", &[]);
 
     for line in
         ["claude --bare", "claude --safe-mode", "claude --settings a", "codex --disable hooks"]

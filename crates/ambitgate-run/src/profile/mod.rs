@@ -171,6 +171,11 @@ impl Profiles {
             }
             for (path, text) in files {
                 let Some(mut text) = resolved.expand(text) else { continue };
+                if copies.contains(path) {
+                    let own = layout.copies.entry(path.clone()).or_default();
+                    *own = settings::merged_toml(path, own, &text)?;
+                    continue;
+                }
                 if settings.contains(path) {
                     text = settings::merged(path, &text, &self.workspace)?;
                 }

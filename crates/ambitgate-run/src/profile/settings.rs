@@ -41,6 +41,15 @@ pub fn merged(path: &str, added: &str, workspace: &Path) -> Result<String> {
     Ok(format!("{settings:#}\n"))
 }
 
+/// The same for TOML, where `own` is the text of the user's file.
+pub fn merged_toml(path: &str, own: &str, added: &str) -> Result<String> {
+    let parse =
+        |text| toml::from_str::<Value>(text).map_err(|error| invalid(path, error.message()));
+    let mut settings = parse(own)?;
+    merge(&mut settings, parse(added)?);
+    toml::to_string(&settings).map_err(|error| invalid(path, error))
+}
+
 fn invalid(path: &str, reason: impl std::fmt::Display) -> Error {
     Error::invalid("settings_invalid", reason).about(files::shown(&Path::new("~").join(path)))
 }
