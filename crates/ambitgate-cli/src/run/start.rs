@@ -50,7 +50,7 @@ pub(crate) struct Run {
     next_help_heading = "Entries, alone or beside a manifest and profiles (each can be repeated)"
 )]
 struct Entries {
-    /// A host to reach
+    /// A host to reach. `localhost` asks for 127.0.0.1 too
     #[arg(long = "host", value_name = "HOST")]
     hosts: Vec<HostPattern>,
     /// A command to allow [default: the one that is run]
@@ -141,9 +141,12 @@ impl Run {
 
 impl Entries {
     fn lists(&self) -> (Allow, Deny) {
+        // The policy may know a server on this machine by its address alone.
+        let is_local = self.hosts.iter().any(|host| host.as_str() == "localhost");
+        let address = "127.0.0.1".parse().ok().filter(|_| is_local);
         let allow = Allow {
             tools: self.tools.clone(),
-            hosts: self.hosts.clone(),
+            hosts: self.hosts.iter().cloned().chain(address).collect(),
             commands: self.commands.clone(),
             read_paths: self.read_paths.clone(),
             write_paths: self.write_paths.clone(),

@@ -169,3 +169,12 @@ fn gos_own_resolver_connects_by_name() {
     Outcome::of(build.env("GOCACHE", cache)).exits(0);
     assert_connects(&user, &bin, &["client", &port.to_string()]);
 }
+
+#[test]
+fn the_flag_for_localhost_covers_its_address() {
+    let (user, mirror) = (User::new(), crate::mirror::Mirror::start());
+    user.outside(&format!("ambitgate policy allow --provider {}", mirror.url));
+    let port = mirror.url.rsplit(':').next().unwrap();
+    let code = format!("import socket; socket.create_connection(('127.0.0.1', {port}))");
+    user.python("--host localhost", &code).exits(0);
+}
