@@ -17,6 +17,7 @@ CHUNK_SHA256: str
 CHUNK_SIGNATURE: str
 METADATA_STAMP: str
 CORPUS: str
+CORPUS_SAMPLE: str
 
 class Chunk:
     id: str
@@ -27,6 +28,7 @@ class Chunk:
     page: str
     key: str
     origin: str | None
+    is_stamped: bool
     is_intact: bool | None
     @staticmethod
     def of(
@@ -70,6 +72,8 @@ class Release:
     ) -> None: ...
     @staticmethod
     def of_gate(connection: Connection) -> Release: ...
+    def among(self, corpus: str | None, others: Sequence[Release]) -> Release: ...
+    def sample(self) -> str: ...
     def edition(self) -> str: ...
     def fit(self, chunks: Sequence[Chunk]) -> list[int]: ...
     def approves(self, stamps: Sequence[tuple[str, str]]) -> tuple[str, list[bool]]: ...

@@ -1,9 +1,9 @@
 """Releases and stamps: which version of which source a chunk came from."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 from uuid import UUID
 
 from . import _native
@@ -13,6 +13,7 @@ from ._native import (
     CHUNK_SIGNATURE,
     CONTEXT_RELEASE_ID,
     CORPUS,
+    CORPUS_SAMPLE,
     KEY_PREFIX,
     METADATA_STAMP,
     SOURCE_CONTENT_SHA256,
@@ -23,7 +24,7 @@ from ._native import (
 T = TypeVar("T")
 
 _MEMBERS = (SOURCE_ID, SOURCE_CONTENT_SHA256, CONTEXT_RELEASE_ID)
-KEYS = (*_MEMBERS, CHUNK_SHA256, CHUNK_SIGNATURE, METADATA_STAMP, CORPUS)
+KEYS = (*_MEMBERS, CHUNK_SHA256, CHUNK_SIGNATURE, METADATA_STAMP, CORPUS, CORPUS_SAMPLE)
 
 _SOURCES_SHOWN = 5
 _log = logging.getLogger("ambitgate")
@@ -33,8 +34,11 @@ class Release:
     """A release whose signature has been checked, for stamping, filtering and syncing.
 
     It is read once, need not be active, and leaves no record. `Gate.release` instead follows the
-    gate. The arguments are those of `Gate`, but `corpus` only names it in the stamps.
+    gate. The arguments are those of `Gate`, but `corpus` only names it, for stamps and syncs.
     """
+
+    _sampled = ("", "")
+    """An edition and its sample, which takes a pass over all the sources."""
 
     def __init__(
         self,
@@ -66,12 +70,36 @@ class Release:
         facts = self._native.filter(valid_for)
         return facts["release_id"], facts["expired"]
 
+    def _sample(self) -> str:
+        if (edition := self.edition) != self._sampled[0]:
+            self._sampled = edition, self._native.sample()
+        return self._sampled[1]
+
     @classmethod
     def _of_gate(cls, connection: _native.Connection, corpus: str | None) -> "Release":
         release = cls.__new__(cls)
         release.corpus = corpus
         release._native = _native.Release.of_gate(connection)
         return release
+
+
+Releases: TypeAlias = Release | Sequence[Release] | Mapping[str, Release]
+
+
+def checked(release: object) -> Release:
+    if not isinstance(release, Release):
+        kind = type(release).__name__
+        raise TypeError(f"expected `gate.release` or an `ambitgate.Release`, not {kind}")
+    return release
+
+
+def listed(releases: Releases) -> list[Release]:
+    each: Iterable[object] = [releases]
+    if isinstance(releases, Iterable) and not isinstance(releases, str):
+        each = releases.values() if isinstance(releases, Mapping) else releases
+    if found := [checked(it) for it in each]:
+        return found
+    raise ValueError("give at least one gate or release")
 
 
 def candidate(chunk_id: str | int | UUID, metadata: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -123,10 +151,11 @@ def keep_approved(
     ]
     release_id, approved = release._native.approves(stamps)
     kept = [item for item, is_approved in zip(items, approved, strict=True) if is_approved]
+    of_release = {CONTEXT_RELEASE_ID: release_id, CORPUS_SAMPLE: release._sample()}
+    if release.corpus:
+        of_release[CORPUS] = release.corpus
     for item in kept:
-        metadata_of(item)[CONTEXT_RELEASE_ID] = release_id
-        if release.corpus:
-            metadata_of(item)[CORPUS] = release.corpus
+        metadata_of(item).update(of_release)
     if others := sorted({it[0] for it, ok in zip(stamps, approved, strict=True) if not ok}):
         shown = ", ".join(map(repr, others[:_SOURCES_SHOWN]))
         _log.warning("not in release %r, or changed since (%d): %s", release_id, len(others), shown)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from ._native import Chunk
-from ._release import Release
+from ._release import Releases, listed
 
 _PASSES = 2
 
@@ -11,12 +11,8 @@ _PASSES = 2
 class Router:
     """Releases by position. A name is a mapping's key, or a `corpus` that no other has."""
 
-    def __init__(self, releases: Release | Sequence[Release] | Mapping[str, Release]) -> None:
-        if isinstance(releases, Release):
-            releases = [releases]
-        self.releases = list(releases.values() if isinstance(releases, Mapping) else releases)
-        if not self.releases:
-            raise ValueError("give at least one gate or release")
+    def __init__(self, releases: Releases) -> None:
+        self.releases = listed(releases)
         names = [release.corpus for release in self.releases]
         self._named = {name: at for at, name in enumerate(names) if name and names.count(name) == 1}
         if isinstance(releases, Mapping):

@@ -1,15 +1,13 @@
 """Retrieval that leaves out stale chunks, and fetches others in their place."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 from ._calls import threaded
 from ._native import Chunk
-from ._release import Release
+from ._release import Release, Releases
 from ._routing import Router
-
-Releases: TypeAlias = Release | Sequence[Release] | Mapping[str, Release]
 
 MAX_FETCHED = 4096
 _GROWTH = 4

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, overload
 
 from . import _native
 from ._native import (
@@ -16,7 +16,7 @@ from ._native import (
     SOURCE_ID,
     TEXT,
 )
-from ._release import KEYS, Release
+from ._release import KEYS, Release, checked, listed
 
 if TYPE_CHECKING:
     from chromadb import Collection
@@ -37,6 +37,8 @@ __all__ = [
 
 Page: TypeAlias = Mapping[str, Mapping[str, Any] | None]
 """Some chunks: the metadata of each, by its id. It has the chunk's text too, under `TEXT`."""
+
+Stores: TypeAlias = Sequence["Store | Pgvector"]
 
 # LlamaIndex reads a chunk's metadata from the copy in `_node_content`.
 _NODE_CONTENT = "_node_content"
@@ -87,20 +89,48 @@ def condition(
     release: Release, valid_for: timedelta = timedelta(), max_sources: int = MAX_SOURCES
 ) -> Condition:
     """For queries that start within `valid_for`."""
-    facts: Condition = _native.condition(release._native, valid_for, max_sources, None, "")
+    facts: Condition = _native.condition(_own(release), valid_for, max_sources, None, "")
     return facts
 
 
-def sync_all(stores: Sequence["Store"], release: Release, *, confirm_delete: int = 0) -> Report:
-    """`Store.sync` for an index and its docstores. If one plan is refused, none is applied.
+@overload
+def sync_all(stores: Stores, release: Release, *, confirm_delete: int = 0) -> Report: ...
+@overload
+def sync_all(
+    stores: Stores, release: Sequence[Release], *, confirm_delete: int = 0
+) -> list[Report]: ...
+def sync_all(
+    stores: Stores, release: Release | Sequence[Release], *, confirm_delete: int = 0
+) -> Report | list[Report]:
+    """`Store.sync` for an index and its docstores. If a `Store`'s plan is refused, none is applied.
 
-    The report is that of the first store.
+    The report is that of the first store. Where corpora share the stores, give the release of each
+    and get a report for each.
     """
-    plans = [_native.Plan(release._native, it._export(), confirm_delete) for it in stores]
-    for store, plan in zip(stores, plans, strict=True):
+    natives = [_own(it) for it in listed(release)]
+    shares = [
+        own.among(it.corpus, [other for other in natives if other is not own])
+        for it, own in zip(listed(release), natives, strict=True)
+    ]
+    plans = [
+        (store, _native.Plan(it, store._export(), confirm_delete))
+        for store in stores
+        if isinstance(store, Store)
+        for it in shares
+    ]
+    of_tables = [
+        store._table.sync(it, confirm_delete, False)
+        for store in stores
+        if isinstance(store, Pgvector)
+        for it in shares
+    ]
+    for store, plan in plans:
         plan.apply(store.BATCH, store._read, store._write)
-    report: Report = plans[0].report()
-    return report
+    for qdrant in (it for it in stores if isinstance(it, Qdrant)):
+        qdrant.create_indexes()
+    is_paged = isinstance(stores[0], Store)
+    reports: list[Report] = [it.report() for _, it in plans] if is_paged else of_tables
+    return reports[0] if isinstance(release, Release) else reports[: len(shares)]
 
 
 class Store(ABC):
@@ -111,14 +141,20 @@ class Store(ABC):
 
     def audit(self, release: Release) -> Report:
         """Asks the gate's own rule about every chunk, and changes nothing."""
-        report: Report = _native.audit(release._native, self._export())
+        report: Report = _native.audit(_own(release), self._export())
         return report
 
-    def sync(self, release: Release, *, confirm_delete: int = 0) -> Report:
+    @overload
+    def sync(self, release: Release, *, confirm_delete: int = 0) -> Report: ...
+    @overload
+    def sync(self, release: Sequence[Release], *, confirm_delete: int = 0) -> list[Report]: ...
+    def sync(
+        self, release: Release | Sequence[Release], *, confirm_delete: int = 0
+    ) -> Report | list[Report]:
         """Deletes the chunks that `release` refuses, and gives the rest its id if they lack it.
 
         Deleting more than a quarter raises `Denied`, before any change, unless `confirm_delete`
-        is at least that many chunks.
+        is at least that many chunks. For a store that corpora share, give the release of each.
         """
         return sync_all([self], release, confirm_delete=confirm_delete)
 
@@ -169,7 +205,7 @@ class Chroma(Store):
     def filter(self, release: Release, valid_for: timedelta = timedelta()) -> dict[str, Any]:
         """A `where` that hides what the gate would deny. Make one for each query."""
         where: dict[str, Any] = _native.condition(
-            release._native, valid_for, self._max_sources, "chroma", KEY_PREFIX
+            _own(release), valid_for, self._max_sources, "chroma", KEY_PREFIX
         )
         return where
 
@@ -225,9 +261,7 @@ class Qdrant(Store):
         self.create_indexes()
         limit = min(self._max_sources, self._strict_mode.condition_max_size or self._max_sources)
         prefix = self._path + KEY_PREFIX
-        return models.Filter(
-            **_native.condition(release._native, valid_for, limit, "qdrant", prefix)
-        )
+        return models.Filter(**_native.condition(_own(release), valid_for, limit, "qdrant", prefix))
 
     def create_indexes(self) -> None:
         """Makes the payload indexes that `filter` lacks, if strict mode demands them.
@@ -244,11 +278,6 @@ class Qdrant(Store):
                 keyword = models.PayloadSchemaType.KEYWORD
                 self._client.create_payload_index(self._collection, key, keyword, wait=True)
         self._is_indexed = True
-
-    def sync(self, release: Release, *, confirm_delete: int = 0) -> Report:
-        report = super().sync(release, confirm_delete=confirm_delete)
-        self.create_indexes()
-        return report
 
     def pages(self) -> Iterator[Page]:
         offset, limit = None, min(self.BATCH, self._strict_mode.max_query_limit or self.BATCH)
@@ -323,17 +352,21 @@ class Pgvector:
         )
 
     def audit(self, release: Release) -> Report:
-        report: Report = self._table.audit(release._native)
+        report: Report = self._table.audit(_own(release))
         return report
 
     def sync(self, release: Release, *, confirm_delete: int = 0, retire: bool = False) -> Report:
         """Stages `release` beside other editions. With `retire` they go, and so do their chunks."""
-        report: Report = self._table.sync(release._native, confirm_delete, retire)
+        report: Report = self._table.sync(_own(release), confirm_delete, retire)
         return report
 
     def filter(self, release: Release) -> dict[str, str]:
         """The `columns` and the `from` of a query whose rows are candidates. One for an edition."""
-        return self._table.filter(release._native)
+        return self._table.filter(_own(release))
+
+
+def _own(release: Release) -> _native.Release:
+    return checked(release)._native.among(release.corpus, [])
 
 
 def _record(chunk_id: str, metadata: Mapping[str, Any] | None) -> str:

@@ -205,7 +205,7 @@ def test_stamps_are_those_of_a_build(corpus):
 
 def test_only_an_approved_version_gets_the_release_id(gate):
     Path("docs/leave.md").write_text("edited since the release")
-    for page, keys in [("leave.md", 2), ("draft.md", 2), ("a/guide.md", 3)]:
+    for page, keys in [("leave.md", 2), ("draft.md", 2), ("a/guide.md", 4)]:
         assert len(ambitgate.stamp(f"docs/{page}", "docs", gate.release)) == keys
 
 

@@ -52,6 +52,17 @@ def test_a_new_release_has_index_embed_only_what_changed(gate, corpus, kind):
     assert len(records("assembly")[0]["chunk_ids"]) == 4
 
 
+@pytest.mark.parametrize("kind", STORES)
+def test_index_ingests_a_page_that_comes_back_after_a_sync(gate, corpus, kind):
+    store, manager = store_of(kind), InMemoryRecordManager("chunks")
+    index(stamped(gate), manager, store, key_encoder=index_key)
+    corpus.publish("edited")
+    assert sync(store, gate.release, record_manager=manager)["delete"] == 1
+    corpus.publish("first")
+    assert index(stamped(gate), manager, store, key_encoder=index_key)["num_added"] == 1
+    assert "28 days" in sent_by(store.as_retriever(), gate)
+
+
 @pytest.mark.parametrize("mode", ["sync", "async"])
 @pytest.mark.parametrize("kind", STORES)
 def test_a_filter_hides_an_expired_source_and_keeps_the_users_own(gate, corpus, kind, mode):

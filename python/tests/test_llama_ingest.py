@@ -69,6 +69,38 @@ def test_a_new_release_has_a_pipeline_embed_only_what_changed(gate, corpus, stor
     assert len(engine_of(index, gate, Model()).query("rules").source_nodes) == 4
 
 
+@pytest.mark.parametrize("strategy", ["upserts", "duplicates_only"])
+@pytest.mark.parametrize("store", ["chroma", "qdrant", "postgres"], indirect=True)
+def test_a_pipeline_ingests_a_page_that_comes_back_after_a_sync(gate, corpus, store, strategy):
+    pipeline = IngestionPipeline(
+        transformations=[SentenceSplitter(), Embedding(), ReleaseStamp(gate.release)],
+        docstore=SimpleDocumentStore(),
+        docstore_strategy=strategy,
+        vector_store=vector_store(store),
+    )
+    assert len(sync(pipeline, gate.release)["add"]) == 5
+    documents = stamp(load(), "docs")
+    pipeline.run(documents=documents, store_doc_text=False)
+    corpus.publish("edited")
+    assert sync(pipeline, gate.release)["delete"] == 1
+    corpus.publish("first")
+    assert [it.metadata["file_name"] for it in pipeline.run(documents=documents)] == ["leave.md"]
+    assert sync(pipeline, gate.release)["admitted"] == 4
+    assert not pipeline.run(documents=documents)
+
+
+@pytest.mark.parametrize("store", ["memory", "chroma"])
+def test_a_refresh_ingests_a_page_that_comes_back_after_a_sync(gate, corpus, store):
+    index, documents = index_of(gate, store, SHORT[1:]), stamp(load(SHORT[:1]), "docs")
+    assert index.refresh_ref_docs(documents) == [True]
+    corpus.publish("edited")
+    assert sync(index, gate.release)["delete"] == 1
+    corpus.publish("first")
+    assert index.refresh_ref_docs(documents) == [True]
+    assert sync(index, gate.release)["admitted"] == 4
+    assert index.refresh_ref_docs(documents) == [False]
+
+
 def test_a_pipelines_cache_does_not_keep_an_old_release_id(gate, corpus):
     embedding, documents = Embedding(), stamp(load(["a/guide.md"]), "docs")
     pipeline = IngestionPipeline(transformations=[embedding, ReleaseStamp(gate.release)])

@@ -128,7 +128,7 @@ pub const EXPORT: Target = Target {
     },
     run: |bytes| {
         let manifest = Manifest::parse(release().as_bytes()).unwrap();
-        let manifest = ManifestRef { manifest: &manifest, sha256: Digest::of(release()) };
+        let manifest = ManifestRef::new(&manifest, Digest::of(release()));
         let Ok(before) = Export(bytes).audit(manifest, now()) else { return };
         assert_eq!(before.chunks, before.admitted + before.denied + before.unstamped);
         let file = NamedTempFile::new().unwrap();

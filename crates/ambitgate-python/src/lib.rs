@@ -57,4 +57,6 @@ mod _native {
     const METADATA_STAMP: &str = stamp_keys::METADATA_STAMP;
     #[pymodule_export]
     const CORPUS: &str = stamp_keys::CORPUS;
+    #[pymodule_export]
+    const CORPUS_SAMPLE: &str = keys::CORPUS_SAMPLE;
 }

@@ -1,6 +1,7 @@
 //! A verified release, for stamping chunks and for keeping an index in step.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ambitgate::context::{Reason, Reasons};
@@ -8,7 +9,7 @@ use ambitgate::gate::ScreenChunks;
 use ambitgate::release::{self, ReleaseFiles, TrustSettings};
 use ambitgate::{Error, Result};
 use ambitgate_corpus::Stamp;
-use ambitgate_corpus::index::{Filter, ManifestRef};
+use ambitgate_corpus::index::{Filter, ManifestRef, corpus_sample};
 use pyo3::prelude::*;
 
 use crate::chunk::Chunk;
@@ -17,10 +18,22 @@ use crate::convert::{exception, to_python};
 use crate::settings::Signer;
 
 #[pyclass(frozen, module = "ambitgate._native")]
-pub struct Release(Origin);
+pub struct Release {
+    origin: Origin,
+    corpus: Option<String>,
+    /// The other corpora of a store.
+    others: Vec<Py<Release>>,
+}
 
+impl From<Origin> for Release {
+    fn from(origin: Origin) -> Self {
+        Self { origin, corpus: None, others: Vec::new() }
+    }
+}
+
+#[derive(Clone)]
 enum Origin {
-    Files(Box<release::Release>),
+    Files(Arc<release::Release>),
     /// Whichever release that gate would use at the time.
     Gate(Connection),
 }
@@ -41,12 +54,21 @@ impl Release {
             let verified = ReleaseFiles::read(&manifest, &signature)?.verify(&trust.load()?, None);
             verified.map_err(|error| error.about(ambitgate::files::shown(&manifest)))
         });
-        Ok(Self(Origin::Files(release.map_err(exception)?.into())))
+        Ok(Origin::Files(release.map_err(exception)?.into()).into())
     }
 
     #[staticmethod]
     fn of_gate(connection: &Connection) -> Self {
-        Self(Origin::Gate(connection.clone()))
+        Origin::Gate(connection.clone()).into()
+    }
+
+    /// The same release, for a store that may hold other corpora too.
+    fn among(&self, corpus: Option<String>, others: Vec<Py<Self>>) -> Self {
+        Self { origin: self.origin.clone(), corpus, others }
+    }
+
+    fn sample(&self, py: Python<'_>) -> PyResult<String> {
+        self.with(py, |manifest| Ok(corpus_sample(&manifest)))
     }
 
     fn edition(&self, py: Python<'_>) -> PyResult<String> {
@@ -56,7 +78,7 @@ impl Release {
     /// For each chunk: 2 if it would pass, 1 if only its source is known here, and else 0.
     fn fit(&self, py: Python<'_>, chunks: Vec<Bound<'_, Chunk>>) -> PyResult<Vec<u32>> {
         let request = ScreenChunks { corpus: None, chunks: Chunk::stored(&chunks) };
-        let screening = match &self.0 {
+        let screening = match &self.origin {
             Origin::Files(release) => request.against(release.manifest()),
             Origin::Gate(connection) => connection.run_briefly(py, |backend| {
                 backend.call(ScreenChunks { corpus: connection.corpus(backend), ..request })
@@ -98,10 +120,34 @@ impl Release {
         py: Python<'_>,
         work: impl FnOnce(ManifestRef<'_>) -> Result<T> + Send,
     ) -> PyResult<T> {
-        match &self.0 {
+        self.with_others(py, &[], work)
+    }
+
+    /// A manifest can only be borrowed, so each of the others is lent inside the one before.
+    fn with_others<T: Send>(
+        &self,
+        py: Python<'_>,
+        others: &[ManifestRef<'_>],
+        work: impl FnOnce(ManifestRef<'_>) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let Some(next) = self.others.get(others.len()) else {
+            return self.with_own(py, |own| work(ManifestRef { others, ..own }));
+        };
+        next.get().with_own(py, |next| {
+            Ok(Python::attach(|py| self.with_others(py, &[others, &[next]].concat(), work)))
+        })?
+    }
+
+    fn with_own<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(ManifestRef<'_>) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let work = |it: ManifestRef<'_>| work(ManifestRef { corpus: self.corpus.as_deref(), ..it });
+        match &self.origin {
             Origin::Files(release) => py.detach(|| work((&**release).into())).map_err(exception),
             Origin::Gate(connection) => connection
-                .with_edition(py, |manifest, sha256| work(ManifestRef { manifest, sha256 })),
+                .with_edition(py, |manifest, sha256| work(ManifestRef::new(manifest, sha256))),
         }
     }
 }

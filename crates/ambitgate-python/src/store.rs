@@ -109,6 +109,12 @@ pub fn failure(error: IndexError) -> Error {
                 "if the release is this index's and is complete, pass `confirm_delete={deleted}`"
             ))
         }
+        IndexError::OtherCorpus { deleted, .. } => {
+            Error::refused("other_corpus", &error).help(format!(
+                "give `sync` a list with the release of each corpus in the store; \
+             if they are all this one's, pass `confirm_delete={deleted}`"
+            ))
+        }
         IndexError::NotStaged(_) => Error::refused("release_not_staged", &error).help("sync first"),
         IndexError::Export { line, message } => {
             Error::invalid("index_invalid", format!("chunk {line} of the store: {message}"))

@@ -9,8 +9,9 @@ from langchain_core.runnables import RunnableBinding
 from langchain_core.vectorstores import VectorStore, VectorStoreRetriever
 
 from .._calls import threaded
+from .._release import Releases
 from .._request import Chunk
-from .._screen import Releases, Screening, ascreen, screen
+from .._screen import Screening, ascreen, screen
 from ._classes import is_a
 from ._ingest import chunk
 from ._sources import GuardedRetriever, GuardedStore

@@ -16,6 +16,7 @@ from .._native import (
     CHUNK_SIGNATURE,
     CONTEXT_RELEASE_ID,
     CORPUS,
+    CORPUS_SAMPLE,
     SOURCE_CONTENT_SHA256,
     SOURCE_ID,
     IngestionKey,
@@ -90,7 +91,7 @@ def index_key(document: Document) -> str:
 
     A chunk that has gained its first signature does count as new, so that it is written.
     """
-    ignored = (CONTEXT_RELEASE_ID, CORPUS, *_OF_THE_TEXT)
+    ignored = (CONTEXT_RELEASE_ID, CORPUS, CORPUS_SAMPLE, *_OF_THE_TEXT)
     metadata = {key: it for key, it in document.metadata.items() if key not in ignored}
     signed = ["signed"] if CHUNK_SIGNATURE in document.metadata else []
     return _uuid(document.page_content, metadata, *signed)

@@ -2,44 +2,68 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, overload
 
 from langchain_core.documents import Document
+from langchain_core.indexing import RecordManager
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.stores import BaseStore
 from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
 
 from .._errors import Error
 from .._native import CONTEXT_RELEASE_ID, SOURCE_CONTENT_SHA256, SOURCE_ID
-from .._release import Release
-from .._screen import Releases
+from .._release import Release, Releases, listed
 from ..index import TEXT, Chroma, Page, Pgvector, Qdrant, Report, Store, condition, sync_all
 from ._classes import is_a
 from ._sources import GuardedStore
 
+# Chroma Cloud takes no more.
+_KEYS_IN_A_CALL = 300
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
+@overload
 def sync(
-    store: VectorStore | BaseRetriever, release: Release, *, confirm_delete: int = 0
-) -> Report:
+    store: VectorStore | BaseRetriever,
+    release: Release,
+    *,
+    confirm_delete: int = 0,
+    record_manager: RecordManager | None = None,
+) -> Report: ...
+@overload
+def sync(
+    store: VectorStore | BaseRetriever,
+    release: Sequence[Release],
+    *,
+    confirm_delete: int = 0,
+    record_manager: RecordManager | None = None,
+) -> list[Report]: ...
+def sync(
+    store: VectorStore | BaseRetriever,
+    release: Release | Sequence[Release],
+    *,
+    confirm_delete: int = 0,
+    record_manager: RecordManager | None = None,
+) -> Report | list[Report]:
     """`Store.sync` for a vector store, or for all the stores and docstores of a retriever.
 
     The report is that of the first one, which for a `ParentDocumentRetriever` is its docstore.
+
+    Args:
+        record_manager: That of `index()`, which would otherwise skip a page that comes back.
     """
     stores = list({id(it): it for it in _stores_in(store)}.values())
     adapters = [_adapter(it) for it in stores]
-    paged = [it for it in adapters if isinstance(it, Store)]
-    reports = [sync_all(paged, release, confirm_delete=confirm_delete)] if paged else []
-    for table in (it for it in adapters if isinstance(it, Pgvector)):
-        reports.append(table.sync(release, confirm_delete=confirm_delete))
-    report = reports[0]
-    if report["restamp"] and isinstance(store, VectorStore) and _holds_children(stores[0]):
+    reports = sync_all(adapters, listed(release), confirm_delete=confirm_delete)
+    if record_manager is not None:
+        _forget_what_is_gone(record_manager, list(zip(stores, adapters, strict=True)))
+    restamped = any(it["restamp"] for it in reports)
+    if restamped and isinstance(store, VectorStore) and _holds_children(stores[0]):
         reason = "the chunks have the new release's id, but their parents are in a docstore"
         help = "sync the retriever that searches this store, which reaches its docstore too"
         raise Error("index_invalid", reason, help)
-    return report
+    return reports[0] if isinstance(release, Release) else reports
 
 
 def store_filter(store: Any, release: Releases, own: Any) -> Any:
@@ -103,6 +127,21 @@ def _adapter(store: Any) -> Store | Pgvector:
         f"cannot sync a {type(store).__name__}; build it again from stamped chunks, "
         "or subclass `ambitgate.index.Store`. Until then `filtered` leaves out what is stale"
     )
+
+
+def _forget_what_is_gone(manager: RecordManager, stores: list[tuple[Any, object]]) -> None:
+    """It asks the stores, so it also mends what an earlier or an interrupted sync has left."""
+    keys = manager.list_keys()
+    for start in range(0, len(keys), _KEYS_IN_A_CALL):
+        batch = keys[start : start + _KEYS_IN_A_CALL]
+        found: set[str] = set()
+        for store, adapter in stores:
+            if isinstance(adapter, Store):
+                found.update(adapter.get(batch))
+            else:
+                found.update(str(it.id) for it in store.get_by_ids(batch))
+        if gone := [it for it in batch if it not in found]:
+            manager.delete_keys(gone)
 
 
 def _holds_children(store: Any) -> bool:

@@ -13,9 +13,9 @@ from llama_index.core.vector_stores.types import BasePydanticVectorStore
 
 from .._calls import threaded
 from .._native import CONTEXT_RELEASE_ID, SOURCE_CONTENT_SHA256, SOURCE_ID
-from .._release import Release
+from .._release import Release, Releases
 from .._request import Chunk
-from .._screen import Releases, Screening, ascreen, screen
+from .._screen import Screening, ascreen, screen
 from ..index import Qdrant, condition
 from ._graph import Rewriter, kinds_of
 from ._marks import is_guarded

@@ -1,59 +1,104 @@
 """Syncing all that stands behind an index or a retriever: vectors, nodes and their parents."""
 
-import json
-from collections.abc import Iterable, Iterator
-from itertools import islice
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, starmap
+from typing import Any, TypeAlias, overload
 
 from llama_index.core import VectorStoreIndex
+from llama_index.core.ingestion import IngestionPipeline
 from llama_index.core.retrievers import AutoMergingRetriever, BaseRetriever, VectorIndexRetriever
-from llama_index.core.schema import Document, NodeRelationship
-from llama_index.core.storage.docstore import BaseDocumentStore
+from llama_index.core.schema import BaseNode, Document, NodeRelationship
+from llama_index.core.storage.docstore import BaseDocumentStore, SimpleDocumentStore
 from llama_index.core.vector_stores import SimpleVectorStore
 from llama_index.core.vector_stores.types import BasePydanticVectorStore
+from llama_index.core.vector_stores.utils import metadata_dict_to_node
 
 from .._errors import Error
-from .._release import Release
+from .._native import SOURCE_ID
+from .._release import Release, listed
 from ..index import TEXT, Chroma, Page, Pgvector, Qdrant, Report, Store, sync_all
 from ._graph import Rewriter, kinds_of
 from ._nodes import origin_of
 
-Target: TypeAlias = VectorStoreIndex | BasePydanticVectorStore | BaseRetriever | BaseDocumentStore
+Target: TypeAlias = (
+    VectorStoreIndex
+    | IngestionPipeline
+    | BasePydanticVectorStore
+    | BaseRetriever
+    | BaseDocumentStore
+)
+Docstores: TypeAlias = Iterable[BaseDocumentStore] | None
+Vectors: TypeAlias = dict[Store | Pgvector, Any]
+
+_SAMPLED = 300
 
 
+@overload
+def sync(
+    index: Target, release: Release, *, confirm_delete: int = 0, docstores: Docstores = None
+) -> Report: ...
+@overload
 def sync(
     index: Target,
-    release: Release,
+    release: Sequence[Release],
     *,
     confirm_delete: int = 0,
-    docstores: Iterable[BaseDocumentStore] | None = None,
-) -> Report:
+    docstores: Docstores = None,
+) -> list[Report]: ...
+def sync(
+    index: Target,
+    release: Release | Sequence[Release],
+    *,
+    confirm_delete: int = 0,
+    docstores: Docstores = None,
+) -> Report | list[Report]:
     """Deletes what `release` does not approve, from a vector store and from its docstores.
 
     The report is the vector store's. What cannot be reached raises before anything is changed.
 
     Args:
         confirm_delete: As for `Store.sync`.
-        docstores: Those that hold parents, if neither the index nor the retriever has them.
+        docstores: Those that hold parents or a pipeline's hashes, if `index` does not have them.
     """
-    parts = [*_parts_of(index), *(docstores or ())]
+    releases, parts = listed(release), [*_parts_of(index), *(docstores or ())]
     indexes = _distinct(parts, VectorStoreIndex)
     # An index whose store has no text keeps its nodes in its docstore.
     parts += [it.vector_store for it in indexes if it.vector_store.stores_text]
     parts += [it.docstore for it in indexes]
     vectors = {_store_of(it): it for it in _distinct(parts, BasePydanticVectorStore)}
-    nodes = [_Docstore(it, indexes) for it in _distinct(parts, BaseDocumentStore)]
+    held = _distinct(parts, BaseDocumentStore)
+    nodes = [_Docstore(it, indexes) for it in held]
     if vectors and not (nodes := [it for it in nodes if any(it.pages())]) and docstores is None:
-        _refuse_to_strand_parents(vectors, release)
+        _refuse_to_strand_parents(vectors, releases)
 
-    tables = [it for it in vectors if isinstance(it, Pgvector)]
-    reports = [it.sync(release, confirm_delete=confirm_delete) for it in tables]
-    if stores := [it for it in (*vectors, *nodes) if isinstance(it, Store)]:
-        reports.append(sync_all(stores, release, confirm_delete=confirm_delete))
-    for store in stores:
-        if isinstance(store, Qdrant):
-            store.create_indexes()
-    return reports[0]
+    reports = sync_all([*vectors, *nodes], releases, confirm_delete=confirm_delete)
+    if vectors or indexes:
+        incomplete = {source for it in reports for source in it["reingest"]}
+        _forget_what_is_gone(held, vectors, nodes, incomplete)
+    return reports[0] if isinstance(release, Release) else reports
+
+
+def _forget_what_is_gone(
+    docstores: list[BaseDocumentStore],
+    vectors: Vectors,
+    nodes: list["_Docstore"],
+    incomplete: set[str],
+) -> None:
+    """A pipeline skips a document whose hash it knows, even if the nodes have been deleted."""
+    known = [(it, key) for it in docstores for key in it.get_all_document_hashes().values()]
+    if not known:
+        return
+    stored = chain(*starmap(_nodes_in, vectors.items()), *(it.nodes() for it in nodes))
+    whole = {
+        key
+        for node in stored
+        if node.metadata.get(SOURCE_ID) not in incomplete
+        for key in (node.node_id, node.ref_doc_id)
+    }
+    for docstore, key in known:
+        if key not in whole:
+            # Given another hash rather than none, a pipeline first deletes any nodes that are left.
+            docstore.set_document_hash(key, f"stale:{key}")
 
 
 def _distinct(parts: list[object], kind: type) -> list[Any]:
@@ -66,6 +111,10 @@ def _parts_of(target: object) -> list[object]:
         return [target]
     if isinstance(target, VectorIndexRetriever):
         return [target._index]
+    if isinstance(target, IngestionPipeline):
+        if target.vector_store is None:
+            raise TypeError("this pipeline has no store; sync the index, with `docstores=[...]`")
+        return [target.vector_store, target.docstore]
     inner: list[object] = []
 
     def collect(value: object, owner: object) -> object:
@@ -88,6 +137,9 @@ def _store_of(store: Any) -> Store | Pgvector:
     if "ChromaVectorStore" in kinds:
         return Chroma(store.client)
     if "QdrantVectorStore" in kinds and store.client is not None:
+        if not store.client.collection_exists(store.collection_name):
+            # LlamaIndex makes the collection for the first node. Until then the store is empty.
+            return _Docstore(SimpleDocumentStore(), [])
         return Qdrant(store.client, store.collection_name)
     if "PGVectorStore" in kinds:
         store._initialize()
@@ -96,24 +148,27 @@ def _store_of(store: Any) -> Store | Pgvector:
     raise _cannot_sync(f"this {type(store).__name__}")
 
 
-def _refuse_to_strand_parents(vectors: dict[Store | Pgvector, Any], release: Release) -> None:
+def _refuse_to_strand_parents(vectors: Vectors, releases: list[Release]) -> None:
     """Children with a new release id would be merged into parents that have the old one."""
     for store, vector_store in vectors.items():
-        if isinstance(store, Store):
-            sample = [it for page in islice(store.pages(), 1) for it in page.values()]
-        else:
-            with vector_store._session() as session:
-                rows = session.query(vector_store._table_class.metadata_).limit(Store.BATCH)
-                sample = [row[0] for row in rows]
-        if any(map(_has_parent, sample)) and store.audit(release)["restamp"]:
+        sample = islice(_nodes_in(store, vector_store), _SAMPLED)
+        has_parents = any(NodeRelationship.PARENT in it.relationships for it in sample)
+        if has_parents and any(store.audit(it)["restamp"] for it in releases):
             reason = "these nodes have parents, which need the new release id too"
             help = "sync the auto-merging retriever, or give `docstores=[...]`"
             raise Error("index_invalid", reason, help)
 
 
-def _has_parent(metadata: Any) -> bool:
-    node = json.loads((metadata or {}).get("_node_content", "{}"))
-    return NodeRelationship.PARENT.value in node.get("relationships", ())
+def _nodes_in(store: Store | Pgvector, vector_store: Any) -> Iterator[BaseNode]:
+    def rows() -> Iterator[Any]:
+        if isinstance(store, Store):
+            yield from (it for page in store.pages() for it in page.values())
+        else:
+            with vector_store._session() as session:
+                query = session.query(vector_store._table_class.metadata_)
+                yield from (row[0] for row in query.yield_per(Store.BATCH))
+
+    return (metadata_dict_to_node(it) for it in rows() if it and it.get("_node_content"))
 
 
 def _cannot_sync(what: str) -> TypeError:
@@ -130,6 +185,9 @@ class _Docstore(Store):
         for store in (it.vector_store for it in self._textless):
             if not isinstance(store, SimpleVectorStore) and not _is_flat_faiss(store):
                 raise _cannot_sync(f"this {type(store).__name__}, which cannot delete a vector")
+
+    def nodes(self) -> list[BaseNode]:
+        return self._chunks(self._docstore.docs.values())
 
     def pages(self) -> Iterator[Page]:
         yield self._page(self._docstore.docs.values())
@@ -163,13 +221,16 @@ class _Docstore(Store):
             self._docstore.delete_document(node_id, raise_error=False)
 
     def _page(self, nodes: Iterable[Any]) -> Page:
+        return {it.node_id: {**it.metadata, TEXT: origin_of(it).text} for it in self._chunks(nodes)}
+
+    def _chunks(self, nodes: Iterable[Any]) -> list[BaseNode]:
         # A pipeline's whole documents are there to be compared, unless an index has them as nodes.
         indexed = {it for index in self._indexes for it in index.index_struct.nodes_dict.values()}
-        return {
-            node.node_id: {**node.metadata, TEXT: origin_of(node).text}
+        return [
+            node
             for node in nodes
             if node is not None and (node.node_id in indexed or not isinstance(node, Document))
-        }
+        ]
 
 
 def _is_flat_faiss(store: Any) -> bool:

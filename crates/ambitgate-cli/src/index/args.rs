@@ -32,6 +32,8 @@ impl Target {
         run: impl FnOnce(ManifestRef<'_>) -> Result<T>,
     ) -> Result<T> {
         let mut settings = self.release.settings();
+        let corpus = settings.corpus.clone().filter(|_| self.folder.is_none());
+        let run = |it: ManifestRef<'_>| run(ManifestRef { corpus: corpus.as_deref(), ..it });
         if let Some(given) = &self.folder {
             // The environment's signature is that of another release.
             (settings.manifest, settings.signature) =
@@ -44,7 +46,7 @@ impl Target {
                 let manifest = Manifest::parse(current.manifest.unwrap_or_default().as_bytes());
                 let manifest =
                     &manifest.map_err(|error| Error::unavailable("answer_invalid", error))?;
-                return run(ManifestRef { manifest, sha256: current.manifest_sha256 });
+                return run(ManifestRef::new(manifest, current.manifest_sha256));
             }
             let engine = context.engine()?.with_release(settings);
             return ambitgate::release::with_current_release(&engine, None, |release| {

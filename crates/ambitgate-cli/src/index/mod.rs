@@ -75,6 +75,7 @@ impl Audit {
 fn failure(error: IndexError) -> Error {
     let (kind, code) = match error {
         IndexError::MassDelete { .. } => (ErrorKind::Refused, "mass_delete"),
+        IndexError::OtherCorpus { .. } => (ErrorKind::Refused, "other_corpus"),
         IndexError::NotStaged(_) => (ErrorKind::Refused, "release_not_staged"),
         IndexError::Connect(_) | IndexError::Database(_) | IndexError::Io { .. } => {
             (ErrorKind::Unavailable, "index_unavailable")

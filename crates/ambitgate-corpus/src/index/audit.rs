@@ -8,6 +8,7 @@ use ambitgate_core::{Digest, Time};
 use ambitgate_signing::TextCheck;
 use serde::{Deserialize, Serialize};
 
+use super::corpora::Corpora;
 use super::{Chunk, IndexError};
 use crate::Edition;
 
@@ -20,9 +21,17 @@ pub struct ManifestRef<'a> {
     #[deref(forward)]
     pub manifest: &'a Manifest,
     pub sha256: Digest,
+    /// The name of its corpus, if it was given one.
+    pub corpus: Option<&'a str>,
+    /// The releases of other corpora that are in the same store.
+    pub others: &'a [ManifestRef<'a>],
 }
 
-impl ManifestRef<'_> {
+impl<'a> ManifestRef<'a> {
+    pub fn new(manifest: &'a Manifest, sha256: Digest) -> Self {
+        Self { manifest, sha256, corpus: None, others: &[] }
+    }
+
     pub fn edition(self) -> Edition {
         Edition { release_id: self.release_id().into(), manifest_sha256: self.sha256 }
     }
@@ -30,13 +39,14 @@ impl ManifestRef<'_> {
 
 impl<'a> From<&'a ambitgate::release::Release> for ManifestRef<'a> {
     fn from(release: &'a ambitgate::release::Release) -> Self {
-        Self { manifest: release.manifest(), sha256: release.reference().manifest_sha256 }
+        Self::new(release.manifest(), release.reference().manifest_sha256)
     }
 }
 
 /// Judges chunks one at a time.
 pub struct Auditor<'a> {
     manifest: ManifestRef<'a>,
+    pub(super) corpora: Corpora<'a>,
     check: TextCheck,
     now: Time,
     audit: Audit,
@@ -59,6 +69,7 @@ impl<'a> Auditor<'a> {
     pub fn new(manifest: ManifestRef<'a>, now: Time) -> Result<Self, IndexError> {
         Ok(Self {
             manifest,
+            corpora: Corpora::of(manifest),
             check: TextCheck::of(&manifest)?,
             now,
             audit: Audit::new(manifest),
@@ -70,10 +81,14 @@ impl<'a> Auditor<'a> {
 
     /// Counts `chunk`, and says what a sync does to it, if anything.
     pub fn visit(&mut self, chunk: Chunk<'_>) -> Option<Action> {
-        self.judge(chunk).action
+        self.judge(chunk)?.action
     }
 
-    pub(super) fn judge(&mut self, chunk: Chunk<'_>) -> Fault {
+    /// `None` for a chunk of another corpus, which is not counted.
+    pub(super) fn judge(&mut self, chunk: Chunk<'_>) -> Option<Fault> {
+        if self.corpora.is_anothers(&chunk) {
+            return None;
+        }
         let Chunk { id, source_id, source_content_sha256, context_release_id, .. } = chunk;
         let candidate = [id, source_id, source_content_sha256, context_release_id];
         let reasons = self.manifest.objections(Candidate::from_row(candidate), self.now);
@@ -114,7 +129,7 @@ impl<'a> Auditor<'a> {
         if !fault.is_none() {
             self.itemise(chunk, fault);
         }
-        fault
+        Some(fault)
     }
 
     pub fn finish(mut self) -> Audit {

@@ -6,12 +6,16 @@ use ambitgate_signing::TextCheck;
 
 /// The metadata keys of a stamp. They carry a prefix because frameworks overwrite `source_id`.
 pub mod keys {
-    pub use ambitgate_core::context::stamp_keys::{CHUNK_SHA256, CHUNK_SIGNATURE, METADATA_STAMP};
+    pub use ambitgate_core::context::stamp_keys::{
+        CHUNK_SHA256, CHUNK_SIGNATURE, CORPUS, METADATA_STAMP,
+    };
 
     pub const PREFIX: &str = "ambitgate_";
     pub const SOURCE_ID: &str = "ambitgate_source_id";
     pub const SOURCE_CONTENT_SHA256: &str = "ambitgate_source_content_sha256";
     pub const CONTEXT_RELEASE_ID: &str = "ambitgate_context_release_id";
+    /// See [`corpus_sample`](crate::index::corpus_sample).
+    pub const CORPUS_SAMPLE: &str = "ambitgate_corpus_sample";
     /// In an export, the chunk's text, where the usual names would find none or the wrong one.
     pub const TEXT: &str = "ambitgate_text";
     /// What stores and frameworks call a chunk's text, best first.
@@ -34,6 +38,8 @@ pub struct Chunk<'a> {
     pub chunk_sha256: &'a str,
     pub chunk_signature: &'a str,
     pub metadata_stamp: &'a str,
+    pub corpus: &'a str,
+    pub corpus_sample: &'a str,
     /// Left out if the stamp says nothing of it, or the store did not give it.
     pub text: Option<&'a str>,
     /// Another edition serves this chunk, and the filter of this one hides it. Only a store with

@@ -14,6 +14,8 @@ pub enum IndexError {
         "the plan deletes {deleted} of the corpus's {chunks} chunks, which is more than a quarter"
     )]
     MassDelete { deleted: u64, chunks: u64 },
+    #[error("the plan deletes chunks that seem to be another corpus's ({foreign} of {deleted})")]
+    OtherCorpus { deleted: u64, foreign: u64 },
     #[error("line {line}: {message}")]
     Export { line: u64, message: String },
     #[error(transparent)]
@@ -43,6 +45,10 @@ impl IndexError {
             Self::MassDelete { deleted, .. } => format!(
                 "check that the release is this index's and was built from a complete listing; \
                  if it is, add `--confirm-delete {deleted}`"
+            ),
+            Self::OtherCorpus { deleted, .. } => format!(
+                "select this corpus's chunks with `--where`, or export only those; \
+                 if they are all this one's, add `--confirm-delete {deleted}`"
             ),
             Self::Export { .. } => "an export has one JSON object on each line, with the chunk's \
                 `id` and its stamp; `jq -c '.[]'` turns an array into that"

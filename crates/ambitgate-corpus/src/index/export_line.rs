@@ -22,8 +22,15 @@ const STORE_IDS: usize = 3;
 const STAMP: [&str; 3] = [keys::SOURCE_ID, keys::SOURCE_CONTENT_SHA256, keys::CONTEXT_RELEASE_ID];
 const SOURCE: usize = 0;
 const RELEASE: usize = 2;
-/// What the stamp says of the chunk's own text. These have no bare names.
-const SEALS: [&str; 3] = [keys::CHUNK_SHA256, keys::CHUNK_SIGNATURE, keys::METADATA_STAMP];
+/// The rest of the stamp, which has no bare names. The first [`SEALS`] speak of the chunk's own text.
+const EXTRAS: [&str; 5] = [
+    keys::CHUNK_SHA256,
+    keys::CHUNK_SIGNATURE,
+    keys::METADATA_STAMP,
+    keys::CORPUS,
+    keys::CORPUS_SAMPLE,
+];
+const SEALS: usize = 3;
 /// LlamaIndex keeps a second copy of the metadata, as JSON in a string, and reads from that one.
 pub const NODE_CONTENT: &str = "_node_content";
 
@@ -33,7 +40,7 @@ pub struct Line<'a> {
     members: Vec<Member<'a>>,
     id: Option<Cow<'a, str>>,
     stamp: [Cow<'a, str>; 3],
-    seals: [Cow<'a, str>; SEALS.len()],
+    extras: [Cow<'a, str>; EXTRAS.len()],
     chunk_text: Option<Cow<'a, str>>,
 }
 
@@ -48,7 +55,7 @@ impl<'a> Line<'a> {
             for (at, copy) in node.stamp.iter().enumerate() {
                 line.agree(at, copy)?;
             }
-            line.seals = node.seals.each_ref().map(|seal| seal.to_string().into());
+            line.extras = node.extras.each_ref().map(|it| it.to_string().into());
             // Stores that have a place of their own for the text empty this one.
             let text = node.is_sealed().then(|| node.find_text()).flatten();
             line.chunk_text =
@@ -73,11 +80,11 @@ impl<'a> Line<'a> {
             members,
             id: None,
             stamp: Default::default(),
-            seals: Default::default(),
+            extras: Default::default(),
             chunk_text: None,
         };
-        line.seals =
-            array::from_fn(|at| line.values(Name::Seal(at)).find_map(text_of).unwrap_or_default());
+        line.extras =
+            array::from_fn(|at| line.values(Name::Extra(at)).find_map(text_of).unwrap_or_default());
         line.id = (0..IDS.len()).find_map(|rank| line.values(Name::Id(rank)).find_map(id_of));
         for at in 0..STAMP.len() {
             let mut copies =
@@ -93,7 +100,7 @@ impl<'a> Line<'a> {
         let id =
             self.id.as_deref().ok_or("the chunk has no `id` that is a string or an integer")?;
         let [source_id, source_content_sha256, context_release_id] = &self.stamp;
-        let [chunk_sha256, chunk_signature, metadata_stamp] = &self.seals;
+        let [chunk_sha256, chunk_signature, metadata_stamp, corpus, corpus_sample] = &self.extras;
         Ok(Chunk {
             id,
             source_id,
@@ -102,6 +109,8 @@ impl<'a> Line<'a> {
             chunk_sha256,
             chunk_signature,
             metadata_stamp,
+            corpus,
+            corpus_sample,
             text: self.chunk_text.as_deref(),
             serves_another_edition: false,
         })
@@ -148,7 +157,7 @@ impl<'a> Line<'a> {
     }
 
     fn is_sealed(&self) -> bool {
-        self.seals.iter().any(|seal| !seal.is_empty())
+        self.extras[..SEALS].iter().any(|seal| !seal.is_empty())
     }
 
     /// Weighs another copy of one part of the stamp.
@@ -206,13 +215,13 @@ struct Member<'a> {
     value: &'a RawValue,
 }
 
-/// A key, by its position in [`IDS`], [`STAMP`], [`SEALS`] or [`keys::TEXT_NAMES`].
+/// A key, by its position in [`IDS`], [`STAMP`], [`EXTRAS`] or [`keys::TEXT_NAMES`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Name {
     Id(usize),
     Prefixed(usize),
     Bare(usize),
-    Seal(usize),
+    Extra(usize),
     Text(usize),
     NodeContent,
 }
@@ -225,7 +234,7 @@ impl Name {
         }
         let rank = IDS.iter().position(|name| *name == key);
         let id = rank.filter(|rank| !nested || *rank >= STORE_IDS).map(Self::Id);
-        id.or_else(|| SEALS.iter().position(|name| *name == key).map(Self::Seal))
+        id.or_else(|| EXTRAS.iter().position(|name| *name == key).map(Self::Extra))
             .or_else(|| keys::TEXT_NAMES.iter().position(|name| *name == key).map(Self::Text))
             .or((key == NODE_CONTENT).then_some(Self::NodeContent))
     }

@@ -6,6 +6,7 @@
 
 mod audit;
 mod chunk;
+mod corpora;
 mod error;
 mod export;
 mod export_line;
@@ -16,6 +17,7 @@ mod report;
 
 pub use audit::{Action, Audit, Auditor, Fault, Finding, ManifestRef};
 pub use chunk::{Chunk, keys};
+pub use corpora::corpus_sample;
 pub use error::IndexError;
 pub use export::{Export, Rewrite};
 pub use filter::Filter;

@@ -21,20 +21,30 @@ pub struct Planner<'a> {
     spool: BufWriter<File>,
     /// Chunks that may not be this corpus's, and must not make a mass delete look small.
     strangers: u64,
+    /// Chunks to be deleted that seem to be another corpus's.
+    foreign: u64,
 }
 
 impl<'a> Planner<'a> {
     pub fn new(manifest: ManifestRef<'a>, now: Time) -> Result<Self, IndexError> {
         let spool = BufWriter::new(tempfile::tempfile().map_err(IndexError::io(SPOOL))?);
-        Ok(Self { manifest, auditor: Auditor::new(manifest, now)?, spool, strangers: 0 })
+        Ok(Self {
+            manifest,
+            auditor: Auditor::new(manifest, now)?,
+            spool,
+            strangers: 0,
+            foreign: 0,
+        })
     }
 
     /// Adds the step for `chunk`, if it needs one.
     pub fn visit(&mut self, chunk: Chunk<'_>) -> Result<Option<Action>, IndexError> {
-        let Fault { action: Some(action), text_fault, .. } = self.auditor.judge(chunk) else {
+        let Some(fault) = self.auditor.judge(chunk) else { return Ok(None) };
+        let Fault { action: Some(action), text_fault, .. } = fault else {
             self.strangers += u64::from(chunk.is_unstamped());
             return Ok(None);
         };
+        self.foreign += u64::from(self.auditor.corpora.seems_anothers(&chunk));
         let step = Step {
             action,
             chunk_id: Some(chunk.id),
@@ -48,11 +58,15 @@ impl<'a> Planner<'a> {
 
     /// Ends the plan. One that deletes more than a quarter of the corpus's chunks, now or when another
     /// edition is retired, is refused unless `confirmed_deletes` covers it: that is what a release
-    /// built from a partial listing looks like.
+    /// built from a partial listing looks like. One that seems to delete another corpus needs the
+    /// exact count, since a standing allowance was not given with that in mind.
     pub fn finish(self, confirmed_deletes: u64) -> Result<Plan, IndexError> {
-        let Self { manifest, auditor, mut spool, strangers } = self;
+        let Self { manifest, auditor, mut spool, strangers, foreign } = self;
         let audit = auditor.finish();
         let (deleted, chunks) = (audit.delete + audit.held, audit.chunks - strangers);
+        if foreign > 0 && deleted != confirmed_deletes {
+            return Err(IndexError::OtherCorpus { deleted, foreign });
+        }
         if deleted > chunks / 4 && deleted > confirmed_deletes {
             return Err(IndexError::MassDelete { deleted, chunks });
         }

@@ -49,5 +49,5 @@ fn keyed_release(
     });
     let bytes = Manifest::render_with_key(&header, ingestion_key, states);
     let manifest = Box::leak(Box::new(Manifest::parse(&bytes).unwrap()));
-    ManifestRef { manifest, sha256: Digest::of(bytes) }
+    ManifestRef::new(manifest, Digest::of(bytes))
 }

@@ -11,13 +11,15 @@ use crate::index::{Filter, keys};
 
 pub(super) const SIDE_TABLE: &str = "ambitgate_releases";
 /// The keys of a stamp. The first three have bare names too.
-pub(super) const STAMP: [&str; 6] = [
+pub(super) const STAMP: [&str; 8] = [
     keys::SOURCE_ID,
     keys::SOURCE_CONTENT_SHA256,
     keys::CONTEXT_RELEASE_ID,
     keys::CHUNK_SHA256,
     keys::CHUNK_SIGNATURE,
     keys::METADATA_STAMP,
+    keys::CORPUS,
+    keys::CORPUS_SAMPLE,
 ];
 
 /// A table of chunks. Names are taken exactly, never as SQL.
