@@ -76,7 +76,7 @@ def url(postgres):
 )
 def test_the_audit_agrees_with_the_gate_and_a_sync_repairs_the_table(kind, url, corpus, gate):
     table, text_column, add, search = kind(url)
-    store = Pgvector(url, table)
+    store = Pgvector(url.replace("postgres:", "postgresql+psycopg:"), table)
 
     def ingest(pages):
         texts = {f"docs/{it}": Path("docs", it).read_text() for it in pages}

@@ -1,7 +1,7 @@
 //! `index filter`.
 
 use ambitgate::{Error, Period, Result};
-use ambitgate_core::text::Printable;
+use ambitgate_core::text::{Printable, counted};
 use ambitgate_corpus::index::{Filter, ManifestRef, keys};
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
@@ -72,6 +72,11 @@ impl PrintFilter {
         }
         if !context.json() && !compares_digests && valid_until.is_some() {
             eprintln!("past --max-sources, a filter compares no digests; sync after each release");
+        }
+        let early = filter.expired.len() - Filter::new(&manifest, now).expired.len();
+        if early > 0 {
+            let all = counted(manifest.sources().len() as u64, "source");
+            eprintln!("--valid-for leaves out {early} of {all}, which expire within that time");
         }
         Ok(Exit::OK)
     }

@@ -45,7 +45,7 @@ impl Command {
 
 #[derive(Args)]
 pub(crate) struct Audit {
-    /// Exit 0 even if some approved source has no chunks, as an image or an empty page may not
+    /// Exit 0 even if some approved source has no chunks, as an image may not
     #[arg(long)]
     allow_missing: bool,
     #[command(flatten)]

@@ -26,6 +26,9 @@ pub(super) fn write_audit(out: &mut dyn Write, report: &Report<'_>) -> io::Resul
         writeln!(out, "  the side table lacks this edition")?;
     }
     write_findings(out, report.audit, Action::Hold)?;
+    if *unstamped > 0 {
+        writeln!(out, "\nunstamped chunks must be removed, and ingested again with a stamp")?;
+    }
     if needs_staging || report.audit.restamp + report.audit.delete > 0 {
         writeln!(out, "\n`ambitgate index sync` plans the repair")?;
     }

@@ -82,6 +82,15 @@ fn a_sync_after_one_edit_changes_no_other_chunk() {
 }
 
 #[test]
+fn an_empty_page_is_not_missing_from_the_index() {
+    let corpus = indexed();
+    corpus.home.write("docs/empty.md", "");
+    corpus.build("r2");
+    assert!(fs::read_to_string(corpus.home.path("r2/manifest.json")).unwrap().contains("empty.md"));
+    corpus.run("index audit r2 --key docs.pub --export chunks.jsonl").exits(0);
+}
+
+#[test]
 fn a_listing_that_came_back_partial_deletes_nothing_until_confirmed() {
     let mut corpus = indexed();
     (2..8).for_each(|page| corpus.remove(page));
@@ -117,6 +126,7 @@ fn the_active_release_and_standard_input_work_too() {
     assert!(chroma["valid_until"].as_str().unwrap().starts_with("252"));
     let qdrant = corpus.run("index filter --corpus docs --for qdrant --valid-for 600y").exits(0);
     assert_eq!(qdrant.json()["must_not"][0]["match"]["any"].as_array().unwrap().len(), 8);
+    assert!(qdrant.stderr.contains("--valid-for leaves out 8 of 8 sources"));
     corpus.run("index filter --corpus docs --table rag.chunks").exits(0).says(r#""rag"."chunks""#);
 }
 

@@ -133,10 +133,13 @@ impl<'a> Auditor<'a> {
     }
 
     pub fn finish(mut self) -> Audit {
+        let blank = ["", "\n", "\r\n"].map(|it| Digest::of(it).to_string());
         for source in self.manifest.sources() {
             match self.indexed.get(source.source_id) {
                 Some(Indexed::Approved) => {}
                 Some(_) => self.audit.reingest.push(source.source_id.into()),
+                // An empty file has nothing to ingest.
+                None if blank.iter().any(|it| source.content_sha256.is(it)) => {}
                 None => self.audit.add.push(source.source_id.into()),
             }
         }

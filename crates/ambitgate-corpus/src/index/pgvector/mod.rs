@@ -46,7 +46,7 @@ impl Pgvector {
     pub fn connect(url: &str, mut table: Table) -> Result<Self, IndexError> {
         let runtime = runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(IndexError::io("start the database client"))?;
-        let address = Address::parse(url)?;
+        let address = Address::parse(&without_driver(url))?;
         let mut connection = runtime.block_on(address.connect())?;
         let id_type = runtime.block_on(async {
             let transaction = connection.client.transaction().await?;
@@ -188,6 +188,14 @@ impl Prepared<'_> {
             }
             Ok(())
         })
+    }
+}
+
+/// The frameworks' URLs are SQLAlchemy's, which name a driver: `postgresql+psycopg://`.
+fn without_driver(url: &str) -> String {
+    match url.strip_prefix("postgresql+").and_then(|it| it.split_once("://")) {
+        Some((_, rest)) => format!("postgresql://{rest}"),
+        None => url.into(),
     }
 }
 
