@@ -45,7 +45,7 @@ def keygen(prefix: StrPath, *, password: str | None = None) -> dict[str, str]:
 
 def build(
     sources: StrPath | Iterable[Source],
-    out: StrPath | None,
+    out: StrPath | None = None,
     *,
     key: StrPath | None = None,
     password: str | None = None,
@@ -59,7 +59,7 @@ def build(
     date_order: str | None = None,
     at: When | None = None,
 ) -> dict[str, Any]:
-    """Builds a release of a folder or of `Source`s in the folder `out`; with `None`, a dry run.
+    """Builds a release of a folder or of `Source`s in the folder `out`; without it, a dry run.
 
     The keywords are the flags of `release build`, and the result is what its `--json` prints.
     `Denied` is raised where the command exits with 1, and its `decision` lists what is left out.

@@ -3,7 +3,7 @@
 import inspect
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -34,13 +34,14 @@ class Guard:
     def __post_init__(self) -> None:
         if any(map(inspect.iscoroutinefunction, (self.check, self.on_assembly))):
             raise TypeError("hooks are plain functions; asynchronous calls run them in a thread")
-        given = [self.gate] if isinstance(self.gate, Gate) else self.gate
+        given = self.gate if isinstance(self.gate, Iterable) else [self.gate]
+        self.gates = list(given.values() if isinstance(given, Mapping) else given)
+        if wrong := [type(it).__name__ for it in self.gates if not isinstance(it, Gate)]:
+            raise TypeError(f"`guard` takes the `ambitgate.Gate` itself, not {wrong[0]}")
         if isinstance(given, Mapping):
-            self.gates = list(given.values())
             self.router = Router({name: gate.release for name, gate in given.items()})
         else:
-            self.gates = list(given)
-            self.router = Router([gate.release for gate in given])
+            self.router = Router([gate.release for gate in self.gates])
 
 
 class Decisions:

@@ -1,8 +1,12 @@
 """The two exceptions. Neither is a `ValueError`, which frameworks catch and carry on from."""
 
+import re
 from typing import Any
 
+STAMP_THEM = "ingest these chunks again through `stamp(..., gate.release)`, and remove the old ones"
+
 _DENIALS_SHOWN = 3
+_LACKS_STAMP = re.compile("lacks `(source_id|source_content_sha256|context_release_id)`")
 
 
 class Error(Exception):
@@ -53,7 +57,8 @@ def not_passed(decision: dict[str, Any]) -> Denied:
     status = decision["status"]
     if status != "FAIL":
         reason = f"{status}: {decision['reason']}"
-        return Denied(decision["code"], reason, decision.get("help"), decision)
+        help = STAMP_THEM if _LACKS_STAMP.search(reason) else decision.get("help")
+        return Denied(decision["code"], reason, help, decision)
     sources, count = decision["evidence"]["denied_sources"], decision["candidate_count"]
     shown = [_page(it) for it in sources[:_DENIALS_SHOWN]]
     shown += ["and others"] if len(sources) > _DENIALS_SHOWN else []

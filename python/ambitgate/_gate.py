@@ -9,7 +9,7 @@ from . import _native
 from ._calls import StrPath, call, threaded, to_bytes
 from ._errors import Denied, not_passed
 from ._lease import Lease
-from ._release import Release, signer
+from ._release import ChunkId, Release, id_as_text, signer
 
 
 class Gate:
@@ -121,7 +121,7 @@ class Admitted:
         self.evidence_id: str = decision["evidence"]["id"]
         self.chunk_ids: list[str] = decision["admitted_chunk_ids"]
 
-    def record_assembly(self, chunk_ids: Iterable[str], context: str | bytes) -> dict[str, Any]:
+    def record_assembly(self, chunk_ids: Iterable[ChunkId], context: str | bytes) -> dict[str, Any]:
         """Records one model call, before it is made: its chunks in order, and all that is sent.
 
         Only the digest of `context` is kept. If a chunk was not admitted or has gone stale, this
@@ -169,7 +169,7 @@ def enforce(request_id: str, candidates: Sequence[dict[str, Any]]) -> dict[str, 
 
 
 def record_assembly(
-    evidence_id: str, chunk_ids: Iterable[str], context: str | bytes
+    evidence_id: str, chunk_ids: Iterable[ChunkId], context: str | bytes
 ) -> dict[str, Any]:
     """As `Admitted.record_assembly`, for the `["evidence"]["id"]` of a PASS from `enforce`."""
     connection = _native.Connection.of_environment()
@@ -180,11 +180,11 @@ aenforce = threaded(enforce)
 arecord_assembly = threaded(record_assembly)
 
 
-def _described(chunk_ids: Iterable[str], context: str | bytes) -> dict[str, Any]:
+def _described(chunk_ids: Iterable[ChunkId], context: str | bytes) -> dict[str, Any]:
     if isinstance(chunk_ids, str) or not isinstance(context, str | bytes):
         raise TypeError("give a list of chunk ids, then the context as `str` or `bytes`")
     digest = hashlib.sha256(to_bytes(context)).hexdigest()
-    return {"chunk_ids": list(chunk_ids), "context_sha256": digest}
+    return {"chunk_ids": list(map(id_as_text, chunk_ids)), "context_sha256": digest}
 
 
 def record(connection: _native.Connection, operation: str, /, **request: object) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from ._native import (
 )
 
 T = TypeVar("T")
+ChunkId: TypeAlias = str | int | UUID
 
 _MEMBERS = (SOURCE_ID, SOURCE_CONTENT_SHA256, CONTEXT_RELEASE_ID)
 KEYS = (*_MEMBERS, CHUNK_SHA256, CHUNK_SIGNATURE, METADATA_STAMP, CORPUS, CORPUS_SAMPLE)
@@ -70,8 +71,8 @@ class Release:
         facts = self._native.filter(valid_for)
         return facts["release_id"], facts["expired"]
 
-    def _sample(self) -> str:
-        if (edition := self.edition) != self._sampled[0]:
+    def _sample(self, edition: str) -> str:
+        if edition != self._sampled[0]:
             self._sampled = edition, self._native.sample()
         return self._sampled[1]
 
@@ -102,12 +103,16 @@ def listed(releases: Releases) -> list[Release]:
     raise ValueError("give at least one gate or release")
 
 
-def candidate(chunk_id: str | int | UUID, metadata: Mapping[str, Any] | None) -> dict[str, Any]:
+def id_as_text(chunk_id: ChunkId) -> str:
+    return str(chunk_id) if isinstance(chunk_id, int | UUID) else chunk_id
+
+
+def candidate(chunk_id: ChunkId, metadata: Mapping[str, Any] | None) -> dict[str, Any]:
     """A stored chunk as the gate takes it. What its stamp lacks is left out, and is an ERROR.
 
     An id that is a number or a UUID becomes a string.
     """
-    members = {"chunk_id": str(chunk_id) if isinstance(chunk_id, int | UUID) else chunk_id}
+    members = {"chunk_id": id_as_text(chunk_id)}
     metadata = metadata or {}
     for key in _MEMBERS:
         name = key.removeprefix(KEY_PREFIX)
@@ -116,9 +121,7 @@ def candidate(chunk_id: str | int | UUID, metadata: Mapping[str, Any] | None) ->
     return members
 
 
-def chunk_text(
-    chunk_id: str | int | UUID, metadata: Mapping[str, Any] | None, text: str
-) -> dict[str, str]:
+def chunk_text(chunk_id: ChunkId, metadata: Mapping[str, Any] | None, text: str) -> dict[str, str]:
     """A stored chunk's entry in the gate's `texts`: the digest of `text`, and what was stamped."""
     return _native.Chunk.of(chunk_id, metadata, text, None).text_entry()
 
@@ -130,7 +133,7 @@ def stamp_texts(
 ) -> None:
     """Adds to each chunk's metadata the digest of its text and, with `key`, a signature."""
     if release is not None:
-        _native.require_key(release._native, key)
+        _native.require_key(checked(release)._native, key)
     for metadata, text in chunks:
         digest, signature = _native.stamp_text(metadata, text, key)
         if signature:
@@ -149,15 +152,17 @@ def keep_approved(
         (str(metadata.get(SOURCE_ID, "")), str(metadata.get(SOURCE_CONTENT_SHA256, "")))
         for metadata in map(metadata_of, items)
     ]
-    release_id, approved = release._native.approves(stamps)
+    release_id, edition, approved = checked(release)._native.approves(stamps)
     kept = [item for item, is_approved in zip(items, approved, strict=True) if is_approved]
-    of_release = {CONTEXT_RELEASE_ID: release_id, CORPUS_SAMPLE: release._sample()}
+    of_release = {CONTEXT_RELEASE_ID: release_id, CORPUS_SAMPLE: release._sample(edition)}
     if release.corpus:
         of_release[CORPUS] = release.corpus
     for item in kept:
         metadata_of(item).update(of_release)
     if others := sorted({it[0] for it, ok in zip(stamps, approved, strict=True) if not ok}):
         shown = ", ".join(map(repr, others[:_SOURCES_SHOWN]))
+        if not kept:
+            shown += "; nothing is left, so check that the sources are those of the release"
         _log.warning("not in release %r, or changed since (%d): %s", release_id, len(others), shown)
     return kept
 

@@ -1,16 +1,19 @@
 """Retrieval that leaves out stale chunks, and fetches others in their place."""
 
+import logging
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ._calls import threaded
+from ._errors import STAMP_THEM
 from ._native import Chunk
 from ._release import Release, Releases
 from ._routing import Router
 
 MAX_FETCHED = 4096
 _GROWTH = 4
+_log = logging.getLogger("ambitgate")
 
 
 @dataclass(frozen=True)
@@ -71,5 +74,8 @@ def _step(
         (screening.kept if passes else screening.left_out).append(chunk)
         screening.releases[chunk.row] = router.releases[route]
     if k is None or len(screening.kept) == k or len(chunks) < asked or asked >= limit:
+        if not screening.kept and chunks and not any(it.is_stamped for it in chunks):
+            # Outside a guard, or in an agent's tool, nothing else says why the search is empty.
+            _log.warning("all that a search found has no stamp, and is left out: %s", STAMP_THEM)
         return screening, None
     return screening, min(asked * _GROWTH, limit)

@@ -64,6 +64,8 @@ def test_a_candidate_takes_ids_and_metadata_as_stores_give_them(gate):
     stamp, ids = ambitgate.stamp("docs/leave.md", "docs", gate.release), [7, uuid.UUID(int=7)]
     admitted = gate.admit("r1", [ambitgate.candidate(it, stamp) for it in ids])
     assert admitted.chunk_ids == [str(it) for it in ids]
+    admitted.record_assembly(ids, "prompt")
+    assert records("assembly")[0]["chunk_ids"] == admitted.chunk_ids
     for unfit in (ambitgate.candidate("7", None), ambitgate.candidate(None, stamp)):
         assert gate.decide("r2", [unfit])["code"] == "candidate_invalid"
 

@@ -110,6 +110,12 @@ impl Chunk {
         self.stamp.corpus.as_deref()
     }
 
+    /// Whether it names a source, a version and a release.
+    #[getter]
+    fn is_stamped(&self) -> bool {
+        !self.stamp.chunk.candidate().row()[1..].contains(&"")
+    }
+
     /// The corpus, and the version of the source in it.
     #[getter]
     fn page(&self) -> String {

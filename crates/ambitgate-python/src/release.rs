@@ -91,17 +91,17 @@ impl Release {
         Ok(screening.reasons.into_iter().map(fit).collect())
     }
 
-    /// The release's id, and for each source id and digest whether the release has that version.
+    /// The release's id and edition, and for each source id and digest whether it has that version.
     fn approves(
         &self,
         py: Python<'_>,
         stamps: Vec<(String, String)>,
-    ) -> PyResult<(String, Vec<bool>)> {
+    ) -> PyResult<(String, String, Vec<bool>)> {
         self.with(py, |manifest| {
             let approved = stamps.iter().map(|(source_id, digest)| {
                 manifest.source(source_id).is_some_and(|source| source.content_sha256.is(digest))
             });
-            Ok((manifest.release_id().into(), approved.collect()))
+            Ok((manifest.release_id().into(), manifest.sha256.to_string(), approved.collect()))
         })
     }
 

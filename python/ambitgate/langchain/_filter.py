@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableBinding
 from langchain_core.vectorstores import VectorStore, VectorStoreRetriever
 
 from .._calls import threaded
-from .._release import Releases
+from .._release import Releases, listed
 from .._request import Chunk
 from .._screen import Screening, ascreen, screen
 from ._classes import is_a
@@ -26,13 +26,16 @@ _FETCH_K = 20
 def filtered(store: VectorStore | BaseRetriever, release: Releases, **kwargs: Any) -> BaseRetriever:
     """A retriever that leaves out stale chunks, and fetches more in their place where it can.
 
-    For a store, the keywords are those of `as_retriever`. Inside a guard, what was left out goes
-    into the decision's record.
+    For a store, the keywords are those of `as_retriever` or of the search, such as `k`. Inside a
+    guard, what was left out goes into the decision's record.
     """
+    listed(release)  # A mistake shows here, and not at the first search.
     if isinstance(store, GuardedStore):
         inner = filtered(store.unguarded, release, **kwargs)
         return GuardedRetriever(retriever=inner, runner=store.runner)
     if isinstance(store, VectorStore):
+        search = {it: kwargs.pop(it) for it in kwargs.keys() - _FilteredStore.model_fields.keys()}
+        kwargs["search_kwargs"] = {**kwargs.get("search_kwargs", {}), **search}
         return _FilteredStore(vectorstore=store, release=release, **kwargs)
     if isinstance(store, RunnableBinding):
         inner = filtered(cast(BaseRetriever, store.bound), release, **kwargs)
@@ -68,7 +71,12 @@ class _FilteredStore(VectorStoreRetriever):
         def fetch(count: int) -> list[Chunk]:
             return _chunks(search(query, run_manager=run_manager, **self._options(options, count)))
 
-        return _noted(screen(self.release, fetch, options.get("k") or self._k), run_manager)
+        screening = screen(self.release, fetch, options.get("k") or self._k)
+        if not screening.releases:
+            # The store's filter may have hidden everything, and the refusal should say why.
+            plain = _chunks(search(query, run_manager=run_manager, **options))
+            screening = screen(self.release, lambda _: plain, None)
+        return _noted(screening, run_manager)
 
     async def _aget_relevant_documents(
         self, query: str, *, run_manager: Any, **kwargs: Any
@@ -79,7 +87,11 @@ class _FilteredStore(VectorStoreRetriever):
             wider = await threaded(self._options)(options, count)
             return _chunks(await search(query, run_manager=run_manager, **wider))
 
-        return _noted(await ascreen(self.release, fetch, options.get("k") or self._k), run_manager)
+        screening = await ascreen(self.release, fetch, options.get("k") or self._k)
+        if not screening.releases:
+            plain = _chunks(await search(query, run_manager=run_manager, **options))
+            screening = await threaded(screen)(self.release, lambda _: plain, None)
+        return _noted(screening, run_manager)
 
     @property
     def _k(self) -> int:

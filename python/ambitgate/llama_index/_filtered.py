@@ -13,7 +13,7 @@ from llama_index.core.vector_stores.types import BasePydanticVectorStore
 
 from .._calls import threaded
 from .._native import CONTEXT_RELEASE_ID, SOURCE_CONTENT_SHA256, SOURCE_ID
-from .._release import Release, Releases
+from .._release import Release, Releases, listed
 from .._request import Chunk
 from .._screen import Screening, ascreen, screen
 from ..index import Qdrant, condition
@@ -33,6 +33,9 @@ def filtered(
     For an index or a store, `kwargs` are those of `as_retriever`. For one that holds several
     corpora, give the release of each.
     """
+    listed(release)  # A mistake shows here, and not at the first search.
+    if "k" in kwargs:
+        raise TypeError("LlamaIndex would ignore `k`; give `similarity_top_k`")
     if is_guarded(index) or is_guarded(getattr(index, "vector_store", None)):
         raise TypeError("filter first and guard afterwards: `guard(filtered(...), gate)`")
     if isinstance(index, BasePydanticVectorStore):

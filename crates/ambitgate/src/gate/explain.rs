@@ -220,11 +220,15 @@ impl<'a> Pages<'a> {
                 None => {}
             }
         }
-        let describe = |(source_id, reasons): (&str, Reasons)| DeniedSource {
-            source_id: source_id.into(),
-            owner: self.owner(source_id).map(Into::into),
-            reasons,
-            remedy: Vec::from_iter(reasons.iter().map(|it| self.remedy(source_id, it))).join("; "),
+        let describe = |(source_id, reasons): (&str, Reasons)| {
+            let mut remedies = Vec::from_iter(reasons.iter().map(|it| self.remedy(source_id, it)));
+            remedies.dedup();
+            DeniedSource {
+                source_id: source_id.into(),
+                owner: self.owner(source_id).map(Into::into),
+                reasons,
+                remedy: remedies.join("; "),
+            }
         };
         all.into_iter().map(describe).collect()
     }
@@ -239,6 +243,7 @@ impl<'a> Pages<'a> {
     fn remedy(self, source_id: &str, reason: Reason) -> String {
         let source = Listed::find(self.owners, self.manifest, source_id);
         let remedy = match reason {
+            _ if source_id.is_empty() => "the chunk has no stamp; ingest it again through `stamp`",
             Reason::SourceNotInSignedRelease if !source.reasons.is_empty() => {
                 return left_out_remedy(source);
             }
