@@ -2,14 +2,17 @@
 
 import logging
 import os
+import re
+import time
 import unicodedata
 from collections.abc import Callable, Iterable, MutableMapping
-from functools import cache
+from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from . import _native
 from ._authoring import Source, corpus
-from ._calls import StrPath
+from ._calls import StrPath, to_bytes
 from ._errors import Error
 from ._native import SOURCE_CONTENT_SHA256, SOURCE_ID, IngestionKey
 from ._release import Release, keep_approved, stamp_texts
@@ -17,6 +20,11 @@ from ._release import Release, keep_approved, stamp_texts
 T = TypeVar("T")
 
 _NAMES_SHOWN = 5
+_STARTED = time.time()
+_PLAIN = {".md", ".markdown", ".txt", ".text"}
+# What a loader may drop from Markdown: link targets, tags, entities, list numbers, fence labels.
+_MARKUP = re.compile(rb"(?m)\]\([^()\n]*\)|\]\[[^][\n]*]|<[^<>]*>|&#?\w+;|^ *\d+\. |```\w+")
+_OTHER_BYTES = bytes(it for it in range(256) if not bytes([it]).isalnum())
 _log = logging.getLogger("ambitgate")
 
 
@@ -42,28 +50,29 @@ class Snapshot:
         return (source_id, digest) if source_id in self._digests else None
 
 
-Root: TypeAlias = StrPath | Snapshot | Iterable[Source]
+Sources: TypeAlias = StrPath | Snapshot | Iterable[Source]
 
 
 def stamp(
     file: StrPath,
-    root: Root,
+    sources: Sources,
     release: Release | None = None,
     *,
     text: str | None = None,
     key: IngestionKey | None = None,
 ) -> dict[str, str]:
-    """The metadata to store with each chunk of `file`: a file of `root`, or the id of a `Source`.
+    """The metadata to store with each chunk of `file`: a file of a folder, or a `Source`'s id.
 
     It has the id of `release` only if that approves this version of the source. Given the
     `text` of one chunk, it has that text's digest too, and with `key` a signature.
     """
-    version = _versions(root)(os.fspath(file))
+    version = _versions(sources)(os.fspath(file))
     if version is None:
         reason = f"{os.fspath(file)!r} is not among the sources"
         raise Error("source_invalid", reason, "it is hidden or ignored, or newer than the snapshot")
     metadata = {SOURCE_ID: version[0], SOURCE_CONTENT_SHA256: version[1]}
     if text is not None:
+        _refuse_old_text(sources, os.fspath(file), text, _contents)
         stamp_texts([(metadata, text)], release, key)
     elif key is not None:
         raise TypeError("a key signs the text of one chunk: give `text=`")
@@ -75,7 +84,8 @@ def stamp(
 def stamp_all(
     items: Iterable[T],
     metadata_of: Callable[[T], MutableMapping[str, Any]],
-    root: Root,
+    text_of: Callable[[T], str],
+    sources: Sources,
     file: StrPath | None,
     path_key: str,
 ) -> list[T]:
@@ -83,7 +93,8 @@ def stamp_all(
 
     Returns the items, less those whose source is not in a snapshot.
     """
-    version_of, stamped, unknown = cache(_versions(root)), [], set()
+    version_of, stamped, unknown = cache(_versions(sources)), [], set()
+    contents = lru_cache(maxsize=1)(_contents)
     for position, item in enumerate(items):
         metadata = metadata_of(item)
         name = file or metadata.get(path_key)
@@ -94,6 +105,8 @@ def stamp_all(
         if (version := version_of(name)) is None:
             unknown.add(name)
             continue
+        if SOURCE_CONTENT_SHA256 not in metadata:
+            _refuse_old_text(sources, name, text_of(item), contents)
         for key, value in zip((SOURCE_ID, SOURCE_CONTENT_SHA256), version, strict=True):
             if metadata.setdefault(key, value) != value:
                 # Nothing shows that this text came from today's version.
@@ -106,7 +119,34 @@ def stamp_all(
     return stamped
 
 
-def _versions(root: Root) -> Callable[[str], tuple[str, str] | None]:
-    if isinstance(root, str | os.PathLike):
-        return lambda file: _native.stamp(root, file)
-    return (root if isinstance(root, Snapshot) else Snapshot(root))._version
+def _refuse_old_text(
+    sources: Sources, file: str, text: str, contents: Callable[[str], list[bytes]]
+) -> None:
+    """With a folder and no snapshot, only the text can show that it was loaded before an edit."""
+    if not isinstance(sources, str | os.PathLike) or not (forms := contents(file)):
+        return
+    lines = (_letters(it) for it in to_bytes(text).splitlines())
+    if not all(any(line in form for form in forms) for line in lines):
+        reason = f"{file!r} has changed while this program ran, and does not have this text"
+        help = "load it again; if you add to the text, give a `Snapshot` taken before loading"
+        raise Error("source_changed", reason, help)
+
+
+def _contents(file: str) -> list[bytes]:
+    """The letters of a text file that may have changed since loading, with and without markup."""
+    path = Path(file)
+    if path.suffix.lower() not in _PLAIN or path.stat().st_ctime < _STARTED:
+        return []
+    content = path.read_bytes()
+    return [_letters(content), _letters(_MARKUP.sub(b"", content))]
+
+
+def _letters(text: bytes) -> bytes:
+    """Those of ASCII and the digits, which no loader's spacing or choice of encoding changes."""
+    return text.translate(None, _OTHER_BYTES)
+
+
+def _versions(sources: Sources) -> Callable[[str], tuple[str, str] | None]:
+    if isinstance(sources, str | os.PathLike):
+        return lambda file: _native.stamp(sources, file)
+    return (sources if isinstance(sources, Snapshot) else Snapshot(sources))._version

@@ -65,7 +65,7 @@ def test_sources_in_memory_meet_the_rules_of_a_folder():
         page("late", owner=None, last_reviewed="2020-01-01"),
         page("pointer", "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 9\n"),
     ]
-    built = ambitgate.build(iter(sources), None)
+    built = ambitgate.build(iter(sources))
     reasons = {
         it["source_id"]: [it["reason"], *(also["reason"] for also in it.get("also", []))]
         for it in built["excluded"]
@@ -105,17 +105,30 @@ def test_text_that_was_loaded_before_an_edit_does_not_get_the_new_stamp(corpus, 
     loaded = [{"source": f"docs/{name}"} for name in ("long.md", "leave.md")]
     corpus.publish("edited")
     with pytest.raises(Error, match=r"'leave\.md' has changed since the snapshot"):
-        stamp_all(loaded, lambda it: it, sources, None, "source")
+        stamp_all(loaded, lambda it: it, str, sources, None, "source")
     assert list(loaded[1]) == ["source"]
     assert status(gate, ambitgate.stamp("docs/long.md", sources, gate.release)) == "PASS"
     assert status(gate, ambitgate.stamp("docs/leave.md", Snapshot("docs"), gate.release)) == "PASS"
+
+
+def test_with_no_snapshot_old_text_is_known_by_its_words(gate):
+    Path("docs/leave.md").write_text("# Leave\n\n1. You may **not** [carry](a.md) days over.\n")
+    for text in ("You may not carry days over.", "Leave\n\n1. You may **not** [car"):
+        assert "ambitgate_chunk_sha256" in ambitgate.stamp("docs/leave.md", "docs", text=text)
+    with pytest.raises(Error, match="source_changed"):
+        ambitgate.stamp("docs/leave.md", sources="docs", text="You may carry days over.")
+
+
+def test_the_wrong_folder_is_named_as_the_likely_cause(gate, caplog):
+    ambitgate.stamp("docs/leave.md", Snapshot("."), gate.release)
+    assert "check that the sources are those of the release" in caplog.text
 
 
 def test_a_file_that_is_newer_than_the_snapshot_is_left_out(caplog):
     sources = Snapshot("docs")
     Path("docs/new.md").write_text("New")
     loaded = [{"source": "docs/new.md"}, {"source": Path("docs/leave.md")}]
-    assert stamp_all(loaded, lambda it: it, sources, None, "source") == loaded[1:]
+    assert stamp_all(loaded, lambda it: it, str, sources, None, "source") == loaded[1:]
     assert "docs/new.md" in caplog.text
 
 

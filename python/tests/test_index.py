@@ -9,7 +9,7 @@ import ambitgate
 import chromadb
 import psycopg
 import pytest
-from ambitgate import Denied
+from ambitgate import Denied, Snapshot
 from ambitgate.index import Chroma, Pgvector, Qdrant, sync_all
 from corpus import PAGES, build, command
 from psycopg.rows import dict_row
@@ -130,7 +130,7 @@ def test_an_altered_text_is_found_and_its_source_is_ingested_again(index, gate):
     pages = dict(enumerate([*PAGES, "leave.md"]))
     texts = {n: f"Part {n} says 25 days." for n in pages}
     stamps = {
-        n: ambitgate.stamp(f"docs/{it}", "docs", gate.release, text=texts[n])
+        n: ambitgate.stamp(f"docs/{it}", Snapshot("docs"), gate.release, text=texts[n])
         for n, it in pages.items()
     }
     index.put(stamps, texts)
@@ -145,8 +145,10 @@ def test_an_altered_text_is_found_and_its_source_is_ingested_again(index, gate):
 def test_with_an_ingestion_key_a_new_digest_does_not_hide_an_altered_text(index, prepared, gate):
     key = ambitgate.IngestionKey(prepared / "docs.key")
     build("docs", "release", prepared / "docs.key", None, "--ingestion-key", "docs.pub")
-    signed = ambitgate.stamp("docs/leave.md", "docs", gate.release, text="25 days", key=key)
-    digest = ambitgate.stamp("docs/leave.md", "docs", text="99 days")
+    signed = ambitgate.stamp(
+        "docs/leave.md", Snapshot("docs"), gate.release, text="25 days", key=key
+    )
+    digest = ambitgate.stamp("docs/leave.md", Snapshot("docs"), text="99 days")
     unsigned = {name: it for name, it in signed.items() if "signature" not in name}
     index.put({0: signed, 1: {**signed, **digest}, 2: unsigned}, ["25 days", "99 days", "25 days"])
     faults = index.store.sync(gate.release, confirm_delete=2)["text_faults"]

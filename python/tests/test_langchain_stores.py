@@ -93,7 +93,7 @@ RETRIEVERS = {
 @pytest.mark.parametrize("kind", RETRIEVERS)
 def test_fresh_chunks_take_the_place_of_many_stale_ones(gate, corpus, kind, mode):
     pieces = [Document(f"rules, 28 days {n}", metadata=load()[0].metadata) for n in range(90)]
-    retriever = RETRIEVERS[kind](stamp(pieces, "docs", gate.release) + stamped(gate))
+    retriever = RETRIEVERS[kind](stamp(pieces, Snapshot("docs"), gate.release) + stamped(gate))
     corpus.publish("edited")
     sent = sent_by(filtered(retriever, gate.release), gate, mode)
     assert "28 days" not in sent
@@ -166,11 +166,46 @@ def test_sync_changes_nothing_if_one_part_is_out_of_reach(gate, corpus):
     assert retriever.retrievers[1].vectorstore.index.ntotal == 4
 
 
-def test_a_file_that_was_edited_after_it_was_loaded_gets_no_stamp(gate, corpus):
-    sources, documents = Snapshot("docs"), load()
+@pytest.mark.parametrize("form", [Snapshot, str])
+def test_a_file_that_was_edited_after_it_was_loaded_gets_no_stamp(gate, corpus, form):
+    sources, documents = form("docs"), load()
     corpus.publish("edited")
     with pytest.raises(Error, match="source_changed"):
         stamp(documents, sources, gate.release)
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+@pytest.mark.parametrize("kind", ["memory", "chroma"])
+def test_a_store_that_was_never_stamped_is_named_as_the_cause(gate, kind, mode, caplog):
+    store = store_of(kind, load())
+    for retriever in (store.as_retriever(), filtered(store, gate.release)):
+        with pytest.raises(Denied, match=r"help: .* again through `stamp"):
+            sent_by(retriever, gate, mode)
+    assert "Watcher" not in caplog.text
+    caplog.clear()
+    assert filtered(store, gate.release).invoke("rules") == []
+    assert "has no stamp" in caplog.text
+
+
+def test_a_gate_in_place_of_its_release_or_the_reverse_is_named(gate):
+    store = store_of("memory")
+    for call in (
+        filtered,
+        sync,
+        lambda _, it: stamp(load(), "docs", it),
+        lambda *it: sync(it[0], [it[1]]),
+    ):
+        with pytest.raises(TypeError, match=r"expected `gate\.release`"):
+            call(store, gate)
+    for wrong in (gate.release, [gate.release], {"docs": gate.release}):
+        with pytest.raises(TypeError, match="Gate` itself, not Release"):
+            guard(store, wrong)
+
+
+def test_filtered_takes_the_keywords_of_a_search(gate):
+    store = store_of("chroma", stamped(gate))
+    assert len(filtered(store, gate.release, k=2).invoke("rules")) == 2
+    assert len(filtered(store, gate.release, filter={"source": "docs/leave.md"}).invoke("a")) == 1
 
 
 def wiki(text, **options):

@@ -179,8 +179,9 @@ def test_old_text_never_gets_the_digest_of_todays_file(gate, corpus):
         stamp(documents, "docs", gate.release)
 
 
-def test_text_that_was_loaded_before_an_edit_gets_no_stamp(gate, corpus):
-    sources, documents = Snapshot("docs"), load()
+@pytest.mark.parametrize("form", [Snapshot, str])
+def test_text_that_was_loaded_before_an_edit_gets_no_stamp(gate, corpus, form):
+    sources, documents = form("docs"), load()
     corpus.publish("edited")
     with pytest.raises(Error, match="source_changed"):
         stamp(documents, sources, gate.release)
@@ -209,7 +210,7 @@ def stale_first(gate, store):
         for n, page in enumerate(pages)
     ]
     storage = StorageContext.from_defaults(vector_store=vector_store(store))
-    nodes = stamp(nodes, "docs", gate.release)
+    nodes = stamp(nodes, Snapshot("docs"), gate.release)
     return VectorStoreIndex(nodes, storage_context=storage, embed_model=Embedding()), nodes
 
 
@@ -237,6 +238,15 @@ def test_each_retriever_in_a_fusion_is_filtered(gate, corpus):
     corpus.publish("edited")
     found = filtered(fusion, gate.release).retrieve("leave")
     assert ["leave" in it.text for it in found] == [False, False]
+
+
+def test_a_mistaken_argument_is_named(gate):
+    index = index_of(gate)
+    for call in (filtered, sync, lambda _, it: ReleaseStamp(it)):
+        with pytest.raises(TypeError, match=r"expected `gate\.release`"):
+            call(index, gate)
+    with pytest.raises(TypeError, match="similarity_top_k"):
+        filtered(index, gate.release, k=7)
 
 
 def test_what_is_guarded_is_not_filtered_afterwards(gate):

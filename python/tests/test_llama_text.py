@@ -7,7 +7,7 @@ import random
 
 import ambitgate
 import pytest
-from ambitgate import Denied, Error, IngestionKey
+from ambitgate import Denied, Error, IngestionKey, Snapshot
 from ambitgate.llama_index import ReleaseStamp, guard, stamp, sync
 from corpus import build, replay
 from llama_index.core import StorageContext, VectorStoreIndex, load_index_from_storage
@@ -151,7 +151,7 @@ def test_no_metadata_that_a_store_keeps_is_taken_for_altered(gate, store):
         )
         for n in range(40)
     ]
-    index = index_on(store, stamp(nodes, "docs", gate.release, file="docs/leave.md"))
+    index = index_on(store, stamp(nodes, Snapshot("docs"), gate.release, file="docs/leave.md"))
     if store == "memory":
         index.storage_context.persist("saved")
         saved = StorageContext.from_defaults(persist_dir="saved")

@@ -23,7 +23,7 @@ from .._native import (
 )
 from .._release import Release, candidate, keep_approved, stamp_texts
 from .._request import Chunk
-from .._stamp import Root, stamp_all
+from .._stamp import Sources, stamp_all
 from ._classes import overriding
 
 Splitter = TypeVar("Splitter")
@@ -33,7 +33,7 @@ _OF_THE_TEXT = (CHUNK_SHA256, CHUNK_SIGNATURE)
 
 def stamp(
     documents: Iterable[Document],
-    root: Root,
+    sources: Sources,
     release: Release | None = None,
     *,
     key: IngestionKey | None = None,
@@ -47,7 +47,7 @@ def stamp(
     source and version, but nothing binds their text.
 
     Args:
-        root: A `Snapshot` that was taken before loading, or the sources that are in memory.
+        sources: A `Snapshot` that was taken before loading, or the sources that are in memory.
         key: Signs each chunk, for a release that names an ingestion key.
         file: The one source that they all came from, if their metadata does not name it.
         path_key: The metadata key that names each one's file, or its source in memory.
@@ -56,7 +56,9 @@ def stamp(
     for document in documents:
         # This is a copy too, as the pages of one file may share their metadata.
         document.metadata = _Stamped(document.metadata)
-    documents = stamp_all(documents, lambda it: it.metadata, root, file, path_key)
+    documents = stamp_all(
+        documents, lambda it: it.metadata, lambda it: it.page_content, sources, file, path_key
+    )
     if release is not None:
         documents = keep_approved(documents, lambda it: it.metadata, release)
     stamp_texts(((it.metadata, it.page_content) for it in documents), release, key)

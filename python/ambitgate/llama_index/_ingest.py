@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
-from llama_index.core.schema import BaseNode, Document, MetadataMode, TransformComponent
+from llama_index.core.schema import BaseNode, Document, IndexNode, MetadataMode, TransformComponent
 from pydantic import PrivateAttr
 
 from .._calls import StrPath
 from .._native import METADATA_STAMP, IngestionKey
-from .._release import KEYS, Release, keep_approved, stamp_texts
-from .._stamp import Root, stamp_all
+from .._release import KEYS, Release, checked, keep_approved, stamp_texts
+from .._stamp import Sources, stamp_all
 from ._nodes import metadata_stamp
 
 N = TypeVar("N", bound=BaseNode)
@@ -17,7 +17,7 @@ N = TypeVar("N", bound=BaseNode)
 
 def stamp(
     documents: Iterable[N],
-    root: Root,
+    sources: Sources,
     release: Release | None = None,
     *,
     file: StrPath | None = None,
@@ -30,7 +30,7 @@ def stamp(
     its nodes get their digests from `ReleaseStamp`.
 
     Args:
-        root: A `Snapshot` that was taken before they were loaded, or the sources in memory.
+        sources: A `Snapshot` that was taken before they were loaded, or the sources in memory.
         file: The one source that they all came from, if their metadata does not name it.
         path_key: The metadata key that names each one's file, or its source in memory.
         key: Signs each node, for a release that names an ingestion key.
@@ -38,7 +38,9 @@ def stamp(
     documents = list(documents)
     if key and any(isinstance(it, Document) for it in documents):
         raise TypeError("only chunks are signed: split first, or give the key to `ReleaseStamp`")
-    stamped = _hidden(stamp_all(documents, lambda it: it.metadata, root, file, path_key))
+    stamped = _hidden(
+        stamp_all(documents, lambda it: it.metadata, _quoted, sources, file, path_key)
+    )
     if release is not None:
         stamped = keep_approved(stamped, lambda it: it.metadata, release)
     if chunks := [it for it in stamped if not isinstance(it, Document)]:
@@ -60,7 +62,7 @@ class ReleaseStamp(TransformComponent):
 
     def __init__(self, release: Release, *, key: IngestionKey | None = None) -> None:
         super().__init__()
-        self._release, self._key = release, key
+        self._release, self._key = checked(release), key
 
     def __call__(self, nodes: Sequence[BaseNode], **kwargs: Any) -> Sequence[BaseNode]:
         kept = _hidden(keep_approved(nodes, lambda it: it.metadata, self._release))
@@ -71,6 +73,11 @@ class ReleaseStamp(TransformComponent):
         # A gate's release may have changed since the last run.
         self.edition = self._release.edition
         return super().to_dict(**kwargs)
+
+
+def _quoted(node: BaseNode) -> str:
+    """The text that came from the source. That of an `IndexNode` is a summary."""
+    return "" if isinstance(node, IndexNode) else node.get_content(MetadataMode.NONE)
 
 
 def _hidden(nodes: list[N]) -> list[N]:
