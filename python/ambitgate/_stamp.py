@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 _NAMES_SHOWN = 5
 _STARTED = time.time()
+_NEAR = 8192
 _PLAIN = {".md", ".markdown", ".txt", ".text"}
 # What a loader may drop from Markdown: link targets, tags, entities, list numbers, fence labels.
 _MARKUP = re.compile(rb"(?m)\]\([^()\n]*\)|\]\[[^][\n]*]|<[^<>]*>|&#?\w+;|^ *\d+\. |```\w+")
@@ -72,7 +73,7 @@ def stamp(
         raise Error("source_invalid", reason, "it is hidden or ignored, or newer than the snapshot")
     metadata = {SOURCE_ID: version[0], SOURCE_CONTENT_SHA256: version[1]}
     if text is not None:
-        _refuse_old_text(sources, os.fspath(file), text, _contents)
+        _refuse_old_text(sources, os.fspath(file), version[1], text)
         stamp_texts([(metadata, text)], release, key)
     elif key is not None:
         raise TypeError("a key signs the text of one chunk: give `text=`")
@@ -94,7 +95,6 @@ def stamp_all(
     Returns the items, less those whose source is not in a snapshot.
     """
     version_of, stamped, unknown = cache(_versions(sources)), [], set()
-    contents = lru_cache(maxsize=1)(_contents)
     for position, item in enumerate(items):
         metadata = metadata_of(item)
         name = file or metadata.get(path_key)
@@ -106,7 +106,7 @@ def stamp_all(
             unknown.add(name)
             continue
         if SOURCE_CONTENT_SHA256 not in metadata:
-            _refuse_old_text(sources, name, text_of(item), contents)
+            _refuse_old_text(sources, name, version[1], text_of(item))
         for key, value in zip((SOURCE_ID, SOURCE_CONTENT_SHA256), version, strict=True):
             if metadata.setdefault(key, value) != value:
                 # Nothing shows that this text came from today's version.
@@ -119,26 +119,42 @@ def stamp_all(
     return stamped
 
 
-def _refuse_old_text(
-    sources: Sources, file: str, text: str, contents: Callable[[str], list[bytes]]
-) -> None:
+def _refuse_old_text(sources: Sources, file: str, digest: str, text: str) -> None:
     """With a folder and no snapshot, only the text can show that it was loaded before an edit."""
-    if not isinstance(sources, str | os.PathLike) or not (forms := contents(file)):
+    if not isinstance(sources, str | os.PathLike) or not (forms := _forms(file, digest)):
         return
-    lines = (_letters(it) for it in to_bytes(text).splitlines())
-    if not all(any(line in form for form in forms) for line in lines):
-        reason = f"{file!r} has changed while this program ran, and does not have this text"
-        help = "load it again; if you add to the text, give a `Snapshot` taken before loading"
-        raise Error("source_changed", reason, help)
+    for line in map(_letters, to_bytes(text).splitlines()):
+        if not (any(it.has_next(line) for it in forms) or any(it.has(line) for it in forms)):
+            reason = f"{file!r} has changed while this program ran, and does not have this text"
+            help = "load it again; if you add to the text, give a `Snapshot` taken before loading"
+            raise Error("source_changed", reason, help)
 
 
-def _contents(file: str) -> list[bytes]:
-    """The letters of a text file that may have changed since loading, with and without markup."""
+class _Form:
+    """The letters of a file. Chunks come in order, so most are found near the last."""
+
+    def __init__(self, content: bytes) -> None:
+        self._letters, self._at = _letters(content), 0
+
+    def has_next(self, line: bytes) -> bool:
+        found = self._letters.find(line, max(self._at - _NEAR, 0), self._at + len(line) + _NEAR)
+        self._at = max(self._at, found + len(line)) if found >= 0 else self._at
+        return found >= 0
+
+    def has(self, line: bytes) -> bool:
+        found = self._letters.find(line)
+        self._at = found + len(line) if found >= 0 else self._at
+        return found >= 0
+
+
+@lru_cache(maxsize=1)
+def _forms(file: str, digest: str) -> list[_Form]:
+    """That version of a text file with and without markup, if it may have changed since loading."""
     path = Path(file)
     if path.suffix.lower() not in _PLAIN or path.stat().st_ctime < _STARTED:
         return []
     content = path.read_bytes()
-    return [_letters(content), _letters(_MARKUP.sub(b"", content))]
+    return [_Form(content), _Form(_MARKUP.sub(b"", content))]
 
 
 def _letters(text: bytes) -> bytes:

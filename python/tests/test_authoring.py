@@ -119,6 +119,15 @@ def test_with_no_snapshot_old_text_is_known_by_its_words(gate):
         ambitgate.stamp("docs/leave.md", sources="docs", text="You may carry days over.")
 
 
+def test_with_no_snapshot_a_long_file_s_chunks_come_in_any_order(gate):
+    lines = [f"Rule {number} has [a link](to{number}.md) in it." for number in range(5000)]
+    Path("docs/leave.md").write_text("\n".join(lines))
+    for text in (lines[4999], lines[0], "Rule 2500 has a link in it.", "\n".join(lines)):
+        assert "ambitgate_chunk_sha256" in ambitgate.stamp("docs/leave.md", "docs", text=text)
+    with pytest.raises(Error, match="source_changed"):
+        ambitgate.stamp("docs/leave.md", "docs", text="Rule 5000 has a link in it.")
+
+
 def test_the_wrong_folder_is_named_as_the_likely_cause(gate, caplog):
     ambitgate.stamp("docs/leave.md", Snapshot("."), gate.release)
     assert "check that the sources are those of the release" in caplog.text
