@@ -191,6 +191,7 @@ impl Init<'_> {
         if !self.mediator.add_worker(scope) {
             return Ending::NotStarted("the sandbox cannot start a thread".into());
         }
+        self.mediator.prepare();
         loop {
             if standstill.hold_if_due(workers) && self.read_mode == ReadMode::Direct {
                 NameFiles::remount(self.keeper);

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use ambitgate_core::context::files as names;
+use ambitgate_core::suggest::nearest;
 use ambitgate_core::text::quote;
 use ambitgate_journal::{self as journal, Event as _, Journal, State, Tx};
 use parking_lot::Mutex;
@@ -15,7 +16,6 @@ use super::stamp::{Stamp, Stamps};
 use super::{Anchor, Release, ReleaseFiles, ReleaseRef};
 use crate::engine::Caller;
 use crate::source::{Place, Signer, Source};
-use crate::suggest::nearest;
 use crate::{Digest, Engine, Error, ErrorKind, EvidenceId, Result, files};
 
 /// One slot for each source, so that loading one corpus holds up no other.

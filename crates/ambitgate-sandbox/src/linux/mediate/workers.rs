@@ -145,6 +145,12 @@ impl<'a> Mediator<'a> {
         true
     }
 
+    /// Looks up what the first calls will need, while the command's start is being recorded.
+    pub fn prepare(&self) {
+        LazyLock::force(&self.has_remote_mounts);
+        LazyLock::force(&CORES);
+    }
+
     /// Adds a thread if all are stuck. Returns how soon to look again, unless all is quiet.
     pub(super) fn watch_workers<'s>(&'s self, scope: &'s Scope<'s, '_>) -> Option<Duration> {
         let workers = &self.workers;

@@ -125,7 +125,9 @@ impl View {
         check_workspace(&workspace)?;
         let user_home = grant.place().user_home.as_deref();
         let in_home = |name: &&str| Some(user_home?.join(name));
-        let with_real = |path: PathBuf| path.canonicalize().into_iter().chain([path]);
+        // Most are absent, which takes one call to learn rather than one for each name.
+        let real = |path: &Path| path.exists().then(|| path.canonicalize().ok()).flatten();
+        let with_real = |path: PathBuf| real(&path).into_iter().chain([path]);
         let directories = SECRET_DIRECTORIES.iter().filter_map(in_home).flat_map(with_real);
         let files = SECRET_FILES.iter().filter_map(in_home);
         let files = files.chain(grant.credential_files().iter().cloned()).flat_map(with_real);
