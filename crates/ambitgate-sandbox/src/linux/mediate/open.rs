@@ -114,10 +114,15 @@ impl Mediator<'_> {
             let _turn = self.take_turn(caller, &[name], false)?;
             return self.open_path(caller, &path, named, request, mode);
         }
-        self.turns.undisturbed(|| match named.and_then(|it| self.read_plain_file(it, request)) {
+        let read = || match named.and_then(|it| self.read_plain_file(it, request)) {
             Some(reply) => Ok(reply),
             None => self.open_path(caller, &path, named, request, mode),
-        })
+        };
+        let reply = self.turns.undisturbed(read)?;
+        if matches!(reply, Reply::File { .. }) {
+            self.workers.note_read();
+        }
+        Ok(reply)
     }
 
     /// What a search does all the time: a readable file with one name, and no link on the way.

@@ -26,7 +26,7 @@ const MAX_WAITING: usize = 2048;
 const MAX_THREADS: usize = 2 * MAX_WAITING;
 /// If no call is received for this long and no thread is free, all are taken to be stuck.
 const STALL: Duration = Duration::from_millis(4);
-/// After this many calls in a row from one thread that gave it no file, one receiver is enough.
+/// After this many calls in a row from one thread that read no file, one receiver is enough.
 const SOLO_CALLS: u32 = 64;
 
 static CORES: LazyLock<usize> =
@@ -88,6 +88,11 @@ impl Workers {
     /// No call is answered while this is set.
     pub fn pause(&self, is_paused: bool) {
         self.is_paused.store(is_paused, Relaxed);
+    }
+
+    /// Handing a file over takes two wake-ups. A search's next call need not wait for the second.
+    pub(super) fn note_read(&self) {
+        self.calls_in_a_row.store(0, Relaxed);
     }
 
     /// Counts a call, and says whether a second receiver is of use.
@@ -200,10 +205,6 @@ impl<'a> Mediator<'a> {
                 }
                 outcome => outcome,
             };
-            // Handing a file over takes two wake-ups. The next call need not wait for the second.
-            if matches!(outcome, Ok(Reply::File { may_linger: true, .. })) {
-                workers.calls_in_a_row.store(0, Relaxed);
-            }
             self.reply(caller, outcome);
             workers.rest_or_receive(if wants_two { 2 } else { 1 });
         }
