@@ -88,33 +88,22 @@ impl Prepared {
 
     /// Decides and appends. `consent` counts only where an approval is all that is lacking.
     pub fn record(self, tx: &mut Tx<'_>, consent: Option<Consent>) -> Result<LeaseDecision> {
-        let Self {
-            caller,
-            lease_id,
-            action,
-            arguments_sha256,
-            rules,
-            protected,
-            origin,
-            granted,
-            explained,
-        } = self;
-        let lease_state = LeaseState::find_for(tx, &caller, lease_id)?;
+        let Self { lease_id, action, granted, explained, .. } = self;
+        let lease_state = LeaseState::find_for(tx, &self.caller, lease_id)?;
         end::note_expiry(tx, lease_state.as_ref())?;
         let consent = consent.filter(|_| granted == Verdict::ApprovalRequired);
         let verdict = judge(tx, lease_state.as_ref(), &action, granted.clone(), consent, tx.now())?;
         let reason = explained.filter(|_| verdict == granted).unwrap_or_else(|| reason(&verdict));
-        let (origin, caller) = (Some(origin), caller.to_string());
         let record = CheckRecord {
             lease_id,
             action,
             verdict,
-            arguments_sha256,
-            rules,
-            protected,
+            arguments_sha256: self.arguments_sha256,
+            rules: self.rules,
+            protected: self.protected,
             consent,
-            origin,
-            caller,
+            origin: Some(self.origin),
+            caller: self.caller.to_string(),
         };
         let evidence = EvidenceRef { id: tx.append(&record)? };
         let CheckRecord { action, verdict, rules, .. } = record;
