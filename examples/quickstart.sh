@@ -4,14 +4,16 @@
 #   examples/quickstart.sh [FOLDER]
 #
 # The folder is only read. Keys, the release and the journal go in target/quickstart.
-# Without Rust, or away from a checkout, as in a release's archive, it uses the ambitgate on the PATH.
+# Without Rust it uses the ambitgate on the PATH. Away from a checkout, as in a release's archive,
+# it also works in a temporary folder.
 set -euo pipefail
 examples=$(cd "$(dirname "$0")" && pwd)
 sources=$(cd "${1:-$examples/handbook}" && pwd)
 
 cd "$examples/.."
-mkdir -p "${CARGO_TARGET_DIR:-target}"
-target=$(cd "${CARGO_TARGET_DIR:-target}" && pwd)
+target=${CARGO_TARGET_DIR:-target}
+[ -d crates/ambitgate-cli ] || target=$(mktemp -d)
+target=$(mkdir -p "$target" && cd "$target" && pwd)
 if [ -d crates/ambitgate-cli ] && command -v cargo > /dev/null; then
     scripts/build
     PATH=$target/debug:$PATH
