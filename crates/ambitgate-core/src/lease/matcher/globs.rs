@@ -74,8 +74,18 @@ impl Globs {
 
     /// The position of a relative path that has no `.` or `..`.
     pub fn at(&self, relative: &Path) -> Position<'_> {
+        self.after(relative.iter())
+    }
+
+    /// The position of the path that has these names.
+    pub(super) fn after<'p>(&self, mut names: impl Iterator<Item = &'p OsStr>) -> Position<'_> {
         let (mut position, mut scratch) = (self.root(), Scratch::default());
-        relative.iter().for_each(|name| position.step(name, &mut scratch));
+        while !self.entries.is_empty()
+            && !position.nodes.is_empty()
+            && let Some(name) = names.next()
+        {
+            position.step(name, &mut scratch);
+        }
         position
     }
 

@@ -43,8 +43,9 @@ impl Place {
 impl Grant {
     /// Judges an absolute path whose symbolic links are resolved.
     pub fn check_path(&self, access: Access, path: &Path) -> Result<(), Denial> {
-        self.check_path_not_denied(path)?;
-        let relative = self.in_workspace(path).ok_or(Reason::PathOutsideWorkspace)?;
+        let relative = self.in_workspace(path);
+        self.check_denies(path, relative)?;
+        let relative = relative.ok_or(Reason::PathOutsideWorkspace)?;
         if self.allowed(access).at(relative).matched().is_some() {
             return Ok(());
         }
@@ -54,6 +55,10 @@ impl Grant {
 
     /// The deny half of [`check_path`](Self::check_path), which also holds outside the workspace.
     pub fn check_path_not_denied(&self, path: &Path) -> Result<(), Denial> {
+        self.check_denies(path, self.in_workspace(path))
+    }
+
+    fn check_denies(&self, path: &Path, relative: Option<&Path>) -> Result<(), Denial> {
         if !path.is_absolute() || path.components().any(|part| part == Component::ParentDir) {
             return Err(Reason::MalformedRequest.into());
         }
@@ -62,7 +67,6 @@ impl Grant {
             return Err(Reason::PathProtected.into());
         }
         let denied = |entry| Err(Denial::by(Reason::PathDenied, List::DenyPaths, entry));
-        let relative = self.in_workspace(path);
         if let Some(relative) = relative
             && let Some(entry) = self.denied_in_workspace().at(relative).matched()
         {
@@ -187,7 +191,7 @@ impl Grant {
         let links = self.place.links.iter().map(|(name, target)| (name.as_path(), target));
         home.chain(links).filter_map(move |(name, target)| {
             let rest = path.strip_prefix(target).ok()?;
-            Some(self.denied_in_home().at(&name.iter().chain(rest).collect::<PathBuf>()))
+            Some(self.denied_in_home().after(name.iter().chain(rest)))
         })
     }
 }
