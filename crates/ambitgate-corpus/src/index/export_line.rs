@@ -201,7 +201,10 @@ fn explain(text: &str, JsonError { message, column, .. }: JsonError) -> String {
 }
 
 fn text_of(value: &RawValue) -> Option<Cow<'_, str>> {
-    serde_json::from_str(value.get()).ok().map(|Text(text)| text)
+    match value.get().strip_prefix('"')?.strip_suffix('"')? {
+        plain if !plain.contains('\\') => Some(plain.into()),
+        _ => serde_json::from_str(value.get()).ok().map(|Text(text)| text),
+    }
 }
 
 fn id_of(value: &RawValue) -> Option<Cow<'_, str>> {

@@ -101,6 +101,38 @@ fn the_usual_layouts_need_no_settings() {
 }
 
 #[test]
+fn an_audit_reads_the_metadata_as_the_filter_does() {
+    let kept = digest("kept");
+    let stamp = |members: &str| format!(r#"('{{{members}, "source_content_sha256": "{kept}"}}')"#);
+    let rows = [
+        r#""source_id": 7"#,
+        r#""ambitgate_source_id": null, "source_id": "bare""#,
+        r#""ambitgate_source_id": "prefixed", "source_id": "other""#,
+        r#""source_id": "other", "source_id": "last""#,
+        r#""source\u005fid": "\"escaped\"""#,
+        r#""metadata": {"source_id": "other"}"#,
+    ]
+    .map(stamp)
+    .join(", ");
+    let tables = ["json", "jsonb"].map(|kind| {
+        format!(
+            "CREATE TABLE in_{kind} (id serial PRIMARY KEY, metadata {kind});
+             INSERT INTO in_{kind} (metadata) VALUES {rows}, ('[1]'), ('\"text\"'), ('null'), (NULL);"
+        )
+    });
+    let Some(database) = Database::with(&tables.concat()) else { return };
+    let sources = ["7", "bare", "prefixed", "last", "\"escaped\"", "other"];
+    let manifest = release("r1", &sources.map(|id| (id, "kept", FRESH)));
+    for table in ["in_json", "in_jsonb"].map(Table::named) {
+        let audit = database.sync(&table, manifest, ANY).unwrap();
+        assert_eq!((audit.restamp, audit.delete, audit.unstamped), (5, 0, 5));
+        assert_eq!(audit.add, ["other"]);
+        let visible = database.visible(&database.filter(&table, manifest).unwrap());
+        assert_eq!(visible, r#""escaped" 7 bare last prefixed"#);
+    }
+}
+
+#[test]
 fn two_releases_stand_side_by_side_until_one_is_retired() {
     let Some(database) = Database::with(PLAIN) else { return };
     let table = Table::named("chunks");

@@ -2,13 +2,17 @@
 
 mod catalog;
 mod lock;
+mod record;
 mod rows;
 mod side_table;
 mod sql;
 mod table;
 
+use std::pin::pin;
+
 use ambitgate_core::Time;
 use ambitgate_postgres::{Address, Connection};
+use futures_util::TryStreamExt as _;
 use tokio::runtime::{self, Runtime};
 use tokio_postgres::{Client, IsolationLevel, Row, Transaction};
 
@@ -137,13 +141,14 @@ impl Pgvector {
             let mut number = 0;
             for_each_row(&snapshot, &scan_query(table, manifest, joined), |row| {
                 number += 1;
-                let line = Line::parse(row.try_get(0)?);
+                let record = record::read(table, row, 2)?;
+                let line = Line::parse(&record);
                 let line = line.map_err(|message| IndexError::Export { line: number, message })?;
                 let mut chunk = line.chunk().map_err(|_| no_ids(table))?;
                 if !table.is_direct() {
                     chunk.context_release_id =
-                        if row.try_get(1)? { manifest.release_id() } else { "" };
-                    chunk.serves_another_edition = row.try_get(2)?;
+                        if row.try_get(0)? { manifest.release_id() } else { "" };
+                    chunk.serves_another_edition = row.try_get(1)?;
                 }
                 visit(chunk)
             })
@@ -214,19 +219,19 @@ async fn snapshot<'a>(
     Ok((snapshot, Some(staging)))
 }
 
-/// Each chunk's record, whether an edition of this release serves it, and whether any edition
-/// but this one does.
+/// For each chunk, whether an edition of this release serves it, whether any edition but this one
+/// does, and its record.
 fn scan_query(table: &Table, manifest: ManifestRef<'_>, joined: Option<&Staging>) -> String {
-    let (record, chunks, in_scope) = (table.record(), table.sql(), table.in_scope());
+    let (record, chunks, in_scope) = (record::columns(table), table.sql(), table.in_scope());
     let Some(Staging { key, .. }) = joined else {
-        return format!("SELECT {record}, false, false FROM {chunks} AS chunk WHERE {in_scope}");
+        return format!("SELECT false, false, {record} FROM {chunks} AS chunk WHERE {in_scope}");
     };
     let (side, own_rows, [source_id, digest]) =
         (table.side_table(), table.own_rows(), table.stamp());
     let (release_id, key) = (sql::literal(manifest.release_id()), sql::literal(key));
     let suffix = table::edition_key("", manifest.sha256).len();
     format!(
-        "SELECT {record}, side.here IS TRUE, side.elsewhere IS TRUE FROM {chunks} AS chunk
+        "SELECT side.here IS TRUE, side.elsewhere IS TRUE, {record} FROM {chunks} AS chunk
          LEFT JOIN (
             SELECT source_id, content_sha256, bool_or(release_id <> {key}) AS elsewhere,
                 bool_or({release_id} IN (release_id, left(release_id, -{suffix}))) AS here
@@ -243,9 +248,14 @@ async fn for_each_row(
 ) -> Result<(), IndexError> {
     let portal = snapshot.bind(query, &[]).await?;
     loop {
-        let rows = snapshot.query_portal(&portal, BATCH as i32).await?;
-        rows.iter().try_for_each(&mut visit)?;
-        if rows.len() < BATCH {
+        // Rows are judged while the server reads on. Batches keep within a statement timeout.
+        let mut rows = pin!(snapshot.query_portal_raw(&portal, BATCH as i32).await?);
+        let mut count = 0;
+        while let Some(row) = rows.try_next().await? {
+            visit(&row)?;
+            count += 1;
+        }
+        if count < BATCH {
             return Ok(());
         }
     }

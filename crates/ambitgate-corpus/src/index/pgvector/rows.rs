@@ -2,6 +2,7 @@
 
 use tokio_postgres::{Client, IsolationLevel};
 
+use super::record;
 use super::sql::identifier;
 use super::table::{Table, column};
 use crate::index::export_line::NODE_CONTENT;
@@ -23,13 +24,13 @@ pub async fn apply(
     let read = format!(
         "SELECT step.position, {} FROM {chunks} AS chunk,
          unnest($1::text[]) WITH ORDINALITY AS step (id, position) WHERE {is_step}",
-        table.record()
+        record::columns(table)
     );
     let ids = Vec::from_iter(steps.iter().map(|step| &step.chunk_id));
     let (mut deletes, mut restamps) = (Batch::default(), Batch::default());
     for row in transaction.query(&read, &[&ids]).await? {
         let step = &steps[row.try_get::<_, i64>(0)? as usize - 1];
-        match plan.change(step, row.try_get(1)?) {
+        match plan.change(step, &record::read(table, &row, 1)?) {
             Some(Change::Delete) => deletes.push(step, String::new()),
             Some(Change::Replace(record)) => restamps.push(step, record),
             None => {}

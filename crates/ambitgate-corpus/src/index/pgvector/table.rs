@@ -6,7 +6,6 @@ use ambitgate_core::Digest;
 use serde::Serialize;
 
 use super::sql::{identifier, literal};
-use crate::index::export_line::NODE_CONTENT;
 use crate::index::{Filter, keys};
 
 pub(super) const SIDE_TABLE: &str = "ambitgate_releases";
@@ -121,38 +120,15 @@ impl Table {
         })
     }
 
-    /// A row as a line of an export. It has the text only if its stamp says something of that.
-    pub(super) fn record(&self) -> String {
-        let mut members = vec![("id", format!("CAST({} AS text)", self.id()))];
-        members.extend(STAMP.iter().filter_map(|&key| Some((key, self.value(key)?))));
-        let json = self.metadata_column.as_deref().filter(|_| self.is_direct());
-        members.extend(
-            json.map(|json| (NODE_CONTENT, format!("{} ->> '{NODE_CONTENT}'", column(json)))),
-        );
-        if let Some(text) = &self.text_column {
-            let seals = members.iter().filter(|(key, _)| {
-                [keys::CHUNK_SHA256, keys::CHUNK_SIGNATURE, NODE_CONTENT].contains(key)
-            });
-            let sealed =
-                String::from_iter(seals.map(|(_, value)| format!(" OR {value} IS NOT NULL")));
-            members
-                .push((keys::TEXT, format!("CASE WHEN false{sealed} THEN {} END", column(text))));
-        }
-        let members =
-            Vec::from_iter(members.iter().map(|(key, value)| format!("'{key}', {value}")));
-        format!("CAST(json_build_object({}) AS text)", members.join(", "))
-    }
-
     pub(super) fn is_direct(&self) -> bool {
         self.direct == Some(true)
     }
 
     /// One part of the stamp, as text, if the table has a place for it.
-    fn value(&self, key: &str) -> Option<String> {
+    pub(super) fn value(&self, key: &str) -> Option<String> {
         let own = self.stamp_columns.get(key).map(|name| format!("CAST({} AS text)", column(name)));
-        let bare = STAMP[..3].contains(&key).then(|| keys::bare(key));
         let in_json = self.metadata_column.iter().flat_map(|json| {
-            [key].into_iter().chain(bare).map(|name| format!("{} ->> '{name}'", column(json)))
+            names_in_metadata(key).map(|name| format!("{} ->> '{name}'", column(json)))
         });
         let places = Vec::from_iter(own.into_iter().chain(in_json));
         (!places.is_empty()).then(|| format!("COALESCE({})", places.join(", ")))
@@ -183,6 +159,11 @@ impl Table {
             None => identifier(name),
         }
     }
+}
+
+/// The names that a key of the stamp may have in the metadata, best first.
+pub(super) fn names_in_metadata(key: &str) -> impl Iterator<Item = &str> {
+    [key].into_iter().chain(STAMP[..3].contains(&key).then(|| keys::bare(key)))
 }
 
 /// The name of an edition in the side table, until it is the only one of its release.
