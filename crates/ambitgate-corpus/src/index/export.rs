@@ -62,7 +62,7 @@ impl<R: Read> Export<R> {
             let text = str::from_utf8(&bytes).map_err(|_| invalid(NotText.to_string()))?;
             if !text.trim().is_empty() {
                 let line = Line::parse(text).map_err(invalid)?;
-                visit(&line, line.chunk().map_err(invalid)?)?;
+                visit(&line, line.fields.chunk().map_err(invalid)?)?;
             }
         }
         Ok(())

@@ -34,66 +34,29 @@ const SEALS: usize = 3;
 /// LlamaIndex keeps a second copy of the metadata, as JSON in a string, and reads from that one.
 pub const NODE_CONTENT: &str = "_node_content";
 
-/// The members of a line that matter. The rest, its vector above all, is skipped unparsed.
-pub struct Line<'a> {
-    pub text: &'a str,
-    members: Vec<Member<'a>>,
+/// What a record says of its chunk.
+#[derive(Default)]
+pub struct Fields<'a> {
     id: Option<Cow<'a, str>>,
     stamp: [Cow<'a, str>; 3],
     extras: [Cow<'a, str>; EXTRAS.len()],
-    chunk_text: Option<Cow<'a, str>>,
+    text: Option<Cow<'a, str>>,
 }
 
-impl<'a> Line<'a> {
-    pub fn parse(text: &'a str) -> Result<Self, String> {
-        let mut line = Self::parse_outer(text)?;
-        for node_content in line.values(Name::NodeContent).filter_map(text_of).collect::<Vec<_>>() {
-            let Ok(node) = Line::parse_outer(&node_content) else { continue };
-            if node.stamp[SOURCE].is_empty() {
-                continue;
-            }
-            for (at, copy) in node.stamp.iter().enumerate() {
-                line.agree(at, copy)?;
-            }
-            line.extras = node.extras.each_ref().map(|it| it.to_string().into());
-            // Stores that have a place of their own for the text empty this one.
-            let text = node.is_sealed().then(|| node.find_text()).flatten();
-            line.chunk_text =
-                text.filter(|text| !text.is_empty()).map(|text| text.into_owned().into());
-        }
-        if line.is_sealed() {
-            let is_named = line.values(Name::Text(0)).any(|text| text.get().starts_with('"'));
-            let in_node = line.chunk_text.take().filter(|_| !is_named);
-            line.chunk_text = in_node.or_else(|| line.find_text());
-        }
-        Ok(line)
-    }
-
-    fn parse_outer(text: &'a str) -> Result<Self, String> {
-        let mut members = Vec::with_capacity(8);
-        let mut json = serde_json::Deserializer::from_str(text);
-        json.deserialize_map(Members { found: &mut members, depth: 0 })
-            .and_then(|()| json.end())
-            .map_err(|error| explain(text, error.into()))?;
-        let mut line = Self {
-            text,
-            members,
-            id: None,
-            stamp: Default::default(),
-            extras: Default::default(),
-            chunk_text: None,
+impl<'a> Fields<'a> {
+    /// The same as of a line that has these members, under their best names.
+    pub fn by_key(get: impl Fn(&'static str) -> Option<Cow<'a, str>>) -> Result<Self, String> {
+        let mut fields = Self {
+            id: get(IDS[0]).filter(|id| !id.is_empty()),
+            stamp: STAMP.map(|key| get(key).unwrap_or_default()),
+            extras: EXTRAS.map(|key| get(key).unwrap_or_default()),
+            text: None,
         };
-        line.extras =
-            array::from_fn(|at| line.values(Name::Extra(at)).find_map(text_of).unwrap_or_default());
-        line.id = (0..IDS.len()).find_map(|rank| line.values(Name::Id(rank)).find_map(id_of));
-        for at in 0..STAMP.len() {
-            let mut copies =
-                line.values(line.spelling(at)).map(|it| text_of(it).unwrap_or_default());
-            let (first, others) = (copies.next(), copies.collect::<Vec<_>>());
-            line.stamp[at] = first.unwrap_or_default();
-            others.iter().try_for_each(|copy| line.agree(at, copy))?;
+        get(NODE_CONTENT).map_or(Ok(()), |node_content| fields.read_node(&node_content))?;
+        if fields.is_sealed() {
+            fields.text = get(keys::TEXT).or(fields.text);
         }
-        Ok(line)
+        Ok(fields)
     }
 
     pub fn chunk(&self) -> Result<Chunk<'_>, String> {
@@ -111,9 +74,82 @@ impl<'a> Line<'a> {
             metadata_stamp,
             corpus,
             corpus_sample,
-            text: self.chunk_text.as_deref(),
+            text: self.text.as_deref(),
             serves_another_edition: false,
         })
+    }
+
+    fn read_node(&mut self, node_content: &str) -> Result<(), String> {
+        let Ok(node) = Line::parse_outer(node_content) else { return Ok(()) };
+        if node.fields.stamp[SOURCE].is_empty() {
+            return Ok(());
+        }
+        for (at, copy) in node.fields.stamp.iter().enumerate() {
+            self.agree(at, copy)?;
+        }
+        self.extras = node.fields.extras.each_ref().map(|it| it.to_string().into());
+        // Stores that have a place of their own for the text empty this one.
+        let text = self.is_sealed().then(|| node.find_text()).flatten();
+        self.text = text.filter(|text| !text.is_empty()).map(|text| text.into_owned().into());
+        Ok(())
+    }
+
+    fn is_sealed(&self) -> bool {
+        self.extras[..SEALS].iter().any(|seal| !seal.is_empty())
+    }
+
+    /// Weighs another copy of one part of the stamp.
+    fn agree(&mut self, at: usize, copy: &str) -> Result<(), String> {
+        match at {
+            _ if self.stamp[at] == copy => {}
+            // A re-stamp that reached only one copy, and has to be done again.
+            RELEASE => self.stamp[at] = Cow::default(),
+            _ => return Err(format!("the chunk has two values for `{}`", keys::bare(STAMP[at]))),
+        }
+        Ok(())
+    }
+}
+
+/// The members of a line that matter. The rest, its vector above all, is skipped unparsed.
+pub struct Line<'a> {
+    pub text: &'a str,
+    pub fields: Fields<'a>,
+    members: Vec<Member<'a>>,
+}
+
+impl<'a> Line<'a> {
+    pub fn parse(text: &'a str) -> Result<Self, String> {
+        let mut line = Self::parse_outer(text)?;
+        for node_content in line.values(Name::NodeContent).filter_map(text_of).collect::<Vec<_>>() {
+            line.fields.read_node(&node_content)?;
+        }
+        if line.fields.is_sealed() {
+            let is_named = line.values(Name::Text(0)).any(|text| text.get().starts_with('"'));
+            let in_node = line.fields.text.take().filter(|_| !is_named);
+            line.fields.text = in_node.or_else(|| line.find_text());
+        }
+        Ok(line)
+    }
+
+    fn parse_outer(text: &'a str) -> Result<Self, String> {
+        let mut members = Vec::with_capacity(8);
+        let mut json = serde_json::Deserializer::from_str(text);
+        json.deserialize_map(Members { found: &mut members, depth: 0 })
+            .and_then(|()| json.end())
+            .map_err(|error| explain(text, error.into()))?;
+        let mut line = Self { text, fields: Fields::default(), members };
+        line.fields.extras =
+            array::from_fn(|at| line.values(Name::Extra(at)).find_map(text_of).unwrap_or_default());
+        line.fields.id =
+            (0..IDS.len()).find_map(|rank| line.values(Name::Id(rank)).find_map(id_of));
+        for at in 0..STAMP.len() {
+            let mut copies =
+                line.values(line.spelling(at)).map(|it| text_of(it).unwrap_or_default());
+            let (first, others) = (copies.next(), copies.collect::<Vec<_>>());
+            line.fields.stamp[at] = first.unwrap_or_default();
+            others.iter().try_for_each(|copy| line.fields.agree(at, copy))?;
+        }
+        Ok(line)
     }
 
     /// The line with `release_id` in every copy of its stamp, and no other byte changed.
@@ -156,21 +192,6 @@ impl<'a> Line<'a> {
         text_of(member.value)
     }
 
-    fn is_sealed(&self) -> bool {
-        self.extras[..SEALS].iter().any(|seal| !seal.is_empty())
-    }
-
-    /// Weighs another copy of one part of the stamp.
-    fn agree(&mut self, at: usize, copy: &str) -> Result<(), String> {
-        match at {
-            _ if self.stamp[at] == copy => {}
-            // A re-stamp that reached only one copy, and has to be done again.
-            RELEASE => self.stamp[at] = Cow::default(),
-            _ => return Err(format!("the chunk has two values for `{}`", keys::bare(STAMP[at]))),
-        }
-        Ok(())
-    }
-
     /// The prefixed key where there is one: the bare name may then be a framework's own.
     fn spelling(&self, at: usize) -> Name {
         let prefixed = self.values(Name::Prefixed(at)).next().is_some();
@@ -200,7 +221,7 @@ fn explain(text: &str, JsonError { message, column, .. }: JsonError) -> String {
     format!("{cause} (column {column})")
 }
 
-fn text_of(value: &RawValue) -> Option<Cow<'_, str>> {
+pub fn text_of(value: &RawValue) -> Option<Cow<'_, str>> {
     match value.get().strip_prefix('"')?.strip_suffix('"')? {
         plain if !plain.contains('\\') => Some(plain.into()),
         _ => serde_json::from_str(value.get()).ok().map(|Text(text)| text),

@@ -129,7 +129,7 @@ impl Plan {
     /// the chunk has been ingested again since the plan was made.
     pub fn change(&self, step: &Step, record: &str) -> Option<Change> {
         let line = Line::parse(record).ok()?;
-        let chunk = line.chunk().ok()?;
+        let chunk = line.fields.chunk().ok()?;
         let is_same = chunk.source_id == step.source_id
             && chunk.source_content_sha256 == step.source_content_sha256
             && (step.text_fault.is_none() || chunk.text_fault(&self.check).is_some());

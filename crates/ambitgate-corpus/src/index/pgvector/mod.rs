@@ -20,7 +20,7 @@ pub use side_table::Staging;
 pub use table::{SqlFilter, Table};
 
 use self::lock::Lock;
-use super::export_line::Line;
+use self::record::Record;
 use super::{Action, Audit, Auditor, Chunk, Filter, IndexError, ManifestRef, Plan, Planner};
 
 /// Rows for each round trip, and changes for each transaction.
@@ -141,10 +141,10 @@ impl Pgvector {
             let mut number = 0;
             for_each_row(&snapshot, &scan_query(table, manifest, joined), |row| {
                 number += 1;
-                let record = record::read(table, row, 2)?;
-                let line = Line::parse(&record);
-                let line = line.map_err(|message| IndexError::Export { line: number, message })?;
-                let mut chunk = line.chunk().map_err(|_| no_ids(table))?;
+                let fields = Record::read(table, row)?.fields();
+                let fields =
+                    fields.map_err(|message| IndexError::Export { line: number, message })?;
+                let mut chunk = fields.chunk().map_err(|_| no_ids(table))?;
                 if !table.is_direct() {
                     chunk.context_release_id =
                         if row.try_get(0)? { manifest.release_id() } else { "" };

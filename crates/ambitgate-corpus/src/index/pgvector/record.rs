@@ -1,20 +1,21 @@
-//! A row as a line of an export, so that one rule reads both.
+//! A chunk's row, read as a line of an export is.
 //!
 //! The metadata comes whole and is taken apart here. The server would decompress it again for each
 //! key, and parse it again if its type is `json`.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use ambitgate_core::json::Text;
-use serde::Serialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio_postgres::Row;
 
 use super::table::{STAMP, Table, column, names_in_metadata};
-use crate::index::export_line::NODE_CONTENT;
+use crate::index::export_line::{Fields, NODE_CONTENT, text_of};
 use crate::index::{IndexError, keys};
 
-/// The select list that [`read`] takes: id, text, metadata, and the stamp's own columns.
+/// The select list of a [`Record`]: id, text, metadata, and the stamp's own columns.
 pub fn columns(table: &Table) -> String {
     let metadata = table.metadata_column.as_deref().map(column);
     // A text is fetched only if the stamp says something of it.
@@ -32,44 +33,56 @@ pub fn columns(table: &Table) -> String {
     Vec::from_iter(values).join(", ")
 }
 
-/// The line of a row whose [`columns`] start at `first`.
-pub fn read(table: &Table, row: &Row, first: usize) -> Result<String, IndexError> {
-    let text = |at| row.try_get::<_, Option<&str>>(first + at);
-    // As for `->>`, a value that is not an object has no members.
-    let metadata: BTreeMap<Text, &RawValue> =
-        text(2)?.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-    let member = |name: &'static str| Value::of(metadata.get(&Text(name.into()))?);
+/// The places in that list.
+const ID: usize = 0;
+const TEXT: usize = 1;
+const METADATA: usize = 2;
+const OWN: usize = 3;
 
-    let mut line = BTreeMap::new();
-    for (at, key) in [(0, "id"), (1, keys::TEXT)] {
-        line.extend(text(at)?.map(|it| (key, Value::Text(it))));
-    }
-    for key in STAMP {
-        let own = table.stamp_columns.keys().position(|it| *it == key);
-        let own = own.map(|at| text(3 + at)).transpose()?.flatten().map(Value::Text);
-        line.extend(own.or_else(|| names_in_metadata(key).find_map(member)).map(|it| (key, it)));
-    }
-    if table.is_direct() {
-        line.extend(member(NODE_CONTENT).map(|it| (NODE_CONTENT, it)));
-    }
-    Ok(serde_json::to_string(&line).expect("strings are JSON"))
+pub struct Record<'a> {
+    table: &'a Table,
+    columns: [Option<&'a str>; OWN + STAMP.len()],
+    metadata: BTreeMap<Text<'a>, &'a RawValue>,
 }
 
-/// A string, as it is or already in JSON's quotes.
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Value<'a> {
-    Text(&'a str),
-    Quoted(&'a RawValue),
-}
-
-impl<'a> Value<'a> {
-    /// What `->>` gives, since the filter and the deletes use that.
-    fn of(json: &'a RawValue) -> Option<Self> {
-        match json.get() {
-            "null" => None,
-            text if text.starts_with('"') => Some(Self::Quoted(json)),
-            other => Some(Self::Text(other)),
+impl<'a> Record<'a> {
+    /// From a row that ends in the table's [`columns`].
+    pub fn read(table: &'a Table, row: &'a Row) -> Result<Self, IndexError> {
+        let mut columns = [None; OWN + STAMP.len()];
+        let first = row.len() - OWN - table.stamp_columns.len();
+        for (column, at) in columns.iter_mut().zip(first..row.len()) {
+            *column = row.try_get(at)?;
         }
+        // As for `->>`, a value that is not an object has no members.
+        let metadata = columns[METADATA].and_then(|json| serde_json::from_str(json).ok());
+        Ok(Self { table, columns, metadata: metadata.unwrap_or_default() })
+    }
+
+    pub fn fields(&self) -> Result<Fields<'a>, String> {
+        Fields::by_key(|key| self.get(key))
+    }
+
+    /// The same as a line of an export.
+    pub fn line(&self) -> String {
+        let keys = ["id", keys::TEXT, NODE_CONTENT].into_iter().chain(STAMP);
+        Value::from_iter(keys.filter_map(|key| Some((key, self.get(key)?)))).to_string()
+    }
+
+    fn get(&self, key: &'static str) -> Option<Cow<'a, str>> {
+        let column = |at: usize| self.columns[at].map(Cow::from);
+        match key {
+            "id" => column(ID),
+            keys::TEXT => column(TEXT),
+            NODE_CONTENT if !self.table.is_direct() => None,
+            _ => (self.table.stamp_columns.keys().position(|it| *it == key))
+                .and_then(|at| column(OWN + at))
+                .or_else(|| names_in_metadata(key).find_map(|name| self.member(name))),
+        }
+    }
+
+    /// What `->>` gives, since the filter and the deletes use that.
+    fn member(&self, name: &'static str) -> Option<Cow<'a, str>> {
+        let value = *self.metadata.get(&Text(name.into()))?;
+        text_of(value).or_else(|| (value.get() != "null").then(|| value.get().into()))
     }
 }

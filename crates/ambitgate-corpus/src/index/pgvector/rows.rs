@@ -2,7 +2,7 @@
 
 use tokio_postgres::{Client, IsolationLevel};
 
-use super::record;
+use super::record::{self, Record};
 use super::sql::identifier;
 use super::table::{Table, column};
 use crate::index::export_line::NODE_CONTENT;
@@ -30,7 +30,7 @@ pub async fn apply(
     let (mut deletes, mut restamps) = (Batch::default(), Batch::default());
     for row in transaction.query(&read, &[&ids]).await? {
         let step = &steps[row.try_get::<_, i64>(0)? as usize - 1];
-        match plan.change(step, &record::read(table, &row, 1)?) {
+        match plan.change(step, &Record::read(table, &row)?.line()) {
             Some(Change::Delete) => deletes.push(step, String::new()),
             Some(Change::Replace(record)) => restamps.push(step, record),
             None => {}
