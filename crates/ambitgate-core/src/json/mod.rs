@@ -1,5 +1,6 @@
 //! Strict JSON: one meaning for each document, and one spelling for each value.
 
+mod canonical;
 mod values;
 
 use std::borrow::Cow;
@@ -11,6 +12,7 @@ use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::map::Entry;
 use serde_json::{Map, Value};
 
+pub use self::canonical::canonical;
 pub use self::values::check_value_count;
 use crate::text::{self, Printable, quote, shorten};
 
@@ -70,12 +72,6 @@ pub fn parse(bytes: &[u8]) -> Result<Value, JsonError> {
 /// As [`parse`], for a file that a person saved, which may have a byte order mark.
 pub fn parse_saved(bytes: &[u8]) -> Result<Value, JsonError> {
     Ok(serde_json::from_str::<Strict>(&text::decode(bytes)?)?.0)
-}
-
-/// The RFC 8785 bytes of `value`, which hashes and signatures cover.
-pub fn canonical(value: &Value) -> Vec<u8> {
-    serde_json_canonicalizer::to_vec(value)
-        .expect("a Value has only string keys and finite numbers")
 }
 
 /// The name that serde gives an enum's variant, so that it is shown as it is stored.
