@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use foldhash::HashSet;
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
 use crate::json::{Text, duplicate_key};
@@ -61,59 +61,75 @@ impl<'a> From<&'a Value> for Node<'a> {
 
 impl<'de> Deserialize<'de> for Node<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(NodeVisitor)
+        let mut node = Self::Null;
+        Slot(&mut node).deserialize(deserializer).map(|()| node)
     }
 }
 
-struct NodeVisitor;
+/// A null that is filled in place. That is quicker than passing each node up by value.
+struct Slot<'s, 'de>(&'s mut Node<'de>);
+
+impl<'de> Slot<'_, 'de> {
+    fn fill<E>(self, node: Node<'de>) -> Result<(), E> {
+        *self.0 = node;
+        Ok(())
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Slot<'_, 'de> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
 
 /// Room for the usual object or list, so that it is allocated once.
 const USUAL_LENGTH: usize = 8;
 
-impl<'de> Visitor<'de> for NodeVisitor {
-    type Value = Node<'de>;
+impl<'de> Visitor<'de> for Slot<'_, 'de> {
+    type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a JSON value")
     }
 
-    fn visit_unit<E>(self) -> Result<Self::Value, E> {
-        Ok(Node::Null)
+    fn visit_unit<E>(self) -> Result<(), E> {
+        Ok(())
     }
 
-    fn visit_bool<E>(self, value: bool) -> Result<Self::Value, E> {
-        Ok(Node::Boolean(value))
+    fn visit_bool<E>(self, value: bool) -> Result<(), E> {
+        self.fill(Node::Boolean(value))
     }
 
-    fn visit_i64<E>(self, value: i64) -> Result<Self::Value, E> {
-        Ok(Node::Number(value as f64))
+    fn visit_i64<E>(self, value: i64) -> Result<(), E> {
+        self.fill(Node::Number(value as f64))
     }
 
-    fn visit_u64<E>(self, value: u64) -> Result<Self::Value, E> {
-        Ok(Node::Number(value as f64))
+    fn visit_u64<E>(self, value: u64) -> Result<(), E> {
+        self.fill(Node::Number(value as f64))
     }
 
-    fn visit_f64<E>(self, value: f64) -> Result<Self::Value, E> {
-        Ok(Node::Number(value))
+    fn visit_f64<E>(self, value: f64) -> Result<(), E> {
+        self.fill(Node::Number(value))
     }
 
-    fn visit_borrowed_str<E>(self, value: &'de str) -> Result<Self::Value, E> {
-        Ok(Node::Text(value.into()))
+    fn visit_borrowed_str<E>(self, value: &'de str) -> Result<(), E> {
+        self.fill(Node::Text(value.into()))
     }
 
-    fn visit_str<E>(self, value: &str) -> Result<Self::Value, E> {
-        Ok(Node::Text(value.to_owned().into()))
+    fn visit_str<E>(self, value: &str) -> Result<(), E> {
+        self.fill(Node::Text(value.to_owned().into()))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Self::Value, A::Error> {
-        let mut items = Vec::new();
-        while let Some(item) = seq.next_element()? {
-            items.push(item);
-        }
-        Ok(Node::List(items))
+    fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<(), A::Error> {
+        let mut items = Vec::with_capacity(USUAL_LENGTH);
+        while seq.next_element_seed(Slot(items.push_mut(Node::Null)))?.is_some() {}
+        items.pop();
+        self.fill(Node::List(items))
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         let mut members = Vec::<(Cow<str>, _)>::with_capacity(USUAL_LENGTH);
         // Comparing is quicker than hashing for the first few keys, which are usually all.
         let mut later_keys = None::<HashSet<_>>;
@@ -125,8 +141,8 @@ impl<'de> Visitor<'de> for NodeVisitor {
             {
                 return Err(duplicate_key(&key));
             }
-            members.push((key, map.next_value()?));
+            map.next_value_seed(Slot(&mut members.push_mut((key, Node::Null)).1))?;
         }
-        Ok(Node::Object(members))
+        self.fill(Node::Object(members))
     }
 }
