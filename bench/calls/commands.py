@@ -21,6 +21,7 @@ THROUGH_A_SERVER_TOO = {
     "approvals approve": "{s.new_approval}",
     "approvals list": "",
     "approvals reject": "{s.new_approval}",
+    "approvals show": "{s.approval}",
     "approvals watch": "--json",
     "assemble": "{s.passed} request.json {chunks}",
     "explain": "{s.failed}",
