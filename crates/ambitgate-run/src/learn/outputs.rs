@@ -3,12 +3,12 @@
 //! A build tool skips what is up to date, so a run beside such output does not show all that the
 //! same command needs on a clean tree.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use ambitgate::lease::CommandName;
-use ignore::WalkBuilder;
+use ignore::{DirEntry, WalkBuilder};
 
 const C_TOOLS: [&str; 14] = [
     "ar", "as", "c++", "cc", "clang", "cp", "g++", "gcc", "ld", "ln", "mkdir", "ranlib", "rm", "sh",
@@ -43,12 +43,18 @@ impl Outputs {
             let name = entry.file_name();
             name != "target" && DEPENDENCIES.iter().all(|it| name != *it)
         });
-        let sources: BTreeSet<PathBuf> = walk.build().flatten().map(|it| it.into_path()).collect();
-        let directories = sources.iter().filter(|path| *path == workspace || !path.is_symlink());
+        let walked = Vec::from_iter(walk.build().flatten());
+        let sources: HashSet<_> = walked.iter().map(|it| it.path().as_os_str()).collect();
+        let is_directory =
+            |it: &&DirEntry| it.depth() == 0 || it.file_type().is_some_and(|kind| kind.is_dir());
+        let directories = walked.iter().filter(is_directory).map(DirEntry::path);
         let mut outputs = Self::default();
         for entry in directories.flat_map(fs::read_dir).flatten().flatten() {
             let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
-            if sources.contains(&path) || name.starts_with('.') || DEPENDENCIES.contains(&&*name) {
+            if sources.contains(path.as_os_str())
+                || name.starts_with('.')
+                || DEPENDENCIES.contains(&&*name)
+            {
                 continue;
             }
             let relative = path.strip_prefix(workspace).ok().and_then(Path::to_str);
