@@ -153,5 +153,7 @@ fn a_key_rotation_under_way_is_not_taken_for_tampering() {
             site.json(0, &["journal", "archive", "archive"]);
         }
     });
+    // The last rotation may have come after the last run, whose head the home's key did not sign.
+    site.json(0, &["journal", "archive", "archive"]);
     site.json(0, &["journal", "verify", "--store", "archive"]);
 }
